@@ -1,0 +1,39 @@
+use std::time::Duration;
+
+use tokio_util::task::TaskTracker;
+
+use crate::Definition;
+
+/// The function that a call was routed to, and its settings.
+///
+/// It travels with the call, so that a name or a timeout given to a tool after its layers still
+/// reaches the function beneath them.
+#[derive(Clone, Debug)]
+pub(crate) struct Binding {
+    pub(crate) definition: Definition,
+    pub(crate) timeout: Duration,
+    pub(crate) ready_timeout: Duration,
+    pub(crate) ends_run: bool,
+    pub(crate) running_writes: TaskTracker,
+}
+
+impl Binding {
+    pub(crate) const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+
+    pub(crate) fn new(definition: Definition) -> Self {
+        let running_writes = TaskTracker::new();
+        // A closed tracker still takes tasks, and its `wait` ends whenever it has none.
+        running_writes.close();
+        Self {
+            definition,
+            timeout: Self::DEFAULT_WAIT,
+            ready_timeout: Self::DEFAULT_WAIT,
+            ends_run: false,
+            running_writes,
+        }
+    }
+
+    pub(crate) fn is_same_function(&self, other: &Self) -> bool {
+        TaskTracker::ptr_eq(&self.running_writes, &other.running_writes)
+    }
+}

@@ -1,0 +1,177 @@
+use std::{
+    fmt, iter,
+    sync::{Arc, OnceLock},
+};
+
+use http::Extensions;
+use tokio::time::Instant;
+
+use super::{Binding, Call, Caller, ledger::Ledger};
+use crate::{Definition, Effect};
+
+/// What a [`Call`] carries beside its input: id, caller, deadline and extensions.
+///
+/// The model never sees it. A `#[tool]` function gets it by taking a parameter of this type.
+#[derive(Clone)]
+pub struct CallContext {
+    head: Arc<Head>,
+    deadline: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Head {
+    /// Made on first use, as most calls are never asked for one.
+    id: OnceLock<Box<str>>,
+    ledger: Ledger,
+    caller: Option<Caller>,
+    extensions: Option<Arc<Extensions>>,
+    binding: Option<Arc<Binding>>,
+    origin: Option<(Relation, Arc<Head>)>,
+}
+
+/// What a head is to the one it was made from.
+#[derive(Clone, Copy, PartialEq)]
+enum Relation {
+    /// The same call, changed while clones of it were alive: it shares the id and the ledger.
+    Revision,
+    /// The inside of one attempt: it shares the id.
+    Attempt,
+    Child,
+}
+
+impl Head {
+    fn derive(self: &Arc<Self>, relation: Relation) -> Arc<Self> {
+        Arc::new(Self {
+            caller: self.caller.clone(),
+            extensions: self.extensions.clone(),
+            binding: self.binding.clone().filter(|_| relation != Relation::Child),
+            origin: Some((relation, self.clone())),
+            ..Self::default()
+        })
+    }
+
+    fn is(&self, relation: Relation) -> bool {
+        self.origin.as_ref().is_some_and(|(own, _)| *own == relation)
+    }
+}
+
+impl CallContext {
+    /// The id that was given to the call, or else a random one.
+    pub fn id(&self) -> &str {
+        let owner =
+            self.lineage().find(|head| head.id.get().is_some() || head.origin.is_none() || head.is(Relation::Child));
+        owner.unwrap_or(&self.head).id.get_or_init(|| new_call_id().into())
+    }
+
+    /// On whose behalf the call is made.
+    pub fn caller(&self) -> Option<&Caller> {
+        self.head.caller.as_ref()
+    }
+
+    /// The time by which the call must end.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// The attached value of this type.
+    pub fn extension<E: Send + Sync + 'static>(&self) -> Option<&E> {
+        self.head.extensions.as_ref()?.get()
+    }
+
+    /// The function that is being called, once the call has reached a [`Tool`](crate::Tool).
+    pub fn function(&self) -> Option<&Definition> {
+        self.binding().map(|binding| &binding.definition)
+    }
+
+    /// The effect of the call, once a service or [`Call::with_effect`] has declared it.
+    pub fn effect(&self) -> Option<Effect> {
+        self.ledger().effect()
+    }
+
+    /// A new call that inherits all but the id. What it writes counts as written by this one too.
+    pub fn child<T>(&self, input: T) -> Call<T> {
+        Call::from_parts(input, self.derive(Relation::Child))
+    }
+
+    pub(super) fn new() -> Self {
+        Self { head: Arc::default(), deadline: None }
+    }
+
+    pub(super) fn set_id(&mut self, id: Box<str>) {
+        self.head_mut().id = OnceLock::from(id);
+    }
+
+    pub(super) fn set_caller(&mut self, caller: Caller) {
+        self.head_mut().caller = Some(caller);
+    }
+
+    pub(super) fn tighten_deadline(&mut self, deadline: Instant) {
+        self.deadline = Some(self.deadline.map_or(deadline, |current| current.min(deadline)));
+    }
+
+    pub(crate) fn extensions_mut(&mut self) -> &mut Extensions {
+        Arc::make_mut(self.head_mut().extensions.get_or_insert_default())
+    }
+
+    pub(crate) fn is_past_deadline(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    pub(crate) fn bind(&mut self, binding: Arc<Binding>) {
+        self.ledger().declare_counted(binding.definition.effect());
+        self.head_mut().binding = Some(binding);
+    }
+
+    pub(crate) fn binding(&self) -> Option<&Binding> {
+        self.head.binding.as_deref()
+    }
+
+    /// Every function that this call and its ancestors have passed through, nearest first.
+    pub(crate) fn bindings(&self) -> impl Iterator<Item = &Binding> {
+        self.lineage().filter_map(|head| head.binding.as_deref())
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        self.ledgers().next().unwrap_or(&self.head.ledger)
+    }
+
+    /// This call's ledger, then each ancestor's.
+    pub(super) fn ledgers(&self) -> impl Iterator<Item = &Ledger> {
+        self.lineage().filter(|head| !head.is(Relation::Revision)).map(|head| &head.ledger)
+    }
+
+    /// The same call as seen from inside one attempt, with a ledger of its own.
+    pub(super) fn inside_attempt(&self) -> Self {
+        self.derive(Relation::Attempt)
+    }
+
+    fn derive(&self, relation: Relation) -> Self {
+        Self { head: self.head.derive(relation), deadline: self.deadline }
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &Head> {
+        iter::successors(Some(&*self.head), |head| head.origin.as_ref().map(|(_, origin)| &**origin))
+    }
+
+    fn head_mut(&mut self) -> &mut Head {
+        if Arc::strong_count(&self.head) > 1 {
+            self.head = self.head.derive(Relation::Revision);
+        }
+        Arc::get_mut(&mut self.head).expect("a head that was shared has just been replaced")
+    }
+}
+
+pub(crate) fn new_call_id() -> String {
+    format!("call_{}", uuid::Uuid::new_v4().simple())
+}
+
+impl fmt::Debug for CallContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CallContext")
+            .field("id", &self.id())
+            .field("function", &self.function().map(Definition::name))
+            .field("caller", &self.caller())
+            .field("deadline", &self.deadline)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,185 @@
+//! The count of what a call may have written, which is how a write is never repeated.
+//!
+//! Clones of a call share one ledger, so the count holds under any layer that retries by cloning.
+
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::SeqCst};
+
+use super::CallContext;
+use crate::{Effect, Error, ErrorKind};
+
+const READ_ONLY: u8 = 1;
+const IDEMPOTENT: u8 = 1 << 1;
+const WRITES: u8 = 1 << 2;
+/// A function's own service counts this call's attempts, so a count of zero can be believed.
+const COUNTED: u8 = 1 << 3;
+/// A registry chose the function, so the next call to the same service may have another effect.
+const ROUTED: u8 = 1 << 4;
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    flags: AtomicU8,
+    /// Attempts, its own and its descendants', that may have written and must not be repeated.
+    writes: AtomicU32,
+    /// Those of `writes` that ended in a definite refusal.
+    refused: AtomicU32,
+    /// Its own attempts that may have written, and may be repeated.
+    idempotent: AtomicU32,
+}
+
+impl Ledger {
+    pub(crate) fn declare(&self, effect: Effect) {
+        self.set(flag(effect));
+    }
+
+    pub(crate) fn declare_counted(&self, effect: Effect) {
+        self.set(flag(effect) | COUNTED);
+    }
+
+    pub(crate) fn declare_routed(&self) {
+        self.set(ROUTED);
+    }
+
+    pub(crate) fn is_counted(&self) -> bool {
+        self.has(COUNTED)
+    }
+
+    pub(crate) fn is_routed(&self) -> bool {
+        self.has(ROUTED)
+    }
+
+    /// The most cautious effect that was declared.
+    pub(crate) fn effect(&self) -> Option<Effect> {
+        [Effect::Writes, Effect::Idempotent, Effect::ReadOnly].into_iter().find(|effect| self.has(flag(*effect)))
+    }
+
+    fn set(&self, flags: u8) {
+        if !self.has(flags) {
+            self.flags.fetch_or(flags, SeqCst);
+        }
+    }
+
+    fn has(&self, flags: u8) -> bool {
+        self.flags.load(SeqCst) & flags == flags
+    }
+
+    /// Where no function keeps the count, a declared write has happened unless its error denies it.
+    fn uncounted(&self, effect: Effect, error: &Error) -> bool {
+        self.has(flag(effect)) && !self.is_counted() && !error.says_nothing_written()
+    }
+}
+
+fn flag(effect: Effect) -> u8 {
+    match effect {
+        Effect::ReadOnly => READ_ONLY,
+        Effect::Idempotent => IDEMPOTENT,
+        Effect::Writes => WRITES,
+    }
+}
+
+impl CallContext {
+    /// Whether anything that must not be repeated may have been written under this call.
+    pub(crate) fn has_written(&self) -> bool {
+        self.ledger().writes.load(SeqCst) > 0
+    }
+
+    /// Refuses to start a call again that may have written.
+    pub(crate) fn ensure_unwritten(&self) -> Result<(), Error> {
+        if self.has_written() { Err(repeat_refused()) } else { Ok(()) }
+    }
+
+    /// Whether the same service may be tried again after `error`.
+    pub(crate) fn may_retry(&self, error: &Error) -> bool {
+        !self.has_written()
+            && error.kind() != ErrorKind::OutcomeUnknown
+            && !self.ledger().uncounted(Effect::Writes, error)
+    }
+
+    /// Whether the call that ended in `error` left the world as it was.
+    pub(crate) fn wrote_nothing(&self, error: &Error) -> bool {
+        let ledger = self.ledger();
+        self.may_retry(error) && ledger.idempotent.load(SeqCst) == 0 && !ledger.uncounted(Effect::Idempotent, error)
+    }
+
+    /// Turns `error` into `OUTCOME_UNKNOWN` if a write under this call may have taken effect.
+    pub(crate) fn settle(&self, error: Error) -> Error {
+        let ledger = self.ledger();
+        let in_doubt = ledger.writes.load(SeqCst) > ledger.refused.load(SeqCst);
+        if in_doubt || (ledger.uncounted(Effect::Writes, &error) && !error.is_definite()) {
+            error.into_outcome_unknown()
+        } else {
+            error
+        }
+    }
+
+    /// Settles an error that leaves this call, so that it makes no claim about the calling function.
+    pub(crate) fn hand_over(&self, error: Error) -> Error {
+        let mut error = self.settle(error);
+        error.take_nothing_written();
+        error
+    }
+
+    /// Counts an attempt at a write, and gives the context for whatever makes it.
+    pub(crate) fn begin_write(&self, effect: Effect) -> Result<(Attempt, CallContext), Error> {
+        let ledger = self.ledger();
+        let inside = if effect == Effect::Writes {
+            // One step, so that two clones that race cannot both start.
+            if ledger.idempotent.load(SeqCst) > 0 || ledger.writes.compare_exchange(0, 1, SeqCst, SeqCst).is_err() {
+                return Err(repeat_refused());
+            }
+            self.inside_attempt()
+        } else {
+            self.ensure_unwritten()?;
+            ledger.idempotent.fetch_add(1, SeqCst);
+            self.clone()
+        };
+        inside.ledger().declare(effect);
+        for ancestor in self.ledgers().skip(1) {
+            ancestor.writes.fetch_add(1, SeqCst);
+        }
+        Ok((Attempt { context: self.clone(), effect }, inside))
+    }
+}
+
+fn repeat_refused() -> Error {
+    Error::new(
+        ErrorKind::OutcomeUnknown,
+        "An earlier attempt of this call may have taken effect, so it was not repeated. \
+         Check whether it did, or tell the user.",
+    )
+}
+
+/// One counted attempt at a write. Dropped, it stays counted.
+pub(crate) struct Attempt {
+    context: CallContext,
+    effect: Effect,
+}
+
+impl Attempt {
+    /// Records how the attempt failed, and gives the error that its caller should see.
+    pub(crate) fn fail(self, mut error: Error) -> Error {
+        let context = self.context.clone();
+        if error.take_nothing_written() {
+            self.withdraw();
+        } else if error.is_definite() {
+            for ledger in context.ledgers().skip(self.own_ledgers_skipped()) {
+                ledger.refused.fetch_add(1, SeqCst);
+            }
+        }
+        context.settle(error)
+    }
+
+    /// Takes this attempt off the count, and leaves what its children wrote.
+    pub(crate) fn withdraw(self) {
+        if self.effect == Effect::Idempotent {
+            self.context.ledger().idempotent.fetch_sub(1, SeqCst);
+        }
+        for ledger in self.context.ledgers().skip(self.own_ledgers_skipped()) {
+            ledger.writes.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// An idempotent attempt is among `writes` only in its ancestors.
+    fn own_ledgers_skipped(&self) -> usize {
+        usize::from(self.effect == Effect::Idempotent)
+    }
+}

@@ -1,0 +1,136 @@
+mod binding;
+mod context;
+mod ledger;
+
+use std::{fmt, ops::Deref, sync::Arc};
+
+use tokio::time::Instant;
+
+pub use self::context::CallContext;
+pub(crate) use self::{binding::Binding, context::new_call_id, ledger::Attempt};
+use crate::{Arguments, Effect};
+
+/// A request to one of this crate's services: an input, and a [`CallContext`] that clones cheaply.
+///
+/// A clone is the same call, as in a second attempt. [`CallContext::child`] makes a new one.
+/// The context's methods can be used directly on the call.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Arguments, Call};
+///
+/// let call = Call::new(Arguments::from(json!({"city": "Oslo"}))).with_caller("acme/ada");
+/// let child = call.child("another input");
+/// assert_eq!(child.caller(), call.caller());
+/// assert_ne!(child.id(), call.id());
+/// ```
+#[derive(Clone, Debug)]
+pub struct Call<T = Arguments> {
+    input: T,
+    context: CallContext,
+}
+
+impl<T> Call<T> {
+    /// A call with no caller and no deadline.
+    pub fn new(input: T) -> Self {
+        Self { input, context: CallContext::new() }
+    }
+
+    /// Sets the id, such as the one that the model gave it.
+    pub fn with_id(mut self, id: impl Into<Box<str>>) -> Self {
+        self.context.set_id(id.into());
+        self
+    }
+
+    /// Says on whose behalf the call is made.
+    pub fn with_caller(mut self, caller: impl Into<Caller>) -> Self {
+        self.context.set_caller(caller.into());
+        self
+    }
+
+    /// Sets the time by which the call must end, unless it has an earlier one.
+    pub fn with_deadline(mut self, deadline: impl Into<Instant>) -> Self {
+        self.context.tighten_deadline(deadline.into());
+        self
+    }
+
+    /// Attaches a value that functions and rules can read, and that the model never sees.
+    pub fn with_extension<E: Clone + Send + Sync + 'static>(mut self, extension: E) -> Self {
+        self.context.extensions_mut().insert(extension);
+        self
+    }
+
+    /// Declares the effect of a service that is not a [`Tool`](crate::Tool), for the layers around it.
+    ///
+    /// A tool declares its own, and the more cautious of the two holds.
+    pub fn with_effect(self, effect: Effect) -> Self {
+        self.context.ledger().declare(effect);
+        self
+    }
+
+    /// What the service works on.
+    pub fn input(&self) -> &T {
+        &self.input
+    }
+
+    /// Takes the input.
+    pub fn into_input(self) -> T {
+        self.input
+    }
+
+    /// Everything but the input.
+    pub fn context(&self) -> &CallContext {
+        &self.context
+    }
+
+    /// The same call with another input.
+    pub fn map<V>(self, f: impl FnOnce(T) -> V) -> Call<V> {
+        Call { input: f(self.input), context: self.context }
+    }
+
+    /// Splits the call.
+    pub fn into_parts(self) -> (T, CallContext) {
+        (self.input, self.context)
+    }
+
+    pub(crate) fn from_parts(input: T, context: CallContext) -> Self {
+        Self { input, context }
+    }
+}
+
+impl<T> Deref for Call<T> {
+    type Target = CallContext;
+
+    fn deref(&self) -> &CallContext {
+        &self.context
+    }
+}
+
+/// The narrowest identity that may see the same data: tenant and user, not the tenant alone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Caller(Arc<str>);
+
+impl Caller {
+    /// The identity as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Caller {
+    fn from(identity: &str) -> Self {
+        Self(identity.into())
+    }
+}
+
+impl From<String> for Caller {
+    fn from(identity: String) -> Self {
+        Self(identity.into())
+    }
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

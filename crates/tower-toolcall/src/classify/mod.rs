@@ -1,0 +1,3 @@
+//! Turns statuses, headers and transport errors into an [`Error`](crate::Error).
+
+mod errors;

@@ -1,0 +1,128 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// What a function does to the world, which decides what may be done when it fails.
+///
+/// | effect | retried | stale or fixed answer | fallback to another service |
+/// |---|---|---|---|
+/// | `ReadOnly` | yes | yes | yes |
+/// | `Idempotent` | yes | never | only if nothing was written |
+/// | `Writes` | only if nothing was written | never | only if nothing was written |
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// It changes nothing.
+    ReadOnly,
+    /// It changes something, and running it twice is the same as running it once.
+    Idempotent,
+    /// It changes something each time it runs.
+    Writes,
+}
+
+/// What the model is told about a function. Clones are cheap.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Definition(Arc<Fields>);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+struct Fields {
+    name: String,
+    description: String,
+    parameters: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    returns: Option<Value>,
+    effect: Effect,
+}
+
+impl Definition {
+    /// Describes a function whose arguments are given by the JSON Schema `parameters`.
+    ///
+    /// It counts as [`Effect::Writes`] until [`with_effect`](Self::with_effect) says otherwise.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        let (name, description) = (name.into(), description.into());
+        Self(Arc::new(Fields { name, description, parameters, returns: None, effect: Effect::Writes }))
+    }
+
+    /// Declares what the function does to the world.
+    pub fn with_effect(mut self, effect: Effect) -> Self {
+        Arc::make_mut(&mut self.0).effect = effect;
+        self
+    }
+
+    /// Gives the JSON Schema of the result.
+    pub fn with_returns(mut self, schema: Value) -> Self {
+        Arc::make_mut(&mut self.0).returns = Some(schema);
+        self
+    }
+
+    /// The name by which the model calls it.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// What it is for.
+    pub fn description(&self) -> &str {
+        &self.0.description
+    }
+
+    /// The JSON Schema of the arguments.
+    pub fn parameters(&self) -> &Value {
+        &self.0.parameters
+    }
+
+    /// The JSON Schema of the result, if it is known.
+    pub fn returns(&self) -> Option<&Value> {
+        self.0.returns.as_ref()
+    }
+
+    /// What it does to the world.
+    pub fn effect(&self) -> Effect {
+        self.0.effect
+    }
+
+    pub(crate) fn with_name(mut self, name: String) -> Self {
+        Arc::make_mut(&mut self.0).name = name;
+        self
+    }
+
+    pub(crate) fn with_parameters(mut self, schema: Value) -> Self {
+        Arc::make_mut(&mut self.0).parameters = schema;
+        self
+    }
+}
+
+/// Why a function cannot be registered.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DefinitionError {
+    /// Some provider would refuse the name.
+    #[error("{0:?} is not a legal function name: use 1 to 64 ASCII letters, digits, `_` and `-`, namespaces included")]
+    IllegalName(String),
+    /// The registry already has a function of this name.
+    #[error("two functions are named {0:?}: rename one with `Tool::named`, or give them namespaces with `Tools::nest`")]
+    DuplicateName(String),
+    /// The schema of the arguments cannot be used.
+    #[error("the parameters of {name:?} are not a usable JSON Schema: {reason}")]
+    Schema {
+        /// The function's name.
+        name: String,
+        /// What is wrong with the schema.
+        reason: String,
+    },
+}
+
+pub(crate) fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// The longest name that every provider takes.
+pub(crate) const MAX_NAME_LEN: usize = 64;
+
+pub(crate) fn check_name(name: &str) -> Result<(), DefinitionError> {
+    if (1..=MAX_NAME_LEN).contains(&name.len()) && name.chars().all(is_name_char) {
+        Ok(())
+    } else {
+        Err(DefinitionError::IllegalName(name.to_owned()))
+    }
+}

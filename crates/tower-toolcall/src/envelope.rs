@@ -1,0 +1,142 @@
+use std::{borrow::Cow, fmt, time::Duration};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+
+use crate::{Error, ErrorKind, Problem, Reply, Source};
+
+/// The outcome of a call as the model sees it.
+///
+/// It serialises, and displays, as JSON. An error's source is never part of that, but the host
+/// can read it through [`result`](Self::result).
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Envelope, Error, Reply};
+///
+/// let done = Envelope::from(Ok(Reply::new(json!({"high": 14}))));
+/// assert_eq!(done.to_string(), r#"{"success":true,"data":{"high":14}}"#);
+///
+/// let failed = Envelope::from(Err(Error::not_found("No such city.")));
+/// assert_eq!(
+///     failed.to_string(),
+///     r#"{"success":false,"error":{"code":"NOT_FOUND","message":"No such city.","retryable":false}}"#,
+/// );
+/// ```
+#[derive(Clone, Debug)]
+pub struct Envelope(Result<Reply, Error>);
+
+impl Envelope {
+    /// Whether the call gave data.
+    pub fn is_success(&self) -> bool {
+        self.0.is_ok()
+    }
+
+    /// The outcome as the host sees it.
+    pub fn result(&self) -> Result<&Reply, &Error> {
+        self.0.as_ref()
+    }
+
+    /// Takes the outcome.
+    pub fn into_result(self) -> Result<Reply, Error> {
+        self.0
+    }
+}
+
+impl From<Result<Reply, Error>> for Envelope {
+    fn from(result: Result<Reply, Error>) -> Self {
+        Self(result)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Wire<'a> {
+    success: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<Cow<'a, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Degraded>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    age_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<WireError<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Degraded {
+    Stale,
+    Fallback,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireError<'a> {
+    code: ErrorKind,
+    message: Cow<'a, str>,
+    retryable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_seconds: Option<u64>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    problems: Cow<'a, [Problem]>,
+}
+
+/// Rounds up, so that whoever waits this long is not early.
+pub(crate) fn whole_seconds(wait: Duration) -> u64 {
+    wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0))
+}
+
+impl Serialize for Envelope {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let wire = match &self.0 {
+            Ok(reply) => {
+                let (source, age_seconds) = match reply.source() {
+                    Source::Live => (None, None),
+                    Source::Stale { age } => (Some(Degraded::Stale), Some(age.as_secs())),
+                    Source::Fallback => (Some(Degraded::Fallback), None),
+                };
+                Wire { success: true, data: Some(Cow::Borrowed(reply.data())), source, age_seconds, error: None }
+            }
+            Err(error) => {
+                let error = WireError {
+                    code: error.kind(),
+                    message: error.message().into(),
+                    retryable: error.is_retryable(),
+                    retry_after_seconds: error.retry_after().map(whole_seconds),
+                    problems: error.problems().into(),
+                };
+                Wire { error: Some(error), ..Wire::default() }
+            }
+        };
+        wire.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Envelope {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let wire = Wire::deserialize(deserializer)?;
+        if wire.success {
+            let source = match wire.source {
+                None => Source::Live,
+                Some(Degraded::Stale) => Source::Stale { age: Duration::from_secs(wire.age_seconds.unwrap_or(0)) },
+                Some(Degraded::Fallback) => Source::Fallback,
+            };
+            return Ok(Self(Ok(Reply::new(wire.data.unwrap_or_default().into_owned()).with_source(source))));
+        }
+        let wire = wire.error.ok_or_else(|| de::Error::missing_field("error"))?;
+        let mut error = Error::new(wire.code, wire.message.into_owned()).with_problems(wire.problems.into_owned());
+        // A stored error was some other attempt's, and makes no claim about the one that returns it.
+        error.take_nothing_written();
+        if let Some(seconds) = wire.retry_after_seconds {
+            error = error.with_retry_after(Duration::from_secs(seconds));
+        }
+        Ok(Self(Err(error)))
+    }
+}
+
+impl fmt::Display for Envelope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}

@@ -1,0 +1,278 @@
+mod kind;
+
+use std::{any::Any, borrow::Cow, convert::Infallible, error::Error as StdError, fmt, sync::Arc, time::Duration};
+
+use tower::BoxError;
+
+pub use self::kind::ErrorKind;
+use crate::Problem;
+
+/// Why a call failed.
+///
+/// The model sees the kind, the message, the wait and the problems. The
+/// [source](std::error::Error::source) is for the host alone.
+///
+/// ```
+/// use tower_toolcall::{Error, ErrorKind};
+///
+/// let error = Error::not_found("There is no city named 'Atlantis'.");
+/// assert_eq!(error.kind(), ErrorKind::NotFound);
+/// assert!(!error.is_retryable());
+/// ```
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    /// What the kind was before it became `OutcomeUnknown`.
+    cause: ErrorKind,
+    message: Cow<'static, str>,
+    retry_after: Option<Duration>,
+    problems: Vec<Problem>,
+    source: Option<Arc<dyn StdError + Send + Sync>>,
+    fallback_errors: Vec<Error>,
+    definite: bool,
+    nothing_written: bool,
+    retries_spent: bool,
+    upstream_untouched: bool,
+}
+
+impl Error {
+    /// An error of any kind, with a message for the model.
+    pub fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            cause: kind,
+            message: message.into(),
+            retry_after: None,
+            problems: Vec::new(),
+            source: None,
+            fallback_errors: Vec::new(),
+            definite: kind.is_refusal(),
+            nothing_written: kind == ErrorKind::Rejected,
+            retries_spent: false,
+            upstream_untouched: false,
+        }))
+    }
+
+    /// What was asked for does not exist.
+    pub fn not_found(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    /// A business refusal. It also says that nothing was written.
+    pub fn rejected(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::Rejected, message)
+    }
+
+    /// The caller may not do this.
+    pub fn denied(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::Denied, message)
+    }
+
+    /// The argument at `path`, a JSON Pointer such as `/days`, cannot be used.
+    pub fn invalid_argument(path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::from(ErrorKind::InvalidArguments).with_problems([Problem::new(message).at(path)])
+    }
+
+    /// A failure that the model can do nothing about, and is told nothing about.
+    pub fn internal(source: impl Into<BoxError>) -> Self {
+        Self::from(ErrorKind::Internal).with_source(source)
+    }
+
+    /// Replaces the message for the model.
+    pub fn with_message(mut self, message: impl Into<Cow<'static, str>>) -> Self {
+        self.0.message = message.into();
+        self
+    }
+
+    /// Replaces the message if the error is of this `kind`.
+    pub fn reword(self, kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+        if self.kind() == kind { self.with_message(message) } else { self }
+    }
+
+    /// Sets the cause, which only the host sees.
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.0.source = Some(Arc::from(source.into()));
+        self
+    }
+
+    /// Says how long to wait before another attempt.
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.0.retry_after = Some(wait);
+        self
+    }
+
+    /// Adds problems for the model to correct.
+    pub fn with_problems(mut self, problems: impl IntoIterator<Item = Problem>) -> Self {
+        self.0.problems.extend(problems);
+        self
+    }
+
+    /// Says that this attempt of a writing function changed nothing, so it is safe to repeat.
+    ///
+    /// It speaks only for the function that returns it, and never for the calls which that
+    /// function made or for the function that called it.
+    pub fn nothing_written(mut self) -> Self {
+        self.0.nothing_written = true;
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// For [`ErrorKind::OutcomeUnknown`], the failure that left it unknown. Otherwise the kind.
+    pub fn cause_kind(&self) -> ErrorKind {
+        self.0.cause
+    }
+
+    /// The message for the model.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Whether the same call may succeed later.
+    pub fn is_retryable(&self) -> bool {
+        self.0.kind.is_retryable()
+    }
+
+    /// The wait that an upstream, a breaker or the function asked for.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// What the model has to correct.
+    pub fn problems(&self) -> &[Problem] {
+        &self.0.problems
+    }
+
+    /// How each fallback failed after this error, in the order they were tried.
+    pub fn fallback_errors(&self) -> &[Error] {
+        &self.0.fallback_errors
+    }
+}
+
+/// What the layers tell one another.
+impl Error {
+    pub(crate) fn from_service(error: impl Into<BoxError>) -> Self {
+        Self::from(error.into())
+    }
+
+    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+        Self::internal(format!("panicked: {}", text.unwrap_or("(no text)")))
+    }
+
+    /// Marks an answer that turned the request down, so a write's outcome is not in doubt.
+    pub(crate) fn definite(mut self) -> Self {
+        self.0.definite = true;
+        self
+    }
+
+    pub(crate) fn is_definite(&self) -> bool {
+        self.0.definite
+    }
+
+    pub(crate) fn says_nothing_written(&self) -> bool {
+        self.0.nothing_written
+    }
+
+    /// Consumes the claim, so that a calling function's `?` cannot pass it off as its own.
+    pub(crate) fn take_nothing_written(&mut self) -> bool {
+        std::mem::take(&mut self.0.nothing_written)
+    }
+
+    pub(crate) fn spend_retries(mut self) -> Self {
+        self.0.retries_spent = true;
+        self
+    }
+
+    pub(crate) fn retries_are_spent(&self) -> bool {
+        self.0.retries_spent
+    }
+
+    /// A deadline that passed before the call began, which says nothing of the upstream's health.
+    pub(crate) fn too_late() -> Self {
+        let mut error = Self::new(ErrorKind::Timeout, "The deadline passed before the call could start.");
+        error.0.upstream_untouched = true;
+        error
+    }
+
+    pub(crate) fn left_upstream_untouched(&self) -> bool {
+        self.0.upstream_untouched
+    }
+
+    pub(crate) fn add_fallback_error(mut self, mut later: Error) -> Self {
+        let after_it = std::mem::take(&mut later.0.fallback_errors);
+        self.0.fallback_errors.push(later);
+        self.0.fallback_errors.extend(after_it);
+        self
+    }
+
+    pub(crate) fn into_outcome_unknown(mut self) -> Self {
+        let details = &mut *self.0;
+        if details.kind != ErrorKind::OutcomeUnknown {
+            details.kind = ErrorKind::OutcomeUnknown;
+            let mut message = details.kind.default_message().to_owned();
+            // The stock messages of some kinds say that nothing was called, which is not known here.
+            if details.cause.is_outage() || details.message != details.cause.default_message() {
+                message = format!("{message} The failure: {}", details.message);
+            }
+            details.message = message.into();
+            details.retry_after = None;
+            details.definite = false;
+            details.nothing_written = false;
+        }
+        self
+    }
+}
+
+impl From<ErrorKind> for Error {
+    /// An error with the kind's stock message.
+    fn from(kind: ErrorKind) -> Self {
+        Self::new(kind, kind.default_message())
+    }
+}
+
+impl From<Infallible> for Error {
+    fn from(never: Infallible) -> Self {
+        match never {}
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.kind(), self.message())?;
+        self.problems().iter().try_for_each(|problem| write!(f, "\n- {problem}"))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Error");
+        fields.field("kind", &self.kind()).field("message", &self.message());
+        if let Some(wait) = &self.0.retry_after {
+            fields.field("retry_after", wait);
+        }
+        if !self.problems().is_empty() {
+            fields.field("problems", &self.problems());
+        }
+        if let Some(source) = &self.0.source {
+            fields.field("source", source);
+        }
+        if !self.fallback_errors().is_empty() {
+            fields.field("fallback_errors", &self.fallback_errors());
+        }
+        fields.finish()
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

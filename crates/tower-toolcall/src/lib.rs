@@ -1,0 +1,47 @@
+//! [Tower] middleware between a language model and its functions.
+//!
+//! A model's request may be wrong, and the function it names may fail. This crate checks the
+//! request before anything runs, keeps the function working through faults, and tells the model
+//! what happened in a form it can act on.
+//!
+//! Everything here is a `Service<Call<T>, Response = Reply<U>, Error = Error>`, so the same
+//! [layers](layer) wrap all of it:
+//!
+//! | service | takes | gives |
+//! |---|---|---|
+//! | [`Tool`], one function | [`Arguments`] | its result |
+//! | [`Tools`], the registry | an [`Invocation`] | the result |
+//!
+//! [Tower]: https://docs.rs/tower
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod arguments;
+mod call;
+mod definition;
+mod envelope;
+mod error;
+mod problem;
+mod reply;
+mod util;
+
+pub mod classify;
+pub mod layer;
+
+mod check;
+pub mod tool;
+mod tools;
+
+pub mod model;
+
+pub use arguments::Arguments;
+pub use call::{Call, CallContext, Caller};
+pub use definition::{Definition, DefinitionError, Effect};
+pub use envelope::Envelope;
+pub use error::{Error, ErrorKind};
+pub use problem::{Problem, ProblemKind};
+pub use reply::{Reply, Source};
+#[doc(inline)]
+pub use tool::Tool;
+pub use tools::{Invocation, Tools};
+pub use util::ResponseFuture;

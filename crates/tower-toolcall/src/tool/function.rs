@@ -1,0 +1,110 @@
+//! The service beneath every tool's layers. It keeps the promises that must hold under anyone's:
+//! checked arguments, a timeout, and no repeated write.
+
+use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use serde_json::Value;
+use tower::{BoxError, Service};
+use tracing::Instrument;
+
+use crate::{
+    Arguments, Call, CallContext, Effect, Error, ErrorKind, Reply, ResponseFuture,
+    call::Binding,
+    check::Checker,
+    util::{Erased, Limit, Timed, wait_until_ready},
+};
+
+pub(super) struct Function<S> {
+    pub(super) body: S,
+    pub(super) checker: Arc<Checker>,
+    /// Stands in if a layer hands on a call of its own making.
+    pub(super) binding: Arc<Binding>,
+}
+
+impl<S> Erased<Arguments, Value> for Function<S>
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
+{
+    fn call(&self, call: Call) -> ResponseFuture {
+        let (arguments, mut context) = call.into_parts();
+        if !context.binding().is_some_and(|binding| binding.is_same_function(&self.binding)) {
+            let known = context.bindings().find(|binding| binding.is_same_function(&self.binding));
+            context.bind(known.map_or_else(|| self.binding.clone(), |binding| Arc::new(binding.clone())));
+        }
+        let binding = context.binding().unwrap_or(&self.binding);
+        let (effect, timeout) = (binding.definition.effect(), binding.timeout);
+        match (context.ensure_unwritten().and_then(|()| self.checker.check(arguments)), effect) {
+            (Err(error), _) => ResponseFuture::failed(error),
+            (Ok(arguments), Effect::ReadOnly) => {
+                ResponseFuture::new(read(self.body.clone(), arguments, context, timeout))
+            }
+            (Ok(arguments), _) => ResponseFuture::new(write(self.body.clone(), arguments, context, timeout, effect)),
+        }
+    }
+}
+
+async fn read<S>(mut body: S, arguments: Arguments, context: CallContext, timeout: Duration) -> Result<Reply, Error>
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>>,
+{
+    ready(&mut body, &context).await?;
+    let limit = Limit { wait: timeout, deadline: context.deadline() };
+    run(body, Call::from_parts(arguments, context.clone()), limit).await.map_err(|error| context.hand_over(error))
+}
+
+async fn write<S>(
+    mut body: S,
+    arguments: Arguments,
+    context: CallContext,
+    timeout: Duration,
+    effect: Effect,
+) -> Result<Reply, Error>
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Send + 'static,
+{
+    ready(&mut body, &context).await?;
+    let (attempt, inside) = context.begin_write(effect)?;
+    let running: Vec<_> = context.bindings().map(|binding| binding.running_writes.token()).collect();
+    let logged = context.clone();
+    // A task of its own, so that the write goes on to its end when its caller leaves.
+    let task = tokio::spawn(
+        async move {
+            let result = run(body, Call::from_parts(arguments, inside), Limit::of(timeout)).await;
+            let result = result.map_err(|error| attempt.fail(error));
+            let function = logged.function().map(|function| function.name());
+            let error = result.as_ref().err().map(|error| error.kind().code());
+            tracing::info!(function, id = logged.id(), error, "write ended");
+            drop(running);
+            result
+        }
+        .in_current_span(),
+    );
+    match Timed::new(task, Limit::until(context.deadline())).await {
+        Some(Ok(result)) => result,
+        Some(Err(cancelled)) => Err(context.settle(Error::internal(cancelled))),
+        None => Err(context.settle(ErrorKind::Timeout.into())),
+    }
+}
+
+async fn ready<S>(body: &mut S, context: &CallContext) -> Result<(), Error>
+where
+    S: Service<Call, Error: Into<BoxError>>,
+{
+    let mut timer = pin!(None);
+    let ready = poll_fn(|cx| wait_until_ready(body, context, timer.as_mut(), cx));
+    AssertUnwindSafe(ready).catch_unwind().await.map_err(Error::from_panic)??;
+    if context.is_past_deadline() { Err(Error::too_late()) } else { Ok(()) }
+}
+
+async fn run<S>(mut body: S, call: Call, limit: Limit) -> Result<Reply, Error>
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>>,
+{
+    let running = async move { body.call(call).await.map_err(Error::from_service) };
+    match Timed::new(AssertUnwindSafe(running).catch_unwind(), limit).await {
+        Some(Ok(result)) => result,
+        Some(Err(panic)) => Err(Error::from_panic(panic)),
+        None => Err(ErrorKind::Timeout.into()),
+    }
+}

@@ -1,0 +1,235 @@
+//! One function as a service.
+
+mod function;
+
+use std::{
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use serde::Serialize;
+use serde_json::Value;
+use tower::{BoxError, Layer, Service};
+
+use self::function::Function;
+use crate::{
+    Arguments, Call, CallContext, Definition, DefinitionError, Error, Reply, ResponseFuture,
+    call::Binding,
+    check::{Checker, close_top_level},
+    definition::check_name,
+    util::Route,
+};
+
+/// A function and its definition, as a [`Service`] that is always ready. Clones share state.
+///
+/// It checks the arguments, hands the call to its [layers](Self::layer), and beneath them runs the
+/// function under a timeout. Make one from a Rust function with `#[tool]`, or at run time:
+///
+/// ```
+/// use serde_json::json;
+/// use tower::ServiceExt;
+/// use tower_toolcall::{Arguments, Call, Definition, Effect, Error, Tool};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
+/// let definition = Definition::new("echo", "Repeats a text.", schema).with_effect(Effect::ReadOnly);
+/// let echo = Tool::from_fn(definition, |arguments, _context| async move { Ok(arguments["text"].clone()) });
+///
+/// let reply = echo.oneshot(Call::new(Arguments::from_text(r#"{"text": "hello"}"#))).await?;
+/// assert_eq!(reply.data(), "hello");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Tool {
+    binding: Arc<Binding>,
+    checker: Arc<Checker>,
+    /// Finds arguments that pass the schema and that the function's Rust types refuse.
+    type_check: Option<TypeCheck>,
+    route: Route<Arguments, Value>,
+}
+
+type TypeCheck = fn(&Arguments) -> Result<(), Error>;
+
+impl Tool {
+    /// Makes any service a tool. The service is the function: to wrap a tool, use [`layer`](Self::layer).
+    ///
+    /// # Panics
+    ///
+    /// If the name is illegal or the schema unusable. [`try_new`](Self::try_new) returns that instead.
+    #[track_caller]
+    pub fn new<S>(definition: Definition, service: S) -> Self
+    where
+        S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
+    {
+        or_panic(Self::try_new(definition, service))
+    }
+
+    /// Like [`new`](Self::new), for a definition that comes from outside the program.
+    pub fn try_new<S>(definition: Definition, service: S) -> Result<Self, DefinitionError>
+    where
+        S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
+    {
+        let (binding, checker) = compile(definition)?;
+        let function = Function { body: service, checker: checker.clone(), binding: binding.clone() };
+        Ok(Self { binding, checker, type_check: None, route: Route(Arc::new(function)) })
+    }
+
+    /// Makes a tool from a closure that gets the checked arguments and the call's context.
+    ///
+    /// # Panics
+    ///
+    /// As [`new`](Self::new) does.
+    #[track_caller]
+    pub fn from_fn<F, Fut, R>(definition: Definition, function: F) -> Self
+    where
+        F: Fn(Value, CallContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, Error>> + Send + 'static,
+        R: Serialize,
+    {
+        let function = Arc::new(function);
+        let service = tower::service_fn(move |call: Call| {
+            let (arguments, context) = call.into_parts();
+            let result = function(arguments.into_value(), context);
+            async move { serde_json::to_value(result.await?).map(Reply::new).map_err(Error::internal) }
+        });
+        Self::new(definition, service)
+    }
+
+    /// Wraps the function in a layer, or in a whole [`ServiceBuilder`](tower::ServiceBuilder).
+    ///
+    /// The layers see checked arguments, and their errors are turned into ours. A later call
+    /// wraps the earlier ones. The stack must be `Clone`, so put tower's `buffer` outside its
+    /// `rate_limit`.
+    pub fn layer<L>(self, layer: L) -> Self
+    where
+        L: Layer<Inner>,
+        L::Service: Service<Call, Response = Reply> + Clone + Send + Sync + 'static,
+        <L::Service as Service<Call>>::Error: Into<BoxError>,
+        <L::Service as Service<Call>>::Future: Send,
+    {
+        Self { route: Route::new(layer.layer(Inner(self.route))), ..self }
+    }
+
+    /// Sets how long one attempt of the function may run. The default is 30 seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        Arc::make_mut(&mut self.binding).timeout = timeout;
+        self
+    }
+
+    /// Sets how long a call waits for a layer, such as a concurrency limit, to be ready before it
+    /// is `OVERLOADED`. The default is 30 seconds.
+    pub fn ready_timeout(mut self, timeout: Duration) -> Self {
+        Arc::make_mut(&mut self.binding).ready_timeout = timeout;
+        self
+    }
+
+    /// Makes a successful call end an agent's run, with the function's result as the answer.
+    pub fn ends_run(mut self) -> Self {
+        Arc::make_mut(&mut self.binding).ends_run = true;
+        self
+    }
+
+    /// Gives the function another name.
+    ///
+    /// # Panics
+    ///
+    /// If the name is not 1 to 64 ASCII letters, digits, `_` and `-`.
+    #[track_caller]
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        or_panic(check_name(&name));
+        let binding = Arc::make_mut(&mut self.binding);
+        binding.definition = binding.definition.clone().with_name(name);
+        self
+    }
+
+    /// What the model is told about the function.
+    pub fn definition(&self) -> &Definition {
+        &self.binding.definition
+    }
+
+    /// Checks arguments as a call would, and runs nothing.
+    pub fn check(&self, arguments: Arguments) -> Result<Arguments, Error> {
+        let arguments = self.checker.check(arguments)?;
+        self.type_check.map_or(Ok(()), |check| check(&arguments))?;
+        Ok(arguments)
+    }
+
+    /// Waits until no write that came through this tool is running, for a graceful shutdown.
+    ///
+    /// A write that has started goes on after its caller has left.
+    pub async fn writes_finished(&self) {
+        self.binding.running_writes.wait().await;
+    }
+
+    pub(crate) fn binding(&self) -> &Binding {
+        &self.binding
+    }
+
+    pub(crate) fn send(&self, call: Call) -> ResponseFuture {
+        let (arguments, mut context) = call.into_parts();
+        context.bind(self.binding.clone());
+        match self.checker.check(arguments) {
+            Ok(arguments) => self.route.send(Call::from_parts(arguments, context)),
+            Err(error) => ResponseFuture::failed(context.settle(error)),
+        }
+    }
+}
+
+fn compile(definition: Definition) -> Result<(Arc<Binding>, Arc<Checker>), DefinitionError> {
+    check_name(definition.name())?;
+    let mut schema = definition.parameters().clone();
+    close_top_level(&mut schema);
+    let checker =
+        Checker::new(&schema).map_err(|reason| DefinitionError::Schema { name: definition.name().into(), reason })?;
+    Ok((Arc::new(Binding::new(definition.with_parameters(schema))), Arc::new(checker)))
+}
+
+/// A wiring mistake is a panic at start-up, at the line that made it.
+#[track_caller]
+pub(crate) fn or_panic<T>(result: Result<T, DefinitionError>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+impl Service<Call> for Tool {
+    type Response = Reply;
+    type Error = Error;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call) -> ResponseFuture {
+        self.send(call)
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tool").field(&self.definition().name()).finish()
+    }
+}
+
+/// What [`Tool::layer`] wraps: the function, with the layers that it already has.
+#[derive(Clone, Debug)]
+pub struct Inner(Route<Arguments, Value>);
+
+impl Service<Call> for Inner {
+    type Response = Reply;
+    type Error = Error;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call) -> ResponseFuture {
+        self.0.send(call)
+    }
+}

@@ -1,0 +1,226 @@
+use std::{
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use foldhash::HashMap;
+use serde::{Serialize, de::DeserializeOwned};
+use tower::{BoxError, Layer, Service};
+
+use crate::{
+    Arguments, Call, Definition, DefinitionError, Error, ErrorKind, Reply, ResponseFuture, Tool,
+    check::names::nearest_listed,
+    definition::check_name,
+    tool::{Inner, or_panic},
+    util::text::quoted,
+};
+
+/// A function's name and its arguments: the input of [`Tools`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Invocation {
+    name: String,
+    arguments: Arguments,
+}
+
+impl Invocation {
+    /// Asks for the function `name`.
+    pub fn new(name: impl Into<String>, arguments: impl Into<Arguments>) -> Self {
+        Self { name: name.into(), arguments: arguments.into() }
+    }
+
+    /// The name, as it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The arguments, as they were given.
+    pub fn arguments(&self) -> &Arguments {
+        &self.arguments
+    }
+}
+
+/// The registry: a [`Service`] that routes a call by name. Clones are cheap and share state.
+///
+/// It is always ready, so one saturated function blocks no other.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Definition, Effect, Error, Tool, Tools};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// let definition = Definition::new("today", "Today's high.", json!({"type": "object"}));
+/// let today = Tool::from_fn(definition.with_effect(Effect::ReadOnly), |_, _| async { Ok(14) });
+/// let tools = Tools::new().nest("weather", Tools::new().tool(today));
+///
+/// let high = tools.invoke::<i32>("weather-today", json!({})).await?;
+/// assert_eq!(*high.data(), 14);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+pub struct Tools {
+    by_name: Arc<HashMap<String, Tool>>,
+}
+
+impl Tools {
+    /// A registry with no functions.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a function.
+    ///
+    /// # Panics
+    ///
+    /// If its name is taken.
+    #[track_caller]
+    pub fn tool(mut self, tool: Tool) -> Self {
+        or_panic(self.try_insert(tool));
+        self
+    }
+
+    /// Adds a function whose name comes from outside the program, unless the name is taken.
+    pub fn try_insert(&mut self, tool: Tool) -> Result<(), DefinitionError> {
+        let name = tool.definition().name().to_owned();
+        if self.by_name.contains_key(&name) {
+            return Err(DefinitionError::DuplicateName(name));
+        }
+        Arc::make_mut(&mut self.by_name).insert(name, tool);
+        Ok(())
+    }
+
+    /// Adds the functions of another registry.
+    ///
+    /// # Panics
+    ///
+    /// If a name is taken.
+    #[track_caller]
+    pub fn merge(mut self, other: Tools) -> Self {
+        for tool in other.iter() {
+            self = self.tool(tool.clone());
+        }
+        self
+    }
+
+    /// Adds the functions of another registry, each named `{namespace}-{name}`.
+    ///
+    /// # Panics
+    ///
+    /// If a name is taken or illegal.
+    #[track_caller]
+    pub fn nest(mut self, namespace: &str, other: Tools) -> Self {
+        or_panic(check_name(namespace));
+        for tool in other.iter() {
+            self = self.tool(tool.clone().named(format!("{namespace}-{}", tool.definition().name())));
+        }
+        self
+    }
+
+    /// Applies a layer once to each function that is here now, so each has state of its own.
+    pub fn layer<L>(self, layer: L) -> Self
+    where
+        L: Layer<Inner>,
+        L::Service: Service<Call, Response = Reply> + Clone + Send + Sync + 'static,
+        <L::Service as Service<Call>>::Error: Into<BoxError>,
+        <L::Service as Service<Call>>::Future: Send,
+    {
+        self.map(|tool| tool.layer(&layer))
+    }
+
+    /// Changes each function, for instance to give one of a plugin's its own timeout.
+    ///
+    /// # Panics
+    ///
+    /// If two end up with one name.
+    #[track_caller]
+    pub fn map(self, f: impl FnMut(Tool) -> Tool) -> Self {
+        self.iter().cloned().map(f).collect()
+    }
+
+    /// The functions that `keep` picks, such as those for one caller. They share their state with
+    /// the originals, and the rest can be neither called nor suggested.
+    pub fn filter(&self, mut keep: impl FnMut(&Definition) -> bool) -> Self {
+        self.iter().filter(|tool| keep(tool.definition())).cloned().collect()
+    }
+
+    /// The function of exactly this name.
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.by_name.get(name)
+    }
+
+    /// The definitions, sorted by name, so that a provider's prompt cache stays warm.
+    pub fn manifest(&self) -> Vec<Definition> {
+        self.iter().map(|tool| tool.definition().clone()).collect()
+    }
+
+    /// Calls a function through its checks and layers, and reads its result as a `T`.
+    ///
+    /// To give the call a caller, a deadline or extensions, use the registry as a [`Service`] and
+    /// [`Reply::parse`] what it gives.
+    pub async fn invoke<T: DeserializeOwned>(&self, name: &str, arguments: impl Serialize) -> Result<Reply<T>, Error> {
+        let arguments = serde_json::to_value(arguments).map_err(Error::internal)?;
+        self.send(Call::new(Invocation::new(name, arguments))).await?.parse()
+    }
+
+    /// Waits until no write that came through these functions is running, for a graceful shutdown.
+    pub async fn writes_finished(&self) {
+        while let Some(busy) = self.by_name.values().find(|tool| !tool.binding().running_writes.is_empty()) {
+            busy.writes_finished().await;
+        }
+    }
+
+    pub(crate) fn send(&self, call: Call<Invocation>) -> ResponseFuture {
+        call.ledger().declare_routed();
+        match self.resolve(call.input().name()) {
+            Ok(tool) => tool.send(call.map(|invocation| invocation.arguments)),
+            Err(error) => ResponseFuture::failed(error),
+        }
+    }
+
+    pub(crate) fn resolve(&self, name: &str) -> Result<&Tool, Error> {
+        self.get(name).ok_or_else(|| {
+            let others = match nearest_listed(name, self.by_name.keys().map(String::as_str)) {
+                Some(names) => format!("The nearest names are {names}."),
+                None => "No functions are available.".to_owned(),
+            };
+            Error::new(ErrorKind::UnknownFunction, format!("There is no function named {}. {others}", quoted(name)))
+        })
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Tool> {
+        let mut tools: Vec<_> = self.by_name.values().collect();
+        tools.sort_unstable_by_key(|tool| tool.definition().name());
+        tools.into_iter()
+    }
+}
+
+impl FromIterator<Tool> for Tools {
+    #[track_caller]
+    fn from_iter<I: IntoIterator<Item = Tool>>(tools: I) -> Self {
+        let mut registry = Self::new();
+        for tool in tools {
+            registry = registry.tool(tool);
+        }
+        registry
+    }
+}
+
+impl Service<Call<Invocation>> for Tools {
+    type Response = Reply;
+    type Error = Error;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<Invocation>) -> ResponseFuture {
+        self.send(call)
+    }
+}
+
+impl fmt::Debug for Tools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,13 @@
+//! The futures and helpers that the services are built from.
+
+mod erased;
+mod ready;
+pub(crate) mod text;
+mod timer;
+
+pub use self::erased::ResponseFuture;
+pub(crate) use self::{
+    erased::{Erased, Route},
+    ready::{WhenReady, ready_limit, wait_until_ready},
+    timer::{Limit, Timed, after},
+};

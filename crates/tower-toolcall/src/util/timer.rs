@@ -1,0 +1,69 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use pin_project_lite::pin_project;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+/// `start + wait`, where a wait too long for the clock is as good as for ever.
+pub(crate) fn after(start: Instant, wait: Duration) -> Instant {
+    const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+    start + wait.min(THIRTY_YEARS)
+}
+
+/// How long a future may stay pending: for `wait`, and not past `deadline`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limit {
+    pub(crate) wait: Duration,
+    pub(crate) deadline: Option<Instant>,
+}
+
+impl Limit {
+    pub(crate) fn of(wait: Duration) -> Self {
+        Self { wait, deadline: None }
+    }
+
+    pub(crate) fn until(deadline: Option<Instant>) -> Self {
+        Self { wait: Duration::MAX, deadline }
+    }
+
+    /// Starts `timer` on first use, so that a future which is ready at once never reads the clock.
+    pub(crate) fn poll_elapsed(&self, mut timer: Pin<&mut Option<Sleep>>, cx: &mut Context<'_>) -> Poll<()> {
+        if timer.is_none() && (self.wait != Duration::MAX || self.deadline.is_some()) {
+            let end = after(Instant::now(), self.wait);
+            timer.set(Some(sleep_until(self.deadline.map_or(end, |deadline| deadline.min(end)))));
+        }
+        timer.as_pin_mut().map_or(Poll::Pending, |timer| timer.poll(cx))
+    }
+}
+
+pin_project! {
+    /// Gives the inner future's output, or `None` once the limit has passed.
+    pub(crate) struct Timed<F> {
+        #[pin]
+        future: F,
+        #[pin]
+        timer: Option<Sleep>,
+        limit: Limit,
+    }
+}
+
+impl<F> Timed<F> {
+    pub(crate) fn new(future: F, limit: Limit) -> Self {
+        Self { future, timer: None, limit }
+    }
+}
+
+impl<F: Future> Future for Timed<F> {
+    type Output = Option<F::Output>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        if let Poll::Ready(output) = this.future.poll(cx) {
+            return Poll::Ready(Some(output));
+        }
+        this.limit.poll_elapsed(this.timer, cx).map(|()| None)
+    }
+}

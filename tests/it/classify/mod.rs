@@ -1,0 +1,1 @@
+//! HTTP failures as errors.

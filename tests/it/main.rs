@@ -1,0 +1,4 @@
+//! Tests of the public API, built as one binary.
+
+mod classify;
+mod functions;
