@@ -36,6 +36,8 @@ pub mod model;
 
 pub use arguments::Arguments;
 pub use call::{Call, CallContext, Caller};
+#[doc(inline)]
+pub use classify::{Classify, Reword};
 pub use definition::{Definition, DefinitionError, Effect};
 pub use envelope::Envelope;
 pub use error::{Error, ErrorKind};
