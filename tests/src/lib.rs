@@ -1,0 +1,5 @@
+//! Compiles and runs the Rust blocks of the manual. The integration tests are in `it/`.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/errors.md")]
+mod errors {}
