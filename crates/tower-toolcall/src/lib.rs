@@ -16,6 +16,9 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[macro_use]
+mod macros;
+
 mod arguments;
 mod call;
 mod definition;

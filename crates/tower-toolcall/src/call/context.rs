@@ -132,12 +132,14 @@ impl CallContext {
     }
 
     pub(crate) fn ledger(&self) -> &Ledger {
-        self.ledgers().next().unwrap_or(&self.head.ledger)
+        &self.lineage().find(|head| !head.is(Relation::Revision)).unwrap_or(&self.head).ledger
     }
 
-    /// This call's ledger, then each ancestor's.
-    pub(super) fn ledgers(&self) -> impl Iterator<Item = &Ledger> {
-        self.lineage().filter(|head| !head.is(Relation::Revision)).map(|head| &head.ledger)
+    /// Every ledger from the nearest outwards, and whether it is this call's rather than an ancestor's.
+    pub(super) fn ledgers(&self) -> impl Iterator<Item = (&Ledger, bool)> {
+        self.lineage().filter(|head| !head.is(Relation::Revision)).scan(true, |is_own, head| {
+            Some((&head.ledger, std::mem::replace(is_own, *is_own && !head.is(Relation::Child))))
+        })
     }
 
     /// The same call as seen from inside one attempt, with a ledger of its own.

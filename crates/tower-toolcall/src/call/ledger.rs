@@ -52,6 +52,10 @@ impl Ledger {
         [Effect::Writes, Effect::Idempotent, Effect::ReadOnly].into_iter().find(|effect| self.has(flag(*effect)))
     }
 
+    fn count(&self, effect: Effect) -> &AtomicU32 {
+        if effect == Effect::Writes { &self.writes } else { &self.idempotent }
+    }
+
     fn set(&self, flags: u8) {
         if !self.has(flags) {
             self.flags.fetch_or(flags, SeqCst);
@@ -102,41 +106,47 @@ impl CallContext {
 
     /// Turns `error` into `OUTCOME_UNKNOWN` if a write under this call may have taken effect.
     pub(crate) fn settle(&self, error: Error) -> Error {
-        let ledger = self.ledger();
-        let in_doubt = ledger.writes.load(SeqCst) > ledger.refused.load(SeqCst);
-        if in_doubt || (ledger.uncounted(Effect::Writes, &error) && !error.is_definite()) {
-            error.into_outcome_unknown()
-        } else {
-            error
+        if self.ledger().uncounted(Effect::Writes, &error) && !error.is_definite() {
+            return error.into_outcome_unknown();
         }
+        self.settle_by_count(error)
     }
 
-    /// Settles an error that leaves this call, so that it makes no claim about the calling function.
+    /// Settles an error whose own attempt is on the count, or never started.
+    pub(crate) fn settle_by_count(&self, error: Error) -> Error {
+        let ledger = self.ledger();
+        if ledger.writes.load(SeqCst) > ledger.refused.load(SeqCst) { error.into_outcome_unknown() } else { error }
+    }
+
+    /// Settles an error that leaves a function's call, so that it makes no claim about the calling function.
     pub(crate) fn hand_over(&self, error: Error) -> Error {
         let mut error = self.settle(error);
-        error.take_nothing_written();
+        if self.ledger().is_counted() {
+            error.take_nothing_written();
+        }
         error
     }
 
     /// Counts an attempt at a write, and gives the context for whatever makes it.
     pub(crate) fn begin_write(&self, effect: Effect) -> Result<(Attempt, CallContext), Error> {
+        let attempt = Attempt { context: self.clone(), effect };
         let ledger = self.ledger();
-        let inside = if effect == Effect::Writes {
+        let already_counted = if effect == Effect::Writes {
             // One step, so that two clones that race cannot both start.
             if ledger.idempotent.load(SeqCst) > 0 || ledger.writes.compare_exchange(0, 1, SeqCst, SeqCst).is_err() {
                 return Err(repeat_refused());
             }
-            self.inside_attempt()
+            1
         } else {
             self.ensure_unwritten()?;
-            ledger.idempotent.fetch_add(1, SeqCst);
-            self.clone()
+            0
         };
-        inside.ledger().declare(effect);
-        for ancestor in self.ledgers().skip(1) {
-            ancestor.writes.fetch_add(1, SeqCst);
+        for (ledger, effect) in attempt.entries().skip(already_counted) {
+            ledger.count(effect).fetch_add(1, SeqCst);
         }
-        Ok((Attempt { context: self.clone(), effect }, inside))
+        let inside = self.inside_attempt();
+        inside.ledger().declare(effect);
+        Ok((attempt, inside))
     }
 }
 
@@ -161,25 +171,22 @@ impl Attempt {
         if error.take_nothing_written() {
             self.withdraw();
         } else if error.is_definite() {
-            for ledger in context.ledgers().skip(self.own_ledgers_skipped()) {
+            for (ledger, _) in self.entries().filter(|(_, effect)| *effect == Effect::Writes) {
                 ledger.refused.fetch_add(1, SeqCst);
             }
         }
-        context.settle(error)
+        context.settle_by_count(error)
     }
 
     /// Takes this attempt off the count, and leaves what its children wrote.
     pub(crate) fn withdraw(self) {
-        if self.effect == Effect::Idempotent {
-            self.context.ledger().idempotent.fetch_sub(1, SeqCst);
-        }
-        for ledger in self.context.ledgers().skip(self.own_ledgers_skipped()) {
-            ledger.writes.fetch_sub(1, SeqCst);
+        for (ledger, effect) in self.entries() {
+            ledger.count(effect).fetch_sub(1, SeqCst);
         }
     }
 
-    /// An idempotent attempt is among `writes` only in its ancestors.
-    fn own_ledgers_skipped(&self) -> usize {
-        usize::from(self.effect == Effect::Idempotent)
+    /// Each ledger that holds this attempt, and as what. To an ancestor, any write is `Writes`.
+    fn entries(&self) -> impl Iterator<Item = (&Ledger, Effect)> {
+        self.context.ledgers().map(|(ledger, is_own)| (ledger, if is_own { self.effect } else { Effect::Writes }))
     }
 }

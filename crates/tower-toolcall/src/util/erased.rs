@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::Pin,
     sync::Arc,
@@ -39,11 +38,7 @@ impl<U> Future for ResponseFuture<U> {
     }
 }
 
-impl<U> fmt::Debug for ResponseFuture<U> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseFuture").finish_non_exhaustive()
-    }
-}
+opaque_debug!(ResponseFuture<U>);
 
 /// A service that waits for its own readiness inside its future.
 pub(crate) trait Erased<T, U>: Send + Sync {
@@ -75,11 +70,7 @@ impl<T, U> Clone for Route<T, U> {
     }
 }
 
-impl<T, U> fmt::Debug for Route<T, U> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Route").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Route<T, U>);
 
 struct Stack<S>(S);
 
@@ -95,10 +86,17 @@ where
 }
 
 pin_project! {
-    struct Contained<F> {
+    /// Keeps a panic in its call, and settles the error that leaves it.
+    pub(crate) struct Contained<F> {
         #[pin]
         future: F,
         context: CallContext,
+    }
+}
+
+impl<F> Contained<F> {
+    pub(crate) fn new(future: F, context: CallContext) -> Self {
+        Self { future, context }
     }
 }
 

@@ -7,7 +7,7 @@ mod timer;
 
 pub use self::erased::ResponseFuture;
 pub(crate) use self::{
-    erased::{Erased, Route},
-    ready::{WhenReady, ready_limit, wait_until_ready},
+    erased::{Contained, Erased, Route},
+    ready::{WhenReady, wait_until_ready},
     timer::{Limit, Timed, after},
 };

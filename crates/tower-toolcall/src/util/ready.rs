@@ -27,7 +27,7 @@ where
     Poll::Ready(Err(if context.is_past_deadline() { Error::too_late() } else { ErrorKind::Overloaded.into() }))
 }
 
-pub(crate) fn ready_limit(context: &CallContext) -> Limit {
+fn ready_limit(context: &CallContext) -> Limit {
     let wait = context.binding().map_or(Binding::DEFAULT_WAIT, |binding| binding.ready_timeout);
     Limit { wait, deadline: context.deadline() }
 }
@@ -49,13 +49,19 @@ pin_project! {
             #[pin]
             future: S::Future,
         },
-        Done,
+        Done {
+            refusal: Option<Error>,
+        },
     }
 }
 
 impl<S: Service<Call<T>>, T> WhenReady<S, T> {
     pub(crate) fn new(service: S, call: Call<T>) -> Self {
         Self::Waiting { service, call: Some(call), timer: None }
+    }
+
+    pub(crate) fn refused(error: Error) -> Self {
+        Self::Done { refusal: Some(error) }
     }
 }
 
@@ -77,11 +83,11 @@ where
                     self.set(Self::Called { future });
                 }
                 WhenReadyProj::Called { future } => break ready!(future.poll(cx)).map_err(Error::from_service),
-                WhenReadyProj::Done => panic!("future polled after completion"),
+                WhenReadyProj::Done { refusal } => break Err(refusal.take().expect("future polled after completion")),
             }
         };
         // Gives up permits and places in queues now, rather than when the caller drops this.
-        self.set(Self::Done);
+        self.set(Self::Done { refusal: None });
         Poll::Ready(result)
     }
 }

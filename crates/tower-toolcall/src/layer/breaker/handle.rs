@@ -1,0 +1,169 @@
+use std::sync::{
+    Arc, Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicU64, Ordering},
+};
+
+use tokio::{sync::watch, time::Instant};
+
+use super::{
+    CircuitBreakerLayer,
+    machine::{Machine, Ticket, Verdict},
+};
+use crate::{Error, ErrorKind, layer::Predicate};
+
+/// Whether a circuit lets calls through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CircuitState {
+    /// Calls go through.
+    Closed,
+    /// Calls are refused until a pause has passed.
+    Open,
+    /// One call goes through as a probe, and the rest are refused.
+    HalfOpen,
+    /// Calls are refused until [`CircuitBreaker::reset`].
+    ForcedOpen,
+}
+
+/// One circuit, to share among services, to watch and to operate. Clones are the same circuit.
+///
+/// It is a [`Layer`](tower::Layer) itself.
+#[derive(Clone, Debug)]
+pub struct CircuitBreaker(Arc<Circuit>);
+
+#[derive(Debug)]
+struct Circuit {
+    summary: Summary,
+    machine: Mutex<Machine>,
+    counts: Predicate,
+    changes: watch::Sender<CircuitState>,
+}
+
+/// What a healthy call needs to know of the machine, so that it takes no lock and writes nothing.
+///
+/// It has a cache line to itself, away from the reference count that every call changes.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+struct Summary(AtomicU64);
+
+impl Summary {
+    const CLOSED: u64 = 1;
+    const AT_REST: u64 = 2;
+
+    fn write(&self, machine: &Machine) {
+        let pack = |(epoch, at_rest)| epoch << 2 | Self::CLOSED | if at_rest { Self::AT_REST } else { 0 };
+        self.0.store(machine.closed().map_or(0, pack), Ordering::Release);
+    }
+
+    fn closed(&self) -> Option<(u64, bool)> {
+        let word = self.0.load(Ordering::Acquire);
+        (word & Self::CLOSED != 0).then_some((word >> 2, word & Self::AT_REST != 0))
+    }
+}
+
+impl CircuitBreaker {
+    /// A circuit with the default settings. For others, see [`CircuitBreakerLayer::shared`].
+    pub fn new() -> Self {
+        CircuitBreakerLayer::new().shared()
+    }
+
+    /// The state now.
+    pub fn state(&self) -> CircuitState {
+        let machine = self.lock();
+        let pause_is_over = machine.open_until().is_some_and(|until| until <= Instant::now());
+        if pause_is_over { CircuitState::HalfOpen } else { machine.state() }
+    }
+
+    /// Follows the state. No timer runs, so it reports `HalfOpen` when the probe starts.
+    pub fn watch(&self) -> watch::Receiver<CircuitState> {
+        self.0.changes.subscribe()
+    }
+
+    /// Refuses every call until [`reset`](Self::reset).
+    pub fn force_open(&self) {
+        self.update(Machine::force_open);
+    }
+
+    /// Closes the circuit and forgets its failures.
+    pub fn reset(&self) {
+        self.update(Machine::close);
+    }
+
+    pub(super) fn with(machine: Machine, counts: Predicate) -> Self {
+        let summary = Summary::default();
+        summary.write(&machine);
+        let changes = watch::Sender::new(machine.state());
+        Self(Arc::new(Circuit { summary, machine: Mutex::new(machine), counts, changes }))
+    }
+
+    pub(super) fn admit(self) -> Result<Permit, Error> {
+        let ticket = match self.0.summary.closed() {
+            Some((epoch, _)) => Ticket { epoch, is_probe: false },
+            None => self.update(|machine| machine.admit(Instant::now())).map_err(|wait| {
+                let error = Error::from(ErrorKind::CircuitOpen);
+                wait.into_iter().fold(error, Error::with_retry_after)
+            })?,
+        };
+        Ok(Permit { breaker: self, ticket, verdict: Verdict::Unknown })
+    }
+
+    fn update<R>(&self, change: impl FnOnce(&mut Machine) -> R) -> R {
+        let mut machine = self.lock();
+        let before = machine.state();
+        let result = change(&mut machine);
+        self.0.summary.write(&machine);
+        let state = machine.state();
+        if state != before {
+            self.0.changes.send_replace(state);
+            drop(machine);
+            tracing::info!(?before, ?state, "circuit changed");
+        }
+        result
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Machine> {
+        self.0.machine.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Default for CircuitBreaker {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// An admitted call. It reports when dropped, so a probe that is cancelled frees its place.
+pub(super) struct Permit {
+    breaker: CircuitBreaker,
+    ticket: Ticket,
+    verdict: Verdict,
+}
+
+impl Permit {
+    pub(super) fn finish(mut self, error: Option<&Error>) {
+        use ErrorKind::{Denied, NotFound, Rejected, UpstreamError};
+        self.verdict = match error {
+            None => Verdict::Healthy,
+            Some(error) if error.left_upstream_untouched() => Verdict::Unknown,
+            Some(error) if self.breaker.0.counts.holds(error) => Verdict::Failed,
+            Some(error) if matches!(error.cause_kind(), NotFound | Rejected | Denied | UpstreamError) => {
+                Verdict::Healthy
+            }
+            Some(_) => Verdict::Unknown,
+        };
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let changes_nothing = match self.verdict {
+            Verdict::Healthy => self.breaker.0.summary.closed().is_some_and(|(_, at_rest)| at_rest),
+            Verdict::Unknown => !self.ticket.is_probe,
+            Verdict::Failed => false,
+        };
+        if !changes_nothing {
+            self.breaker.update(|machine| machine.record(self.ticket, self.verdict, Instant::now()));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Stops calling an upstream that keeps failing, and probes it until it recovers.
+//!
+//! ```
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_toolcall::{Call, Error, ErrorKind, Reply, layer::{CircuitBreakerLayer, CircuitState}};
+//!
+//! # #[tokio::main] async fn main() {
+//! let breaker = CircuitBreakerLayer::new().consecutive(1).shared();
+//! let down = ServiceBuilder::new()
+//!     .layer(breaker.clone())
+//!     .service_fn(|_: Call<()>| async { Err::<Reply, _>(Error::from(ErrorKind::Transient)) });
+//!
+//! assert_eq!(down.clone().oneshot(Call::new(())).await.unwrap_err().kind(), ErrorKind::Transient);
+//! assert_eq!(down.oneshot(Call::new(())).await.unwrap_err().kind(), ErrorKind::CircuitOpen);
+//! assert_eq!(breaker.state(), CircuitState::Open);
+//! # }
+//! ```
+
+mod handle;
+mod machine;
+mod service;
+mod trip;
+
+use std::time::Duration;
+
+use tower::Layer;
+
+pub use self::{
+    handle::{CircuitBreaker, CircuitState},
+    service::{Breaker, ResponseFuture},
+};
+use self::{
+    machine::{Machine, Policy},
+    trip::Trip,
+};
+use super::Predicate;
+use crate::Error;
+
+/// Applies [`Breaker`]. Each wrapped service gets a circuit of its own.
+#[derive(Clone, Debug)]
+pub struct CircuitBreakerLayer {
+    policy: Policy,
+    counts: Predicate,
+}
+
+impl CircuitBreakerLayer {
+    /// Opens after 20 failures in a row, or after 5 in a row that span 10 seconds.
+    ///
+    /// `TRANSIENT`, `NETWORK_ERROR` and `TIMEOUT` are failures, also when they leave a write's
+    /// outcome unknown. An upstream's refusal, such as `NOT_FOUND`, shows that it is healthy.
+    pub fn new() -> Self {
+        let (first_pause, longest_pause) = (Duration::from_secs(5), Duration::from_secs(60));
+        Self {
+            policy: Policy { trip: Trip::standard(), first_pause, longest_pause },
+            counts: Predicate::new(|error| error.cause_kind().is_outage()),
+        }
+    }
+
+    /// Opens after this many failures in a row instead.
+    pub fn consecutive(mut self, failures: u32) -> Self {
+        self.policy.trip = Trip::consecutive(failures);
+        self
+    }
+
+    /// Opens instead when `share` of the calls in the last `window` failed, if there were `min_calls`.
+    ///
+    /// # Panics
+    ///
+    /// If `share` is not above 0 and at most 1.
+    #[track_caller]
+    pub fn failure_rate(mut self, share: f64, min_calls: u32, window: Duration) -> Self {
+        assert!(share > 0.0 && share <= 1.0, "a failure rate is above 0 and at most 1: write 0.5 for 50%, not {share}");
+        self.policy.trip = Trip::rate(share, min_calls, window);
+        self
+    }
+
+    /// Sets the first pause, and the longest that failed probes double it to. The default is 5 s and 60 s.
+    pub fn open_for(mut self, first: Duration, longest: Duration) -> Self {
+        (self.policy.first_pause, self.policy.longest_pause) = (first, longest);
+        self
+    }
+
+    /// Replaces the choice of errors that count as failures.
+    pub fn when(mut self, counts: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
+        self.counts = Predicate::new(counts);
+        self
+    }
+
+    /// Makes one circuit with these settings, to share among services or to keep a handle on.
+    pub fn shared(&self) -> CircuitBreaker {
+        CircuitBreaker::with(Machine::new(self.policy.clone()), self.counts.clone())
+    }
+}
+
+impl Default for CircuitBreakerLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S> Layer<S> for CircuitBreakerLayer {
+    type Service = Breaker<S>;
+
+    fn layer(&self, inner: S) -> Breaker<S> {
+        self.shared().layer(inner)
+    }
+}

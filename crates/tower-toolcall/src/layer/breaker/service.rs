@@ -1,0 +1,84 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use tower::{BoxError, Layer, Service};
+
+use super::{CircuitBreaker, handle::Permit};
+use crate::{Call, Error, util::WhenReady};
+
+/// Refuses calls while its circuit is open. See [`CircuitBreakerLayer`](super::CircuitBreakerLayer).
+///
+/// It is always ready, so an open circuit answers at once and takes no permit from a limit inside.
+#[derive(Clone, Debug)]
+pub struct Breaker<S> {
+    inner: S,
+    breaker: CircuitBreaker,
+}
+
+impl<S> Layer<S> for CircuitBreaker {
+    type Service = Breaker<S>;
+
+    fn layer(&self, inner: S) -> Breaker<S> {
+        Breaker { inner, breaker: self.clone() }
+    }
+}
+
+impl<S, T> Service<Call<T>> for Breaker<S>
+where
+    S: Service<Call<T>, Error: Into<BoxError>> + Clone,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S, T>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<T>) -> Self::Future {
+        ResponseFuture::new(self.breaker.clone(), &self.inner, call)
+    }
+}
+
+pin_project! {
+    /// The future of [`Breaker`].
+    pub struct ResponseFuture<S, T>
+    where
+        S: Service<Call<T>>,
+    {
+        #[pin]
+        future: WhenReady<S, T>,
+        permit: Option<Permit>,
+    }
+}
+
+impl<S: Service<Call<T>> + Clone, T> ResponseFuture<S, T> {
+    pub(super) fn new(breaker: CircuitBreaker, inner: &S, call: Call<T>) -> Self {
+        match breaker.admit() {
+            Ok(permit) => Self { future: WhenReady::new(inner.clone(), call), permit: Some(permit) },
+            // A layer further out may be retrying a write, and must not hear that nothing ran.
+            Err(error) => Self { future: WhenReady::refused(call.settle_by_count(error)), permit: None },
+        }
+    }
+}
+
+impl<S, T> Future for ResponseFuture<S, T>
+where
+    S: Service<Call<T>, Error: Into<BoxError>>,
+{
+    type Output = Result<S::Response, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let result = ready!(this.future.poll(cx));
+        if let Some(permit) = this.permit.take() {
+            permit.finish(result.as_ref().err());
+        }
+        Poll::Ready(result)
+    }
+}
+
+opaque_debug!(ResponseFuture<S, T> where S: Service<Call<T>>);

@@ -1,0 +1,107 @@
+//! Bounds a whole call: its waits, its attempts and its children.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_toolcall::{Call, Error, Reply, layer::DeadlineLayer};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! let service = ServiceBuilder::new()
+//!     .layer(DeadlineLayer::new(Duration::from_secs(10)))
+//!     .service_fn(|call: Call<()>| async move { Ok::<_, Error>(Reply::new(call.deadline())) });
+//!
+//! assert!(service.oneshot(Call::new(())).await?.data().is_some());
+//! # Ok(()) }
+//! ```
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use pin_project_lite::pin_project;
+use tokio::time::Instant;
+use tower::{BoxError, Layer, Service};
+
+use super::timeout;
+use crate::{
+    Call, Error,
+    util::{Limit, WhenReady, after},
+};
+
+/// Applies [`Deadline`].
+#[derive(Clone, Copy, Debug)]
+pub struct DeadlineLayer {
+    allowed: Duration,
+}
+
+impl DeadlineLayer {
+    /// Gives each call a deadline `allowed` from its start, unless it has an earlier one.
+    ///
+    /// The layers inside can see it, so a retry that could not start in time is not waited for.
+    pub fn new(allowed: Duration) -> Self {
+        Self { allowed }
+    }
+}
+
+impl<S> Layer<S> for DeadlineLayer {
+    type Service = Deadline<S>;
+
+    fn layer(&self, inner: S) -> Deadline<S> {
+        Deadline { inner, allowed: self.allowed }
+    }
+}
+
+/// Sets and enforces a deadline. It is always ready, so that no wait escapes the deadline.
+#[derive(Clone, Debug)]
+pub struct Deadline<S> {
+    inner: S,
+    allowed: Duration,
+}
+
+impl<S, T> Service<Call<T>> for Deadline<S>
+where
+    S: Service<Call<T>, Error: Into<BoxError>> + Clone,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S, T>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<T>) -> Self::Future {
+        let call = call.with_deadline(after(Instant::now(), self.allowed));
+        let (limit, context) = (Limit::until(call.deadline()), call.context().clone());
+        ResponseFuture {
+            future: timeout::ResponseFuture::new(WhenReady::new(self.inner.clone(), call), limit, context),
+        }
+    }
+}
+
+pin_project! {
+    /// The future of [`Deadline`].
+    pub struct ResponseFuture<S, T>
+    where
+        S: Service<Call<T>>,
+    {
+        #[pin]
+        future: timeout::ResponseFuture<WhenReady<S, T>>,
+    }
+}
+
+impl<S, T> Future for ResponseFuture<S, T>
+where
+    S: Service<Call<T>, Error: Into<BoxError>>,
+{
+    type Output = Result<S::Response, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.project().future.poll(cx)
+    }
+}
+
+opaque_debug!(ResponseFuture<S, T> where S: Service<Call<T>>);

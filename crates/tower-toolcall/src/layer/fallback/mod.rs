@@ -1,0 +1,113 @@
+//! Gives another answer when the inner service has none.
+//!
+//! ```
+//! use serde_json::json;
+//! use tower_toolcall::{Definition, Effect, Error, ErrorKind, Source, Tool, Tools, layer::FallbackLayer};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! let definition = Definition::new("sky", "The sky now.", json!({"type": "object"})).with_effect(Effect::ReadOnly);
+//! let down = Tool::from_fn(definition, |_, _| async { Err::<String, _>(ErrorKind::Transient.into()) });
+//! let tools = Tools::new().tool(down.layer(FallbackLayer::json("unknown")));
+//!
+//! let reply = tools.invoke::<String>("sky", json!({})).await?;
+//! assert_eq!((reply.data().as_str(), reply.source()), ("unknown", Source::Fallback));
+//! # Ok(()) }
+//! ```
+//!
+//! Stack several to make a chain. If all fail, the first error is reported, and
+//! [`Error::fallback_errors`] has the rest.
+
+mod alternative;
+mod service;
+
+use serde::Serialize;
+use serde_json::Value;
+use tower::{BoxError, Layer, Service};
+
+use self::alternative::Alternative;
+pub use self::service::{Fallback, ResponseFuture};
+use super::Predicate;
+use crate::{Arguments, Call, Error, Reply, util::Route};
+
+/// Applies [`Fallback`].
+///
+/// It acts when no answer could be had: after an outage, a rate limit, a spent quota, an open
+/// circuit, an overload or an internal error. A refusal such as `NOT_FOUND` is an answer.
+///
+/// A value or a closure stands in only for a call that is known to be
+/// [read-only](crate::Effect::ReadOnly). Tools and models say so themselves; for any other service,
+/// use [`Call::with_effect`].
+pub struct FallbackLayer<T = Arguments, U = Value> {
+    alternative: Alternative<T, U>,
+    applies: Predicate,
+}
+
+impl<T> FallbackLayer<T> {
+    /// Answers with `value` as JSON.
+    ///
+    /// # Panics
+    ///
+    /// If `value` cannot be written as JSON.
+    #[track_caller]
+    pub fn json(value: impl Serialize) -> Self {
+        Self::value(serde_json::to_value(value).expect("a fallback value must be serialisable as JSON"))
+    }
+}
+
+impl FallbackLayer {
+    /// Answers a tool's call with what `answer` makes of it and of the error, as JSON.
+    pub fn json_with<R: Serialize>(answer: impl Fn(&Call, &Error) -> Result<R, Error> + Send + Sync + 'static) -> Self {
+        Self::value_with(move |call, error| serde_json::to_value(answer(call, error)?).map_err(Error::internal))
+    }
+}
+
+impl<T, U> FallbackLayer<T, U> {
+    /// Answers with `value`, for a reply of any type.
+    pub fn value(value: U) -> Self
+    where
+        U: Clone + Send + Sync + 'static,
+    {
+        Self::value_with(move |_, _| Ok(value.clone()))
+    }
+
+    /// Answers with what `answer` makes of the call and the error, for a reply of any type.
+    pub fn value_with(answer: impl Fn(&Call<T>, &Error) -> Result<U, Error> + Send + Sync + 'static) -> Self {
+        Self::of(Alternative::Answer(std::sync::Arc::new(answer)))
+    }
+
+    /// Hands the call to another service, such as a second tool or model, if nothing was written.
+    pub fn service<S>(backup: S) -> Self
+    where
+        S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
+        T: Send + 'static,
+        U: 'static,
+    {
+        Self::of(Alternative::Service(Route::new(backup)))
+    }
+
+    /// Replaces the choice of errors to fall back from. A call that may have written still never does.
+    pub fn when(mut self, applies: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
+        self.applies = Predicate::new(applies);
+        self
+    }
+
+    fn of(alternative: Alternative<T, U>) -> Self {
+        Self { alternative, applies: Predicate::unavailable() }
+    }
+}
+
+impl<S, T, U> Layer<S> for FallbackLayer<T, U> {
+    type Service = Fallback<S, T, U>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Fallback::new(inner, self.clone())
+    }
+}
+
+impl<T, U> Clone for FallbackLayer<T, U> {
+    fn clone(&self) -> Self {
+        Self { alternative: self.alternative.clone(), applies: self.applies.clone() }
+    }
+}
+
+opaque_debug!(FallbackLayer<T, U>);

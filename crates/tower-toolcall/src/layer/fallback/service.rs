@@ -1,0 +1,118 @@
+use std::{
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use serde_json::Value;
+use tower::{BoxError, Service};
+
+use super::FallbackLayer;
+use crate::{Arguments, Call, CallContext, Effect, Error, Reply, util::WhenReady};
+
+/// Falls back when the inner service fails. It is always ready. See [`FallbackLayer`].
+pub struct Fallback<S, T = Arguments, U = Value> {
+    inner: S,
+    shared: Arc<Shared<T, U>>,
+}
+
+struct Shared<T, U> {
+    settings: FallbackLayer<T, U>,
+    seen_read_only: AtomicBool,
+    seen_other: AtomicBool,
+}
+
+impl<T, U> Shared<T, U> {
+    /// Outside a tool, a call that an open circuit turns away never learns its effect. It is then
+    /// read-only if every earlier call to this service was.
+    fn effect_of(&self, call: &CallContext) -> Option<Effect> {
+        let Some(effect) = call.effect() else {
+            return (self.seen_read_only.load(Relaxed) && !self.seen_other.load(Relaxed)).then_some(Effect::ReadOnly);
+        };
+        let is_reading_tool = effect == Effect::ReadOnly && call.ledger().is_counted() && !call.ledger().is_routed();
+        let seen = if is_reading_tool { &self.seen_read_only } else { &self.seen_other };
+        if !seen.load(Relaxed) {
+            seen.store(true, Relaxed);
+        }
+        Some(effect)
+    }
+}
+
+impl<S, T, U> Fallback<S, T, U> {
+    pub(super) fn new(inner: S, settings: FallbackLayer<T, U>) -> Self {
+        Self { inner, shared: Arc::new(Shared { settings, seen_read_only: false.into(), seen_other: false.into() }) }
+    }
+}
+
+impl<S, T, U> Service<Call<T>> for Fallback<S, T, U>
+where
+    S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>> + Clone,
+    T: Clone + Send + 'static,
+    U: Send + 'static,
+{
+    type Response = Reply<U>;
+    type Error = Error;
+    type Future = ResponseFuture<S, T, U>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<T>) -> Self::Future {
+        let primary = WhenReady::new(self.inner.clone(), call.clone());
+        ResponseFuture { primary, call: Some(call), shared: self.shared.clone(), second: None }
+    }
+}
+
+pin_project! {
+    /// The future of [`Fallback`].
+    pub struct ResponseFuture<S, T, U>
+    where
+        S: Service<Call<T>>,
+    {
+        #[pin]
+        primary: WhenReady<S, T>,
+        call: Option<Call<T>>,
+        shared: Arc<Shared<T, U>>,
+        second: Option<crate::ResponseFuture<U>>,
+    }
+}
+
+impl<S, T, U> Future for ResponseFuture<S, T, U>
+where
+    S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>>,
+    T: Send + 'static,
+    U: Send + 'static,
+{
+    type Output = Result<Reply<U>, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        if let Some(second) = this.second {
+            return Pin::new(second).poll(cx);
+        }
+        let result = ready!(this.primary.poll(cx));
+        let call = this.call.take().expect("the primary future ends once");
+        let effect = this.shared.effect_of(&call);
+        let settings = &this.shared.settings;
+        match result {
+            Err(error) if call.wrote_nothing(&error) && settings.applies.holds(&error) => {
+                Pin::new(this.second.insert(settings.alternative.answer(call, effect, error))).poll(cx)
+            }
+            result => Poll::Ready(result.map_err(|error| call.settle(error))),
+        }
+    }
+}
+
+impl<S: Clone, T, U> Clone for Fallback<S, T, U> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), shared: self.shared.clone() }
+    }
+}
+
+opaque_debug!(Fallback<S, T, U>);
+opaque_debug!(ResponseFuture<S, T, U> where S: Service<Call<T>>);

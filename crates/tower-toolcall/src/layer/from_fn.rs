@@ -1,0 +1,144 @@
+//! Makes a layer from a closure.
+//!
+//! ```
+//! use tower_toolcall::{Effect, Error, Tools, layer::from_fn};
+//!
+//! let tools = Tools::new().layer(from_fn(|call, next| async move {
+//!     if call.effect() != Some(Effect::ReadOnly) && call.caller().is_none() {
+//!         return Err(Error::denied("Sign in to make changes."));
+//!     }
+//!     let (function, arguments) = (call.function().cloned(), call.input().clone());
+//!     let outcome = next.run(call).await;
+//!     println!("{function:?} with {arguments}: {outcome:?}");
+//!     outcome
+//! }));
+//! ```
+
+use std::{
+    marker::PhantomData,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use pin_project_lite::pin_project;
+use serde_json::Value;
+use tower::{BoxError, Layer, Service};
+
+use crate::{
+    Arguments, Call, Error, Reply,
+    util::{Contained, Route},
+};
+
+/// Makes a layer for tools from a closure that gets each call and the rest of the stack.
+///
+/// For a service with another input, such as a model, use [`FromFnLayer::new`].
+pub fn from_fn<F, Fut>(f: F) -> FromFnLayer<F>
+where
+    F: Fn(Call, Next) -> Fut,
+    Fut: Future<Output = Result<Reply, Error>>,
+{
+    FromFnLayer::new(f)
+}
+
+/// Applies [`FromFn`].
+pub struct FromFnLayer<F, T = Arguments, U = Value> {
+    f: Arc<F>,
+    types: PhantomData<fn(T) -> U>,
+}
+
+impl<F, T, U> FromFnLayer<F, T, U> {
+    /// Like [`from_fn`], for any input and reply.
+    pub fn new<Fut>(f: F) -> Self
+    where
+        F: Fn(Call<T>, Next<T, U>) -> Fut,
+        Fut: Future<Output = Result<Reply<U>, Error>>,
+    {
+        Self { f: Arc::new(f), types: PhantomData }
+    }
+}
+
+impl<F, S, T: Send + 'static, U: 'static> Layer<S> for FromFnLayer<F, T, U>
+where
+    S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
+{
+    type Service = FromFn<F, T, U>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        FromFn { f: self.f.clone(), next: Next(Route::new(inner)) }
+    }
+}
+
+/// Runs a closure around the inner service. It is always ready.
+pub struct FromFn<F, T = Arguments, U = Value> {
+    f: Arc<F>,
+    next: Next<T, U>,
+}
+
+impl<F, Fut, T, U> Service<Call<T>> for FromFn<F, T, U>
+where
+    F: Fn(Call<T>, Next<T, U>) -> Fut,
+    Fut: Future<Output = Result<Reply<U>, Error>>,
+{
+    type Response = Reply<U>;
+    type Error = Error;
+    type Future = ResponseFuture<Fut>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<T>) -> Self::Future {
+        let context = call.context().clone();
+        ResponseFuture { future: Contained::new((self.f)(call, self.next.clone()), context) }
+    }
+}
+
+/// The rest of the stack.
+pub struct Next<T = Arguments, U = Value>(Route<T, U>);
+
+impl<T, U> Next<T, U> {
+    /// Waits until the rest of the stack is ready, and calls it.
+    pub fn run(&self, call: Call<T>) -> crate::ResponseFuture<U> {
+        self.0.send(call)
+    }
+}
+
+pin_project! {
+    /// The future of [`FromFn`].
+    pub struct ResponseFuture<F> {
+        #[pin]
+        future: Contained<F>,
+    }
+}
+
+impl<F: Future<Output = Result<R, Error>>, R> Future for ResponseFuture<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.project().future.poll(cx)
+    }
+}
+
+impl<F, T, U> Clone for FromFnLayer<F, T, U> {
+    fn clone(&self) -> Self {
+        Self { f: self.f.clone(), types: PhantomData }
+    }
+}
+
+impl<F, T, U> Clone for FromFn<F, T, U> {
+    fn clone(&self) -> Self {
+        Self { f: self.f.clone(), next: self.next.clone() }
+    }
+}
+
+impl<T, U> Clone for Next<T, U> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+opaque_debug!(FromFnLayer<F, T, U>);
+opaque_debug!(FromFn<F, T, U>);
+opaque_debug!(Next<T, U>);
+opaque_debug!(ResponseFuture<F>);

@@ -1,0 +1,158 @@
+//! Tries a failed call again, after a growing wait.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_toolcall::{Call, Error, ErrorKind, Reply, layer::RetryLayer};
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! let down = ServiceBuilder::new()
+//!     .layer(RetryLayer::new().attempts(5).backoff(Duration::from_millis(100), Duration::from_secs(5)))
+//!     .service_fn(|_: Call<()>| async { Err::<Reply, _>(Error::from(ErrorKind::Transient)) });
+//!
+//! let error = down.oneshot(Call::new(())).await.unwrap_err();
+//! assert_eq!(error.kind(), ErrorKind::Transient);
+//! # }
+//! ```
+
+mod backoff;
+mod budget;
+mod future;
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+use tower::{BoxError, Layer, Service};
+
+pub use self::future::ResponseFuture;
+use self::{backoff::Backoff, budget::Budget};
+use super::Predicate;
+use crate::{Call, CallContext, Error, ErrorKind, util::after};
+
+/// Applies [`Retry`]. Each wrapped service gets a budget of its own.
+#[derive(Clone, Debug)]
+pub struct RetryLayer {
+    attempts: u32,
+    backoff: Backoff,
+    max_retry_after: Duration,
+    budget: u32,
+    retries: Predicate,
+}
+
+impl RetryLayer {
+    /// Makes 3 attempts after `RATE_LIMITED`, `TRANSIENT`, `NETWORK_ERROR` and `TIMEOUT`.
+    pub fn new() -> Self {
+        Self {
+            attempts: 3,
+            backoff: Backoff { base: Duration::from_millis(500), max: Duration::from_secs(30) },
+            max_retry_after: Duration::from_secs(60),
+            budget: 100,
+            retries: Predicate::new(|error| error.kind().is_outage() || error.kind() == ErrorKind::RateLimited),
+        }
+    }
+
+    /// Sets the most attempts for one call, counting the first, which is always made.
+    pub fn attempts(mut self, attempts: u32) -> Self {
+        self.attempts = attempts;
+        self
+    }
+
+    /// Sets the first wait and the longest. The default is 500 ms, doubling to 30 s.
+    ///
+    /// Jitter shortens each wait by up to half.
+    pub fn backoff(mut self, base: Duration, max: Duration) -> Self {
+        self.backoff = Backoff { base, max };
+        self
+    }
+
+    /// Sets the longest `Retry-After` that is waited for. The default is 60 s.
+    ///
+    /// An error that asks for more is passed on at once, with its wait.
+    pub fn max_retry_after(mut self, wait: Duration) -> Self {
+        self.max_retry_after = wait;
+        self
+    }
+
+    /// Sets the size of the budget. A retry spends a token and a success earns one. The default is 100.
+    pub fn budget(mut self, tokens: u32) -> Self {
+        self.budget = tokens;
+        self
+    }
+
+    /// Replaces the choice of errors to retry. A call that may have written is still never repeated.
+    pub fn when(mut self, retries: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
+        self.retries = Predicate::new(retries);
+        self
+    }
+}
+
+impl Default for RetryLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S> Layer<S> for RetryLayer {
+    type Service = Retry<S>;
+
+    fn layer(&self, inner: S) -> Retry<S> {
+        Retry { inner, policy: Arc::new(Policy { budget: Budget::new(self.budget), settings: self.clone() }) }
+    }
+}
+
+#[derive(Debug)]
+struct Policy {
+    settings: RetryLayer,
+    budget: Budget,
+}
+
+impl Policy {
+    /// When to try again after attempt number `attempt` has failed, or the error to give up with.
+    fn next_attempt(&self, context: &CallContext, attempt: u32, error: Error) -> Result<Instant, Error> {
+        let settings = &self.settings;
+        if error.retries_are_spent() || !context.may_retry(&error) || !settings.retries.holds(&error) {
+            return Err(context.settle(error));
+        }
+        let asked = error.retry_after().unwrap_or_default();
+        let wait = settings.backoff.wait(attempt, fastrand::f64()).max(asked);
+        let start = after(Instant::now(), wait);
+        let in_time = asked <= settings.max_retry_after && context.deadline().is_none_or(|deadline| start < deadline);
+        if attempt >= settings.attempts || !in_time || !self.budget.spend() {
+            return Err(error.spend_retries());
+        }
+        let function = context.function().map(|function| function.name());
+        tracing::debug!(function, attempt, ?wait, code = error.kind().code(), "retrying");
+        Ok(start)
+    }
+}
+
+/// Retries the inner service. See [`RetryLayer`].
+#[derive(Clone, Debug)]
+pub struct Retry<S> {
+    inner: S,
+    policy: Arc<Policy>,
+}
+
+impl<S, T> Service<Call<T>> for Retry<S>
+where
+    S: Service<Call<T>, Error: Into<BoxError>> + Clone,
+    T: Clone,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S, T>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::from_service)
+    }
+
+    fn call(&mut self, call: Call<T>) -> Self::Future {
+        let first = self.inner.call(call.clone());
+        ResponseFuture::new(first, self.clone(), call)
+    }
+}

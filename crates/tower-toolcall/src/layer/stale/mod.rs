@@ -1,0 +1,76 @@
+//! Gives the last live answer, with its age, when the inner service fails.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use tower_toolcall::{Tools, layer::StaleLayer};
+//!
+//! let tools = Tools::new().layer(StaleLayer::per_caller(Duration::from_secs(600)).capacity(10_000));
+//! ```
+//!
+//! It is no cache: every call goes to the inner service first.
+
+mod service;
+mod store;
+
+use std::{hash::Hash, marker::PhantomData, sync::Arc, time::Duration};
+
+use serde_json::Value;
+use tower::Layer;
+
+pub use self::service::{ResponseFuture, Stale};
+use self::store::{Settings, Store};
+use super::Predicate;
+use crate::{Arguments, Error};
+
+/// Applies [`Stale`]. Each wrapped service gets a store of its own, keyed on the input.
+///
+/// It keeps the live replies of [read-only](crate::Effect::ReadOnly) calls, and acts on the same
+/// errors as [`FallbackLayer`](super::FallbackLayer). `NOT_FOUND` and `DENIED` remove what was kept.
+pub struct StaleLayer<T = Arguments, U = Value> {
+    settings: Settings,
+    types: PhantomData<fn(T) -> U>,
+}
+
+impl<T, U> StaleLayer<T, U> {
+    /// Keeps answers that any caller may see, for up to `max_age`.
+    pub fn shared(max_age: Duration) -> Self {
+        let settings = Settings { max_age, per_caller: false, capacity: 1024, applies: Predicate::unavailable() };
+        Self { settings, types: PhantomData }
+    }
+
+    /// Keeps each caller's answers apart, for up to `max_age`. A call with no caller gets none.
+    pub fn per_caller(max_age: Duration) -> Self {
+        let mut layer = Self::shared(max_age);
+        layer.settings.per_caller = true;
+        layer
+    }
+
+    /// Sets how many answers are kept. The default is 1,024.
+    pub fn capacity(mut self, answers: usize) -> Self {
+        self.settings.capacity = answers;
+        self
+    }
+
+    /// Replaces the choice of errors after which a stale answer is given.
+    pub fn when(mut self, applies: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
+        self.settings.applies = Predicate::new(applies);
+        self
+    }
+}
+
+impl<S, T: Hash + Eq, U: Clone> Layer<S> for StaleLayer<T, U> {
+    type Service = Stale<S, T, U>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Stale { inner, store: Arc::new(Store::new(self.settings.clone())) }
+    }
+}
+
+impl<T, U> Clone for StaleLayer<T, U> {
+    fn clone(&self) -> Self {
+        Self { settings: self.settings.clone(), types: PhantomData }
+    }
+}
+
+opaque_debug!(StaleLayer<T, U>);

@@ -1,0 +1,76 @@
+use std::{
+    hash::Hash,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use serde_json::Value;
+use tower::{BoxError, Service};
+
+use super::store::Store;
+use crate::{Arguments, Call, Error, Reply, util::WhenReady};
+
+/// Gives stale answers when the inner service fails. It is always ready. See [`StaleLayer`](super::StaleLayer).
+pub struct Stale<S, T = Arguments, U = Value> {
+    pub(super) inner: S,
+    pub(super) store: Arc<Store<T, U>>,
+}
+
+impl<S, T, U> Service<Call<T>> for Stale<S, T, U>
+where
+    S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>> + Clone,
+    T: Clone + Hash + Eq,
+    U: Clone,
+{
+    type Response = Reply<U>;
+    type Error = Error;
+    type Future = ResponseFuture<S, T, U>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<T>) -> Self::Future {
+        let future = WhenReady::new(self.inner.clone(), call.clone());
+        ResponseFuture { future, call: Some(call), store: self.store.clone() }
+    }
+}
+
+pin_project! {
+    /// The future of [`Stale`].
+    pub struct ResponseFuture<S, T, U>
+    where
+        S: Service<Call<T>>,
+    {
+        #[pin]
+        future: WhenReady<S, T>,
+        call: Option<Call<T>>,
+        store: Arc<Store<T, U>>,
+    }
+}
+
+impl<S, T, U> Future for ResponseFuture<S, T, U>
+where
+    S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>>,
+    T: Hash + Eq,
+    U: Clone,
+{
+    type Output = Result<Reply<U>, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let result = ready!(this.future.poll(cx));
+        Poll::Ready(this.store.finish(this.call.take().expect("the inner future ends once"), result))
+    }
+}
+
+impl<S: Clone, T, U> Clone for Stale<S, T, U> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), store: self.store.clone() }
+    }
+}
+
+opaque_debug!(Stale<S, T, U>);
+opaque_debug!(ResponseFuture<S, T, U> where S: Service<Call<T>>);

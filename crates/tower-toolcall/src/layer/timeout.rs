@@ -1,0 +1,114 @@
+//! Bounds the time that an inner service may take.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_toolcall::{Call, Error, ErrorKind, Reply, layer::TimeoutLayer};
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! let hangs = ServiceBuilder::new()
+//!     .layer(TimeoutLayer::new(Duration::from_secs(2)))
+//!     .service_fn(|_: Call<()>| std::future::pending::<Result<Reply, Error>>());
+//!
+//! assert_eq!(hangs.oneshot(Call::new(())).await.unwrap_err().kind(), ErrorKind::Timeout);
+//! # }
+//! ```
+//!
+//! A [`Tool`](crate::Tool) already has one beneath its layers, which
+//! [`Tool::timeout`](crate::Tool::timeout) sets. This layer is for other services.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use pin_project_lite::pin_project;
+use tower::{BoxError, Layer, Service};
+
+use crate::{
+    Call, CallContext, Error, ErrorKind,
+    util::{Limit, Timed},
+};
+
+/// Applies [`Timeout`].
+#[derive(Clone, Copy, Debug)]
+pub struct TimeoutLayer {
+    timeout: Duration,
+}
+
+impl TimeoutLayer {
+    /// Fails a call with `TIMEOUT` after `timeout`, or with `OUTCOME_UNKNOWN` if a write had started.
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout }
+    }
+}
+
+impl<S> Layer<S> for TimeoutLayer {
+    type Service = Timeout<S>;
+
+    fn layer(&self, inner: S) -> Timeout<S> {
+        Timeout { inner, timeout: self.timeout }
+    }
+}
+
+/// Times the inner service out. See [`TimeoutLayer`].
+#[derive(Clone, Debug)]
+pub struct Timeout<S> {
+    inner: S,
+    timeout: Duration,
+}
+
+impl<S, T> Service<Call<T>> for Timeout<S>
+where
+    S: Service<Call<T>, Error: Into<BoxError>>,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::from_service)
+    }
+
+    fn call(&mut self, call: Call<T>) -> Self::Future {
+        let context = call.context().clone();
+        ResponseFuture::new(self.inner.call(call), Limit::of(self.timeout), context)
+    }
+}
+
+pin_project! {
+    /// The future of [`Timeout`].
+    pub struct ResponseFuture<F> {
+        #[pin]
+        future: Timed<F>,
+        context: CallContext,
+    }
+}
+
+impl<F> ResponseFuture<F> {
+    pub(super) fn new(future: F, limit: Limit, context: CallContext) -> Self {
+        Self { future: Timed::new(future, limit), context }
+    }
+}
+
+impl<F, R, E> Future for ResponseFuture<F>
+where
+    F: Future<Output = Result<R, E>>,
+    E: Into<BoxError>,
+{
+    type Output = Result<R, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let error = match ready!(this.future.poll(cx)) {
+            Some(Ok(response)) => return Poll::Ready(Ok(response)),
+            Some(Err(error)) => Error::from_service(error),
+            None => ErrorKind::Timeout.into(),
+        };
+        Poll::Ready(Err(this.context.settle(error)))
+    }
+}
+
+opaque_debug!(ResponseFuture<F>);
