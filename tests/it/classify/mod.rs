@@ -1,1 +1,5 @@
-//! HTTP failures as errors.
+mod conversions;
+mod reads;
+mod statuses;
+mod upstream;
+mod writes;
