@@ -4,7 +4,7 @@ use tower_toolcall::{Classify, Error, ErrorKind::*};
 
 fn classify(status: u16, headers: &[(&str, &str)]) -> Result<(), Error> {
     let response = http::Response::builder().status(status);
-    let response = headers.iter().fold(response, |response, (name, value)| response.header(*name, *value));
+    let response = headers.iter().fold(response, |response, (name, value)| response.header(*name, value.as_bytes()));
     response.body(()).unwrap().classify().map(drop)
 }
 

@@ -73,9 +73,11 @@ fn recognise(error: &Cause) -> Option<Error> {
         io_kind(error.kind())?
     } else if let Some(error) = downcast::<serde_json::Error>(error) {
         error.io_error_kind().map_or(Some(ErrorKind::UpstreamError), io_kind)?
-    } else if error.is::<tower::timeout::error::Elapsed>() || error.is::<tokio::time::error::Elapsed>() {
+    } else if downcast::<tower::timeout::error::Elapsed>(error).is_some()
+        || downcast::<tokio::time::error::Elapsed>(error).is_some()
+    {
         ErrorKind::Timeout
-    } else if error.is::<tower::load_shed::error::Overloaded>() {
+    } else if downcast::<tower::load_shed::error::Overloaded>(error).is_some() {
         ErrorKind::Overloaded
     } else {
         return None;
