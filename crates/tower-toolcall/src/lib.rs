@@ -11,6 +11,9 @@
 //! |---|---|---|
 //! | [`Tool`], one function | [`Arguments`] | its result |
 //! | [`Tools`], the registry | an [`Invocation`] | the result |
+//! | [`ValidatePlanLayer`](plan::ValidatePlanLayer) around an [`Executor`](plan::Executor) | a [`Plan`](plan::Plan) | an outcome per step |
+//! | a [`Model`](model::Model) | a [`Prompt`](model::Prompt) | a [`Turn`](model::Turn) |
+//! | [`Agent`] | a [`Conversation`](model::Conversation) | an answer and its transcript |
 //!
 //! [Tower]: https://docs.rs/tower
 
@@ -35,8 +38,14 @@ mod check;
 pub mod tool;
 mod tools;
 
+pub mod plan;
+
 pub mod model;
 
+pub mod agent;
+
+#[doc(inline)]
+pub use agent::Agent;
 pub use arguments::Arguments;
 pub use call::{Call, CallContext, Caller};
 #[doc(inline)]

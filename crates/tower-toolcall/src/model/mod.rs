@@ -1,1 +1,52 @@
-//! Models.
+//! Models as services.
+//!
+//! A model is any `Service<Call<Prompt>, Response = Reply<Turn>>`, so the [layers](crate::layer)
+//! that wrap a function wrap a model too.
+//!
+//! ```
+//! use tower_toolcall::{Agent, Call, Error, Reply, Tools, model::{Prompt, Turn}};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! let model = tower::service_fn(|_: Call<Prompt>| async { Ok::<_, Error>(Reply::new(Turn::text("Hello."))) });
+//! assert_eq!(Agent::new(model, Tools::new()).run("Hi").await?.text(), "Hello.");
+//! # Ok(()) }
+//! ```
+
+mod conversation;
+mod dialect;
+mod prompt;
+mod turn;
+
+#[cfg(feature = "openai")]
+mod chat;
+#[cfg(feature = "openai")]
+mod client;
+
+#[cfg(feature = "openai")]
+pub use self::client::Client;
+pub use self::{
+    conversation::{Conversation, Entry},
+    dialect::Dialect,
+    prompt::Prompt,
+    turn::{Finish, Turn, Usage},
+};
+use crate::{Call, Reply};
+
+/// Any service from a [`Prompt`] to a [`Turn`]. It is implemented for all of them.
+pub trait Model:
+    tower::Service<Call<Prompt>, Response = Reply<Turn>, Error: Into<tower::BoxError>, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> Model for S where
+    S: tower::Service<Call<Prompt>, Response = Reply<Turn>, Error: Into<tower::BoxError>, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}

@@ -69,7 +69,8 @@ impl Machine {
         }
         match (&mut self.phase, verdict) {
             (Phase::Closed(trip), Verdict::Healthy | Verdict::Failed) => {
-                if trip.record(verdict == Verdict::Failed, now) {
+                let trips = trip.record(verdict == Verdict::Failed, now);
+                if trips {
                     self.open(self.policy.first_pause, now);
                 }
             }

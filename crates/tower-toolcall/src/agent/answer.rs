@@ -1,0 +1,131 @@
+use std::fmt;
+
+use crate::{
+    Error, ErrorKind, Reply,
+    model::{Conversation, Usage},
+};
+
+/// How a run ended well. It displays as its text.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub(super) text: String,
+    pub(super) result: Option<Reply>,
+    pub(super) conversation: Conversation,
+    pub(super) usage: Usage,
+}
+
+impl Answer {
+    /// The model's answer, or the [result](Self::result) as text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The result of the function that [ended the run](crate::Tool::ends_run), if one did.
+    pub fn result(&self) -> Option<&Reply> {
+        self.result.as_ref()
+    }
+
+    /// The transcript, earlier runs included.
+    pub fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
+    /// Takes the transcript, to [continue](super::Run::continuing) it.
+    pub fn into_conversation(self) -> Conversation {
+        self.conversation
+    }
+
+    /// The tokens that this run cost.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// Why a run ended without an answer.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The model could not be asked, or the deadline passed.
+    #[error(transparent)]
+    Failed(Error),
+    /// The model was still asking for calls after the last turn allowed.
+    #[error("The model gave no answer within the limit on turns.")]
+    TurnLimit,
+    /// The model's reply ran out of tokens.
+    #[error("The model's reply was cut off at its limit on tokens.")]
+    CutOff,
+    /// The model declined. Its words are the transcript's last turn.
+    #[error("The model declined to answer.")]
+    Refused,
+    /// The provider's content filter stopped the reply.
+    #[error("The provider's content filter stopped the model's reply.")]
+    Filtered,
+    /// The model said nothing and asked for nothing.
+    #[error("The model's reply was empty.")]
+    Empty,
+}
+
+/// A run that ended without an answer, and its transcript, which can be continued.
+#[derive(Clone)]
+pub struct RunError {
+    pub(super) stop: Stop,
+    pub(super) conversation: Conversation,
+    pub(super) usage: Usage,
+}
+
+impl RunError {
+    /// Why the run ended.
+    pub fn stop(&self) -> &Stop {
+        &self.stop
+    }
+
+    /// The transcript, in which every call has its result.
+    pub fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
+    /// Takes the transcript.
+    pub fn into_conversation(self) -> Conversation {
+        self.conversation
+    }
+
+    /// The tokens that the run cost.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stop.fmt(f)
+    }
+}
+
+// The transcript is left out, as errors end up in logs.
+impl fmt::Debug for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunError").field("stop", &self.stop).field("usage", &self.usage).finish_non_exhaustive()
+    }
+}
+
+impl std::error::Error for RunError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.stop.source()
+    }
+}
+
+impl From<RunError> for Error {
+    fn from(run: RunError) -> Self {
+        match &run.stop {
+            Stop::Failed(error) => error.clone(),
+            stop => Error::new(ErrorKind::UpstreamError, stop.to_string()),
+        }
+        .with_source(run)
+    }
+}

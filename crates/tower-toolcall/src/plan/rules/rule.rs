@@ -1,0 +1,82 @@
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures_util::{FutureExt, future::BoxFuture};
+
+use crate::{CallContext, Error, ErrorKind, Problem, ProblemKind};
+
+/// A check of something that a model proposed.
+///
+/// To refuse, return [`Error::rejected`] with what would be right; add
+/// [problems](Error::with_problems) to name several. A rule that fails in any other way, or
+/// panics, refuses too.
+pub trait Rule<T>: Send + Sync + 'static {
+    /// Checks `subject` on behalf of the call that `context` belongs to.
+    fn check(&self, subject: &T, context: &CallContext) -> impl Future<Output = Result<(), Error>> + Send;
+}
+
+/// What a closure that is a rule returns: `Result<(), Error>`, or a future of that.
+pub trait Verdict<Marker>: Send + 'static {
+    #[doc(hidden)]
+    fn into_future(self) -> impl Future<Output = Result<(), Error>> + Send;
+}
+
+impl Verdict<()> for Result<(), Error> {
+    async fn into_future(self) -> Result<(), Error> {
+        self
+    }
+}
+
+impl<F: Future<Output = Result<(), Error>> + Send + 'static> Verdict<((),)> for F {
+    fn into_future(self) -> impl Future<Output = Result<(), Error>> + Send {
+        self
+    }
+}
+
+type Check<T> = dyn Fn(T, CallContext) -> BoxFuture<'static, Result<(), Error>> + Send + Sync;
+
+/// A rule whose type is erased.
+pub(crate) struct BoxRule<T>(Arc<Check<T>>);
+
+impl<T: Clone + Send + Sync + 'static> BoxRule<T> {
+    pub(crate) fn new(rule: impl Rule<T>) -> Self {
+        let rule = Arc::new(rule);
+        Self(Arc::new(move |subject, context| {
+            let rule = rule.clone();
+            Box::pin(async move { rule.check(&subject, &context).await })
+        }))
+    }
+
+    pub(crate) fn from_fn<V: Verdict<M>, M>(rule: impl Fn(T, CallContext) -> V + Send + Sync + 'static) -> Self {
+        Self(Arc::new(move |subject, context| {
+            let verdict = rule(subject, context);
+            Box::pin(async move { Verdict::into_future(verdict).await })
+        }))
+    }
+
+    /// What the rule holds against `subject`. None means that it passed.
+    pub(crate) async fn problems(&self, subject: &T, context: &CallContext) -> Vec<Problem> {
+        let verdict = AssertUnwindSafe(async { self.0(subject.clone(), context.clone()).await }).catch_unwind().await;
+        let Err(error) = verdict.unwrap_or_else(|panic| Err(Error::from_panic(panic))) else {
+            return Vec::new();
+        };
+        let problems = match error.problems() {
+            [] if matches!(error.kind(), ErrorKind::Rejected | ErrorKind::Denied) => {
+                vec![Problem::new(error.message())]
+            }
+            [] => {
+                tracing::warn!(?error, "a rule failed, which refuses what it was checking");
+                vec![Problem::new(format!("a rule could not be checked, so this is not approved: {}", error.message()))]
+            }
+            problems => problems.to_vec(),
+        };
+        problems.into_iter().map(|problem| problem.of_kind(ProblemKind::Rule)).collect()
+    }
+}
+
+impl<T> Clone for BoxRule<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+opaque_debug!(BoxRule<T>);

@@ -1,0 +1,106 @@
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tower::{BoxError, Layer, Service};
+
+use super::{CheckedPlan, Plan, Rules, check::check};
+use crate::{
+    Call, CallContext, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools,
+    call::Binding,
+    util::{Limit, Timed, WhenReady},
+};
+
+/// Applies [`ValidatePlan`], which turns a [`Plan`] into the [`CheckedPlan`] that an
+/// [`Executor`](super::Executor) takes.
+#[derive(Clone, Debug)]
+pub struct ValidatePlanLayer {
+    pub(super) tools: Tools,
+    rules: Arc<Rules>,
+    step_limit: usize,
+}
+
+impl ValidatePlanLayer {
+    /// Checks plans against the functions in `tools`.
+    pub fn new(tools: Tools) -> Self {
+        Self { tools, rules: Arc::default(), step_limit: 128 }
+    }
+
+    /// Sets the rules.
+    ///
+    /// # Panics
+    ///
+    /// If a rule names a function that is not registered.
+    #[track_caller]
+    pub fn rules(mut self, rules: Rules) -> Self {
+        rules.assert_names_exist(&self.tools);
+        self.rules = Arc::new(rules);
+        self
+    }
+
+    /// Sets the size above which a plan is refused unread. The default is 128 steps.
+    pub fn step_limit(mut self, steps: usize) -> Self {
+        self.step_limit = steps;
+        self
+    }
+
+    /// Checks a plan and runs none of it. The error is `INVALID_PLAN`, with every problem.
+    pub async fn check(&self, call: Call<Plan>) -> Result<CheckedPlan, Error> {
+        self.sign_off(call.input(), &call)
+            .await
+            .map_err(|problems| Error::from(ErrorKind::InvalidPlan).with_problems(problems))
+    }
+
+    async fn sign_off(&self, plan: &Plan, context: &CallContext) -> Result<CheckedPlan, Vec<Problem>> {
+        let (count, limit) = (plan.steps.len(), self.step_limit);
+        if count > limit {
+            return Err(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]);
+        }
+        let proposal = check(plan, &self.tools)?;
+        let limit = Limit { wait: Binding::DEFAULT_WAIT, deadline: context.deadline() };
+        match Timed::new(self.rules.problems(&proposal, context), limit).await {
+            Some(problems) if problems.is_empty() => Ok(CheckedPlan { proposal }),
+            Some(problems) => Err(problems),
+            None => Err(vec![Problem::new("the rules took too long to check, so this is not approved")]),
+        }
+    }
+}
+
+impl<S> Layer<S> for ValidatePlanLayer {
+    type Service = ValidatePlan<S>;
+
+    fn layer(&self, inner: S) -> ValidatePlan<S> {
+        ValidatePlan { inner, checks: self.clone() }
+    }
+}
+
+/// Calls the inner service only with a plan that has passed. It is always ready.
+#[derive(Clone, Debug)]
+pub struct ValidatePlan<S> {
+    inner: S,
+    checks: ValidatePlanLayer,
+}
+
+impl<S, U> Service<Call<Plan>> for ValidatePlan<S>
+where
+    S: Service<Call<CheckedPlan>, Response = Reply<U>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+{
+    type Response = Reply<U>;
+    type Error = Error;
+    type Future = ResponseFuture<U>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<Plan>) -> Self::Future {
+        let Self { inner, checks } = self.clone();
+        ResponseFuture::new(async move {
+            let context = call.context().clone();
+            context.ensure_unwritten()?;
+            let checked = checks.check(call).await?;
+            WhenReady::new(inner, Call::from_parts(checked, context)).await
+        })
+    }
+}
