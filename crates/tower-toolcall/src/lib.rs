@@ -56,6 +56,18 @@ pub use error::{Error, ErrorKind};
 pub use problem::{Problem, ProblemKind};
 pub use reply::{Reply, Source};
 #[doc(inline)]
-pub use tool::Tool;
+pub use tool::{Extension, Plugin, State, Tool};
 pub use tools::{Invocation, Tools};
 pub use util::ResponseFuture;
+
+pub use {schemars, serde_json};
+
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+pub use tool::generated as __private;
+#[cfg(feature = "macros")]
+#[doc = include_str!("tool/plugin.md")]
+pub use tower_toolcall_macros::plugin;
+#[cfg(feature = "macros")]
+#[doc = include_str!("tool/tool.md")]
+pub use tower_toolcall_macros::tool;

@@ -1,6 +1,13 @@
 //! One function as a service.
 
+mod extract;
 mod function;
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+#[allow(missing_docs, missing_debug_implementations)]
+pub mod generated;
+mod plugin;
+pub(crate) mod schema;
 
 use std::{
     fmt,
@@ -14,6 +21,10 @@ use serde_json::Value;
 use tower::{BoxError, Layer, Service};
 
 use self::function::Function;
+pub use self::{
+    extract::{Extension, State},
+    plugin::Plugin,
+};
 use crate::{
     Arguments, Call, CallContext, Definition, DefinitionError, Error, Reply, ResponseFuture,
     call::Binding,

@@ -1,0 +1,49 @@
+//! What the code that `#[tool]` writes calls. It is no part of the public API.
+
+mod context;
+mod output;
+mod parameter;
+mod property;
+
+use serde_json::Value;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::{
+    context::{FromContext, SharedState},
+    output::{NotAResult, ReturnType},
+    parameter::Parameter,
+    property::{DefaultValue, NotSerialize, Property},
+};
+use super::{TypeCheck, schema::unwrap_lines};
+use crate::{Call, CallContext, Definition, Effect, Error, Reply, Tool};
+
+pub fn definition(name: &str, docs: &str, parameters: Value) -> Definition {
+    Definition::new(name, unwrap_lines(docs), parameters)
+}
+
+#[track_caller]
+pub fn tool<F, Fut>(definition: Definition, type_check: TypeCheck, function: F) -> Tool
+where
+    F: Fn(Call) -> Fut + Clone + Send + Sync + 'static,
+    Fut: Future<Output = Result<Reply, Error>> + Send,
+{
+    Tool { type_check: Some(type_check), ..Tool::new(definition, tower::service_fn(function)) }
+}
+
+/// Runs a plain function on the blocking pool, unless the future is dropped while it is queued.
+pub async fn blocking<F>(context: &CallContext, function: F) -> Result<Reply, Error>
+where
+    F: FnOnce() -> Result<Reply, Error> + Send + 'static,
+{
+    // A thread outlives its timeout, and a shutdown must still wait for its write.
+    let writes = context.function().is_some_and(|function| function.effect() != Effect::ReadOnly);
+    let running: Vec<_> = context.bindings().filter(|_| writes).map(|binding| binding.running_writes.token()).collect();
+    let span = tracing::Span::current();
+    let task = tokio::task::spawn_blocking(move || {
+        let _running = running;
+        span.in_scope(function)
+    });
+    AbortOnDropHandle::new(task)
+        .await
+        .map_err(|error| error.try_into_panic().map_or_else(Error::internal, Error::from_panic))?
+}

@@ -1,0 +1,104 @@
+//! Turns what a function returns into a reply.
+
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{Error, Reply, tool::schema::schema_for_output};
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the result of a tool",
+    label = "this is sent to the model as JSON",
+    note = "add `#[derive(Serialize, JsonSchema)]` to it, or return a type that has both"
+)]
+pub trait Output {
+    fn schema() -> Value;
+    fn into_reply(self) -> Result<Reply, Error>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + JsonSchema> Output for T {
+    fn schema() -> Value {
+        schema_for_output::<T>()
+    }
+
+    fn into_reply(self) -> Result<Reply, Error> {
+        Reply::new(self).into_reply()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + JsonSchema> Output for Reply<T> {
+    fn schema() -> Value {
+        schema_for_output::<T>()
+    }
+
+    fn into_reply(self) -> Result<Reply, Error> {
+        self.try_map(serde_json::to_value).map_err(Error::internal)
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the error of a tool",
+    label = "the layers need to know what kind of failure this is",
+    note = "return `tower_toolcall::Error`, or implement `From<{Self}>` for it",
+    note = "`anyhow::Error` needs the `anyhow` feature of tower-toolcall"
+)]
+pub trait Failure {
+    fn into_error(self) -> Error;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Into<Error>> Failure for E {
+    fn into_error(self) -> Error {
+        self.into()
+    }
+}
+
+/// Tells a `Result` from other types, under any alias: an inherent method wins over a trait's.
+///
+/// The bounds are on the methods, where they play no part in that choice. A `Result` with an
+/// unusable error is therefore refused, and never taken for data that happens to serialize.
+pub struct ReturnType<R>(PhantomData<fn(R)>);
+
+impl<R> ReturnType<R> {
+    pub const PROBE: Self = Self(PhantomData);
+}
+
+impl<T, E> ReturnType<Result<T, E>> {
+    pub fn returns(self) -> Returns<Result<T, E>>
+    where
+        T: Output,
+        E: Failure,
+    {
+        Returns { schema: T::schema, reply: |result| result.map_err(E::into_error)?.into_reply() }
+    }
+}
+
+pub trait NotAResult<T>: Sized {
+    fn returns(self) -> Returns<T>
+    where
+        T: Output,
+    {
+        Returns { schema: T::schema, reply: T::into_reply }
+    }
+}
+
+impl<T> NotAResult<T> for ReturnType<T> {}
+
+pub struct Returns<R> {
+    schema: fn() -> Value,
+    reply: fn(R) -> Result<Reply, Error>,
+}
+
+impl<R> Returns<R> {
+    pub fn schema(self) -> Value {
+        (self.schema)()
+    }
+
+    pub fn reply(self, returned: R) -> Result<Reply, Error> {
+        (self.reply)(returned)
+    }
+}
