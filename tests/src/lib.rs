@@ -3,3 +3,7 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/errors.md")]
 mod errors {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/functions.md")]
+mod functions {}
