@@ -2,3 +2,5 @@
 
 mod classify;
 mod functions;
+mod layers;
+mod support;

@@ -1,0 +1,166 @@
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+use tower::{ServiceBuilder, ServiceExt};
+use tower_toolcall::{
+    Effect::{self, *},
+    Error,
+    ErrorKind::*,
+    Tool, Tools,
+    layer::{CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RetryLayer},
+};
+
+use crate::support::*;
+
+fn unwritten() -> Act {
+    Act::Fail(Error::from(NetworkError).nothing_written())
+}
+
+fn eager_retry() -> RetryLayer {
+    RetryLayer::new().when(|_| true)
+}
+
+/// A function that runs `own`, then calls `child`, then runs `last`.
+fn parent(effect: Effect, own: &Upstream, child: Tool, last: Act) -> Tool {
+    let (own, last) = (own.clone(), Upstream::new([last]));
+    Tool::from_fn(definition(effect), move |_, context| {
+        let (own, child, last) = (own.clone(), child.clone(), last.clone());
+        async move {
+            own.play().await?;
+            child.oneshot(context.child(json!({}).into())).await?;
+            last.play().await
+        }
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_started_write_that_fails_runs_once_and_its_outcome_is_unknown() {
+    for act in [Act::Hang, Act::Panic, fail(NetworkError), fail(RateLimited), fail(Internal), fail(UpstreamError)] {
+        let (upstream, backup) = (Upstream::new([act]), Upstream::new([Act::Answer]));
+        let tool = upstream.tool(Writes).layer(
+            ServiceBuilder::new()
+                .layer(FallbackLayer::json(0).when(|_| true))
+                .layer(FallbackLayer::service(backup.tool(Writes)).when(|_| true))
+                .layer(eager_retry()),
+        );
+        let error = &envelope(send(&tool, call(0)).await)["error"];
+        assert_eq!((&error["code"], &error["retryable"]), (&json!("OUTCOME_UNKNOWN"), &json!(false)));
+        assert_eq!((upstream.runs(), backup.runs()), (1, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn towers_own_retry_and_timeout_do_not_repeat_a_write() {
+    let upstream = Upstream::new([after(secs(5), Act::Answer)]);
+    let stack = ServiceBuilder::new().retry(RetryAnything(3)).timeout(secs(1));
+    assert_eq!(code(&upstream.tool(Writes).layer(&stack)).await, "OUTCOME_UNKNOWN");
+    assert_eq!(code(&stack.service(upstream.tool(Writes))).await, "OUTCOME_UNKNOWN");
+    assert_eq!(upstream.runs(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_circuit_does_not_hide_that_an_earlier_attempt_wrote() {
+    let stack = ServiceBuilder::new().retry(RetryAnything(1)).layer(CircuitBreakerLayer::new().consecutive(1));
+    assert_eq!(code(&stack.service(Upstream::new([Act::Hang]).tool(Writes))).await, "OUTCOME_UNKNOWN");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_definite_refusal_keeps_its_code_and_is_not_repeated() {
+    for kind in [NotFound, Denied, InvalidArguments] {
+        let upstream = Upstream::new([fail(kind)]);
+        assert_eq!((code(&upstream.tool(Writes).layer(eager_retry())).await, upstream.runs()), (kind.code(), 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_wrote_nothing_and_an_idempotent_one_are_retried() {
+    for (effect, first) in [(Writes, unwritten()), (Idempotent, Act::Hang)] {
+        let upstream = Upstream::new([first, Act::Answer]);
+        assert_eq!(code(&upstream.tool(effect).layer(RetryLayer::new())).await, "OK");
+        assert_eq!((upstream.runs(), upstream.answers()), (2, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_service_takes_a_write_only_if_no_attempt_wrote() {
+    for (effect, first, backup_runs) in
+        [(Writes, unwritten(), 1), (Idempotent, unwritten(), 1), (Idempotent, fail(Transient), 0)]
+    {
+        let backup = Upstream::new([Act::Answer]);
+        let stack = ServiceBuilder::new().layer(FallbackLayer::service(backup.tool(effect))).layer(RetryLayer::new());
+        code(&Upstream::new([first, unwritten()]).tool(effect).layer(stack)).await;
+        assert_eq!(backup.runs(), backup_runs);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backups_write_is_counted_whether_or_not_it_is_a_tool() {
+    for (act, expected) in [(fail(Transient), ("OUTCOME_UNKNOWN", 2)), (unwritten(), ("NETWORK_ERROR", 6))] {
+        let backup = Upstream::new([act]);
+        for fallback in [FallbackLayer::service(backup.service()), FallbackLayer::service(backup.tool(Writes))] {
+            let stack = ServiceBuilder::new().layer(RetryLayer::new()).layer(fallback);
+            assert_eq!(code(&Upstream::new([unwritten()]).tool(Writes).layer(stack)).await, expected.0);
+        }
+        assert_eq!(backup.runs(), expected.1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_inside_a_service_that_is_made_a_tool_does_not_repeat_it() {
+    let upstream = Upstream::new([unwritten(), fail(Transient)]);
+    let tool =
+        Tool::new(definition(Writes), ServiceBuilder::new().layer(RetryLayer::new()).service(upstream.service()));
+    assert_eq!((code(&tool).await, upstream.runs()), ("OUTCOME_UNKNOWN", 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_childs_write_stops_its_parent_from_being_repeated() {
+    for (parent_effect, child_effect) in [(ReadOnly, Writes), (Idempotent, Idempotent), (Writes, Idempotent)] {
+        let child = Upstream::new([Act::Answer]);
+        let tool = parent(parent_effect, &Upstream::new([Act::Answer]), child.tool(child_effect), unwritten());
+        let tool = tool.layer(ServiceBuilder::new().retry(RetryAnything(2)).layer(eager_retry()));
+        assert_eq!((code(&tool).await, child.runs()), ("OUTCOME_UNKNOWN", 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_childs_claim_that_nothing_was_written_is_not_its_parents() {
+    for effect in [ReadOnly, Writes] {
+        let own = Upstream::new([Act::Answer]);
+        let tool =
+            parent(Writes, &own, Upstream::new([unwritten()]).tool(effect), Act::Answer).layer(RetryLayer::new());
+        assert_eq!((code(&tool).await, own.runs()), ("OUTCOME_UNKNOWN", 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_does_not_stop_its_siblings() {
+    let (upstream, run) = (Upstream::new([Act::Answer, unwritten(), Act::Answer]), call(0));
+    let tool = upstream.tool(Writes).layer(RetryLayer::new());
+    for _ in 0..2 {
+        send(&tool, run.child(run.input().clone())).await.unwrap();
+    }
+    assert_eq!(upstream.answers(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_started_write_outlives_its_caller_and_shutdown_waits_for_it() {
+    for (effect, answers, waited) in [(Writes, 1, 5), (Idempotent, 1, 5), (ReadOnly, 0, 1)] {
+        let (upstream, start) = (Upstream::new([after(secs(5), Act::Answer)]), Instant::now());
+        let backup = FallbackLayer::service(upstream.tool(effect));
+        let tool = Upstream::new([unwritten()]).tool(effect).layer(backup);
+        timeout(secs(1), code(&tool)).await.unwrap_err();
+        Tools::new().nest("shop", Tools::new().tool(tool)).writes_finished().await;
+        assert_eq!(start.elapsed(), secs(waited));
+        tokio::time::sleep(secs(60)).await;
+        assert_eq!(upstream.answers(), answers);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_ends_the_wait_for_a_write_and_not_the_write() {
+    let upstream = Upstream::new([after(secs(5), Act::Answer)]);
+    let tool = upstream.tool(Writes).layer(DeadlineLayer::new(secs(1)));
+    assert_eq!(code(&tool).await, "OUTCOME_UNKNOWN");
+    tool.writes_finished().await;
+    assert_eq!(upstream.answers(), 1);
+}

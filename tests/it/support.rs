@@ -1,0 +1,151 @@
+//! A function that does as a test tells it, and counts its runs.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+use tower::{BoxError, Service, ServiceExt};
+use tower_toolcall::{Arguments, Call, Definition, Effect, Envelope, Error, ErrorKind, Reply, Tool};
+
+pub fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+pub fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+#[derive(Clone)]
+pub enum Act {
+    Answer,
+    Fail(Error),
+    Hang,
+    Panic,
+    After(Duration, Box<Act>),
+}
+
+pub fn fail(kind: ErrorKind) -> Act {
+    Act::Fail(kind.into())
+}
+
+pub fn after(delay: Duration, act: Act) -> Act {
+    Act::After(delay, Box::new(act))
+}
+
+/// Plays its acts in order, and repeats the last. An answer is the number of the run.
+#[derive(Clone)]
+pub struct Upstream(Arc<Mutex<Played>>);
+
+struct Played {
+    acts: VecDeque<Act>,
+    starts: Vec<Instant>,
+    answers: usize,
+}
+
+impl Upstream {
+    pub fn new(acts: impl IntoIterator<Item = Act>) -> Self {
+        Self(Arc::new(Mutex::new(Played { acts: acts.into_iter().collect(), starts: Vec::new(), answers: 0 })))
+    }
+
+    pub fn then(&self, acts: impl IntoIterator<Item = Act>) {
+        self.0.lock().unwrap().acts = acts.into_iter().collect();
+    }
+
+    pub fn runs(&self) -> usize {
+        self.0.lock().unwrap().starts.len()
+    }
+
+    pub fn answers(&self) -> usize {
+        self.0.lock().unwrap().answers
+    }
+
+    pub fn gaps(&self) -> Vec<Duration> {
+        self.0.lock().unwrap().starts.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+
+    pub async fn play(self) -> Result<Value, Error> {
+        let (mut act, run) = {
+            let mut played = self.0.lock().unwrap();
+            played.starts.push(Instant::now());
+            let act = if played.acts.len() > 1 { played.acts.pop_front().unwrap() } else { played.acts[0].clone() };
+            (act, played.starts.len())
+        };
+        while let Act::After(delay, next) = act {
+            sleep(delay).await;
+            act = *next;
+        }
+        match act {
+            Act::Fail(error) => Err(error),
+            Act::Hang => std::future::pending().await,
+            Act::Panic => panic!("lost db.internal:5432"),
+            Act::Answer | Act::After(..) => {
+                self.0.lock().unwrap().answers += 1;
+                Ok(json!(run))
+            }
+        }
+    }
+
+    pub fn tool(&self, effect: Effect) -> Tool {
+        let upstream = self.clone();
+        Tool::from_fn(definition(effect), move |_, _| upstream.clone().play())
+    }
+
+    /// The same function with no `Tool` around it.
+    pub fn service(&self) -> tower::util::BoxCloneSyncService<Call, Reply, Error> {
+        let upstream = self.clone();
+        tower::util::BoxCloneSyncService::new(tower::service_fn(move |_| {
+            let played = upstream.clone().play();
+            async { played.await.map(Reply::new) }
+        }))
+    }
+}
+
+pub fn definition(effect: Effect) -> Definition {
+    let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}}});
+    Definition::new("probe", "Does as the test says.", schema).with_effect(effect)
+}
+
+pub fn call(n: i64) -> Call {
+    Call::new(Arguments::from(json!({"n": n})))
+}
+
+pub async fn send<S>(service: &S, call: Call) -> Result<Reply, Error>
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>> + Clone,
+{
+    service.clone().oneshot(call).await.map_err(|error| Error::from(error.into()))
+}
+
+/// The code of the error that a call ends in, or `OK`.
+pub async fn code<S>(service: &S) -> &'static str
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>> + Clone,
+{
+    send(service, call(0)).await.map_or_else(|error| error.kind().code(), |_| "OK")
+}
+
+pub fn envelope(result: Result<Reply, Error>) -> Value {
+    serde_json::to_value(Envelope::from(result)).unwrap()
+}
+
+/// A policy for tower's own `Retry` that repeats every failure.
+#[derive(Clone)]
+pub struct RetryAnything(pub usize);
+
+impl<T: Clone, R, E> tower::retry::Policy<T, R, E> for RetryAnything {
+    type Future = std::future::Ready<()>;
+
+    fn retry(&mut self, _: &mut T, result: &mut Result<R, E>) -> Option<Self::Future> {
+        result.as_ref().err()?;
+        self.0 = self.0.checked_sub(1)?;
+        Some(std::future::ready(()))
+    }
+
+    fn clone_request(&mut self, request: &T) -> Option<T> {
+        Some(request.clone())
+    }
+}
