@@ -49,7 +49,9 @@ pub use agent::Agent;
 pub use arguments::Arguments;
 pub use call::{Call, CallContext, Caller};
 #[doc(inline)]
-pub use classify::{Classify, Reword};
+#[cfg(feature = "reqwest")]
+pub use classify::SendWrite;
+pub use classify::{Classify, ClassifyWrite, Reword};
 pub use definition::{Definition, DefinitionError, Effect};
 pub use envelope::Envelope;
 pub use error::{Error, ErrorKind};

@@ -1,10 +1,8 @@
-use std::future::{Ready, ready};
-
 use anyhow::Context;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
-use tower::{BoxError, retry::Policy};
-use tower_toolcall::{Call, Classify, Effect, Error, Reply};
+use tower::BoxError;
+use tower_toolcall::{Classify, ClassifyWrite, Effect, Error, SendWrite};
 
 use super::upstream::*;
 
@@ -13,30 +11,13 @@ async fn post(request: RequestBuilder) -> Result<Value, Error> {
 }
 
 async fn post_once(request: RequestBuilder) -> Result<Value, Error> {
-    Ok(request.send().await.classify_write()?.json().await?)
+    Ok(request.send_write().await?.json().await?)
 }
 
 #[track_caller]
 fn assert_unknown(envelope: &Value) {
     assert_eq!(envelope["error"]["code"], "OUTCOME_UNKNOWN", "{envelope}");
     assert_eq!(envelope["error"]["retryable"], false);
-}
-
-/// Retries any failure, this many times.
-#[derive(Clone)]
-struct Blindly(u32);
-
-impl Policy<Call, Reply, Error> for Blindly {
-    type Future = Ready<()>;
-
-    fn retry(&mut self, _: &mut Call, result: &mut Result<Reply, Error>) -> Option<Ready<()>> {
-        self.0 = self.0.checked_sub(1)?;
-        result.is_err().then(|| ready(()))
-    }
-
-    fn clone_request(&mut self, call: &Call) -> Option<Call> {
-        Some(call.clone())
-    }
 }
 
 #[tokio::test]
@@ -52,7 +33,9 @@ async fn a_write_that_times_out_runs_once_under_towers_retry() {
     for (effect, expected) in [(Effect::Writes, 1), (Effect::ReadOnly, 2)] {
         let server = serve([hang(), ok()]).await;
         let (tool, _) = tool(effect, &server.uri(), post_once);
-        let envelope = envelope(&tool.timeout(PATIENCE).layer(tower::retry::RetryLayer::new(Blindly(3)))).await;
+        let envelope =
+            envelope(&tool.timeout(PATIENCE).layer(tower::retry::RetryLayer::new(crate::support::RetryAnything(3))))
+                .await;
         if effect == Effect::Writes {
             assert_unknown(&envelope);
         }
@@ -86,7 +69,7 @@ async fn plain_classify_does_not_say_that_nothing_was_written() {
 
     let server = serve([status(429), ok()]).await;
     let (limited, _) = tool(Effect::Writes, &server.uri(), post);
-    assert_eq!(envelope(&limited.layer(retry())).await["error"]["code"], "RATE_LIMITED");
+    assert_unknown(&envelope(&limited.layer(retry())).await);
     assert_eq!(requests(&server).await, 1);
 }
 
@@ -149,4 +132,30 @@ async fn nothing_written_does_not_survive_as_the_source_of_another_error() {
         assert_unknown(&envelope(&tool.layer(retry())).await);
         assert_eq!(runs.get(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_failure_after_a_redirect_that_was_followed_is_not_the_writes_own() {
+    let (_held, closed) = closed_port();
+    for (location, second) in [(closed.as_str(), ok()), ("/receipt", status(429)), ("/receipt", status(404))] {
+        for body in ["", "{}"] {
+            let server = serve([status(303).insert_header("location", location), second.clone()]).await;
+            let (url, runs) = (server.uri(), crate::support::Upstream::new([crate::support::Act::Answer]));
+            let counted = runs.clone();
+            let tool = tower_toolcall::Tool::from_fn(crate::support::definition(Effect::Writes), move |_, _| {
+                let (request, counted) = (reqwest::Client::new().post(&url).body(body), counted.clone());
+                async move { counted.play().await.and(post_once(request).await) }
+            });
+            assert_unknown(&envelope(&tool.layer(retry())).await);
+            assert_eq!(runs.runs(), 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_plain_response_of_429_says_that_nothing_was_written() {
+    let (tool, runs) = tool(Effect::Writes, "http://127.0.0.1", |_| async {
+        http::Response::builder().status(429).body(Value::Null).unwrap().classify_write().map(|ok| ok.into_body())
+    });
+    assert_eq!((envelope(&tool.layer(retry())).await["error"]["code"].as_str(), runs.get()), (Some("RATE_LIMITED"), 3));
 }

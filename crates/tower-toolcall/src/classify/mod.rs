@@ -21,10 +21,14 @@ mod errors;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 mod retry_after;
+#[cfg(feature = "reqwest")]
+mod send_write;
 mod status;
 
 use std::borrow::Cow;
 
+#[cfg(feature = "reqwest")]
+pub use self::send_write::SendWrite;
 pub(crate) use self::status::classify_status;
 use self::status::classify_write_status;
 use crate::{Error, ErrorKind};
@@ -39,16 +43,6 @@ pub trait Classify {
 
     /// Classifies the status and `Retry-After`, or the transport's error. The body is not read.
     fn classify(self) -> Result<Self::Response, Error>;
-
-    /// Like [`classify`](Self::classify), for a writing function that makes this one request.
-    ///
-    /// A connection that could not be made, a 408 and a 429 are marked
-    /// [`nothing_written`](Error::nothing_written), so the call may be retried.
-    ///
-    /// A redirect that is followed is a second request, whose failure says nothing of the first.
-    /// reqwest follows redirects by default and does not report having done so: send the request
-    /// with a client that was built with `.redirect(Policy::none())`.
-    fn classify_write(self) -> Result<Self::Response, Error>;
 }
 
 impl<B> Classify for http::Response<B> {
@@ -57,7 +51,16 @@ impl<B> Classify for http::Response<B> {
     fn classify(self) -> Result<Self, Error> {
         classify_status(self.status(), self.headers()).map_or(Ok(self), Err)
     }
+}
 
+/// [`Classify`] for a writing function that makes this one request with a client that follows no
+/// redirects, such as hyper's. With reqwest, use `SendWrite`.
+pub trait ClassifyWrite: Sized {
+    /// Classifies the response, and marks a 408 or a 429 [`nothing_written`](Error::nothing_written).
+    fn classify_write(self) -> Result<Self, Error>;
+}
+
+impl<B> ClassifyWrite for http::Response<B> {
     fn classify_write(self) -> Result<Self, Error> {
         classify_write_status(self.status(), self.headers()).map_or(Ok(self), Err)
     }

@@ -3,7 +3,7 @@ use std::io;
 use http::HeaderMap;
 use reqwest::Response;
 
-use super::{Classify, classify_status, classify_write_status, errors::causes};
+use super::{Classify, classify_status, errors::causes};
 use crate::{Error, ErrorKind};
 
 impl Classify for Response {
@@ -11,11 +11,6 @@ impl Classify for Response {
 
     fn classify(self) -> Result<Self, Error> {
         let failure = classify_status(self.status(), self.headers());
-        unless_failed(self, failure)
-    }
-
-    fn classify_write(self) -> Result<Self, Error> {
-        let failure = classify_write_status(self.status(), self.headers());
         unless_failed(self, failure)
     }
 }
@@ -26,17 +21,6 @@ impl Classify for Result<Response, reqwest::Error> {
     fn classify(self) -> Result<Response, Error> {
         self?.classify()
     }
-
-    fn classify_write(self) -> Result<Response, Error> {
-        match self {
-            Ok(response) => response.classify_write(),
-            Err(error) if error.is_connect() => Err(Error::from(error).nothing_written()),
-            Err(error) => {
-                let by_status = error.status().and_then(|status| classify_write_status(status, &HeaderMap::new()));
-                Err(by_status.unwrap_or_else(|| classify_error(&error)).with_source(error))
-            }
-        }
-    }
 }
 
 impl From<reqwest::Error> for Error {
@@ -45,7 +29,7 @@ impl From<reqwest::Error> for Error {
     }
 }
 
-fn unless_failed(response: Response, failure: Option<Error>) -> Result<Response, Error> {
+pub(super) fn unless_failed(response: Response, failure: Option<Error>) -> Result<Response, Error> {
     let Some(error) = failure else { return Ok(response) };
     Err(match response.error_for_status() {
         Err(source) => error.with_source(source),

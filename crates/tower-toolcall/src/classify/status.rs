@@ -15,7 +15,8 @@ pub(crate) fn classify_status(status: StatusCode, headers: &HeaderMap) -> Option
         _ => ErrorKind::UpstreamError,
     };
     // A redirect is no refusal: a 303 is a common answer to a write that succeeded.
-    let refused = status.is_client_error() || status == StatusCode::NOT_IMPLEMENTED;
+    // Nor is a status that invites a repeat, as the function may have made other requests.
+    let refused = (status.is_client_error() || status == StatusCode::NOT_IMPLEMENTED) && !kind.is_retryable();
     let stock = Error::from(if refused && kind == ErrorKind::UpstreamError { ErrorKind::Rejected } else { kind });
     let mut error = Error::new(kind, format!("{} (HTTP {})", stock.message(), status.as_u16()));
     if refused {
