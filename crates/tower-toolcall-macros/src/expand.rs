@@ -59,7 +59,7 @@ pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -
 
     quote!({
         #[allow(unused_imports)]
-        use ::tower_toolcall::__private::NotAResult as _;
+        use ::tower_toolcall::__private::{AResult as _, NotAResult as _};
         ::tower_toolcall::__private::tool(
             ::tower_toolcall::__private::definition(#name, #docs, #schema)
                 .with_effect(::tower_toolcall::Effect::#effect)

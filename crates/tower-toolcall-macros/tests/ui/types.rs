@@ -26,7 +26,7 @@ fn result_in_ok() -> Result<Opaque, Error> {
 
 /// Text.
 #[tool(read_only)]
-async fn error_that_serializes() -> Result<u8, String> {
+async fn error_that_serializes() -> Result<u8, u16> {
     Ok(1)
 }
 

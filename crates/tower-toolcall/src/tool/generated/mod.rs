@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
     context::{FromContext, SharedState},
-    output::{NotAResult, ReturnType},
+    output::{AResult, NotAResult, ReturnType},
     parameter::Parameter,
     property::{DefaultValue, NotSerialize, Property},
 };

@@ -57,7 +57,7 @@ impl<E: Into<Error>> Failure for E {
     }
 }
 
-/// Tells a `Result` from other types, under any alias: an inherent method wins over a trait's.
+/// Tells a `Result` from other types, under any alias: a method on `self` wins over one on `&self`.
 ///
 /// The bounds are on the methods, where they play no part in that choice. A `Result` with an
 /// unusable error is therefore refused, and never taken for data that happens to serialize.
@@ -67,8 +67,8 @@ impl<R> ReturnType<R> {
     pub const PROBE: Self = Self(PhantomData);
 }
 
-impl<T, E> ReturnType<Result<T, E>> {
-    pub fn returns(self) -> Returns<Result<T, E>>
+pub trait AResult<T, E>: Sized {
+    fn returns(self) -> Returns<Result<T, E>>
     where
         T: Output,
         E: Failure,
@@ -77,8 +77,10 @@ impl<T, E> ReturnType<Result<T, E>> {
     }
 }
 
-pub trait NotAResult<T>: Sized {
-    fn returns(self) -> Returns<T>
+impl<T, E> AResult<T, E> for ReturnType<Result<T, E>> {}
+
+pub trait NotAResult<T> {
+    fn returns(&self) -> Returns<T>
     where
         T: Output,
     {
