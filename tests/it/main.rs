@@ -1,5 +1,6 @@
 //! Tests of the public API, built as one binary.
 
+mod agent;
 mod classify;
 mod functions;
 mod layers;

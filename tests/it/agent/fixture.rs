@@ -1,0 +1,109 @@
+//! A shop whose functions keep a log, and a model that follows a script.
+
+use std::{
+    collections::VecDeque,
+    future::{Ready, ready},
+    sync::{Arc, Mutex},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tower::Service;
+use tower_toolcall::{
+    Call, Definition, Effect, Error, Reply, Tool, Tools,
+    model::{Prompt, Turn},
+    plan::{ToolCall, ToolResult},
+};
+
+/// `look` reads and `refund` writes. Each takes an order's number, and order 0 does not exist.
+#[derive(Clone, Default)]
+pub struct Shop {
+    log: Arc<Mutex<Vec<String>>>,
+}
+
+impl Shop {
+    pub fn tools(&self) -> Tools {
+        Tools::new().tool(self.function("refund", Effect::Writes)).tool(self.function("look", Effect::ReadOnly))
+    }
+
+    pub fn function(&self, name: &'static str, effect: Effect) -> Tool {
+        let log = self.log.clone();
+        let definition = Definition::new(name, "Acts on an order.", order_schema()).with_effect(effect);
+        Tool::from_fn(definition, move |arguments, _| {
+            let (log, order) = (log.clone(), arguments["order"].clone());
+            async move {
+                log.lock().unwrap().push(format!("start {name} {order}"));
+                tokio::time::sleep(Duration::from_millis(5)).await;
+                log.lock().unwrap().push(format!("end {name} {order}"));
+                if order == 0 { Err(Error::not_found("No such order.")) } else { Ok(json!({name: order})) }
+            }
+        })
+    }
+
+    pub fn log(&self) -> Vec<String> {
+        self.log.lock().unwrap().clone()
+    }
+
+    pub fn started(&self) -> Vec<String> {
+        self.log().iter().filter_map(|line| line.strip_prefix("start ")).map(String::from).collect()
+    }
+}
+
+pub fn order_schema() -> Value {
+    json!({
+        "type": "object",
+        "properties": {"order": {"type": "integer", "minimum": 0}},
+        "required": ["order"],
+        "additionalProperties": false,
+    })
+}
+
+pub fn call(id: &str, name: &str, order: i64) -> ToolCall {
+    ToolCall::new(id, name, json!({"order": order}).to_string())
+}
+
+pub fn envelope(result: &ToolResult) -> Value {
+    serde_json::to_value(&result.envelope).unwrap()
+}
+
+/// Each result's error code, or `OK`.
+pub fn codes<'a>(results: impl IntoIterator<Item = &'a ToolResult>) -> Vec<&'static str> {
+    results.into_iter().map(|result| result.envelope.result().map_or_else(|e| e.kind().code(), |_| "OK")).collect()
+}
+
+/// Gives its replies in order, and keeps the prompts.
+#[derive(Clone)]
+pub struct Script {
+    replies: Arc<Mutex<VecDeque<Result<Turn, Error>>>>,
+    prompts: Arc<Mutex<Vec<Prompt>>>,
+}
+
+impl Script {
+    pub fn new(turns: impl IntoIterator<Item = Turn>) -> Self {
+        Self::with_failures(turns.into_iter().map(Ok))
+    }
+
+    pub fn with_failures(replies: impl IntoIterator<Item = Result<Turn, Error>>) -> Self {
+        Self { replies: Arc::new(Mutex::new(replies.into_iter().collect())), prompts: Arc::default() }
+    }
+
+    pub fn prompts(&self) -> Vec<Prompt> {
+        self.prompts.lock().unwrap().clone()
+    }
+}
+
+impl Service<Call<Prompt>> for Script {
+    type Response = Reply<Turn>;
+    type Error = Error;
+    type Future = Ready<Result<Reply<Turn>, Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<Prompt>) -> Self::Future {
+        self.prompts.lock().unwrap().push(call.into_input());
+        ready(self.replies.lock().unwrap().pop_front().expect("the script has run out").map(Reply::new))
+    }
+}

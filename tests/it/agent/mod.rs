@@ -1,0 +1,6 @@
+mod chat_completions;
+mod dispatch;
+mod fixture;
+mod rules;
+mod runs;
+mod writes;
