@@ -1,0 +1,23 @@
+use tower::Layer;
+use tower_toolcall::{
+    layer::RetryLayer,
+    model::{Client, Model},
+};
+
+/// The command-line arguments that put a question to a real model.
+#[derive(Debug, clap::Args)]
+pub struct RealModel {
+    /// Ask this model at OPENAI_BASE_URL (with OPENAI_API_KEY, if set) instead of playing the script
+    #[arg(long, value_name = "NAME", requires = "question")]
+    model: Option<String>,
+    /// What to ask the model
+    #[arg(requires = "model")]
+    question: Option<String>,
+}
+
+impl RealModel {
+    /// The model and the question, if they were given.
+    pub fn chosen(self) -> Option<(impl Model, String)> {
+        Some((RetryLayer::new().layer(Client::chat_completions(self.model?)), self.question?))
+    }
+}
