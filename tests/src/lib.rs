@@ -7,3 +7,11 @@ mod errors {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/functions.md")]
 mod functions {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/agent.md")]
+mod agent {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
