@@ -28,6 +28,7 @@ mod definition;
 mod envelope;
 mod error;
 mod problem;
+mod repair;
 mod reply;
 mod util;
 
@@ -56,6 +57,7 @@ pub use definition::{Definition, DefinitionError, Effect};
 pub use envelope::Envelope;
 pub use error::{Error, ErrorKind};
 pub use problem::{Problem, ProblemKind};
+pub use repair::{Repair, RepairKind};
 pub use reply::{Reply, Source};
 #[doc(inline)]
 pub use tool::{Extension, Plugin, State, Tool};

@@ -3,13 +3,14 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Repair};
 
 /// What a call gave, and where it came from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reply<U = Value> {
     data: U,
     source: Source,
+    repairs: Vec<Repair>,
 }
 
 /// Where the data of a [`Reply`] came from.
@@ -30,7 +31,7 @@ pub enum Source {
 impl<U> Reply<U> {
     /// A live reply.
     pub fn new(data: U) -> Self {
-        Self { data, source: Source::Live }
+        Self { data, source: Source::Live, repairs: Vec::new() }
     }
 
     /// Says where the data came from.
@@ -54,13 +55,23 @@ impl<U> Reply<U> {
         self.source
     }
 
+    /// What was put right in the call before it ran. The model is not told.
+    pub fn repairs(&self) -> &[Repair] {
+        &self.repairs
+    }
+
+    pub(crate) fn with_repairs(mut self, repairs: Vec<Repair>) -> Self {
+        self.repairs = repairs;
+        self
+    }
+
     /// Changes the result, and keeps the rest.
     pub fn map<V>(self, f: impl FnOnce(U) -> V) -> Reply<V> {
-        Reply { data: f(self.data), source: self.source }
+        Reply { data: f(self.data), source: self.source, repairs: self.repairs }
     }
 
     pub(crate) fn try_map<V, E>(self, f: impl FnOnce(U) -> Result<V, E>) -> Result<Reply<V>, E> {
-        Ok(Reply { data: f(self.data)?, source: self.source })
+        Ok(Reply { data: f(self.data)?, source: self.source, repairs: self.repairs })
     }
 }
 

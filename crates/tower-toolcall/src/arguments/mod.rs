@@ -7,7 +7,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::Error;
+use crate::{Error, Repair};
 
 mod refusal;
 
@@ -24,9 +24,11 @@ enum Form {
     Json(Arc<Json>),
 }
 
+#[derive(Clone)]
 struct Json {
     value: Value,
     passed: Option<SchemaId>,
+    repairs: Vec<Repair>,
 }
 
 /// Tells one compiled schema from every other in the process.
@@ -62,8 +64,21 @@ impl Arguments {
         }
     }
 
-    pub(crate) fn checked(value: Value, schema: SchemaId) -> Self {
-        Self(Form::Json(Arc::new(Json { value, passed: Some(schema) })))
+    /// What was put right when they were checked.
+    pub fn repairs(&self) -> &[Repair] {
+        if let Form::Json(json) = &self.0 { &json.repairs } else { &[] }
+    }
+
+    pub(crate) fn checked(value: Value, schema: SchemaId, repairs: Vec<Repair>) -> Self {
+        Self(Form::Json(Arc::new(Json { value, passed: Some(schema), repairs })))
+    }
+
+    /// Records a repair that came before the check.
+    pub(crate) fn after_repair(mut self, repair: Repair) -> Self {
+        if let Form::Json(json) = &mut self.0 {
+            Arc::make_mut(json).repairs.insert(0, repair);
+        }
+        self
     }
 
     pub(crate) fn passed(&self, schema: SchemaId) -> bool {
@@ -100,7 +115,7 @@ pub(crate) fn parse_value<T: DeserializeOwned>(value: &Value) -> Result<T, Error
 
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
-        Self(Form::Json(Arc::new(Json { value, passed: None })))
+        Self(Form::Json(Arc::new(Json { value, passed: None, repairs: Vec::new() })))
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) struct Binding {
     pub(crate) definition: Definition,
     pub(crate) timeout: Duration,
     pub(crate) ready_timeout: Duration,
+    pub(crate) reading: Reading,
     pub(crate) ends_run: bool,
     pub(crate) running_writes: TaskTracker,
 }
@@ -28,6 +29,7 @@ impl Binding {
             definition,
             timeout: Self::DEFAULT_WAIT,
             ready_timeout: Self::DEFAULT_WAIT,
+            reading: Reading::default(),
             ends_run: false,
             running_writes,
         }
@@ -35,5 +37,24 @@ impl Binding {
 
     pub(crate) fn is_same_function(&self, other: &Self) -> bool {
         TaskTracker::ptr_eq(&self.running_writes, &other.running_writes)
+    }
+}
+
+/// How arguments are read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading {
+    pub(crate) strict: bool,
+    pub(crate) max_bytes: usize,
+    pub(crate) max_depth: usize,
+}
+
+impl Reading {
+    /// As deep as serde_json goes, which is safe for the stack.
+    pub(crate) const DEEPEST: usize = 128;
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self { strict: false, max_bytes: 1 << 20, max_depth: 64 }
     }
 }

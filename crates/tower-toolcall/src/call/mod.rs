@@ -7,7 +7,10 @@ use std::{fmt, ops::Deref, sync::Arc};
 use tokio::time::Instant;
 
 pub use self::context::CallContext;
-pub(crate) use self::{binding::Binding, context::new_call_id};
+pub(crate) use self::{
+    binding::{Binding, Reading},
+    context::new_call_id,
+};
 use crate::{Arguments, Effect};
 
 /// A request to one of this crate's services: an input, and a [`CallContext`] that clones cheaply.

@@ -1,17 +1,35 @@
-//! Checks arguments against the schema that the model was shown.
+//! Reads, repairs, validates and explains arguments.
+//!
+//! Text goes in, and out comes a value that satisfies the schema, or a list of problems. Valid
+//! input is read and validated, and never meets the code that repairs.
 
+mod explain;
+mod fault;
+mod measure;
+mod mend;
 pub(crate) mod names;
+mod read;
 mod schema;
+mod shape;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use jsonschema::Validator;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-pub(crate) use self::schema::close_top_level;
+pub(crate) use self::schema::as_parameters;
+use self::{
+    fault::Fault,
+    measure::{measure, too_large},
+    mend::MAX_PROBLEMS,
+    read::{Options, Read, Spelling, read},
+    shape::Shape,
+};
 use crate::{
-    Arguments, Error, ErrorKind, Problem,
+    Arguments, Error, ErrorKind, Problem, Repair, RepairKind,
     arguments::{Given, SchemaId},
+    call::{Binding, Reading},
+    util::text::{shortened, shown},
 };
 
 /// A compiled schema.
@@ -19,27 +37,110 @@ use crate::{
 pub(crate) struct Checker {
     id: SchemaId,
     validator: Validator,
+    shape: Shape,
 }
 
 impl Checker {
     pub(crate) fn new(schema: &Value) -> Result<Self, String> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Ok(Self { id: SchemaId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), validator: schema::compile(schema)? })
+        measure(schema, Reading { max_bytes: usize::MAX, max_depth: Reading::DEEPEST, strict: true })
+            .map_err(|fault| fault.message().to_owned())?;
+        let validator = schema::compile(schema)?;
+        let shape = Shape::new(schema, validator.draft())?;
+        Ok(Self { id: SchemaId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), validator, shape })
     }
 
-    pub(crate) fn check(&self, arguments: Arguments) -> Result<Arguments, Error> {
+    pub(crate) fn check(&self, arguments: Arguments, binding: &Binding) -> Result<Arguments, Error> {
         if arguments.passed(self.id) {
             return Ok(arguments);
         }
-        let value = match arguments.given() {
-            Given::Text(_) => arguments.parse()?,
-            Given::Value(_) => arguments.into_value(),
+        let (reading, mut repairs) = (binding.reading, Vec::new());
+        let checked = match arguments.given() {
+            Given::Text(text) => self.check_text(text, reading, &mut repairs),
+            Given::Value(value) => match measure(value, reading) {
+                Ok(false) if self.validator.is_valid(value) => Ok(arguments.into_value()),
+                Ok(_) => self.mend_arguments(arguments.into_value(), &Spelling::Plain, reading, &mut repairs),
+                Err(fault) => Err(vec![fault.into()]),
+            },
         };
-        if self.validator.is_valid(&value) {
-            return Ok(Arguments::checked(value, self.id));
-        }
-        let errors = self.validator.iter_errors(&value).take(10);
-        let problems = errors.map(|error| Problem::new(error.to_string()).at(error.instance_path().as_str()));
-        Err(Error::from(ErrorKind::InvalidArguments).with_problems(problems))
+        let value = checked.map_err(|problems| Error::from(ErrorKind::InvalidArguments).with_problems(problems))?;
+        repairs.iter().for_each(|repair| repair.trace(binding.definition.name()));
+        Ok(Arguments::checked(value, self.id, repairs))
     }
+
+    fn check_text(&self, text: &str, reading: Reading, repairs: &mut Vec<Repair>) -> Result<Value, Vec<Problem>> {
+        if text.len() <= reading.max_bytes && text.trim().is_empty() {
+            if reading.strict {
+                return Err(vec![Problem::new("the arguments are blank; give an object, or {} for none")]);
+            }
+            return self.mend_arguments(Value::Null, &Spelling::Plain, reading, repairs);
+        }
+        let first = read_text(text, reading, false).map_err(|fault| vec![fault.into()])?;
+        if first.loose {
+            repairs.push(Repair::new("", RepairKind::Syntax));
+        }
+        if !first.has_whole_float && self.validator.is_valid(&first.value) {
+            return Ok(first.value);
+        }
+        drop(first);
+        let Read { value, spelling, .. } = read_text(text, reading, true).map_err(|fault| vec![fault.into()])?;
+        self.mend_arguments(value, &spelling, reading, repairs)
+    }
+
+    fn mend_arguments(
+        &self,
+        value: Value,
+        spelling: &Spelling,
+        reading: Reading,
+        repairs: &mut Vec<Repair>,
+    ) -> Result<Value, Vec<Problem>> {
+        if value.is_null() && !reading.strict {
+            repairs.push(Repair::new("", RepairKind::Empty));
+            return self.mend(Map::new().into(), &Spelling::Plain, reading, repairs);
+        }
+        self.mend(value, spelling, reading, repairs)
+    }
+
+    fn mend(
+        &self,
+        mut value: Value,
+        spelling: &Spelling,
+        reading: Reading,
+        repairs: &mut Vec<Repair>,
+    ) -> Result<Value, Vec<Problem>> {
+        let finding = mend::inspect(&self.shape, &value, spelling, reading);
+        if finding.fault_count > 0 {
+            return Err(first_few(finding.faults.into_iter().map(Problem::from).collect(), finding.fault_count));
+        }
+        finding.fix.apply(&mut value, repairs);
+        if self.validator.is_valid(&value) {
+            return Ok(value);
+        }
+        // Only the keywords that repair does not know are left.
+        let mut errors = self.validator.iter_errors(&value);
+        let explained = errors.by_ref().take(MAX_PROBLEMS).map(|error| {
+            let message = explain::broken_keyword(&error, &shown(error.instance()));
+            Problem::new(message).at(shortened(error.instance_path().as_str(), 1000))
+        });
+        let problems: Vec<_> = explained.collect();
+        let count = problems.len() + errors.count();
+        Err(first_few(problems, count))
+    }
+}
+
+fn read_text(text: &str, reading: Reading, keep_spelling: bool) -> Result<Read, Fault> {
+    if text.len() > reading.max_bytes {
+        return Err(too_large(reading.max_bytes));
+    }
+    read(text, Options { max_depth: reading.max_depth, strict: reading.strict, keep_spelling })
+}
+
+/// `problems`, and a count of the rest if there were `total` in all.
+fn first_few(mut problems: Vec<Problem>, total: usize) -> Vec<Problem> {
+    match total - problems.len() {
+        0 => {}
+        1 => problems.push(Problem::new("and 1 more problem")),
+        more => problems.push(Problem::new(format!("and {more} more problems"))),
+    }
+    problems
 }

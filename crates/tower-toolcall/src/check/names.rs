@@ -10,7 +10,41 @@ pub(crate) fn folded(name: &str) -> String {
     name.chars().filter(|c| !is_separator(*c)).flat_map(char::to_lowercase).collect()
 }
 
-pub(super) fn is_separator(c: char) -> bool {
+/// An enum member without its case, and without the separators that stand between two letters.
+/// The others may be a sign or a decimal point.
+pub(super) fn folded_member(member: &str) -> String {
+    let (mut folded, mut rest) = (String::new(), member);
+    while let Some(c) = rest.chars().next() {
+        let after_separators = rest.trim_start_matches(is_separator);
+        if after_separators.len() == rest.len() {
+            folded.extend(c.to_lowercase());
+            rest = &rest[c.len_utf8()..];
+            continue;
+        }
+        if !(folded.ends_with(char::is_alphabetic) && after_separators.starts_with(char::is_alphabetic)) {
+            folded.push_str(&rest[..rest.len() - after_separators.len()]);
+        }
+        rest = after_separators;
+    }
+    folded
+}
+
+/// The one name that `given` is, but for case, separators and the prefix that OpenAI's models add.
+pub(crate) fn only_function_like<'a>(given: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    const PREFIX: &str = "functions.";
+    if given.len() > MAX_COMPARED_BYTES {
+        return None;
+    }
+    let bare = given.split_at_checked(PREFIX.len()).filter(|(start, _)| start.eq_ignore_ascii_case(PREFIX));
+    let bare = bare.map(|(_, bare)| bare);
+    let spellings: Vec<_> = [given].into_iter().chain(bare).map(folded).filter(|name| !name.is_empty()).collect();
+    match names.filter(|name| spellings.contains(&folded(name))).collect::<Vec<_>>()[..] {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+fn is_separator(c: char) -> bool {
     matches!(c, ' ' | '_' | '.' | '-')
 }
 

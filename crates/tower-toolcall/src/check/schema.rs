@@ -1,28 +1,49 @@
 //! Which schemas are taken, and how they are compiled.
 
-use jsonschema::{Draft, Validator};
+use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
 
-/// Refuses unknown top-level properties, where the schema's silence cannot mean anything else.
-pub(crate) fn close_top_level(schema: &mut Value) {
-    const LEAVES_IT_OPEN: [&str; 7] =
-        ["additionalProperties", "allOf", "anyOf", "oneOf", "$ref", "patternProperties", "if"];
-    if let Value::Object(schema) = schema
-        && schema.contains_key("properties")
-        && !LEAVES_IT_OPEN.iter().any(|keyword| schema.contains_key(*keyword))
-    {
+use super::shape::Types;
+
+/// How hard a pattern with look-around or a back-reference may try before the value is refused.
+const MAX_BACKTRACKS: usize = 100_000;
+
+/// The schema of a function's parameters as the model is shown it: an object, which takes no
+/// unknown property where the schema's silence cannot mean anything else.
+pub(crate) fn as_parameters(schema: &Value) -> Result<Value, String> {
+    const LEAVES_IT_OPEN: [&str; 8] =
+        ["additionalProperties", "unevaluatedProperties", "allOf", "anyOf", "oneOf", "$ref", "patternProperties", "if"];
+    let mut schema = schema.as_object().ok_or("it must be a JSON object")?.clone();
+    if !Types::named(schema.entry("type").or_insert("object".into())).meets(Types::OBJECT) {
+        return Err("arguments are an object, so its `type` must be \"object\"".into());
+    }
+    if schema.contains_key("properties") && !LEAVES_IT_OPEN.iter().any(|keyword| schema.contains_key(*keyword)) {
         schema.insert("additionalProperties".into(), false.into());
     }
+    Ok(schema.into())
 }
 
 pub(super) fn compile(schema: &Value) -> Result<Validator, String> {
+    if schema.get("$schema").is_some() {
+        return compile_as(schema, None);
+    }
+    compile_as(schema, Some(Draft::Draft202012))
+        .or_else(|error| compile_as(schema, Some(Draft::Draft4)).map_err(|_| error))
+}
+
+pub(super) fn compile_as(schema: &Value, draft: Option<Draft>) -> Result<Validator, String> {
     // `offline` holds even if another crate switches on jsonschema's resolvers.
-    let options = || jsonschema::options().offline().should_validate_formats(false);
-    let compiled = if schema.get("$schema").is_some() {
-        options().build(schema)
-    } else {
-        let with_draft = |draft| options().with_draft(draft).build(schema);
-        with_draft(Draft::Draft202012).or_else(|error| with_draft(Draft::Draft4).map_err(|_| error))
+    let options = || {
+        let options = jsonschema::options().offline().should_validate_formats(false);
+        draft.into_iter().fold(options, |options, draft| options.with_draft(draft))
     };
-    compiled.map_err(|error| error.to_string())
+    let linear = options().with_pattern_options(PatternOptions::regex()).build(schema);
+    linear
+        .or_else(|_| {
+            options().with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS)).build(schema)
+        })
+        .map_err(|error| match error.instance_path().as_str() {
+            "" => error.to_string(),
+            path => format!("at {path}: {error}"),
+        })
 }

@@ -24,7 +24,7 @@ fn check_step(step: &Step, tools: &Tools) -> Result<CheckedStep, Vec<Problem>> {
     let tool = tools
         .resolve(&step.function)
         .map_err(|error| vec![Problem::new(error.message()).of_kind(ProblemKind::UnknownFunction)])?;
-    let arguments = tool.check(step.arguments.clone()).map_err(|error| {
+    let arguments = tool.check_as(&step.function, step.arguments.clone()).map_err(|error| {
         let problems = error.problems().iter().cloned();
         problems.map(|problem| problem.of_kind(ProblemKind::InvalidArguments)).collect::<Vec<_>>()
     })?;

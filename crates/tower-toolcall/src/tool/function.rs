@@ -34,7 +34,7 @@ where
         }
         let binding = context.binding().unwrap_or(&self.binding);
         let (effect, timeout) = (binding.definition.effect(), binding.timeout);
-        match (context.ensure_unwritten().and_then(|()| self.checker.check(arguments)), effect) {
+        match (context.ensure_unwritten().and_then(|()| self.checker.check(arguments, binding)), effect) {
             (Err(error), _) => ResponseFuture::failed(error),
             (Ok(arguments), Effect::ReadOnly) => {
                 ResponseFuture::new(read(self.body.clone(), arguments, context, timeout))

@@ -26,9 +26,9 @@ pub use self::{
     plugin::Plugin,
 };
 use crate::{
-    Arguments, Call, CallContext, Definition, DefinitionError, Error, Reply, ResponseFuture,
-    call::Binding,
-    check::{Checker, close_top_level},
+    Arguments, Call, CallContext, Definition, DefinitionError, Error, Repair, RepairKind, Reply, ResponseFuture,
+    call::{Binding, Reading},
+    check::{Checker, as_parameters},
     definition::check_name,
     util::Route,
 };
@@ -136,6 +136,21 @@ impl Tool {
         self
     }
 
+    /// Turns repairs off: the name must be exact, and the arguments strict JSON that fits as given.
+    pub fn strict(mut self) -> Self {
+        Arc::make_mut(&mut self.binding).reading.strict = true;
+        self
+    }
+
+    /// Sets the size and the depth of nesting above which arguments are refused unread.
+    ///
+    /// The default is 1 MiB and 64 levels. The depth is at most 128.
+    pub fn argument_limits(mut self, bytes: usize, depth: usize) -> Self {
+        let reading = &mut Arc::make_mut(&mut self.binding).reading;
+        (reading.max_bytes, reading.max_depth) = (bytes, depth.min(Reading::DEEPEST));
+        self
+    }
+
     /// Makes a successful call end an agent's run, with the function's result as the answer.
     pub fn ends_run(mut self) -> Self {
         Arc::make_mut(&mut self.binding).ends_run = true;
@@ -161,9 +176,9 @@ impl Tool {
         &self.binding.definition
     }
 
-    /// Checks arguments as a call would, and runs nothing.
+    /// Checks and repairs arguments as a call would, and runs nothing.
     pub fn check(&self, arguments: Arguments) -> Result<Arguments, Error> {
-        let arguments = self.checker.check(arguments)?;
+        let arguments = self.checker.check(arguments, &self.binding)?;
         self.type_check.map_or(Ok(()), |check| check(&arguments))?;
         Ok(arguments)
     }
@@ -182,19 +197,34 @@ impl Tool {
     pub(crate) fn send(&self, call: Call) -> ResponseFuture {
         let (arguments, mut context) = call.into_parts();
         context.bind(self.binding.clone());
-        match self.checker.check(arguments) {
-            Ok(arguments) => self.route.send(Call::from_parts(arguments, context)),
+        match self.checker.check(arguments, &self.binding) {
+            Ok(arguments) if arguments.repairs().is_empty() => self.route.send(Call::from_parts(arguments, context)),
+            Ok(arguments) => {
+                let repairs = arguments.repairs().to_vec();
+                let reply = self.route.send(Call::from_parts(arguments, context));
+                ResponseFuture::new(async { Ok(reply.await?.with_repairs(repairs)) })
+            }
             Err(error) => ResponseFuture::failed(context.settle(error)),
         }
+    }
+
+    /// Like [`check`](Self::check), for a call that was routed here by `name`.
+    pub(crate) fn check_as(&self, name: &str, arguments: Arguments) -> Result<Arguments, Error> {
+        let arguments = self.check(arguments)?;
+        if name == self.definition().name() {
+            return Ok(arguments);
+        }
+        let repair = Repair::new("", RepairKind::FunctionName);
+        repair.trace(self.definition().name());
+        Ok(arguments.after_repair(repair))
     }
 }
 
 fn compile(definition: Definition) -> Result<(Arc<Binding>, Arc<Checker>), DefinitionError> {
     check_name(definition.name())?;
-    let mut schema = definition.parameters().clone();
-    close_top_level(&mut schema);
-    let checker =
-        Checker::new(&schema).map_err(|reason| DefinitionError::Schema { name: definition.name().into(), reason })?;
+    let unusable = |reason| DefinitionError::Schema { name: definition.name().into(), reason };
+    let schema = as_parameters(definition.parameters()).map_err(unusable)?;
+    let checker = Checker::new(&schema).map_err(unusable)?;
     Ok((Arc::new(Binding::new(definition.with_parameters(schema))), Arc::new(checker)))
 }
 

@@ -10,7 +10,7 @@ use tower::{BoxError, Layer, Service};
 
 use crate::{
     Arguments, Call, Definition, DefinitionError, Error, ErrorKind, Reply, ResponseFuture, Tool,
-    check::names::nearest_listed,
+    check::names::{nearest_listed, only_function_like},
     definition::check_name,
     tool::{Inner, or_panic},
     util::text::quoted,
@@ -171,14 +171,21 @@ impl Tools {
 
     pub(crate) fn send(&self, call: Call<Invocation>) -> ResponseFuture {
         call.ledger().declare_routed();
-        match self.resolve(call.input().name()) {
-            Ok(tool) => tool.send(call.map(|invocation| invocation.arguments)),
+        let (Invocation { name, arguments }, context) = call.into_parts();
+        let routed = match self.get(&name) {
+            Some(tool) => Ok((tool, arguments)),
+            None => self.resolve(&name).and_then(|tool| Ok((tool, tool.check_as(&name, arguments)?))),
+        };
+        match routed {
+            Ok((tool, arguments)) => tool.send(Call::from_parts(arguments, context)),
             Err(error) => ResponseFuture::failed(error),
         }
     }
 
+    /// The function that `name` means, though it may be spelt loosely.
     pub(crate) fn resolve(&self, name: &str) -> Result<&Tool, Error> {
-        self.get(name).ok_or_else(|| {
+        let loosely = || self.get(only_function_like(name, self.by_name.keys().map(String::as_str))?);
+        self.get(name).or_else(|| loosely().filter(|tool| !tool.binding().reading.strict)).ok_or_else(|| {
             let others = match nearest_listed(name, self.by_name.keys().map(String::as_str)) {
                 Some(names) => format!("The nearest names are {names}."),
                 None => "No functions are available.".to_owned(),

@@ -1,0 +1,99 @@
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::{Map, Value};
+
+use super::{At, Finding, Fix, Miss, Walk, fix::PropertyFix};
+use crate::check::{
+    explain,
+    fault::Fault,
+    names::{folded, nearest_listed},
+    shape::{Demand, NodeId, Types},
+};
+
+impl<'s> Walk<'s> {
+    pub(super) fn object(&mut self, at: At<'_>, properties: &Map<String, Value>, demand: &Demand<'s>) -> Finding {
+        let required: BTreeSet<_> = demand.required().collect();
+        let renames = self.renames(properties, demand, &required);
+        let (mut finding, mut fixes) = (Finding::default(), Vec::new());
+
+        let is_given = |name: &str| properties.contains_key(name) || renames.values().any(|new| *new == name);
+        for name in required.iter().filter(|name| !is_given(name)) {
+            let ids = demand.of_property(name);
+            finding.add(at.explain, || Fault::new(explain::missing([self.shape.demand(&ids)])).within(name));
+            self.note_tag(&mut finding, name, &ids);
+        }
+        for (key, value) in properties {
+            let new_key = renames.get(key.as_str()).copied();
+            let name = new_key.unwrap_or(key);
+            let (ids, is_listed) = (demand.of_property(name), demand.lists(name));
+            if !is_listed && self.refuses(&ids) {
+                finding.add(at.explain, || Fault::new(unknown_key(key, demand)).within(key));
+                continue;
+            }
+            finding.known_keys += usize::from(is_listed);
+            let part = self.visit(at.part(value, at.spelling.of_key(key), &finding), ids);
+            let is_left_out =
+                value.is_null() && !part.is_sound() && is_listed && !required.contains(name) && !self.reading.strict;
+            if part.miss == Miss::Kind && !is_left_out {
+                self.note_tag(&mut finding, name, &demand.of_property(name));
+            }
+            let fix = (!is_left_out).then(|| finding.absorb(part, || key.clone()));
+            finding.is_repaired |= is_left_out || new_key.is_some();
+            if new_key.is_some() || !fix.as_ref().is_some_and(Fix::is_keep) {
+                fixes.push(PropertyFix { key: key.clone(), new_key: new_key.map(str::to_owned), fix });
+            }
+        }
+        if !fixes.is_empty() {
+            finding.fix = Fix::Properties(fixes.into());
+        }
+        finding
+    }
+
+    /// The keys that stand for a property which differs only in case and separators.
+    fn renames<'v>(
+        &self,
+        properties: &'v Map<String, Value>,
+        demand: &Demand<'s>,
+        required: &BTreeSet<&'s str>,
+    ) -> HashMap<&'v str, &'s str> {
+        let mut strangers =
+            properties.keys().filter(|key| !demand.lists(key) && !required.contains(key.as_str())).peekable();
+        if self.reading.strict || strangers.peek().is_none() {
+            return HashMap::new();
+        }
+        let mut alike: HashMap<String, (BTreeSet<&str>, Vec<&str>)> = HashMap::new();
+        for name in demand.listed().chain(demand.required()) {
+            alike.entry(folded(name)).or_default().0.insert(name);
+        }
+        alike.remove("");
+        for key in strangers {
+            if let Some((_, keys)) = alike.get_mut(&folded(key)) {
+                keys.push(key);
+            }
+        }
+        let pairs = alike.into_values().filter(|(names, keys)| names.len() == 1 && keys.len() == 1);
+        pairs
+            .filter_map(|(names, keys)| Some((keys[0], *names.first()?)))
+            .filter(|(_, name)| !properties.contains_key(*name))
+            .filter(|(key, name)| required.contains(name) || self.refuses(&demand.of_property(key)))
+            .collect()
+    }
+
+    fn refuses(&self, ids: &[NodeId]) -> bool {
+        ids.iter().any(|id| self.shape.node(*id).types == Types::NONE)
+    }
+
+    /// A property that can have one value only is what tells the branches of a union apart.
+    fn note_tag(&self, finding: &mut Finding, name: &str, ids: &[NodeId]) {
+        if self.open_unions > 0 && self.shape.demand(ids).members().is_some_and(|members| members.len() == 1) {
+            finding.miss = Miss::Tag(name.to_owned());
+        }
+    }
+}
+
+fn unknown_key(key: &str, demand: &Demand<'_>) -> String {
+    match nearest_listed(key, demand.listed().collect::<BTreeSet<_>>()) {
+        Some(names) => format!("there is no such property; the nearest names are {names}"),
+        None => "there is no such property; leave it out".to_owned(),
+    }
+}

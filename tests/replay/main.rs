@@ -1,0 +1,24 @@
+//! Runs recorded cases through the public API with default settings: one JSON line in, one out.
+
+mod calls;
+mod recording;
+
+use std::io::{self, BufRead, Write};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let kind = std::env::args().nth(1).unwrap_or_default();
+    let mut output = io::stdout().lock();
+    for line in io::stdin().lock().lines() {
+        let line = line?;
+        let answer: Value = match kind.as_str() {
+            "calls" => calls::replay(serde_json::from_str(&line)?).await?,
+            _ => bail!("usage: replay calls < CASES"),
+        };
+        writeln!(output, "{answer}")?;
+    }
+    Ok(())
+}
