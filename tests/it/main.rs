@@ -1,6 +1,7 @@
 //! Tests of the public API, built as one binary.
 
 mod agent;
+mod arguments;
 mod classify;
 mod functions;
 mod layers;
