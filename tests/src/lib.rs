@@ -9,6 +9,10 @@ mod errors {}
 mod functions {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/arguments.md")]
+mod arguments {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/agent.md")]
 mod agent {}
 

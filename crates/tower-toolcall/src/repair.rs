@@ -35,6 +35,9 @@ pub enum RepairKind {
 }
 
 impl Repair {
+    /// How many repairs of one call are recorded. All are made.
+    pub(crate) const MAX_RECORDED: usize = 256;
+
     pub(crate) fn new(path: impl Into<String>, kind: RepairKind) -> Self {
         Self { path: path.into(), kind }
     }

@@ -1,1 +1,10 @@
 //! Reading, repairing and explaining arguments.
+
+mod feedback;
+mod fixture;
+mod integers;
+mod limits;
+mod repairs;
+mod reporting;
+mod schemas;
+mod shapes;

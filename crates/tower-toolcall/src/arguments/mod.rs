@@ -76,7 +76,9 @@ impl Arguments {
     /// Records a repair that came before the check.
     pub(crate) fn after_repair(mut self, repair: Repair) -> Self {
         if let Form::Json(json) = &mut self.0 {
-            Arc::make_mut(json).repairs.insert(0, repair);
+            let repairs = &mut Arc::make_mut(json).repairs;
+            repairs.insert(0, repair);
+            repairs.truncate(Repair::MAX_RECORDED);
         }
         self
     }

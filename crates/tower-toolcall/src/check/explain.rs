@@ -11,6 +11,9 @@ use crate::util::text::{listed, quoted, shortened, shown};
 
 const MAX_LISTED: usize = 30;
 
+pub(super) const TOO_INTRICATE: &str = "the arguments break one of the schema's conditions (such as `not`, `if` or \
+    `oneOf`), and are too large or too deeply nested to say where; check them against the schema, or send less";
+
 /// What would satisfy any of `demands`, such as `an integer or null`.
 pub(super) fn wanted<'s>(demands: impl IntoIterator<Item = Demand<'s>>, given: &Value) -> String {
     let (mut members, mut forms) = (Vec::new(), Vec::new());
@@ -19,8 +22,12 @@ pub(super) fn wanted<'s>(demands: impl IntoIterator<Item = Demand<'s>>, given: &
         let required: Vec<_> = demand.required().collect();
         match demand.members() {
             Some(values) => members.extend(values.iter().filter(|value| types.meets(Types::of(value)))),
-            None if types == Types::OBJECT && !required.is_empty() => {
-                forms.push(format!("an object with {}", listed(required.into_iter().map(quoted), 5)));
+            None if (types == Types::OBJECT || given.is_object()) && !required.is_empty() => {
+                let with_tag = |name| match demand.only_value_of(name) {
+                    Some(tag) => format!("{}: {}", quoted(name), shown(tag)),
+                    None => quoted(name),
+                };
+                forms.push(format!("an object with {}", listed(required.into_iter().map(with_tag), 5)));
             }
             None if types == Types::ANY => forms.push("any value".to_owned()),
             None => forms.extend(types.words().map(str::to_owned)),
@@ -58,13 +65,24 @@ pub(super) fn missing<'s>(demands: impl IntoIterator<Item = Demand<'s>> + Clone)
     format!("this required property is missing; give {}{description}", wanted(demands, &Value::Null))
 }
 
+/// For a union, the first error of the branch that came closest.
+pub(super) fn closest_cause<'e>(error: &'e ValidationError<'e>) -> &'e ValidationError<'e> {
+    let (Kind::AnyOf { context } | Kind::OneOfNotValid { context }) = error.kind() else { return error };
+    let is_another_form = |error: &ValidationError<'_>| {
+        matches!(error.kind(), Kind::Type { .. } | Kind::Constant { .. } | Kind::Enum { .. })
+    };
+    let closest = context.iter().min_by_key(|errors| (errors.iter().any(is_another_form), errors.len()));
+    closest.and_then(|errors| errors.first()).map_or(error, closest_cause)
+}
+
 /// Words a validator's error, for `given` as the model wrote it.
 pub(super) fn broken_keyword(error: &ValidationError<'_>, given: &str) -> String {
+    let counted = |count: usize, one: &str, many: &str| format!("{count} {}", if count == 1 { one } else { many });
     let size = match &**error.instance() {
-        Value::String(text) => text.chars().count(),
-        Value::Array(items) => items.len(),
-        Value::Object(properties) => properties.len(),
-        _ => 0,
+        Value::String(text) => counted(text.chars().count(), "character", "characters"),
+        Value::Array(items) => counted(items.len(), "item", "items"),
+        Value::Object(properties) => counted(properties.len(), "property", "properties"),
+        _ => String::new(),
     };
     match error.kind() {
         Kind::Maximum { limit } => format!("{given} is above the maximum of {limit}"),
@@ -72,15 +90,13 @@ pub(super) fn broken_keyword(error: &ValidationError<'_>, given: &str) -> String
         Kind::ExclusiveMaximum { limit } => format!("{given} is not less than {limit}"),
         Kind::ExclusiveMinimum { limit } => format!("{given} is not greater than {limit}"),
         Kind::MultipleOf { multiple_of } => format!("{given} is not a multiple of {multiple_of}"),
-        Kind::MaxLength { limit } => format!("{given} has a length of {size}, above the maximum of {limit}"),
-        Kind::MinLength { limit } => format!("{given} has a length of {size}, below the minimum of {limit}"),
-        Kind::MaxItems { limit } | Kind::MaxProperties { limit } => {
-            format!("{given} has a size of {size}, above the maximum of {limit}")
+        Kind::MaxLength { limit } | Kind::MaxItems { limit } | Kind::MaxProperties { limit } => {
+            format!("{given} has {size}; give at most {limit}")
         }
-        Kind::MinItems { limit } | Kind::MinProperties { limit } => {
-            format!("{given} has a size of {size}, below the minimum of {limit}")
+        Kind::MinLength { limit } | Kind::MinItems { limit } | Kind::MinProperties { limit } => {
+            format!("{given} has {size}; give at least {limit}")
         }
-        Kind::AdditionalItems { limit } => format!("{given} has a size of {size}, above the maximum of {limit}"),
+        Kind::AdditionalItems { limit } => format!("{given} has {size}; give at most {limit}"),
         Kind::UniqueItems => format!("{given} repeats an item; give each once"),
         Kind::Pattern { pattern } => format!("{given} does not match the pattern {}", shortened(pattern, 200)),
         Kind::BacktrackLimitExceeded { .. } => format!("{given} takes too long to match against its pattern"),
@@ -104,18 +120,12 @@ pub(super) fn broken_keyword(error: &ValidationError<'_>, given: &str) -> String
         Kind::UnevaluatedItems { .. } => format!("{given} has more items than are allowed"),
         Kind::PropertyNames { error } => format!("the key {}", broken_keyword(error, &shown(error.instance()))),
         Kind::Contains | Kind::MinContains { .. } => {
-            format!("{given} has too few items of the kind that it must contain")
+            format!("{given} has too few items that fit `contains` in its schema")
         }
-        Kind::MaxContains { limit } => format!("{given} may hold only {limit} items of the kind that it must contain"),
+        Kind::MaxContains { limit } => format!("{given} may hold only {limit} items that fit `contains` in its schema"),
         Kind::Not { schema } => format!("{given} is ruled out: it must not fit {}", shown(schema)),
         Kind::OneOfMultipleValid { .. } => {
             format!("{given} fits more than one of the allowed forms, and must fit just one")
-        }
-        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            match context.iter().min_by_key(|errors| errors.len()).and_then(|errors| errors.first()) {
-                Some(closest) => broken_keyword(closest, &shown(closest.instance())),
-                None => format!("{given} is not allowed here"),
-            }
         }
         _ => format!("{given} is not allowed here"),
     }

@@ -117,9 +117,13 @@ impl Checker {
             return Ok(value);
         }
         // Only the keywords that repair does not know are left.
+        if !self.shape.errors_can_be_listed(&value) {
+            return Err(vec![Problem::new(explain::TOO_INTRICATE)]);
+        }
         let mut errors = self.validator.iter_errors(&value);
         let explained = errors.by_ref().take(MAX_PROBLEMS).map(|error| {
-            let message = explain::broken_keyword(&error, &shown(error.instance()));
+            let error = explain::closest_cause(&error);
+            let message = explain::broken_keyword(error, &shown(error.instance()));
             Problem::new(message).at(shortened(error.instance_path().as_str(), 1000))
         });
         let problems: Vec<_> = explained.collect();

@@ -1,7 +1,7 @@
 //! Which schemas are taken, and how they are compiled.
 
 use jsonschema::{Draft, PatternOptions, Validator};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::shape::Types;
 
@@ -11,16 +11,34 @@ const MAX_BACKTRACKS: usize = 100_000;
 /// The schema of a function's parameters as the model is shown it: an object, which takes no
 /// unknown property where the schema's silence cannot mean anything else.
 pub(crate) fn as_parameters(schema: &Value) -> Result<Value, String> {
-    const LEAVES_IT_OPEN: [&str; 8] =
-        ["additionalProperties", "unevaluatedProperties", "allOf", "anyOf", "oneOf", "$ref", "patternProperties", "if"];
+    const LEAVES_IT_OPEN: [&str; 10] = [
+        "additionalProperties",
+        "unevaluatedProperties",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "$ref",
+        "patternProperties",
+        "if",
+        "dependentSchemas",
+        "dependencies",
+    ];
     let mut schema = schema.as_object().ok_or("it must be a JSON object")?.clone();
     if !Types::named(schema.entry("type").or_insert("object".into())).meets(Types::OBJECT) {
         return Err("arguments are an object, so its `type` must be \"object\"".into());
     }
-    if schema.contains_key("properties") && !LEAVES_IT_OPEN.iter().any(|keyword| schema.contains_key(*keyword)) {
+    if lists_all_it_requires(&schema) && !LEAVES_IT_OPEN.iter().any(|keyword| schema.contains_key(*keyword)) {
         schema.insert("additionalProperties".into(), false.into());
     }
     Ok(schema.into())
+}
+
+/// Closing a schema that requires a property it does not list would refuse every call.
+fn lists_all_it_requires(schema: &Map<String, Value>) -> bool {
+    let Some(listed) = schema.get("properties") else { return false };
+    let dependent = schema.get("dependentRequired").and_then(Value::as_object).into_iter().flat_map(Map::values);
+    let required = schema.get("required").into_iter().chain(dependent).filter_map(Value::as_array).flatten();
+    required.filter_map(Value::as_str).all(|name| listed.get(name).is_some())
 }
 
 pub(super) fn compile(schema: &Value) -> Result<Validator, String> {

@@ -10,6 +10,8 @@ pub(crate) struct Finding {
     pub(crate) fix: Fix,
     pub(crate) faults: Vec<Fault>,
     pub(crate) fault_count: usize,
+    /// How many of the faults are values with several readings.
+    pub(super) ambiguities: usize,
     pub(super) is_repaired: bool,
     pub(super) miss: Miss,
     /// How many of an object's keys the schema lists.
@@ -33,6 +35,11 @@ impl Finding {
         self.fault_count == 0
     }
 
+    /// Whether it could be repaired, but in more than one way.
+    pub(super) fn is_ambiguous(&self) -> bool {
+        self.ambiguities > 0 && self.ambiguities == self.fault_count
+    }
+
     pub(super) fn has_room(&self) -> bool {
         self.faults.len() < MAX_PROBLEMS
     }
@@ -48,6 +55,7 @@ impl Finding {
     /// Takes in what was found in a property or an item, and gives back its fix.
     pub(super) fn absorb(&mut self, part: Self, segment: impl Fn() -> String) -> Fix {
         self.fault_count += part.fault_count;
+        self.ambiguities += part.ambiguities;
         self.is_repaired |= part.is_repaired;
         let room = MAX_PROBLEMS - self.faults.len();
         self.faults.extend(part.faults.into_iter().take(room).map(|fault| fault.within(&segment())));

@@ -9,9 +9,6 @@ use crate::{
     check::{fault::push_short_segment, read::Read},
 };
 
-/// How many repairs of one call are recorded. All are made.
-const MAX_RECORDED: usize = 256;
-
 #[derive(Clone, Default)]
 pub(crate) enum Fix {
     #[default]
@@ -98,7 +95,7 @@ impl Log<'_> {
     }
 
     fn record(&mut self, kind: RepairKind) {
-        if self.repairs.len() < MAX_RECORDED {
+        if self.repairs.len() < Repair::MAX_RECORDED {
             self.repairs.push(Repair::new(&self.path, kind));
         }
     }

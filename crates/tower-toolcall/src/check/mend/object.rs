@@ -20,14 +20,16 @@ impl<'s> Walk<'s> {
         for name in required.iter().filter(|name| !is_given(name)) {
             let ids = demand.of_property(name);
             finding.add(at.explain, || Fault::new(explain::missing([self.shape.demand(&ids)])).within(name));
-            self.note_tag(&mut finding, name, &ids);
+            self.note_tag(&mut finding, name, demand);
         }
         for (key, value) in properties {
             let new_key = renames.get(key.as_str()).copied();
             let name = new_key.unwrap_or(key);
             let (ids, is_listed) = (demand.of_property(name), demand.lists(name));
             if !is_listed && self.refuses(&ids) {
-                finding.add(at.explain, || Fault::new(unknown_key(key, demand)).within(key));
+                finding.add(at.explain, || {
+                    Fault::new(unknown_key(key, demand.listed().filter(|name| !is_given(name)))).within(key)
+                });
                 continue;
             }
             finding.known_keys += usize::from(is_listed);
@@ -35,7 +37,7 @@ impl<'s> Walk<'s> {
             let is_left_out =
                 value.is_null() && !part.is_sound() && is_listed && !required.contains(name) && !self.reading.strict;
             if part.miss == Miss::Kind && !is_left_out {
-                self.note_tag(&mut finding, name, &demand.of_property(name));
+                self.note_tag(&mut finding, name, demand);
             }
             let fix = (!is_left_out).then(|| finding.absorb(part, || key.clone()));
             finding.is_repaired |= is_left_out || new_key.is_some();
@@ -84,16 +86,17 @@ impl<'s> Walk<'s> {
     }
 
     /// A property that can have one value only is what tells the branches of a union apart.
-    fn note_tag(&self, finding: &mut Finding, name: &str, ids: &[NodeId]) {
-        if self.open_unions > 0 && self.shape.demand(ids).members().is_some_and(|members| members.len() == 1) {
+    fn note_tag(&self, finding: &mut Finding, name: &str, demand: &Demand<'s>) {
+        if self.open_unions > 0 && demand.only_value_of(name).is_some() {
             finding.miss = Miss::Tag(name.to_owned());
         }
     }
 }
 
-fn unknown_key(key: &str, demand: &Demand<'_>) -> String {
-    match nearest_listed(key, demand.listed().collect::<BTreeSet<_>>()) {
-        Some(names) => format!("there is no such property; the nearest names are {names}"),
+/// A name that the call has already is not suggested, as it would then be given twice.
+fn unknown_key<'s>(key: &str, free_names: impl Iterator<Item = &'s str>) -> String {
+    match nearest_listed(key, free_names.collect::<BTreeSet<_>>()) {
+        Some(names) => format!("there is no such property; leave it out, or use the one that you meant: {names}"),
         None => "there is no such property; leave it out".to_owned(),
     }
 }

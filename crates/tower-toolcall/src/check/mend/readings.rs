@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{At, Finding, Fix, Miss, Walk, fix::Reading};
+use super::{At, Finding, Fix, Miss, Walk, fix::Reading, scalar::may_be_rounded};
 use crate::{
     RepairKind,
     check::{
@@ -37,7 +37,11 @@ impl<'s> Walk<'s> {
                 closest = finding;
             }
         }
-        if sound.len() == 1 { sound.remove(0) } else { closest }
+        match sound.len() {
+            0 => closest,
+            1 => sound.remove(0),
+            _ => Finding { ambiguities: closest.fault_count, ..closest },
+        }
     }
 
     fn readings(&mut self, at: At<'_>, demand: &Demand<'s>) -> Result<Vec<Reading>, Fault> {
@@ -55,6 +59,7 @@ impl<'s> Walk<'s> {
                 readings
                     .extend(members_like(text, demand).map(|member| reading(member.clone(), &[RepairKind::Member])));
             }
+            Value::Number(_) if may_be_rounded(at) => {}
             // Where anything goes, a number is not made a string merely because it is too long.
             Value::Number(_) | Value::Bool(_) if types.meets(Types::STRING) && types != Types::ANY => {
                 let text = at.spelling.text(at.value);

@@ -12,6 +12,13 @@ use crate::check::{
 /// The largest size below which a float stands for one integer only.
 const EXACT_FLOATS: f64 = (1u64 << 53) as f64;
 
+/// Whether a number came already parsed, and so large that the parser may have dropped digits.
+pub(super) fn may_be_rounded(at: At<'_>) -> bool {
+    at.spelling.token().is_none()
+        && at.value.is_f64()
+        && at.value.as_f64().is_some_and(|float| float.abs() >= EXACT_FLOATS)
+}
+
 /// Makes sure that an integer keeps every digit.
 pub(super) fn number(at: At<'_>, number: &Number, types: Types) -> Finding {
     let Some(float) = number.as_f64().filter(|_| number.is_f64()) else { return Finding::default() };

@@ -1,7 +1,10 @@
 use std::cmp::Reverse;
 
 use super::{At, Finding, Miss, Walk};
-use crate::check::{explain, fault::Fault, shape::Demand};
+use crate::{
+    check::{explain, fault::Fault, shape::Demand},
+    util::text::shown,
+};
 
 impl<'s> Walk<'s> {
     pub(super) fn union(&mut self, at: At<'_>, branches: Vec<Demand<'s>>) -> Finding {
@@ -15,9 +18,12 @@ impl<'s> Walk<'s> {
                 break;
             }
         }
-        let finding = match findings.iter().any(Finding::is_sound) {
-            true => only_reading(at, findings, branches),
-            false => self.closest(at, findings, branches),
+        let finding = if findings.iter().any(Finding::is_sound) {
+            only_reading(at, findings, branches)
+        } else {
+            let is_ambiguous = findings.iter().any(Finding::is_ambiguous);
+            let closest = self.closest(at, findings, branches);
+            Finding { ambiguities: if is_ambiguous { closest.fault_count } else { 0 }, ..closest }
         };
         self.open_unions -= 1;
         if self.open_unions == 0 && !self.seen.is_empty() {
@@ -31,23 +37,23 @@ impl<'s> Walk<'s> {
         let Some(best) = (0..findings.len()).min_by_key(distance) else { return at.is_none_of(branches) };
         let miss = findings[best].miss.clone();
         let rivals: Vec<_> = (0..findings.len()).filter(|at| findings[*at].miss == miss).collect();
+        // An object that came as a string is explained as that object.
+        let held = self.unquoted.get(&std::ptr::from_ref(at.value)).and_then(|read| read.clone().ok());
+        let object = held.as_ref().map_or(at.value, |read| &read.value).as_object();
         match &miss {
             Miss::Kind => at.is_none_of(branches),
             // No key points to any one of the objects.
-            Miss::None if rivals.len() > 1 && at.value.is_object() && findings[best].known_keys == 0 => {
+            Miss::None if rivals.len() > 1 && object.is_some() && findings[best].known_keys == 0 => {
+                let at = At { value: held.as_ref().map_or(at.value, |read| &read.value), ..at };
                 Finding { miss, ..at.is_none_of(branches) }
             }
-            Miss::Tag(key) if rivals.len() > 1 && at.value.is_object() => {
+            Miss::Tag(key) if rivals.len() > 1 && object.is_some() => {
                 let alternatives = rivals.iter().flat_map(|at| branches[*at].clone().alternatives());
                 let tags: Vec<_> = alternatives.map(|branch| self.shape.demand(&branch.of_property(key))).collect();
                 let mut finding = Finding { miss: miss.clone(), ..Finding::default() };
                 finding.add(at.explain, || {
-                    match at.value.get(key) {
-                        Some(tag) => Fault::new(format!(
-                            "{} is not {}",
-                            crate::util::text::shown(tag),
-                            explain::wanted(tags, tag)
-                        )),
+                    match object.and_then(|object| object.get(key)) {
+                        Some(tag) => Fault::new(format!("{} is not {}", shown(tag), explain::wanted(tags, tag))),
                         None => Fault::new(explain::missing(tags)),
                     }
                     .within(key)
@@ -62,20 +68,22 @@ impl<'s> Walk<'s> {
 
 /// The repair on which every branch that can be repaired agrees.
 fn only_reading(at: At<'_>, findings: Vec<Finding>, branches: Vec<Demand<'_>>) -> Finding {
+    let is_ambiguous = findings.iter().any(Finding::is_ambiguous);
     let mut sound = findings.into_iter().filter(Finding::is_sound).peekable();
     let first = sound.next().unwrap_or_default();
-    if sound.peek().is_none() {
+    if !is_ambiguous && sound.peek().is_none() {
         return first;
     }
     let repaired = first.fix.applied_to(at.value);
-    if sound.all(|other| other.fix.applied_to(at.value) == repaired) {
+    if !is_ambiguous && sound.all(|other| other.fix.applied_to(at.value) == repaired) {
         return first;
     }
-    at.fault(Miss::None, || {
+    let finding = at.fault(Miss::None, || {
         format!(
             "{} could be read in more than one way; give exactly {}",
             at.shown(),
             explain::wanted(branches, at.value)
         )
-    })
+    });
+    Finding { ambiguities: 1, ..finding }
 }

@@ -38,7 +38,7 @@ impl Shape {
         if has_cycle(&in_place) {
             return Err("a `$ref` leads back to itself without entering a property or an item".into());
         }
-        Ok(Self { nodes })
+        Ok(Self { nodes, in_place })
     }
 }
 

@@ -4,6 +4,7 @@
 //! the schema does, and the validator has the last word on the keywords that it leaves out.
 
 mod build;
+mod effort;
 mod references;
 mod types;
 
@@ -19,6 +20,8 @@ pub(crate) type NodeId = usize;
 #[derive(Debug)]
 pub(crate) struct Shape {
     nodes: Vec<Node>,
+    /// For each node, every subschema that applies to the same value as it does.
+    in_place: Vec<Vec<NodeId>>,
 }
 
 /// One subschema.
@@ -155,6 +158,11 @@ impl<'s> Demand<'s> {
 
     pub(crate) fn of_property(&self, key: &str) -> Vec<NodeId> {
         self.nodes.iter().flat_map(|node| node.of_property(key)).collect()
+    }
+
+    /// The value of a property that can have one only, as a tag does.
+    pub(crate) fn only_value_of(&self, key: &str) -> Option<&'s Value> {
+        if let [only] = self.shape.demand(&self.of_property(key)).members()? { Some(only) } else { None }
     }
 
     pub(crate) fn of_item(&self, index: usize) -> Vec<NodeId> {

@@ -1,0 +1,80 @@
+//! Function names, and how repairs reach the author.
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
+
+use serde_json::{Value, json};
+use tower_toolcall::{Arguments, ErrorKind, RepairKind, Tool, Tools};
+use tracing::{Event, Subscriber, field::Field};
+use tracing_subscriber::{Layer, layer::Context, prelude::*};
+
+use super::fixture::{echo, taking};
+
+fn named(names: &[&str]) -> Tools {
+    names.iter().map(|name| echo(json!({})).named(*name)).collect()
+}
+
+#[tokio::test]
+async fn a_name_is_repaired_if_it_matches_exactly_one() {
+    for name in ["getWeather", "Get Weather", "functions.get_weather", "get.weather"] {
+        let reply = named(&["get_weather", "get_time"]).invoke::<Value>(name, json!({})).await.unwrap();
+        assert_eq!(reply.repairs()[0].kind(), RepairKind::FunctionName);
+    }
+}
+
+#[tokio::test]
+async fn a_similar_or_ambiguous_name_runs_nothing() {
+    let strict = named(&["get_time"]).map(Tool::strict);
+    for (tools, name) in [(named(&["get_time"]), "get_times"), (named(&["a_b", "a-b"]), "ab"), (strict, "getTime")] {
+        assert_eq!(tools.invoke::<Value>(name, json!({})).await.unwrap_err().kind(), ErrorKind::UnknownFunction);
+    }
+}
+
+#[tokio::test]
+async fn all_repairs_are_made_and_256_are_recorded() {
+    let tools = Tools::new().tool(taking(json!({"items": {"type": "integer"}})));
+    for name in ["echo", "Echo"] {
+        let reply = tools.invoke::<Value>(name, json!({"x": vec!["1"; 300]})).await.unwrap();
+        assert_eq!((reply.data(), reply.repairs().len()), (&json!({"x": vec![1; 300]}), 256));
+    }
+}
+
+#[derive(Clone, Default)]
+struct Events(Arc<Mutex<Vec<String>>>);
+
+impl<S: Subscriber> Layer<S> for Events {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut fields = Vec::new();
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| fields.push(format!("{field}={value:?}")));
+        self.0.lock().unwrap().push(fields.join(" "));
+    }
+}
+
+#[tokio::test]
+async fn each_repair_is_on_the_reply_and_traced_once_without_its_value() {
+    let events = Events::default();
+    // With one subscriber, tracing would take another test's thread, which has none, to speak for all.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+    let _guard = tracing::subscriber::set_default(tracing_subscriber::registry().with(events.clone()));
+    let tool = echo(json!({"properties": {"pin_code": {"type": "integer"}}}));
+    let call = tower_toolcall::Call::new(Arguments::from_text("{pinCode: '4711'}"));
+    let reply = crate::support::send(&tool, call).await.unwrap();
+
+    let repairs: Vec<_> = reply.repairs().iter().map(|repair| (repair.kind(), repair.path())).collect();
+    assert_eq!(
+        repairs,
+        [(RepairKind::Syntax, ""), (RepairKind::Key, "/pin_code"), (RepairKind::FromString, "/pin_code")]
+    );
+    let mut events = events.0.lock().unwrap().clone();
+    events.retain(|event| event.contains("call repaired"));
+    assert_eq!(
+        events,
+        [
+            r#"message=call repaired function="echo" repair="syntax" path="""#,
+            r#"message=call repaired function="echo" repair="key" path="/pin_code""#,
+            r#"message=call repaired function="echo" repair="from_string" path="/pin_code""#,
+        ]
+    );
+}
