@@ -6,7 +6,7 @@ use tower_toolcall::{
     Error,
     ErrorKind::*,
     Tool, Tools,
-    layer::{CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RetryLayer},
+    layer::{CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RetryLayer, TimeoutLayer, from_fn},
 };
 
 use crate::support::*;
@@ -163,4 +163,86 @@ async fn a_deadline_ends_the_wait_for_a_write_and_not_the_write() {
     assert_eq!(code(&tool).await, "OUTCOME_UNKNOWN");
     tool.writes_finished().await;
     assert_eq!(upstream.answers(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_childs_refusal_does_not_hide_that_its_parent_wrote() {
+    for kind in [NotFound, Rejected, InvalidArguments] {
+        let tool =
+            parent(Writes, &Upstream::new([Act::Answer]), Upstream::new([fail(kind)]).tool(ReadOnly), Act::Answer);
+        assert_eq!(code(&tool).await, "OUTCOME_UNKNOWN");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_agents_claim_that_nothing_was_written_is_not_its_parents() {
+    let own = Upstream::new([Act::Answer]);
+    let model = tower::service_fn(|_| async { Err::<_, Error>(Error::from(RateLimited).nothing_written()) });
+    let (agent, writes) = (tower_toolcall::Agent::new(model, Tools::new()), own.clone());
+    let tool = Tool::from_fn(definition(Writes), move |_, context| {
+        let (write, run) = (writes.clone().play(), agent.run("Word the receipt.").child_of(&context));
+        async move { write.await.and(Ok(run.await?.to_string())) }
+    });
+    assert_eq!((code(&tool.layer(RetryLayer::new())).await, own.runs()), ("OUTCOME_UNKNOWN", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_attempts_that_overlap_only_one_may_write_through_a_child() {
+    let (slow, child) = (Upstream::new([after(secs(9), Act::Answer)]), Upstream::new([Act::Answer]));
+    let stack = ServiceBuilder::new().layer(RetryLayer::new()).layer(TimeoutLayer::new(secs(1)));
+    let tool = parent(Idempotent, &slow, child.tool(Writes), Act::Answer).layer(stack);
+    code(&tool).await;
+    tool.writes_finished().await;
+    assert_eq!((slow.runs(), child.runs()), (3, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_that_makes_up_a_call_does_not_escape_the_count() {
+    let outer = ServiceBuilder::new().retry(RetryAnything(2)).timeout(secs(1));
+    let upstream = Upstream::new([after(secs(9), Act::Answer)]);
+    let anew = from_fn(|_, next| next.run(call(1)));
+    let as_child = ServiceBuilder::new().map_request(|given: tower_toolcall::Call| given.child(given.input().clone()));
+    assert_eq!(code(&upstream.tool(Writes).layer(anew).layer(&outer)).await, "OUTCOME_UNKNOWN");
+    assert_eq!(code(&upstream.tool(Writes).layer(as_child).layer(&outer)).await, "OUTCOME_UNKNOWN");
+    let untraceable = ServiceBuilder::new().map_request(|_: tower_toolcall::Call| call(1));
+    assert_eq!(code(&upstream.tool(Writes).layer(untraceable).layer(&outer)).await, "INTERNAL");
+    assert_eq!(upstream.runs(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plain_backup_is_not_repeated_when_an_open_circuit_hides_the_effect() {
+    for is_first_call in [true, false] {
+        let (backup, breaker) = (Upstream::new([fail(Timeout)]), CircuitBreakerLayer::new().shared());
+        let stack = ServiceBuilder::new()
+            .layer(eager_retry())
+            .layer(FallbackLayer::service(backup.service()))
+            .layer(breaker.clone())
+            .service(Upstream::new([Act::Answer]).tool(Writes));
+        if !is_first_call {
+            code(&stack).await;
+        }
+        breaker.force_open();
+        assert_eq!(code(&stack).await, if is_first_call { "CIRCUIT_OPEN" } else { "OUTCOME_UNKNOWN" });
+        assert_eq!(backup.runs(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plain_backup_has_the_tools_timeout_and_its_write_outlives_the_caller() {
+    let backup = Upstream::new([after(secs(5), Act::Answer), Act::Hang]);
+    let tool = |effect| Upstream::new([unwritten()]).tool(effect).layer(FallbackLayer::service(backup.service()));
+    let writes = tool(Writes);
+    timeout(secs(1), code(&writes)).await.unwrap_err();
+    writes.writes_finished().await;
+    assert_eq!(backup.answers(), 1);
+    assert_eq!([code(&writes).await, code(&tool(ReadOnly)).await], ["OUTCOME_UNKNOWN", "NETWORK_ERROR"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_does_not_stop_the_children_of_a_started_write() {
+    let (own, child) = (Upstream::new([after(secs(5), Act::Answer)]), Upstream::new([Act::Answer]));
+    let tool = parent(Writes, &own, child.tool(Writes), Act::Answer).layer(DeadlineLayer::new(secs(1)));
+    assert_eq!(code(&tool).await, "OUTCOME_UNKNOWN");
+    tool.writes_finished().await;
+    assert_eq!(child.answers(), 1);
 }

@@ -97,8 +97,8 @@ impl Service<Call<Conversation>> for Agent {
     fn call(&mut self, call: Call<Conversation>) -> Self::Future {
         let agent = self.clone();
         ResponseFuture::new(async move {
-            call.ensure_unwritten()?;
-            let context = call.context().clone();
+            let (conversation, context) = call.into_parts();
+            let call = Call::from_parts(conversation, context.begin_run()?);
             turns::run(&agent, call).await.map(Reply::new).map_err(|error| context.settle(error.into()))
         })
     }

@@ -69,6 +69,8 @@ impl CallContext {
     }
 
     /// The time by which the call must end.
+    ///
+    /// A write that has started is not stopped half-way, so inside one this is the end of its timeout.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
     }
@@ -132,7 +134,7 @@ impl CallContext {
     }
 
     pub(crate) fn ledger(&self) -> &Ledger {
-        &self.lineage().find(|head| !head.is(Relation::Revision)).unwrap_or(&self.head).ledger
+        &self.owner().ledger
     }
 
     /// Every ledger from the nearest outwards, and whether it is this call's rather than an ancestor's.
@@ -140,6 +142,49 @@ impl CallContext {
         self.lineage().filter(|head| !head.is(Relation::Revision)).scan(true, |is_own, head| {
             Some((&head.ledger, std::mem::replace(is_own, *is_own && !head.is(Relation::Child))))
         })
+    }
+
+    pub(super) fn is_child(&self) -> bool {
+        self.owner().is(Relation::Child)
+    }
+
+    pub(super) fn is_inside_attempt(&self) -> bool {
+        self.owner().is(Relation::Attempt)
+    }
+
+    /// Takes a call that a layer made up, in place of the one it was given, for that call again.
+    pub(crate) fn rejoin(&mut self, given: &Self) {
+        if !std::ptr::eq(self.owner(), given.owner()) {
+            self.revise(&given.head);
+            given.deadline.into_iter().for_each(|deadline| self.tighten_deadline(deadline));
+        }
+    }
+
+    /// The same, for a child of a call that was routed to `function`. Says whether there was one.
+    pub(crate) fn rejoin_function(&mut self, function: &Binding) -> bool {
+        let heads = iter::successors(Some(&self.head), |head| head.origin.as_ref().map(|(_, origin)| origin));
+        let is_routed =
+            |head: &&Arc<Head>| head.binding.as_ref().is_some_and(|binding| binding.is_same_function(function));
+        let routed = heads.into_iter().find(is_routed).cloned();
+        routed.inspect(|routed| self.revise(routed)).is_some()
+    }
+
+    fn revise(&mut self, origin: &Arc<Head>) {
+        let made_up = std::mem::replace(&mut self.head, origin.derive(Relation::Revision));
+        let head = self.head_mut();
+        head.caller = made_up.caller.clone().or(head.caller.take());
+        if let Some(extensions) = &made_up.extensions {
+            self.extensions_mut().extend(Extensions::clone(extensions));
+        }
+    }
+
+    pub(super) fn replace_deadline(&mut self, deadline: Instant) {
+        self.deadline = Some(deadline);
+    }
+
+    /// The head that holds this call's ledger.
+    fn owner(&self) -> &Head {
+        self.lineage().find(|head| !head.is(Relation::Revision)).unwrap_or(&self.head)
     }
 
     /// The same call as seen from inside one attempt, with a ledger of its own.

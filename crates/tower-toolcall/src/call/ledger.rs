@@ -2,7 +2,10 @@
 //!
 //! Clones of a call share one ledger, so the count holds under any layer that retries by cloning.
 
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::SeqCst};
+use std::sync::{
+    Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicU8, AtomicU32, Ordering::SeqCst},
+};
 
 use super::CallContext;
 use crate::{Effect, Error, ErrorKind};
@@ -14,6 +17,8 @@ const WRITES: u8 = 1 << 2;
 const COUNTED: u8 = 1 << 3;
 /// A registry chose the function, so the next call to the same service may have another effect.
 const ROUTED: u8 = 1 << 4;
+/// The ledger of an attempt that others of the same call may overlap. Only one of them may write.
+const RIVAL: u8 = 1 << 5;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -24,6 +29,8 @@ pub(crate) struct Ledger {
     refused: AtomicU32,
     /// Its own attempts that may have written, and may be repeated.
     idempotent: AtomicU32,
+    /// The outermost ledger's is held while a write is counted or withdrawn in all of them.
+    counting: Mutex<()>,
 }
 
 impl Ledger {
@@ -118,35 +125,58 @@ impl CallContext {
         if ledger.writes.load(SeqCst) > ledger.refused.load(SeqCst) { error.into_outcome_unknown() } else { error }
     }
 
-    /// Settles an error that leaves a function's call, so that it makes no claim about the calling function.
+    /// Settles an error that leaves a call, so that it makes no claim about the function that made
+    /// the call: that one may have written before it.
     pub(crate) fn hand_over(&self, error: Error) -> Error {
         let mut error = self.settle(error);
-        if self.ledger().is_counted() {
+        if self.ledger().is_counted() || self.is_child() {
             error.take_nothing_written();
+            // Inside an attempt, the call is the function's own, and so is its refusal.
+            if !self.is_inside_attempt() {
+                error = error.indefinite();
+            }
         }
         error
     }
 
+    /// Whether a write under this call may have taken effect, by the count.
+    pub(crate) fn may_have_written(&self) -> bool {
+        let ledger = self.ledger();
+        ledger.writes.load(SeqCst) > ledger.refused.load(SeqCst) || ledger.idempotent.load(SeqCst) > 0
+    }
+
+    /// Starts one run of something that writes only through its children, such as an agent.
+    pub(crate) fn begin_run(&self) -> Result<CallContext, Error> {
+        self.ensure_unwritten()?;
+        let inside = self.inside_attempt();
+        inside.ledger().set(RIVAL);
+        Ok(inside)
+    }
+
     /// Counts an attempt at a write, and gives the context for whatever makes it.
     pub(crate) fn begin_write(&self, effect: Effect) -> Result<(Attempt, CallContext), Error> {
+        let _counting = self.lock_counts();
         let attempt = Attempt { context: self.clone(), effect };
-        let ledger = self.ledger();
-        let already_counted = if effect == Effect::Writes {
-            // One step, so that two clones that race cannot both start.
-            if ledger.idempotent.load(SeqCst) > 0 || ledger.writes.compare_exchange(0, 1, SeqCst, SeqCst).is_err() {
-                return Err(repeat_refused());
-            }
-            1
-        } else {
-            self.ensure_unwritten()?;
-            0
-        };
-        for (ledger, effect) in attempt.entries().skip(already_counted) {
+        let writes = |ledger: &Ledger| ledger.writes.load(SeqCst);
+        let mut nested = self.ledgers().zip(self.ledgers().skip(1));
+        let rival_wrote = nested.any(|((inner, _), (outer, _))| inner.has(RIVAL) && writes(outer) > writes(inner));
+        if rival_wrote || (effect == Effect::Writes && self.ledger().idempotent.load(SeqCst) > 0) {
+            return Err(repeat_refused());
+        }
+        let inside = self.begin_run()?;
+        inside.ledger().declare(effect);
+        if effect == Effect::Writes {
+            inside.ledger().flags.fetch_and(!RIVAL, SeqCst);
+        }
+        for (ledger, effect) in attempt.entries() {
             ledger.count(effect).fetch_add(1, SeqCst);
         }
-        let inside = self.inside_attempt();
-        inside.ledger().declare(effect);
         Ok((attempt, inside))
+    }
+
+    fn lock_counts(&self) -> MutexGuard<'_, ()> {
+        let outermost = self.ledgers().last().map_or(self.ledger(), |(ledger, _)| ledger);
+        outermost.counting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -180,6 +210,7 @@ impl Attempt {
 
     /// Takes this attempt off the count, and leaves what its children wrote.
     pub(crate) fn withdraw(self) {
+        let _counting = self.context.lock_counts();
         for (ledger, effect) in self.entries() {
             ledger.count(effect).fetch_sub(1, SeqCst);
         }

@@ -1,6 +1,7 @@
 mod binding;
 mod context;
 mod ledger;
+mod write;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
@@ -10,6 +11,7 @@ pub use self::context::CallContext;
 pub(crate) use self::{
     binding::{Binding, Reading},
     context::new_call_id,
+    ledger::Ledger,
 };
 use crate::{Arguments, Effect};
 

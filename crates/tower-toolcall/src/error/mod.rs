@@ -173,6 +173,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn indefinite(mut self) -> Self {
+        self.0.definite = false;
+        self
+    }
+
     pub(crate) fn is_definite(&self) -> bool {
         self.0.definite
     }

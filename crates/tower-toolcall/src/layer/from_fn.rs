@@ -26,7 +26,7 @@ use serde_json::Value;
 use tower::{BoxError, Layer, Service};
 
 use crate::{
-    Arguments, Call, Error, Reply,
+    Arguments, Call, CallContext, Error, Reply,
     util::{Contained, Route},
 };
 
@@ -65,14 +65,14 @@ where
     type Service = FromFn<F, T, U>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        FromFn { f: self.f.clone(), next: Next(Route::new(inner)) }
+        FromFn { f: self.f.clone(), next: Route::new(inner) }
     }
 }
 
 /// Runs a closure around the inner service. It is always ready.
 pub struct FromFn<F, T = Arguments, U = Value> {
     f: Arc<F>,
-    next: Next<T, U>,
+    next: Route<T, U>,
 }
 
 impl<F, Fut, T, U> Service<Call<T>> for FromFn<F, T, U>
@@ -90,17 +90,25 @@ where
 
     fn call(&mut self, call: Call<T>) -> Self::Future {
         let context = call.context().clone();
-        ResponseFuture { future: Contained::new((self.f)(call, self.next.clone()), context) }
+        let next = Next { route: self.next.clone(), given: context.clone() };
+        ResponseFuture { future: Contained::new((self.f)(call, next), context) }
     }
 }
 
 /// The rest of the stack.
-pub struct Next<T = Arguments, U = Value>(Route<T, U>);
+pub struct Next<T = Arguments, U = Value> {
+    route: Route<T, U>,
+    given: CallContext,
+}
 
 impl<T, U> Next<T, U> {
     /// Waits until the rest of the stack is ready, and calls it.
+    ///
+    /// Whatever is passed here is an attempt of the call that the closure was given.
     pub fn run(&self, call: Call<T>) -> crate::ResponseFuture<U> {
-        self.0.send(call)
+        let (input, mut context) = call.into_parts();
+        context.rejoin(&self.given);
+        self.route.send(Call::from_parts(input, context))
     }
 }
 
@@ -134,7 +142,7 @@ impl<F, T, U> Clone for FromFn<F, T, U> {
 
 impl<T, U> Clone for Next<T, U> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { route: self.route.clone(), given: self.given.clone() }
     }
 }
 

@@ -87,9 +87,6 @@ impl Service<Call<CheckedPlan>> for Executor {
 
     fn call(&mut self, call: Call<CheckedPlan>) -> Self::Future {
         let (executor, (plan, context)) = (*self, call.into_parts());
-        ResponseFuture::new(async move {
-            context.ensure_unwritten()?;
-            Ok(Reply::new(executor.run(plan, context).await))
-        })
+        ResponseFuture::new(async move { Ok(Reply::new(executor.run(plan, context.begin_run()?).await)) })
     }
 }

@@ -49,7 +49,7 @@ impl ValidatePlanLayer {
     pub async fn check(&self, call: Call<Plan>) -> Result<CheckedPlan, Error> {
         self.sign_off(call.input(), &call)
             .await
-            .map_err(|problems| Error::from(ErrorKind::InvalidPlan).with_problems(problems))
+            .map_err(|problems| Error::from(ErrorKind::InvalidPlan).indefinite().with_problems(problems))
     }
 
     async fn sign_off(&self, plan: &Plan, context: &CallContext) -> Result<CheckedPlan, Vec<Problem>> {

@@ -6,7 +6,6 @@ use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::D
 use futures_util::FutureExt;
 use serde_json::Value;
 use tower::{BoxError, Service};
-use tracing::Instrument;
 
 use crate::{
     Arguments, Call, CallContext, Effect, Error, ErrorKind, Reply, ResponseFuture,
@@ -28,9 +27,13 @@ where
 {
     fn call(&self, call: Call) -> ResponseFuture {
         let (arguments, mut context) = call.into_parts();
-        if !context.binding().is_some_and(|binding| binding.is_same_function(&self.binding)) {
-            let known = context.bindings().find(|binding| binding.is_same_function(&self.binding));
-            context.bind(known.map_or_else(|| self.binding.clone(), |binding| Arc::new(binding.clone())));
+        let is_routed_here = context.binding().is_some_and(|binding| binding.is_same_function(&self.binding));
+        if !is_routed_here && !context.rejoin_function(&self.binding) {
+            if self.binding.definition.effect() != Effect::ReadOnly {
+                let mistake = "a layer replaced a write's call, whose attempts then cannot be counted: use `Call::map`";
+                return ResponseFuture::failed(Error::internal(mistake));
+            }
+            context.bind(self.binding.clone());
         }
         let binding = context.binding().unwrap_or(&self.binding);
         let (effect, timeout) = (binding.definition.effect(), binding.timeout);
@@ -65,26 +68,9 @@ where
 {
     ready(&mut body, &context).await?;
     let (attempt, inside) = context.begin_write(effect)?;
-    let running: Vec<_> = context.bindings().map(|binding| binding.running_writes.token()).collect();
-    let logged = context.clone();
-    // A task of its own, so that the write goes on to its end when its caller leaves.
-    let task = tokio::spawn(
-        async move {
-            let result = run(body, Call::from_parts(arguments, inside), Limit::of(timeout)).await;
-            let result = result.map_err(|error| attempt.fail(error));
-            let function = logged.function().map(|function| function.name());
-            let error = result.as_ref().err().map(|error| error.kind().code());
-            tracing::info!(function, id = logged.id(), error, "write ended");
-            drop(running);
-            result
-        }
-        .in_current_span(),
-    );
-    match Timed::new(task, Limit::until(context.deadline())).await {
-        Some(Ok(result)) => result,
-        Some(Err(cancelled)) => Err(context.settle(Error::internal(cancelled))),
-        None => Err(context.settle(ErrorKind::Timeout.into())),
-    }
+    let call = Call::from_parts(arguments, inside.for_at_most(timeout));
+    let result = context.finish_write(attempt, run(body, call, Limit::of(timeout))).await;
+    result.map_err(|error| context.hand_over(error))
 }
 
 async fn ready<S>(body: &mut S, context: &CallContext) -> Result<(), Error>

@@ -204,7 +204,7 @@ impl Tool {
                 let reply = self.route.send(Call::from_parts(arguments, context));
                 ResponseFuture::new(async { Ok(reply.await?.with_repairs(repairs)) })
             }
-            Err(error) => ResponseFuture::failed(context.settle(error)),
+            Err(error) => ResponseFuture::failed(context.hand_over(error)),
         }
     }
 

@@ -178,7 +178,7 @@ impl Tools {
         };
         match routed {
             Ok((tool, arguments)) => tool.send(Call::from_parts(arguments, context)),
-            Err(error) => ResponseFuture::failed(error),
+            Err(error) => ResponseFuture::failed(error.indefinite()),
         }
     }
 

@@ -1,6 +1,11 @@
-use std::sync::Arc;
+use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll, time::Duration};
 
-use crate::{Call, Effect, Error, Reply, ResponseFuture, Source, util::Route};
+use futures_util::future::maybe_done;
+
+use crate::{
+    Call, Effect, Error, ErrorKind, Reply, ResponseFuture, Source,
+    util::{Limit, Route, Timed},
+};
 
 type Answer<T, U> = dyn Fn(&Call<T>, &Error) -> Result<U, Error> + Send + Sync;
 
@@ -34,6 +39,10 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
                 ResponseFuture::new(async move {
                     match call_backup(&backup, call, effect).await {
                         Ok(reply) => Ok(degraded(reply, &first)),
+                        // Where nothing is known of the effect, the backup may have written.
+                        Err(error) if effect.is_none() => {
+                            Err(context.settle(first.add_fallback_error(error).spend_retries()))
+                        }
                         Err(error) => Err(context.settle(first.add_fallback_error(error))),
                     }
                 })
@@ -42,19 +51,40 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
     }
 }
 
-async fn call_backup<T, U>(backup: &Route<T, U>, call: Call<T>, effect: Option<Effect>) -> Result<Reply<U>, Error> {
-    let Some(effect @ (Effect::Idempotent | Effect::Writes)) = effect else {
-        return backup.send(call).await;
-    };
-    // The backup may be a plain service that counts nothing, so its attempt is counted here.
+async fn call_backup<T, U: Send + 'static>(
+    backup: &Route<T, U>,
+    call: Call<T>,
+    effect: Option<Effect>,
+) -> Result<Reply<U>, Error> {
     let (input, context) = call.into_parts();
-    let (attempt, inside) = context.begin_write(effect)?;
-    match backup.send(Call::from_parts(input, inside.clone())).await {
-        Err(error) if inside.ledger().is_counted() => {
-            attempt.withdraw();
-            Err(error)
+    let timeout = context.binding().map_or(Duration::MAX, |binding| binding.timeout);
+    let (attempt, inside) = match effect {
+        Some(effect @ (Effect::Idempotent | Effect::Writes)) => {
+            context.begin_write(effect).map(|(attempt, inside)| (Some(attempt), inside))?
         }
-        result => result.map_err(|error| attempt.fail(error)),
+        _ => (None, context.begin_run()?),
+    };
+    effect.into_iter().for_each(|effect| inside.ledger().declare(effect));
+    let mut reply = maybe_done(backup.send(Call::from_parts(input, inside.clone())));
+    // The first poll shows whether the backup is a tool, which counts, times and finishes its own
+    // writes. For any other service that has to be done here.
+    poll_fn(|cx| Poll::Ready(Pin::new(&mut reply).poll(cx).is_ready())).await;
+    let reply = async move {
+        (&mut reply).await;
+        Pin::new(&mut reply).take_output().expect("the future has just ended")
+    };
+    if inside.ledger().is_counted() {
+        let result = reply.await;
+        if let (Some(attempt), Err(_)) = (attempt, &result) {
+            attempt.withdraw();
+        }
+        return result;
+    }
+    let reply =
+        async move { Timed::new(reply, Limit::of(timeout)).await.unwrap_or_else(|| Err(ErrorKind::Timeout.into())) };
+    match attempt {
+        Some(attempt) => context.finish_write(attempt, reply).await,
+        None => reply.await,
     }
 }
 

@@ -1,9 +1,6 @@
 use std::{
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -12,7 +9,7 @@ use serde_json::Value;
 use tower::{BoxError, Service};
 
 use super::FallbackLayer;
-use crate::{Arguments, Call, CallContext, Effect, Error, Reply, util::WhenReady};
+use crate::{Arguments, Call, CallContext, Effect, Error, Reply, call::Ledger, util::WhenReady};
 
 /// Falls back when the inner service fails. It is always ready. See [`FallbackLayer`].
 pub struct Fallback<S, T = Arguments, U = Value> {
@@ -22,21 +19,17 @@ pub struct Fallback<S, T = Arguments, U = Value> {
 
 struct Shared<T, U> {
     settings: FallbackLayer<T, U>,
-    seen_read_only: AtomicBool,
-    seen_other: AtomicBool,
+    seen: Ledger,
 }
 
 impl<T, U> Shared<T, U> {
     /// Outside a tool, a call that an open circuit turns away never learns its effect. It is then
-    /// read-only if every earlier call to this service was.
+    /// taken to have the most cautious effect of the earlier calls to this service.
     fn effect_of(&self, call: &CallContext) -> Option<Effect> {
-        let Some(effect) = call.effect() else {
-            return (self.seen_read_only.load(Relaxed) && !self.seen_other.load(Relaxed)).then_some(Effect::ReadOnly);
-        };
-        let is_reading_tool = effect == Effect::ReadOnly && call.ledger().is_counted() && !call.ledger().is_routed();
-        let seen = if is_reading_tool { &self.seen_read_only } else { &self.seen_other };
-        if !seen.load(Relaxed) {
-            seen.store(true, Relaxed);
+        let Some(effect) = call.effect() else { return self.seen.effect() };
+        // Only one tool's calls are all alike. Others say nothing of the next, which may be a write.
+        if effect != Effect::ReadOnly || (call.ledger().is_counted() && !call.ledger().is_routed()) {
+            self.seen.declare(effect);
         }
         Some(effect)
     }
@@ -44,7 +37,7 @@ impl<T, U> Shared<T, U> {
 
 impl<S, T, U> Fallback<S, T, U> {
     pub(super) fn new(inner: S, settings: FallbackLayer<T, U>) -> Self {
-        Self { inner, shared: Arc::new(Shared { settings, seen_read_only: false.into(), seen_other: false.into() }) }
+        Self { inner, shared: Arc::new(Shared { settings, seen: Ledger::default() }) }
     }
 }
 
