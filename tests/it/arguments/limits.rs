@@ -65,3 +65,25 @@ fn a_catastrophic_pattern_ends_in_a_refusal() {
         assert_eq!(accepted(&tool, &x(r#"["aa"]"#)), json!({"x": ["aa"]}));
     }
 }
+
+#[test]
+fn a_look_around_that_could_scan_from_each_position_takes_only_short_strings() {
+    let text = |length: usize| json!({"x": format!("{}1", "a".repeat(length - 1))}).to_string();
+    for (pattern, takes_long) in [("(?=.*1)a", false), ("^(?=.*1)b|.*1", false), (r"^(?=.*[(1])(?!\s*$)(a|b)", true)] {
+        let tool = taking(json!({"type": "string", "pattern": pattern}));
+        accepted(&tool, &text(1024));
+        assert_eq!(refused_at(&tool, &x(r#""aa""#)), ["/x"]);
+        assert_eq!(tool.check(tower_toolcall::Arguments::from_text(text(1025))).is_ok(), takes_long, "{pattern}");
+    }
+}
+
+#[test]
+fn a_number_too_large_for_an_f32_is_refused() {
+    /// Takes a weight.
+    #[tower_toolcall::tool(read_only)]
+    async fn weigh(x: f32) -> f32 {
+        x
+    }
+    accepted(&weigh::tool(), &x("1e38"));
+    assert_eq!(refused_at(&weigh::tool(), &x("1e300")), ["/x"]);
+}

@@ -157,7 +157,7 @@ fn noise_goes_and_properties_named_like_it_stay() {
             "type": "object",
             "description": "A document of some kind.",
             "properties": {
-                "title": {"type": ["number", "null"]},
+                "title": {"type": ["number", "null"], "minimum": -3.4e38, "maximum": 3.4e38},
                 "format": {"type": "string", "format": "date-time"},
                 "at": {
                     "type": "object", "properties": {"x": {"type": "integer", "minimum": 0}}, "required": ["x"],

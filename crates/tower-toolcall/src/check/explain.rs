@@ -99,7 +99,8 @@ pub(super) fn broken_keyword(error: &ValidationError<'_>, given: &str) -> String
         Kind::AdditionalItems { limit } => format!("{given} has {size}; give at most {limit}"),
         Kind::UniqueItems => format!("{given} repeats an item; give each once"),
         Kind::Pattern { pattern } => format!("{given} does not match the pattern {}", shortened(pattern, 200)),
-        Kind::BacktrackLimitExceeded { .. } => format!("{given} takes too long to match against its pattern"),
+        Kind::Custom { message, .. } => message.clone(),
+        Kind::BacktrackLimitExceeded { .. } => format!("{given} {}", super::pattern::GAVE_UP),
         Kind::Required { property } => {
             format!("the property {} is missing, and is required with the others given", shown(property))
         }

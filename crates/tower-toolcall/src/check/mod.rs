@@ -8,6 +8,7 @@ mod fault;
 mod measure;
 mod mend;
 pub(crate) mod names;
+mod pattern;
 mod read;
 mod schema;
 mod shape;

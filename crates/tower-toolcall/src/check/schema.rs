@@ -5,9 +5,6 @@ use serde_json::{Map, Value};
 
 use super::shape::Types;
 
-/// How hard a pattern with look-around or a back-reference may try before the value is refused.
-const MAX_BACKTRACKS: usize = 100_000;
-
 /// The schema of a function's parameters as the model is shown it: an object, which takes no
 /// unknown property where the schema's silence cannot mean anything else.
 pub(crate) fn as_parameters(schema: &Value) -> Result<Value, String> {
@@ -55,11 +52,10 @@ pub(super) fn compile_as(schema: &Value, draft: Option<Draft>) -> Result<Validat
         let options = jsonschema::options().offline().should_validate_formats(false);
         draft.into_iter().fold(options, |options, draft| options.with_draft(draft))
     };
-    let linear = options().with_pattern_options(PatternOptions::regex()).build(schema);
-    linear
-        .or_else(|_| {
-            options().with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS)).build(schema)
-        })
+    let options = || options().with_pattern_options(PatternOptions::regex());
+    options()
+        .build(schema)
+        .or_else(|_| options().with_keyword("pattern", |_, pattern, _| super::pattern::compile(pattern)).build(schema))
         .map_err(|error| match error.instance_path().as_str() {
             "" => error.to_string(),
             path => format!("at {path}: {error}"),

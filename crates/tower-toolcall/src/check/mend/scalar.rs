@@ -1,10 +1,10 @@
-use jsonschema::error::ValidationErrorKind;
 use serde_json::Number;
 
 use super::{At, Finding, Fix, Miss, Walk};
 use crate::check::{
     explain,
     fault::Fault,
+    pattern,
     read::{exact_integer, is_long_integer},
     shape::{Demand, Types},
 };
@@ -49,7 +49,7 @@ impl Walk<'_> {
         let value = exact.as_ref().unwrap_or(at.value);
         for validator in demand.nodes.iter().filter_map(|node| node.limits.as_ref()?.validator()) {
             for error in validator.iter_errors(value) {
-                self.pattern_gave_up |= matches!(error.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. });
+                self.pattern_gave_up |= pattern::gave_up(&error);
                 finding.add(at.explain, || Fault::new(explain::broken_keyword(&error, &at.shown())));
             }
         }

@@ -100,7 +100,12 @@ fn tidy(schema: &mut Schema) {
         .get("type")
         .is_some_and(|kind| is_number(kind) || kind.as_array().is_some_and(|all| all.iter().any(is_number)))
     {
-        schema.remove("format");
+        // serde would turn a larger number into infinity.
+        if schema.remove("format").is_some_and(|format| format == "float") {
+            let bounds = schema.ensure_object();
+            bounds.entry("minimum").or_insert(json!(-3.4e38));
+            bounds.entry("maximum").or_insert(json!(3.4e38));
+        }
     }
     // schemars takes a title from a doc comment's opening heading, which may be all that it says.
     if let Some(title) = schema.remove("title") {
