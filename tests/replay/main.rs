@@ -1,6 +1,7 @@
 //! Runs recorded cases through the public API with default settings: one JSON line in, one out.
 
 mod calls;
+mod plans;
 mod recording;
 
 use std::io::{self, BufRead, Write};
@@ -16,7 +17,8 @@ async fn main() -> Result<()> {
         let line = line?;
         let answer: Value = match kind.as_str() {
             "calls" => calls::replay(serde_json::from_str(&line)?).await?,
-            _ => bail!("usage: replay calls < CASES"),
+            "plans" => plans::replay(serde_json::from_str(&line)?).await?,
+            _ => bail!("usage: replay calls|plans < CASES"),
         };
         writeln!(output, "{answer}")?;
     }

@@ -13,7 +13,7 @@
 //! | [`Tools`], the registry | an [`Invocation`] | the result |
 //! | [`ValidatePlanLayer`](plan::ValidatePlanLayer) around an [`Executor`](plan::Executor) | a [`Plan`](plan::Plan) | an outcome per step |
 //! | a [`Model`](model::Model) | a [`Prompt`](model::Prompt) | a [`Turn`](model::Turn) |
-//! | [`Agent`] | a [`Conversation`](model::Conversation) | an answer and its transcript |
+//! | [`Agent`] (call by call), [`Planner`] (whole plans) | a [`Conversation`](model::Conversation) | an answer and its transcript |
 //!
 //! [Tower]: https://docs.rs/tower
 
@@ -46,7 +46,7 @@ pub mod model;
 pub mod agent;
 
 #[doc(inline)]
-pub use agent::Agent;
+pub use agent::{Agent, Planner};
 pub use arguments::Arguments;
 pub use call::{Call, CallContext, Caller};
 #[doc(inline)]

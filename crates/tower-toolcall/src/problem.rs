@@ -25,6 +25,14 @@ pub enum ProblemKind {
     InvalidArguments,
     /// Two steps share an id.
     DuplicateStep,
+    /// A reference or an `after` names no step.
+    UnknownStep,
+    /// Steps wait for one another.
+    Cycle,
+    /// A reference names a field that the result does not have.
+    UnknownField,
+    /// A result can never be of the type that the parameter takes.
+    TypeMismatch,
     /// A rule refused.
     Rule,
 }

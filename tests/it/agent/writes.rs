@@ -34,7 +34,7 @@ async fn no_write_starts_after_a_failure() {
 
     let outcome = execute(&shop, &[("refund", 1), ("refund", 0), ("refund", 2)]).await.unwrap();
 
-    let statuses: Vec<_> = outcome.steps().iter().map(|step| step.status).collect();
+    let statuses: Vec<_> = outcome.steps().iter().map(|step| step.status()).collect();
     assert_eq!(statuses, [Status::Done, Status::Failed, Status::NotRun]);
     assert_eq!(shop.started(), ["refund 1", "refund 0"]);
 }

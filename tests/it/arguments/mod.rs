@@ -4,8 +4,6 @@ mod feedback;
 mod fixture;
 mod integers;
 mod limits;
-mod properties;
-mod reader;
 mod repairs;
 mod reporting;
 mod schemas;

@@ -1,20 +1,32 @@
 use std::fmt;
 
+use super::{Attempt, session::Record};
 use crate::{
-    Error, ErrorKind, Reply,
+    Error, ErrorKind, Problem, Reply,
     model::{Conversation, Usage},
+    plan::StepOutcome,
 };
 
 /// How a run ended well. It displays as its text.
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct Answer<T = ()> {
     pub(super) text: String,
     pub(super) result: Option<Reply>,
-    pub(super) conversation: Conversation,
-    pub(super) usage: Usage,
+    pub(super) value: T,
+    pub(super) record: Record,
 }
 
-impl Answer {
+impl<T> Answer<T> {
+    /// The answer of a [typed](super::Run::typed) run.
+    pub fn value(&self) -> &T {
+        &self.value
+    }
+
+    /// Takes the answer of a typed run.
+    pub fn into_value(self) -> T {
+        self.value
+    }
+
     /// The model's answer, or the [result](Self::result) as text.
     pub fn text(&self) -> &str {
         &self.text
@@ -27,21 +39,26 @@ impl Answer {
 
     /// The transcript, earlier runs included.
     pub fn conversation(&self) -> &Conversation {
-        &self.conversation
+        &self.record.conversation
     }
 
     /// Takes the transcript, to [continue](super::Run::continuing) it.
     pub fn into_conversation(self) -> Conversation {
-        self.conversation
+        self.record.conversation
+    }
+
+    /// Every step that this run's accepted plans and turns held, and what became of it.
+    pub fn steps(&self) -> &[StepOutcome] {
+        self.record.history.steps()
     }
 
     /// The tokens that this run cost.
     pub fn usage(&self) -> Usage {
-        self.usage
+        self.record.usage
     }
 }
 
-impl fmt::Display for Answer {
+impl<T> fmt::Display for Answer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
@@ -57,6 +74,15 @@ pub enum Stop {
     /// The model was still asking for calls after the last turn allowed.
     #[error("The model gave no answer within the limit on turns.")]
     TurnLimit,
+    /// The model sent another plan after the last that was allowed.
+    #[error("The model gave no answer within the limit on plans.")]
+    PlanLimit,
+    /// The model used up its tries at a valid plan or a typed answer. These are all of them.
+    #[error("The model gave no valid reply in {} tries.", .0.len())]
+    Invalid(Vec<Attempt>),
+    /// The results of the last plan break a rule, and the model could not put that right.
+    #[error("The results of the plan break a rule.")]
+    Unmet(Vec<Problem>),
     /// The model's reply ran out of tokens.
     #[error("The model's reply was cut off at its limit on tokens.")]
     CutOff,
@@ -75,8 +101,7 @@ pub enum Stop {
 #[derive(Clone)]
 pub struct RunError {
     pub(super) stop: Stop,
-    pub(super) conversation: Conversation,
-    pub(super) usage: Usage,
+    pub(super) record: Box<Record>,
 }
 
 impl RunError {
@@ -87,17 +112,22 @@ impl RunError {
 
     /// The transcript, in which every call has its result.
     pub fn conversation(&self) -> &Conversation {
-        &self.conversation
+        &self.record.conversation
     }
 
     /// Takes the transcript.
     pub fn into_conversation(self) -> Conversation {
-        self.conversation
+        self.record.conversation
+    }
+
+    /// Every step that this run's accepted plans and turns held, and what became of it.
+    pub fn steps(&self) -> &[StepOutcome] {
+        self.record.history.steps()
     }
 
     /// The tokens that the run cost.
     pub fn usage(&self) -> Usage {
-        self.usage
+        self.record.usage
     }
 }
 
@@ -110,7 +140,7 @@ impl fmt::Display for RunError {
 // The transcript is left out, as errors end up in logs.
 impl fmt::Debug for RunError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RunError").field("stop", &self.stop).field("usage", &self.usage).finish_non_exhaustive()
+        f.debug_struct("RunError").field("stop", &self.stop).field("usage", &self.record.usage).finish_non_exhaustive()
     }
 }
 

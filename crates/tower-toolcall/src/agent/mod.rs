@@ -17,7 +17,13 @@
 //! ```
 
 mod answer;
+mod as_tool;
+mod correction;
+mod output;
+mod planner;
+mod reviewer;
 mod run;
+mod session;
 mod turns;
 
 use std::{
@@ -29,6 +35,9 @@ use tower::Service;
 
 pub use self::{
     answer::{Answer, RunError, Stop},
+    correction::{Attempt, Flaw},
+    planner::Planner,
+    reviewer::Reviewer,
     run::Run,
 };
 use crate::{
@@ -81,7 +90,7 @@ impl Agent {
 
     /// Prepares a run that starts with `message`. Await it, or first set what is particular to it.
     pub fn run(&self, message: impl Into<String>) -> Run {
-        Run::new(self.clone(), message.into())
+        Run::new(self.clone(), None, Some(message.into()))
     }
 }
 
@@ -95,11 +104,6 @@ impl Service<Call<Conversation>> for Agent {
     }
 
     fn call(&mut self, call: Call<Conversation>) -> Self::Future {
-        let agent = self.clone();
-        ResponseFuture::new(async move {
-            let (conversation, context) = call.into_parts();
-            let call = Call::from_parts(conversation, context.begin_run()?);
-            turns::run(&agent, call).await.map(Reply::new).map_err(|error| context.settle(error.into()))
-        })
+        Run::new(self.clone(), None, None).serve(call)
     }
 }

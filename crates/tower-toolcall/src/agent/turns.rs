@@ -1,87 +1,54 @@
-//! The loop itself.
+//! The call-by-call loop.
 
-use super::{Agent, Answer, RunError, Stop};
+use super::{
+    Stop,
+    correction::Correction,
+    output::Output,
+    session::{End, Session},
+};
 use crate::{
-    Call, CallContext, Effect, Error, ErrorKind, Reply,
-    model::{Conversation, Entry, Finish, Prompt, Usage},
-    plan::{ToolResult, make_ids_distinct},
-    util::{Limit, Timed},
+    Reply,
+    model::{Entry, Prompt},
+    plan::ToolResult,
 };
 
-pub(super) async fn run(agent: &Agent, call: Call<Conversation>) -> Result<Answer, RunError> {
-    let (conversation, context) = call.into_parts();
-    let prompt = Prompt {
-        instructions: agent.instructions.clone(),
-        conversation,
-        tools: agent.dispatcher.tools().manifest().into(),
-    };
-    let mut turns = Turns { agent, context, prompt, usage: Usage::default() };
-    let end = turns.until_answered().await;
-    let (conversation, usage) = (turns.prompt.conversation, turns.usage);
-    match end {
-        Ok((text, result)) => Ok(Answer { text, result, conversation, usage }),
-        Err(stop) => Err(RunError { stop, conversation, usage }),
-    }
-}
-
-struct Turns<'a> {
-    agent: &'a Agent,
-    context: CallContext,
-    prompt: Prompt,
-    usage: Usage,
-}
-
-impl Turns<'_> {
-    async fn until_answered(&mut self) -> Result<(String, Option<Reply>), Stop> {
-        for _ in 0..self.agent.max_turns {
-            if self.context.is_past_deadline() {
-                return Err(Stop::Failed(Error::too_late()));
-            }
-            let asking = self.agent.model.send(self.context.child(self.prompt.clone()).with_effect(Effect::ReadOnly));
-            let reply = Timed::new(asking, Limit::until(self.context.deadline())).await;
-            let mut turn = reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?.into_data();
-            self.usage += turn.usage;
-            let stop = match turn.finish {
-                Finish::Complete if turn.calls.is_empty() && turn.text.trim().is_empty() => return Err(Stop::Empty),
-                Finish::Complete => None,
-                Finish::CutOff => Some(Stop::CutOff),
-                Finish::Refused => Some(Stop::Refused),
-                Finish::Filtered => Some(Stop::Filtered),
-            };
-            let taken = self.prompt.conversation.calls().map(|call| call.id.clone()).collect();
-            make_ids_distinct(turn.calls.iter_mut().map(|call| &mut call.id), taken);
+impl Session {
+    pub(super) async fn call_by_call(&mut self, output: Option<&Output>) -> Result<End, Stop> {
+        let setting = Prompt {
+            instructions: self.instructions_with(&[output.map(Output::instructions)]),
+            tools: self.agent.dispatcher.tools().manifest().into(),
+            output: output.map(Output::schema),
+            ..Prompt::default()
+        };
+        let mut correction = Correction::new(output.map_or(0, Output::tries));
+        loop {
+            let turn = self.ask(&setting).await?;
             let (text, calls) = (turn.text.clone(), turn.calls.clone());
-            self.prompt.conversation.push(Entry::Model(turn));
-            if let Some(stop) = stop {
-                let error =
-                    Error::new(ErrorKind::NotRun, "This call did not run, as the reply that held it was not complete.");
-                self.record(calls.iter().map(|call| ToolResult::failed(call, error.clone())));
-                return Err(stop);
-            }
+            self.add(Entry::Model(turn)).await?;
             if calls.is_empty() {
-                return Ok((text, None));
+                match self.answer(text, output).await {
+                    Ok(end) => return Ok(end),
+                    Err(attempt) => correction.correct(self, attempt).await?,
+                }
+                continue;
             }
-            let results = self.agent.dispatcher.dispatch(self.context.child(calls)).await;
+            let turn = self.context.child(calls);
+            let results = self.agent.dispatcher.dispatch_in(&mut self.record.history, turn).await;
             let last = results.iter().find_map(|result| self.ends_run(result)).cloned();
-            self.record(results);
+            for result in results {
+                self.add(Entry::Result(result)).await?;
+            }
             if let Some(reply) = last {
-                return Ok((
-                    reply.data().as_str().map_or_else(|| reply.data().to_string(), str::to_owned),
-                    Some(reply),
-                ));
+                return self.answer_with(reply, output).await;
             }
         }
-        Err(Stop::TurnLimit)
     }
 
     fn ends_run<'r>(&self, result: &'r ToolResult) -> Option<&'r Reply> {
-        let tool = self.agent.dispatcher.tools().get(&result.name)?;
-        result.envelope.result().ok().filter(|_| tool.binding().ends_run)
+        result.envelope.result().ok().filter(|_| self.is_ended_by(&result.name))
     }
 
-    fn record(&mut self, results: impl IntoIterator<Item = ToolResult>) {
-        for result in results {
-            self.prompt.conversation.push(Entry::Result(result));
-        }
+    pub(super) fn is_ended_by(&self, function: &str) -> bool {
+        self.agent.dispatcher.tools().get(function).is_some_and(|tool| tool.binding().ends_run)
     }
 }

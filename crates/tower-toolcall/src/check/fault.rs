@@ -1,4 +1,4 @@
-use crate::{Problem, util::text::push_segment};
+use crate::{Problem, ProblemKind, util::text::push_segment};
 
 /// A [`Problem`] whose path is still being gathered, from the inside out.
 #[derive(Clone, Debug)]
@@ -6,15 +6,20 @@ pub(crate) struct Fault {
     /// Innermost first. A fault of the whole input has no path, and takes none.
     segments: Option<Vec<String>>,
     message: String,
+    kind: Option<ProblemKind>,
 }
 
 impl Fault {
     pub(super) fn new(message: impl Into<String>) -> Self {
-        Self { segments: Some(Vec::new()), message: message.into() }
+        Self { segments: Some(Vec::new()), message: message.into(), kind: None }
     }
 
     pub(super) fn of_whole(message: String) -> Self {
-        Self { segments: None, message }
+        Self { segments: None, message, kind: None }
+    }
+
+    pub(super) fn of_kind(self, kind: ProblemKind) -> Self {
+        Self { kind: Some(kind), ..self }
     }
 
     pub(super) fn within(mut self, segment: &str) -> Self {
@@ -38,6 +43,7 @@ pub(super) fn push_short_segment(pointer: &mut String, segment: &str) {
 
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
-        Problem::new(fault.message).at(fault.segments.into_iter().flatten().rev().collect::<String>())
+        let path: String = fault.segments.into_iter().flatten().rev().collect();
+        fault.kind.into_iter().fold(Problem::new(fault.message).at(path), Problem::of_kind)
     }
 }

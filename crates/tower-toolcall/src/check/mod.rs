@@ -10,22 +10,24 @@ mod mend;
 pub(crate) mod names;
 mod pattern;
 mod read;
+mod result;
 mod schema;
 mod shape;
+mod written;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 
-pub(crate) use self::schema::as_parameters;
 use self::{
     fault::Fault,
     measure::{measure, too_large},
-    mend::MAX_PROBLEMS,
+    mend::{Finding, MAX_PROBLEMS},
     read::{Options, Read, Spelling, read},
     shape::Shape,
 };
+pub(crate) use self::{mend::Holes, result::ResultShape, schema::as_parameters, shape::Types, written::Written};
 use crate::{
     Arguments, Error, ErrorKind, Problem, Repair, RepairKind,
     arguments::{Given, SchemaId},
@@ -69,6 +71,22 @@ impl Checker {
         Ok(Arguments::checked(value, self.id, repairs))
     }
 
+    /// Checks a value that is not a function's arguments, and may be of any type.
+    pub(crate) fn check_written(&self, written: Written, reading: Reading) -> Result<Value, Vec<Problem>> {
+        self.mend(written.value, &written.spelling, reading, &mut Vec::new())
+    }
+
+    /// Checks and repairs all but the holes. The whole has to be checked once they are filled.
+    pub(crate) fn check_around(
+        &self,
+        written: &Written,
+        holes: &Holes,
+        reading: Reading,
+    ) -> Result<Value, Vec<Problem>> {
+        let finding = mend::inspect(&self.shape, &written.value, &written.spelling, holes, reading);
+        Ok(sound(finding)?.fix.applied_to(&written.value))
+    }
+
     fn check_text(&self, text: &str, reading: Reading, repairs: &mut Vec<Repair>) -> Result<Value, Vec<Problem>> {
         if text.len() <= reading.max_bytes && text.trim().is_empty() {
             if reading.strict {
@@ -109,11 +127,7 @@ impl Checker {
         reading: Reading,
         repairs: &mut Vec<Repair>,
     ) -> Result<Value, Vec<Problem>> {
-        let finding = mend::inspect(&self.shape, &value, spelling, reading);
-        if finding.fault_count > 0 {
-            return Err(first_few(finding.faults.into_iter().map(Problem::from).collect(), finding.fault_count));
-        }
-        finding.fix.apply(&mut value, repairs);
+        sound(mend::inspect(&self.shape, &value, spelling, &Holes::new(), reading))?.fix.apply(&mut value, repairs);
         if self.validator.is_valid(&value) {
             return Ok(value);
         }
@@ -130,6 +144,13 @@ impl Checker {
         let problems: Vec<_> = explained.collect();
         let count = problems.len() + errors.count();
         Err(first_few(problems, count))
+    }
+}
+
+fn sound(finding: Finding) -> Result<Finding, Vec<Problem>> {
+    match finding.fault_count {
+        0 => Ok(finding),
+        count => Err(first_few(finding.faults.into_iter().map(Problem::from).collect(), count)),
     }
 }
 

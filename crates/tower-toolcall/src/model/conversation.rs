@@ -18,6 +18,8 @@ pub struct Conversation {
 pub enum Entry {
     /// A message from the user.
     User(String),
+    /// What the loop itself told the model, such as why a plan was refused. It is sent as the user's.
+    Feedback(String),
     /// A reply of the model.
     Model(Turn),
     /// The result of one call in the turn before it.
@@ -38,6 +40,13 @@ impl Conversation {
     /// Everything, oldest first.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    pub(crate) fn last_message(&self) -> Option<&str> {
+        self.entries
+            .iter()
+            .rev()
+            .find_map(|entry| if let Entry::User(message) = entry { Some(&**message) } else { None })
     }
 
     /// Every call that the model asked for.

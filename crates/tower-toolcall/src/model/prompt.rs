@@ -13,6 +13,8 @@ pub struct Prompt {
     pub conversation: Conversation,
     /// The functions that it may call.
     pub tools: Arc<[Definition]>,
+    /// The JSON Schema that an answer in words has to fit, if any. The instructions say so too.
+    pub output: Option<Arc<serde_json::Value>>,
 }
 
 impl Prompt {

@@ -1,32 +1,181 @@
 //! The checks of a plan that need no rule.
 
-use std::collections::HashSet;
+use std::{collections::HashMap, sync::Arc};
 
-use super::{CheckedStep, Plan, Proposal, Step};
-use crate::{Problem, ProblemKind, Tools};
+use serde_json::Value;
 
-pub(super) fn check(plan: &Plan, tools: &Tools) -> Result<Proposal, Vec<Problem>> {
-    let (mut ids, mut steps, mut problems) = (HashSet::new(), Vec::new(), Vec::new());
-    for step in &plan.steps {
-        if !ids.insert(&step.id) {
-            let problem = Problem::new("an earlier step has this id; give each step its own");
-            problems.push(problem.of_kind(ProblemKind::DuplicateStep).in_step(&step.id));
-        }
-        match check_step(step, tools) {
-            Ok(step) => steps.push(step),
-            Err(found) => problems.extend(found.into_iter().map(|problem| problem.in_step(&step.id))),
-        }
+use super::{
+    CheckedStep, Plan, Proposal, Step, StepOutcome,
+    checked::{Sound, Template},
+    graph,
+    reference::{self, Hole, Reference},
+};
+use crate::{
+    Arguments, Problem, ProblemKind, Tool, Tools,
+    call::Reading,
+    check::{Holes, Types, Written, names::nearest_listed},
+    util::text::{listed, quoted},
+};
+
+/// Comparing a name with every id takes time, which only this many problems get.
+const MAX_WITH_SUGGESTIONS: usize = 32;
+
+pub(super) fn check(plan: &Plan, offered: &Tools, registry: &Tools) -> Result<Proposal, Vec<Problem>> {
+    let mut check = Check { sources: HashMap::new(), problems: Vec::new(), is_turn: plan.is_turn };
+    let steps = check.list(plan, offered);
+    let (mut checked, mut waits_for) = (Vec::new(), Vec::new());
+    for (step, tool) in &steps {
+        let mut needed = Vec::new();
+        checked.push(check.step(step, *tool, &mut needed));
+        waits_for.push(needed);
     }
-    if problems.is_empty() { Ok(Proposal { steps: steps.into() }) } else { Err(problems) }
+    let is_write = |at: usize| checked[at].as_ref().is_some_and(CheckedStep::is_write);
+    let order = graph::order(&waits_for, is_write).unwrap_or_else(|cycles| {
+        for cycle in cycles {
+            let ids = listed(cycle.iter().chain(cycle.first()).skip(1).map(|at| quoted(&steps[*at].0.id)), 10);
+            let message = format!("the step waits for itself, by way of {ids}; remove a reference or an `after`");
+            check.report(steps[cycle[0]].0, ProblemKind::Cycle, Problem::new(message));
+        }
+        Vec::new()
+    });
+    if !check.problems.is_empty() {
+        let places: HashMap<_, _> = plan.steps.iter().enumerate().rev().map(|(at, step)| (step.id(), at)).collect();
+        check.problems.sort_by_cached_key(|problem| places.get(problem.step()?).copied());
+        return Err(check.problems);
+    }
+    let writes: Vec<_> = order.iter().copied().filter(|at| is_write(*at)).collect();
+    writes.windows(2).for_each(|pair| waits_for[pair[1]].push(pair[0]));
+
+    let mut steps: Vec<_> = plan.history.counted().map(|earlier| earlier.step.clone()).collect();
+    let first_new = steps.len();
+    steps.extend(checked.into_iter().flatten());
+    let (history, is_turn, registry) = (plan.history.clone(), plan.is_turn, registry.clone());
+    Ok(Proposal(Arc::new(Sound { steps, first_new, waits_for, order, history, is_turn, registry })))
 }
 
-fn check_step(step: &Step, tools: &Tools) -> Result<CheckedStep, Vec<Problem>> {
-    let tool = tools
-        .resolve(&step.function)
-        .map_err(|error| vec![Problem::new(error.message()).of_kind(ProblemKind::UnknownFunction)])?;
-    let arguments = tool.check_as(&step.function, step.arguments.clone()).map_err(|error| {
-        let problems = error.problems().iter().cloned();
-        problems.map(|problem| problem.of_kind(ProblemKind::InvalidArguments)).collect::<Vec<_>>()
-    })?;
-    Ok(CheckedStep { id: step.id.clone(), tool: tool.clone(), arguments })
+struct Check<'p> {
+    /// What each id stands for.
+    sources: HashMap<&'p str, Source<'p>>,
+    problems: Vec<Problem>,
+    is_turn: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'p> {
+    Listed(usize, Option<&'p Tool>),
+    Done(&'p StepOutcome),
+}
+
+impl<'p> Check<'p> {
+    /// Finds the function of each step that has still to run.
+    fn list(&mut self, plan: &'p Plan, offered: &'p Tools) -> Vec<(&'p Step, Option<&'p Tool>)> {
+        if !plan.is_turn {
+            self.sources.extend(plan.history.done().map(|done| (done.id(), Source::Done(done))));
+        }
+        let mut steps = Vec::new();
+        for step in &plan.steps {
+            let tool = offered.resolve(&step.function).inspect_err(|error| {
+                self.report(step, ProblemKind::UnknownFunction, Problem::new(error.message()));
+            });
+            let clash =
+                match *self.sources.entry(&step.id).or_insert(Source::Listed(steps.len(), tool.as_ref().ok().copied()))
+                {
+                    Source::Listed(at, _) if at == steps.len() => None,
+                    Source::Listed(..) => Some("an earlier step has this id; give each step its own"),
+                    // Models often send the whole plan again, with the steps that are done.
+                    Source::Done(done) if tool.as_ref().is_ok_and(|tool| is_listed_again(step, tool, done)) => continue,
+                    Source::Done(_) => {
+                        Some("a step with this id is done already; refer to its result, or give this step a new id")
+                    }
+                };
+            if let Some(clash) = clash {
+                self.report(step, ProblemKind::DuplicateStep, Problem::new(clash));
+            }
+            steps.push((step, tool.ok()));
+        }
+        steps
+    }
+
+    fn step(&mut self, step: &Step, tool: Option<&Tool>, needed: &mut Vec<usize>) -> Option<CheckedStep> {
+        for id in &step.after {
+            self.source(step, id, "", needed);
+        }
+        let reading = tool.map_or_else(Reading::default, |tool| tool.binding().reading);
+        // Arguments that cannot be read have no references, and the tool's own check says why.
+        let written = (!self.is_turn).then(|| Written::from_arguments(&step.arguments, reading).ok()).flatten();
+        let (holes, malformed) = written.as_ref().map(|written| reference::holes(&written.value)).unwrap_or_default();
+        let is_well_formed = malformed.is_empty();
+        malformed.into_iter().for_each(|problem| self.report(step, ProblemKind::InvalidArguments, problem));
+        let types: Holes = holes.iter().map(|hole| (hole.value as _, self.types_of(step, hole, needed))).collect();
+        let inputs: Vec<_> = holes.iter().flat_map(|hole| &hole.references).map(|from| from.step.to_owned()).collect();
+
+        let tool = tool?;
+        let whole = |arguments| tool.check_as(&step.function, arguments).map_err(|error| error.problems().to_vec());
+        let arguments = match &written {
+            Some(written) if !inputs.is_empty() || !is_well_formed => {
+                tool.check_around(written, &types).map(Arguments::from)
+            }
+            Some(written) if !types.is_empty() => reference::resolve(written, reading.max_bytes, |_| None)
+                .map_err(|problem| vec![problem])
+                .and_then(whole),
+            _ => whole(step.arguments.clone()),
+        };
+        let arguments = arguments.map_err(|problems| {
+            for problem in problems {
+                self.report(step, problem.kind().unwrap_or(ProblemKind::InvalidArguments), problem);
+            }
+        });
+        let template = written.filter(|_| !inputs.is_empty()).map(|written| Arc::new(Template { written, inputs }));
+        Some(CheckedStep { given: Arc::new(step.clone()), tool: tool.clone(), arguments: arguments.ok()?, template })
+    }
+
+    fn types_of(&mut self, step: &Step, hole: &Hole<'_>, needed: &mut Vec<usize>) -> Types {
+        let mut types = Types::ANY;
+        for &Reference { step: id, pointer } in &hole.references {
+            let found = match self.source(step, id, &hole.path, needed) {
+                Some(Source::Listed(_, Some(tool))) => tool.result_types_at(pointer),
+                Some(Source::Done(done)) => {
+                    let value = done.envelope().result().ok().and_then(|reply| reply.data().pointer(pointer));
+                    value.map(Types::of).ok_or_else(|| format!("has nothing at {}", quoted(pointer)))
+                }
+                _ => continue,
+            };
+            match found {
+                Ok(found) => types = found,
+                Err(instead) => {
+                    let problem = Problem::new(format!("the result of step {} {instead}", quoted(id)));
+                    self.report(step, ProblemKind::UnknownField, problem.at(&hole.path));
+                }
+            }
+        }
+        if hole.is_text { Types::STRING } else { types }
+    }
+
+    fn source(&mut self, step: &Step, id: &str, path: &str, needed: &mut Vec<usize>) -> Option<Source<'p>> {
+        let source = self.sources.get(id).copied();
+        match source {
+            Some(Source::Listed(at, _)) => needed.push(at),
+            Some(Source::Done(_)) => {}
+            None => {
+                let others = self.sources.keys().copied().filter(|other| *other != step.id);
+                let nearest =
+                    (self.problems.len() < MAX_WITH_SUGGESTIONS).then(|| nearest_listed(id, others)).flatten();
+                let nearest = nearest.map(|ids| format!("; the nearest ids are {ids}")).unwrap_or_default();
+                let problem = Problem::new(format!("there is no step {}{nearest}", quoted(id)));
+                self.report(step, ProblemKind::UnknownStep, problem.at(path));
+            }
+        }
+        source
+    }
+
+    fn report(&mut self, step: &Step, kind: ProblemKind, problem: Problem) {
+        self.problems.push(problem.of_kind(kind).in_step(&step.id));
+    }
+}
+
+fn is_listed_again(step: &Step, tool: &Tool, done: &StepOutcome) -> bool {
+    let value = |step: &Step| -> Option<Value> {
+        Some(Written::from_arguments(&step.arguments, tool.binding().reading).ok()?.value)
+    };
+    done.step.calls(tool.definition().name()) && value(step) == value(&done.step.given)
 }

@@ -2,33 +2,77 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use crate::{Arguments, Definition, Effect, Error, Tool};
+use super::{History, Rules, Step, known};
+use crate::{Arguments, Definition, Effect, Error, Problem, Tool, Tools, check::Written};
 
-/// A plan whose functions exist and whose arguments fit, as the rules see it. Clones are cheap.
+/// A plan that is sound, as the rules see it. Clones are cheap, and it displays as readable text.
 #[derive(Clone, Debug)]
-pub struct Proposal {
-    pub(super) steps: Arc<[CheckedStep]>,
+pub struct Proposal(pub(super) Arc<Sound>);
+
+#[derive(Debug)]
+pub(super) struct Sound {
+    /// The counted steps of the history, then the new ones.
+    pub(super) steps: Vec<CheckedStep>,
+    pub(super) first_new: usize,
+    /// For each new step, the new steps that it waits for. A write waits for the write before it.
+    pub(super) waits_for: Vec<Vec<usize>>,
+    /// The new steps in an order that keeps every edge.
+    pub(super) order: Vec<usize>,
+    pub(super) history: History,
+    pub(super) is_turn: bool,
+    /// The whole registry, also what this run's model is not offered.
+    pub(super) registry: Tools,
 }
 
 impl Proposal {
-    /// The steps, as they were listed.
+    /// The steps of this run that are done or may have taken effect, then the [new ones](Self::new_steps).
+    ///
+    /// A rule that counts or sums over these holds however the work is split into plans or turns.
     pub fn steps(&self) -> &[CheckedStep] {
-        &self.steps
+        &self.0.steps
+    }
+
+    /// The steps that are proposed now, as they were listed.
+    pub fn new_steps(&self) -> &[CheckedStep] {
+        &self.0.steps[self.0.first_new..]
+    }
+
+    /// The arguments of each of the [`steps`](Self::steps) that calls `function`.
+    pub fn arguments<A: DeserializeOwned>(&self, function: &str) -> Result<Vec<A>, Error> {
+        if self.0.registry.get(function).is_none() {
+            return Err(Error::internal(format!("a rule names the function {function:?}, which is not registered")));
+        }
+        self.steps().iter().filter(|step| step.calls(function)).map(CheckedStep::arguments).collect()
+    }
+
+    /// What the run is for, if that is known.
+    pub fn goal(&self) -> Option<&str> {
+        self.0.history.goal()
     }
 }
 
-/// A step whose function exists and whose arguments fit.
+/// A step whose function exists and whose arguments fit. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct CheckedStep {
-    pub(super) id: String,
+    pub(super) given: Arc<Step>,
     pub(super) tool: Tool,
+    /// Repaired, and complete unless there is a template.
     pub(super) arguments: Arguments,
+    pub(super) template: Option<Arc<Template>>,
+}
+
+/// Arguments that wait for the results of other steps.
+#[derive(Debug)]
+pub(super) struct Template {
+    pub(super) written: Written,
+    /// The ids of those steps.
+    pub(super) inputs: Vec<String>,
 }
 
 impl CheckedStep {
     /// The step's id. In a turn, that is the call's.
     pub fn id(&self) -> &str {
-        &self.id
+        &self.given.id
     }
 
     /// The function that it calls.
@@ -37,12 +81,26 @@ impl CheckedStep {
     }
 
     /// The arguments, exactly as they will run.
+    ///
+    /// It fails if `A` needs a value that is still a reference. Pass that error on: a rule on a
+    /// step then waits for the value, and a rule on the plan refuses.
     pub fn arguments<A: DeserializeOwned>(&self) -> Result<A, Error> {
-        self.arguments.parse()
+        match (&self.template, self.arguments.as_value()) {
+            (Some(_), Some(template)) => known::parse(self.id(), template),
+            _ => self.arguments.parse().map_err(Error::internal),
+        }
+    }
+
+    pub(super) fn calls(&self, function: &str) -> bool {
+        self.function().name() == function
     }
 
     pub(super) fn is_write(&self) -> bool {
         self.function().effect() != Effect::ReadOnly
+    }
+
+    pub(super) fn is_same_call(&self, other: &Self) -> bool {
+        self.calls(other.function().name()) && self.arguments == other.arguments
     }
 }
 
@@ -50,11 +108,19 @@ impl CheckedStep {
 #[derive(Clone, Debug)]
 pub struct CheckedPlan {
     pub(super) proposal: Proposal,
+    /// For the steps whose arguments are not known yet.
+    pub(super) rules: Arc<Rules>,
+    pub(super) notes: Vec<Problem>,
 }
 
 impl CheckedPlan {
-    /// The steps, as they were listed.
+    /// The steps to run, as they were listed.
     pub fn steps(&self) -> &[CheckedStep] {
-        self.proposal.steps()
+        self.proposal.new_steps()
+    }
+
+    /// What [lenient](Rules::lenient) rules held against it.
+    pub fn notes(&self) -> &[Problem] {
+        &self.notes
     }
 }

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use tower::{Layer, ServiceExt};
 
-use super::{Executor, Plan, Rules, Step, ValidatePlanLayer};
+use super::{Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ValidatePlanLayer};
 use crate::{Arguments, Call, Definition, Envelope, Error, ErrorKind, Problem, ProblemKind, Tools, call::new_call_id};
 
 /// A call exactly as a model wrote it.
@@ -46,6 +46,19 @@ impl ToolResult {
 /// Takes the raw calls of one model turn and gives one result for each: the door for any agent loop.
 ///
 /// It is a [`ValidatePlanLayer`] around an [`Executor`]. If one call is refused, none runs.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Call, Definition, Tool, Tools, plan::{Dispatcher, ToolCall}};
+///
+/// # #[tokio::main] async fn main() {
+/// let definition = Definition::new("ping", "Pings.", json!({"type": "object"}));
+/// let dispatcher = Dispatcher::new(Tools::new().tool(Tool::from_fn(definition, |_, _| async { Ok("pong") })));
+///
+/// let results = dispatcher.dispatch(Call::new(vec![ToolCall::new("call_1", "ping", "{}")])).await;
+/// assert_eq!(results[0].envelope.to_string(), r#"{"success":true,"data":"pong"}"#);
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Dispatcher {
     checks: ValidatePlanLayer,
@@ -88,23 +101,42 @@ impl Dispatcher {
 
     /// Checks the calls, runs them if all pass, and gives their results in the same order.
     pub async fn dispatch(&self, turn: Call<Vec<ToolCall>>) -> Vec<ToolResult> {
+        self.dispatch_in(&mut History::new(), turn).await
+    }
+
+    /// Like [`dispatch`](Self::dispatch), for one of a run's turns: the rules count the earlier ones too.
+    pub async fn dispatch_in(&self, history: &mut History, turn: Call<Vec<ToolCall>>) -> Vec<ToolResult> {
         let (calls, context) = turn.into_parts();
         let mut ids: Vec<_> = calls.iter().map(|call| call.id.clone()).collect();
         make_ids_distinct(&mut ids, HashSet::new());
         let steps =
             ids.iter().zip(&calls).map(|(id, call)| Step::new(id, &call.name, Arguments::from_text(&call.arguments)));
-        let plan = Call::from_parts(Plan::new(steps), context);
-        match self.checks.layer(self.executor).oneshot(plan).await {
+        let plan = Plan { is_turn: true, ..Plan::new(steps) };
+        match self.run(history, Call::from_parts(plan, context)).await {
             Ok(outcome) => {
-                let results = calls.into_iter().zip(outcome.into_data().steps);
-                results
-                    .map(|(call, step)| ToolResult { id: call.id, name: step.function, envelope: step.envelope })
-                    .collect()
+                let result = |(call, step): (ToolCall, StepOutcome)| ToolResult {
+                    id: call.id,
+                    name: step.function().name().to_owned(),
+                    envelope: step.envelope,
+                };
+                calls.into_iter().zip(outcome.steps).map(result).collect()
             }
             Err(error) => {
-                calls.iter().zip(&ids).map(|(call, id)| ToolResult::failed(call, share_of(&error, id))).collect()
+                calls.iter().zip(&ids).map(|(call, id)| ToolResult::failed(call, share_of(&error, id, &ids))).collect()
             }
         }
+    }
+
+    /// Checks a plan, runs it, and adds it to the history.
+    pub(crate) async fn run(&self, history: &mut History, plan: Call<Plan>) -> Result<Outcome, Error> {
+        let plan = plan.map(|plan| plan.following(history.clone()));
+        let outcome = self.checks.layer(self.executor).oneshot(plan).await?.into_data();
+        history.record(&outcome);
+        Ok(outcome)
+    }
+
+    pub(crate) fn rule_timeout(&self) -> std::time::Duration {
+        self.checks.rules.wait()
     }
 }
 
@@ -124,12 +156,15 @@ pub(crate) fn make_ids_distinct<'a>(ids: impl IntoIterator<Item = &'a mut String
 }
 
 /// What the refusal of a whole turn means for one of its calls.
-fn share_of(refusal: &Error, id: &str) -> Error {
+fn share_of(refusal: &Error, id: &str, ids: &[String]) -> Error {
     if refusal.kind() != ErrorKind::InvalidPlan {
         return refusal.clone();
     }
-    let own: Vec<_> =
-        refusal.problems().iter().filter(|problem| problem.step().is_none_or(|step| step == id)).collect();
+    let own: Vec<_> = refusal
+        .problems()
+        .iter()
+        .filter(|problem| problem.step().is_none_or(|step| step == id || !ids.iter().any(|other| other == step)))
+        .collect();
     let plain = own.iter().map(|problem| Problem::new(problem.message()).at(problem.path()));
     match own.first().map(|problem| (problem.kind(), problem.message())) {
         None => Error::new(

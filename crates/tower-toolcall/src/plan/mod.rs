@@ -1,37 +1,53 @@
 //! Checks a model's calls as a whole, and runs them only if all pass.
 //!
-//! The calls of one turn are a plan without edges, and [`Dispatcher`] is the door for them:
-//!
 //! ```
 //! use serde_json::json;
-//! use tower_toolcall::{Call, Definition, Error, Tool, Tools, plan::{Dispatcher, Rules, ToolCall}};
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_toolcall::plan::{Executor, Plan, Rules, ValidatePlanLayer};
+//! use tower_toolcall::{Call, Definition, Error, Tool, Tools};
 //!
-//! # #[tokio::main] async fn main() {
-//! let definition = Definition::new("ping", "Pings.", json!({"type": "object"}));
-//! let tools = Tools::new().tool(Tool::from_fn(definition, |_, _| async { Ok("pong") }));
-//! let dispatcher = Dispatcher::new(tools).rules(Rules::new().max_steps(4));
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! let definition = Definition::new("echo", "Gives its arguments back.", json!({"type": "object"}));
+//! let tools = Tools::new().tool(Tool::from_fn(definition, |arguments, _| async { Ok(arguments) }));
+//! let plans = ServiceBuilder::new()
+//!     .layer(ValidatePlanLayer::new(tools).rules(Rules::new().max_steps(4)))
+//!     .service(Executor::new());
 //!
-//! let results = dispatcher.dispatch(Call::new(vec![ToolCall::new("call_1", "ping", "{}")])).await;
-//! assert_eq!(results[0].envelope.to_string(), r#"{"success":true,"data":"pong"}"#);
-//! # }
+//! let plan: Plan = r#"{"steps": [
+//!     {"id": "first", "function": "echo", "arguments": {"city": "Oslo"}},
+//!     {"id": "second", "function": "echo", "arguments": {"to": {"$from": "first/city"}}}
+//! ]}"#
+//! .parse()?;
+//! let outcome = plans.oneshot(Call::new(plan)).await?.into_data();
+//! assert_eq!(outcome.steps()[1].envelope().to_string(), r#"{"success":true,"data":{"to":"Oslo"}}"#);
+//! # Ok(()) }
 //! ```
+//!
+//! The calls of one turn are a plan without edges, and [`Dispatcher`] is the door for them.
 
 mod check;
 mod checked;
 mod dispatcher;
 mod executor;
+mod graph;
+mod history;
+mod known;
 mod outcome;
+mod read;
+mod reference;
+mod render;
 mod rules;
 mod step;
 mod validate;
 
-pub(crate) use self::dispatcher::make_ids_distinct;
 pub use self::{
     checked::{CheckedPlan, CheckedStep, Proposal},
     dispatcher::{Dispatcher, ToolCall, ToolResult},
     executor::Executor,
+    history::History,
     outcome::{Outcome, Status, StepOutcome},
     rules::{Rule, Rules, Verdict},
     step::{Plan, Step},
     validate::{ValidatePlan, ValidatePlanLayer},
 };
+pub(crate) use self::{dispatcher::make_ids_distinct, rules::BoxRule};

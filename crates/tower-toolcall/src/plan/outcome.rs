@@ -1,25 +1,25 @@
-use serde::Serialize;
+use serde::{Serialize, Serializer, ser::SerializeStruct};
 
-use crate::Envelope;
+use super::CheckedStep;
+use crate::{Arguments, Definition, Envelope, Problem};
 
 /// What became of each step of a plan, in the order in which they were listed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Outcome {
     pub(super) steps: Vec<StepOutcome>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) notes: Vec<Problem>,
 }
 
 /// What became of one step.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
+#[derive(Clone, Debug)]
 pub struct StepOutcome {
-    /// The step's id.
-    pub id: String,
-    /// The name of its function.
-    pub function: String,
-    /// Whether it ran, and how it ended.
-    pub status: Status,
-    /// Its result with the source, or why it has none.
-    pub envelope: Envelope,
+    pub(super) step: CheckedStep,
+    pub(super) status: Status,
+    pub(super) envelope: Envelope,
+    pub(super) may_have_written: bool,
+    /// It repeats an earlier write, and was given that one's outcome.
+    pub(super) is_reused: bool,
 }
 
 /// Whether a step ran, and how it ended.
@@ -28,9 +28,9 @@ pub struct StepOutcome {
 pub enum Status {
     /// It gave a result.
     Done,
-    /// It was called, and failed.
+    /// It failed, or its arguments were refused once they were known.
     Failed,
-    /// It was never called.
+    /// It was skipped.
     NotRun,
 }
 
@@ -42,11 +42,54 @@ impl Outcome {
 
     /// The step with this id.
     pub fn step(&self, id: &str) -> Option<&StepOutcome> {
-        self.steps.iter().find(|step| step.id == id)
+        self.steps.iter().find(|step| step.id() == id)
     }
 
     /// Whether every step is done.
     pub fn is_success(&self) -> bool {
         self.steps.iter().all(|step| step.status == Status::Done)
+    }
+
+    /// What [lenient](super::Rules::lenient) rules held against the plan.
+    pub fn notes(&self) -> &[Problem] {
+        &self.notes
+    }
+}
+
+impl StepOutcome {
+    /// The step's id.
+    pub fn id(&self) -> &str {
+        self.step.id()
+    }
+
+    /// Its function.
+    pub fn function(&self) -> &Definition {
+        self.step.function()
+    }
+
+    /// The arguments that it ran with. If it never ran, they may still hold references.
+    pub fn arguments(&self) -> &Arguments {
+        &self.step.arguments
+    }
+
+    /// Whether it ran, and how it ended.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Its result with the source, or why it has none. A step is as degraded as its inputs were.
+    pub fn envelope(&self) -> &Envelope {
+        &self.envelope
+    }
+}
+
+impl Serialize for StepOutcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("StepOutcome", 4)?;
+        fields.serialize_field("id", self.id())?;
+        fields.serialize_field("function", self.function().name())?;
+        fields.serialize_field("status", &self.status)?;
+        fields.serialize_field("result", &self.envelope)?;
+        fields.end()
     }
 }

@@ -6,25 +6,23 @@ use std::{
 use tower::{BoxError, Layer, Service};
 
 use super::{CheckedPlan, Plan, Rules, check::check};
-use crate::{
-    Call, CallContext, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools,
-    call::Binding,
-    util::{Limit, Timed, WhenReady},
-};
+use crate::{Call, CallContext, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, util::WhenReady};
 
 /// Applies [`ValidatePlan`], which turns a [`Plan`] into the [`CheckedPlan`] that an
 /// [`Executor`](super::Executor) takes.
 #[derive(Clone, Debug)]
 pub struct ValidatePlanLayer {
+    registry: Tools,
+    /// The part of the registry that a plan may use.
     pub(super) tools: Tools,
-    rules: Arc<Rules>,
+    pub(super) rules: Arc<Rules>,
     step_limit: usize,
 }
 
 impl ValidatePlanLayer {
     /// Checks plans against the functions in `tools`.
     pub fn new(tools: Tools) -> Self {
-        Self { tools, rules: Arc::default(), step_limit: 128 }
+        Self { registry: tools.clone(), tools, rules: Arc::default(), step_limit: 128 }
     }
 
     /// Sets the rules.
@@ -34,7 +32,7 @@ impl ValidatePlanLayer {
     /// If a rule names a function that is not registered.
     #[track_caller]
     pub fn rules(mut self, rules: Rules) -> Self {
-        rules.assert_names_exist(&self.tools);
+        rules.assert_names_exist(&self.registry);
         self.rules = Arc::new(rules);
         self
     }
@@ -57,13 +55,9 @@ impl ValidatePlanLayer {
         if count > limit {
             return Err(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]);
         }
-        let proposal = check(plan, &self.tools)?;
-        let limit = Limit { wait: Binding::DEFAULT_WAIT, deadline: context.deadline() };
-        match Timed::new(self.rules.problems(&proposal, context), limit).await {
-            Some(problems) if problems.is_empty() => Ok(CheckedPlan { proposal }),
-            Some(problems) => Err(problems),
-            None => Err(vec![Problem::new("the rules took too long to check, so this is not approved")]),
-        }
+        let proposal = check(plan, &self.tools, &self.registry)?;
+        let notes = self.rules.judge(&proposal, context).await?;
+        Ok(CheckedPlan { proposal, rules: self.rules.clone(), notes })
     }
 }
 

@@ -11,7 +11,7 @@ pub(crate) mod schema;
 
 use std::{
     fmt,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     task::{Context, Poll},
     time::Duration,
 };
@@ -26,9 +26,10 @@ pub use self::{
     plugin::Plugin,
 };
 use crate::{
-    Arguments, Call, CallContext, Definition, DefinitionError, Error, Repair, RepairKind, Reply, ResponseFuture,
+    Arguments, Call, CallContext, Definition, DefinitionError, Error, Problem, Repair, RepairKind, Reply,
+    ResponseFuture,
     call::{Binding, Reading},
-    check::{Checker, as_parameters},
+    check::{Checker, Holes, ResultShape, Types, Written, as_parameters},
     definition::check_name,
     util::Route,
 };
@@ -56,6 +57,8 @@ use crate::{
 pub struct Tool {
     binding: Arc<Binding>,
     checker: Arc<Checker>,
+    /// Worked out when a plan first refers to the result.
+    result_shape: Arc<OnceLock<Option<ResultShape>>>,
     /// Finds arguments that pass the schema and that the function's Rust types refuse.
     type_check: Option<TypeCheck>,
     route: Route<Arguments, Value>,
@@ -84,7 +87,7 @@ impl Tool {
     {
         let (binding, checker) = compile(definition)?;
         let function = Function { body: service, checker: checker.clone(), binding: binding.clone() };
-        Ok(Self { binding, checker, type_check: None, route: Route(Arc::new(function)) })
+        Ok(Self { binding, checker, result_shape: Arc::default(), type_check: None, route: Route(Arc::new(function)) })
     }
 
     /// Makes a tool from a closure that gets the checked arguments and the call's context.
@@ -206,6 +209,17 @@ impl Tool {
             }
             Err(error) => ResponseFuture::failed(context.hand_over(error)),
         }
+    }
+
+    /// Checks and repairs what is known of arguments that have holes.
+    pub(crate) fn check_around(&self, written: &Written, holes: &Holes) -> Result<Value, Vec<Problem>> {
+        self.checker.check_around(written, holes, self.binding.reading)
+    }
+
+    /// The types that the result may have at a JSON Pointer, or what it has instead.
+    pub(crate) fn result_types_at(&self, pointer: &str) -> Result<Types, String> {
+        let shape = self.result_shape.get_or_init(|| ResultShape::new(self.definition().returns()?));
+        shape.as_ref().map_or(Ok(Types::ANY), |shape| shape.types_at(pointer))
     }
 
     /// Like [`check`](Self::check), for a call that was routed here by `name`.

@@ -43,7 +43,7 @@ impl Fix {
         Log { path: String::new(), repairs }.apply(self, value);
     }
 
-    pub(super) fn applied_to(&self, value: &Value) -> Value {
+    pub(crate) fn applied_to(&self, value: &Value) -> Value {
         let mut value = value.clone();
         self.apply(&mut value, &mut Vec::new());
         value

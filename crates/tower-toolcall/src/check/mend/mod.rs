@@ -2,6 +2,7 @@
 
 mod finding;
 mod fix;
+mod hole;
 mod object;
 mod readings;
 mod scalar;
@@ -12,6 +13,7 @@ use std::{collections::HashMap, rc::Rc};
 use serde_json::Value;
 
 pub(super) use self::finding::{Finding, MAX_PROBLEMS};
+pub(crate) use self::hole::Holes;
 use self::{finding::Miss, fix::Fix};
 use super::{
     explain,
@@ -24,14 +26,22 @@ use crate::{
     util::text::{shortened, shown},
 };
 
-pub(super) fn inspect(shape: &Shape, value: &Value, spelling: &Spelling, reading: Reading) -> Finding {
-    let mut walk =
-        Walk { shape, reading, open_unions: 0, seen: HashMap::new(), unquoted: HashMap::new(), pattern_gave_up: false };
+pub(super) fn inspect(shape: &Shape, value: &Value, spelling: &Spelling, holes: &Holes, reading: Reading) -> Finding {
+    let mut walk = Walk {
+        shape,
+        holes,
+        reading,
+        open_unions: 0,
+        seen: HashMap::new(),
+        unquoted: HashMap::new(),
+        pattern_gave_up: false,
+    };
     walk.visit(At { value, spelling, depth: 0, explain: true }, vec![Shape::ROOT])
 }
 
 struct Walk<'s> {
     shape: &'s Shape,
+    holes: &'s Holes,
     reading: Reading,
     open_unions: usize,
     /// Branches of a recursive union meet the same parts again, which would take exponential time.
@@ -74,6 +84,9 @@ impl<'v> At<'v> {
 impl<'s> Walk<'s> {
     fn visit(&mut self, at: At<'_>, ids: Vec<NodeId>) -> Finding {
         let demand = self.shape.demand(&ids);
+        if let Some(types) = self.holes.get(&std::ptr::from_ref(at.value)) {
+            return self.hole(at, *types, demand);
+        }
         if self.open_unions == 0 || !(at.value.is_array() || at.value.is_object()) {
             return self.decide(at, &demand);
         }

@@ -208,8 +208,7 @@ impl<'a> Reader<'a> {
     }
 
     fn unexpected(&self, wanted: &str) -> Fault {
-        // The text may also stop half-way through the mark of a comment or a fence.
-        if matches!(self.rest(), "" | "/" | "`" | "``") {
+        if self.rest().is_empty() {
             return cut_off();
         }
         let found = quoted(&self.rest()[..self.rest().floor_char_boundary(20)]);

@@ -20,6 +20,10 @@ impl Spelling {
         }
     }
 
+    pub(crate) fn take(&mut self, key: &str) -> Self {
+        if let Self::Parts(parts) = self { parts.remove(key).unwrap_or(Self::Plain) } else { Self::Plain }
+    }
+
     pub(crate) fn of_key(&self, key: &str) -> &Self {
         if let Self::Parts(parts) = self { parts.get(key).unwrap_or(&Self::Plain) } else { &Self::Plain }
     }

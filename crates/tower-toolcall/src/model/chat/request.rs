@@ -9,7 +9,7 @@ use crate::{
 pub(in crate::model) fn encode(prompt: &Prompt, model: &str, origin: &str) -> Value {
     let system = prompt.instructions.iter().map(|text| json!({"role": "system", "content": text}));
     let said = prompt.conversation.entries().iter().map(|entry| match entry {
-        Entry::User(text) => json!({"role": "user", "content": text}),
+        Entry::User(text) | Entry::Feedback(text) => json!({"role": "user", "content": text}),
         Entry::Model(turn) => assistant(turn, origin),
         Entry::Result(result) => {
             json!({"role": "tool", "tool_call_id": result.id, "content": result.envelope.to_string()})

@@ -1,11 +1,15 @@
 mod rule;
+mod stock;
+
+use std::{error::Error as _, time::Duration};
 
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::rule::BoxRule;
+use self::rule::as_problems;
 pub use self::rule::{Rule, Verdict};
-use super::{CheckedStep, Proposal};
-use crate::{CallContext, Error, Problem, Tools};
+use super::{CheckedStep, Proposal, known::StillAReference};
+use crate::{CallContext, Effect, Problem, Tools};
 
 /// The rules that a plan, or the calls of a turn, must pass before any of it runs.
 ///
@@ -30,8 +34,13 @@ use crate::{CallContext, Error, Problem, Tools};
 pub struct Rules {
     of_plan: Vec<BoxRule<Proposal>>,
     of_step: Vec<BoxRule<CheckedStep>>,
+    reviews: Vec<BoxRule<Proposal>>,
     /// The functions that the rules name, so that a misspelt one cannot silently never apply.
     named: Vec<String>,
+    /// The functions that the rules call.
+    called: Vec<String>,
+    is_lenient: bool,
+    timeout: Option<Duration>,
 }
 
 impl Rules {
@@ -53,6 +62,8 @@ impl Rules {
     }
 
     /// Adds a closure as a rule on each step.
+    ///
+    /// A step that takes values from other steps is checked again once it has them.
     pub fn step<V: Verdict<M>, M>(
         mut self,
         rule: impl Fn(CheckedStep, CallContext) -> V + Send + Sync + 'static,
@@ -69,8 +80,7 @@ impl Rules {
     ) -> Self {
         let function = self.name(function);
         self.step(move |step, context| {
-            let verdict =
-                (step.function().name() == function).then(|| step.arguments().map(|given| rule(given, context)));
+            let verdict = (step.calls(&function)).then(|| step.arguments().map(|given| rule(given, context)));
             async move {
                 match verdict {
                     Some(verdict) => Verdict::into_future(verdict?).await,
@@ -80,12 +90,24 @@ impl Rules {
         })
     }
 
-    /// Allows at most `max` steps.
-    pub fn max_steps(self, max: usize) -> Self {
-        self.plan(move |plan, _| match plan.steps().len() {
-            count if count > max => Err(Error::rejected(format!("{count} calls are more than the {max} allowed"))),
-            _ => Ok(()),
-        })
+    /// Adds a costly rule, such as a [`Reviewer`](crate::agent::Reviewer), that is asked only when
+    /// all others have passed.
+    pub fn review(mut self, rule: impl Rule<Proposal>) -> Self {
+        self.reviews.push(BoxRule::new(rule));
+        self
+    }
+
+    /// Turns what these rules find into notes, and lets the plan run. A plan that is not sound,
+    /// with an unknown function or a cycle, is still refused.
+    pub fn lenient(mut self) -> Self {
+        self.is_lenient = true;
+        self
+    }
+
+    /// Sets how long one rule may take before it refuses. The default is 30 seconds, and 10 minutes for a review.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
     }
 
     fn name(&mut self, function: &str) -> String {
@@ -98,19 +120,52 @@ impl Rules {
         if let Some(name) = self.named.iter().find(|name| tools.get(name).is_none()) {
             panic!("a rule names the function {name:?}, which is not registered: use its full name, one of {tools:?}");
         }
+        let writes =
+            |name: &&String| tools.get(name).is_some_and(|tool| tool.definition().effect() != Effect::ReadOnly);
+        if let Some(name) = self.called.iter().find(writes) {
+            panic!("a rule calls {name:?}, which is not read-only: nothing may be written before a plan has passed");
+        }
     }
 
-    pub(super) async fn problems(&self, proposal: &Proposal, context: &CallContext) -> Vec<Problem> {
-        let mut problems = Vec::new();
-        for rule in &self.of_plan {
-            problems.extend(rule.problems(proposal, context).await);
+    /// The notes on a plan that may run, or the problems of one that may not.
+    pub(super) async fn judge(&self, proposal: &Proposal, context: &CallContext) -> Result<Vec<Problem>, Vec<Problem>> {
+        let mut problems = BoxRule::problems(&self.of_plan, proposal, context, self.wait()).await;
+        for step in proposal.new_steps() {
+            problems.extend(self.step_problems(step, context).await);
         }
-        for step in proposal.steps() {
-            for rule in &self.of_step {
-                problems
-                    .extend(rule.problems(step, context).await.into_iter().map(|problem| problem.in_step(step.id())));
-            }
+        if problems.is_empty() {
+            let wait = self.timeout.unwrap_or(Duration::from_secs(600));
+            problems = BoxRule::problems(&self.reviews, proposal, context, wait).await;
+        }
+        self.weigh(problems)
+    }
+
+    /// The same for a step whose references have just been resolved.
+    pub(super) async fn judge_known_step(
+        &self,
+        step: &CheckedStep,
+        context: &CallContext,
+    ) -> Result<Vec<Problem>, Vec<Problem>> {
+        self.weigh(self.step_problems(step, context).await)
+    }
+
+    pub(crate) fn wait(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(30))
+    }
+
+    async fn step_problems(&self, step: &CheckedStep, context: &CallContext) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for rule in &self.of_step {
+            let waits = |error: &crate::Error| {
+                step.template.is_some() && error.source().is_some_and(|source| source.is::<StillAReference>())
+            };
+            let refusal = rule.check(step, context, self.wait()).await.err().filter(|error| !waits(error));
+            problems.extend(refusal.into_iter().flat_map(as_problems).map(|problem| problem.in_step(step.id())));
         }
         problems
+    }
+
+    fn weigh(&self, problems: Vec<Problem>) -> Result<Vec<Problem>, Vec<Problem>> {
+        if problems.is_empty() || self.is_lenient { Ok(problems) } else { Err(problems) }
     }
 }

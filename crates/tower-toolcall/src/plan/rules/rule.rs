@@ -1,8 +1,11 @@
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::{CallContext, Error, ErrorKind, Problem, ProblemKind};
+use crate::{
+    CallContext, Error, ErrorKind, Problem, ProblemKind,
+    util::{Limit, Timed},
+};
 
 /// A check of something that a model proposed.
 ///
@@ -53,24 +56,35 @@ impl<T: Clone + Send + Sync + 'static> BoxRule<T> {
         }))
     }
 
-    /// What the rule holds against `subject`. None means that it passed.
-    pub(crate) async fn problems(&self, subject: &T, context: &CallContext) -> Vec<Problem> {
-        let verdict = AssertUnwindSafe(async { self.0(subject.clone(), context.clone()).await }).catch_unwind().await;
-        let Err(error) = verdict.unwrap_or_else(|panic| Err(Error::from_panic(panic))) else {
-            return Vec::new();
-        };
-        let problems = match error.problems() {
-            [] if matches!(error.kind(), ErrorKind::Rejected | ErrorKind::Denied) => {
-                vec![Problem::new(error.message())]
-            }
-            [] => {
-                tracing::warn!(?error, "a rule failed, which refuses what it was checking");
-                vec![Problem::new(format!("a rule could not be checked, so this is not approved: {}", error.message()))]
-            }
-            problems => problems.to_vec(),
-        };
-        problems.into_iter().map(|problem| problem.of_kind(ProblemKind::Rule)).collect()
+    /// Checks `subject`, for at most `wait`. A panic is an error like any other.
+    pub(crate) async fn check(&self, subject: &T, context: &CallContext, wait: Duration) -> Result<(), Error> {
+        let verdict = AssertUnwindSafe(async { self.0(subject.clone(), context.clone()).await }).catch_unwind();
+        match Timed::new(verdict, Limit { wait, deadline: context.deadline() }).await {
+            Some(verdict) => verdict.unwrap_or_else(|panic| Err(Error::from_panic(panic))),
+            None => Err(ErrorKind::Timeout.into()),
+        }
     }
+
+    /// What `rules` hold against `subject`. None means that it passed.
+    pub(crate) async fn problems(rules: &[Self], subject: &T, context: &CallContext, wait: Duration) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for rule in rules {
+            problems.extend(rule.check(subject, context, wait).await.err().into_iter().flat_map(as_problems));
+        }
+        problems
+    }
+}
+
+pub(super) fn as_problems(error: Error) -> impl Iterator<Item = Problem> {
+    let problems = match (error.kind(), error.problems()) {
+        (ErrorKind::Rejected | ErrorKind::Denied, []) => vec![Problem::new(error.message())],
+        (_, []) => {
+            tracing::warn!(?error, "a rule failed, which refuses what it was checking");
+            vec![Problem::new(format!("a rule could not be checked, so this is not approved: {}", error.message()))]
+        }
+        (_, problems) => problems.to_vec(),
+    };
+    problems.into_iter().map(|problem| problem.of_kind(ProblemKind::Rule))
 }
 
 impl<T> Clone for BoxRule<T> {

@@ -1,0 +1,78 @@
+mod schedule;
+mod step;
+
+use std::task::{Context, Poll};
+
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use tower::Service;
+
+use self::{schedule::Schedule, step::Job};
+use super::{CheckedPlan, Outcome};
+use crate::{Call, CallContext, Error, Reply, ResponseFuture};
+
+/// Runs a [`CheckedPlan`], each step through its function's own layers. It is always ready.
+///
+/// A step starts as soon as its inputs are ready. Writes run one at a time, in list order where no
+/// edge says otherwise. A failure skips the steps that depend on it, and every write that has not started.
+#[derive(Clone, Copy, Debug)]
+pub struct Executor {
+    concurrency: usize,
+    allows_degraded_writes: bool,
+}
+
+impl Executor {
+    /// Runs up to 16 steps at a time.
+    pub fn new() -> Self {
+        Self { concurrency: 16, allows_degraded_writes: false }
+    }
+
+    /// Sets how many steps of one plan may run at a time. It is at least 1.
+    pub fn concurrency(mut self, steps: usize) -> Self {
+        self.concurrency = steps.max(1);
+        self
+    }
+
+    /// Lets a write run on stale or fallback input. By default it is `NOT_RUN`.
+    pub fn allow_degraded_writes(mut self) -> Self {
+        self.allows_degraded_writes = true;
+        self
+    }
+
+    async fn run(self, plan: CheckedPlan, context: CallContext) -> Outcome {
+        let mut schedule = Schedule::new(&plan.proposal);
+        let (mut running, mut notes) = (FuturesUnordered::new(), plan.notes.clone());
+        loop {
+            while running.len() < self.concurrency
+                && let Some(at) = schedule.next_ready()
+            {
+                let job = Job::prepare(&plan.steps()[at], &schedule, self.allows_degraded_writes);
+                running.push(job.run(&plan, &context, schedule.failures()).map(move |ended| (at, ended)));
+            }
+            let Some((at, (outcome, noted))) = running.next().await else { break };
+            notes.extend(noted);
+            schedule.finish(at, outcome);
+        }
+        Outcome { steps: schedule.into_outcomes(), notes }
+    }
+}
+
+impl Default for Executor {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Service<Call<CheckedPlan>> for Executor {
+    type Response = Reply<Outcome>;
+    type Error = Error;
+    type Future = ResponseFuture<Outcome>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<CheckedPlan>) -> Self::Future {
+        let (executor, (plan, context)) = (*self, call.into_parts());
+        ResponseFuture::new(async move { Ok(Reply::new(executor.run(plan, context.begin_run()?).await)) })
+    }
+}

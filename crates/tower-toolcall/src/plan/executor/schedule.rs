@@ -1,0 +1,86 @@
+//! Which steps may start, as a plain state machine.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, OnceLock},
+};
+
+use crate::{
+    Error, ErrorKind, Reply,
+    plan::{Proposal, Status, StepOutcome, graph},
+    util::text::quoted,
+};
+
+/// The id of the first step that did not end well, once there is one.
+pub(super) type FirstFailure = Arc<OnceLock<String>>;
+
+pub(super) struct Schedule<'p> {
+    plan: &'p Proposal,
+    places: HashMap<&'p str, usize>,
+    dependants: Vec<Vec<usize>>,
+    waiting: Vec<usize>,
+    ready: VecDeque<usize>,
+    outcomes: Vec<Option<StepOutcome>>,
+    first_failure: FirstFailure,
+}
+
+impl<'p> Schedule<'p> {
+    pub(super) fn new(plan: &'p Proposal) -> Self {
+        let waiting: Vec<_> = plan.0.waits_for.iter().map(Vec::len).collect();
+        Self {
+            plan,
+            places: plan.new_steps().iter().enumerate().map(|(at, step)| (step.id(), at)).collect(),
+            dependants: graph::dependants(&plan.0.waits_for),
+            ready: (0..waiting.len()).filter(|at| waiting[*at] == 0).collect(),
+            outcomes: vec![None; waiting.len()],
+            waiting,
+            first_failure: FirstFailure::default(),
+        }
+    }
+
+    pub(super) fn next_ready(&mut self) -> Option<usize> {
+        self.ready.pop_front()
+    }
+
+    pub(super) fn finish(&mut self, at: usize, outcome: StepOutcome) {
+        if outcome.status == Status::Done {
+            for &dependant in &self.dependants[at] {
+                self.waiting[dependant] -= 1;
+                self.ready.extend((self.waiting[dependant] == 0).then_some(dependant));
+            }
+        }
+        self.outcomes[at] = Some(outcome);
+    }
+
+    pub(super) fn failures(&self) -> FirstFailure {
+        self.first_failure.clone()
+    }
+
+    /// The result of a step of this plan, or of one that was done before it.
+    pub(super) fn reply_of(&self, id: &str) -> Option<&Reply> {
+        let outcome = match self.places.get(id) {
+            Some(at) => self.outcomes[*at].as_ref(),
+            None => self.plan.0.history.done().filter(|done| done.id() == id).last(),
+        };
+        outcome?.envelope.result().ok()
+    }
+
+    pub(super) fn into_outcomes(self) -> Vec<StepOutcome> {
+        let steps = self.plan.new_steps();
+        let is_done: Vec<_> =
+            self.outcomes.iter().map(|ended| ended.as_ref().is_some_and(|step| step.status == Status::Done)).collect();
+        let skipped = |at: usize| {
+            let cause = self.plan.0.waits_for[at].iter().find(|needed| !is_done[**needed]);
+            StepOutcome::unstarted(
+                steps[at].clone(),
+                Status::NotRun,
+                not_run(cause.map_or("", |needed| steps[*needed].id())),
+            )
+        };
+        self.outcomes.into_iter().enumerate().map(|(at, outcome)| outcome.unwrap_or_else(|| skipped(at))).collect()
+    }
+}
+
+pub(super) fn not_run(cause: &str) -> Error {
+    Error::new(ErrorKind::NotRun, format!("This did not run, as {} did not succeed.", quoted(cause)))
+}

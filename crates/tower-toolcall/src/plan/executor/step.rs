@@ -1,0 +1,113 @@
+//! One step, from its inputs to its outcome.
+
+use super::schedule::{FirstFailure, Schedule, not_run};
+use crate::{
+    CallContext, Error, ErrorKind, Problem, Reply, Source,
+    plan::{CheckedPlan, CheckedStep, Status, StepOutcome, reference},
+    util::text::quoted,
+};
+
+/// A step whose inputs are ready.
+pub(super) struct Job {
+    step: CheckedStep,
+    /// The most degraded of its inputs.
+    inputs: Source,
+    /// Its arguments were not known when the rules were checked.
+    is_newly_known: bool,
+    refusal: Option<(Status, Error)>,
+}
+
+impl Job {
+    pub(super) fn prepare(step: &CheckedStep, schedule: &Schedule<'_>, allows_degraded_writes: bool) -> Self {
+        let mut job =
+            Self { step: step.clone(), inputs: Source::Live, is_newly_known: step.template.is_some(), refusal: None };
+        let Some(template) = &step.template else { return job };
+        for id in &template.inputs {
+            job.inputs = worse(job.inputs, schedule.reply_of(id).map_or(Source::Live, Reply::source));
+            if job.inputs != Source::Live && step.is_write() && !allows_degraded_writes {
+                let message = format!("This write did not run, as the result of step {} is not live data.", quoted(id));
+                return Self { refusal: Some((Status::NotRun, Error::new(ErrorKind::NotRun, message))), ..job };
+            }
+        }
+        let max_bytes = step.tool.binding().reading.max_bytes;
+        let arguments = reference::resolve(&template.written, max_bytes, |id| schedule.reply_of(id).map(Reply::data))
+            .map_err(|problem| Error::from(ErrorKind::InvalidArguments).with_problems([problem]))
+            .and_then(|arguments| step.tool.check_as(&step.given.function, arguments));
+        match arguments {
+            Ok(arguments) => (job.step.arguments, job.step.template) = (arguments, None),
+            Err(error) => job.refusal = Some((Status::Failed, error)),
+        }
+        job
+    }
+
+    /// Gives the outcome, and the notes of lenient rules.
+    pub(super) async fn run(
+        self,
+        plan: &CheckedPlan,
+        context: &CallContext,
+        failure: FirstFailure,
+    ) -> (StepOutcome, Vec<Problem>) {
+        let mut notes = Vec::new();
+        let outcome = self.start(plan, context, &failure, &mut notes).await;
+        if outcome.status != Status::Done {
+            // Set here, so that a write which is polled next already sees it.
+            failure.get_or_init(|| outcome.id().to_owned());
+        }
+        (outcome, notes)
+    }
+
+    async fn start(
+        self,
+        plan: &CheckedPlan,
+        context: &CallContext,
+        failure: &FirstFailure,
+        notes: &mut Vec<Problem>,
+    ) -> StepOutcome {
+        let Self { step, inputs, is_newly_known, refusal } = self;
+        if let Some((status, error)) = refusal {
+            return StepOutcome::unstarted(step, status, error);
+        }
+        let sound = &plan.proposal.0;
+        if let Some(earlier) = sound.history.write_repeated_by(&step).filter(|_| !sound.is_turn) {
+            return StepOutcome { step, is_reused: true, ..earlier.clone() };
+        }
+        if is_newly_known {
+            match plan.rules.judge_known_step(&step, context).await {
+                Ok(noted) => *notes = noted,
+                Err(problems) => {
+                    let error =
+                        Error::new(ErrorKind::InvalidPlan, "A rule refused the step once its arguments were known.");
+                    return StepOutcome::unstarted(step, Status::Failed, error.with_problems(problems));
+                }
+            }
+        }
+        if let Some(cause) = failure.get().filter(|_| step.is_write()) {
+            return StepOutcome::unstarted(step, Status::NotRun, not_run(cause));
+        }
+        let call = context.child(step.arguments.clone()).with_id(step.id());
+        let own = call.context().clone();
+        let result = step.tool.send(call).await.map(|reply| {
+            let source = worse(reply.source(), inputs);
+            reply.with_source(source)
+        });
+        let (status, may_have_written) = match &result {
+            Ok(_) => (Status::Done, step.is_write() || own.may_have_written()),
+            Err(error) => (Status::Failed, own.may_have_written() || error.kind() == ErrorKind::OutcomeUnknown),
+        };
+        StepOutcome { step, status, envelope: result.into(), may_have_written, is_reused: false }
+    }
+}
+
+impl StepOutcome {
+    pub(super) fn unstarted(step: CheckedStep, status: Status, error: Error) -> Self {
+        Self { step, status, envelope: Err(error).into(), may_have_written: false, is_reused: false }
+    }
+}
+
+fn worse(one: Source, other: Source) -> Source {
+    match (one, other) {
+        (Source::Fallback, _) | (_, Source::Fallback) => Source::Fallback,
+        (Source::Stale { age }, Source::Stale { age: other }) => Source::Stale { age: age.max(other) },
+        (Source::Live, source) | (source, Source::Live) => source,
+    }
+}

@@ -1,0 +1,63 @@
+use std::sync::Arc;
+
+use super::{CheckedStep, Outcome, Status, StepOutcome};
+
+/// What a run has done so far. Clones are cheap.
+///
+/// With it, rules count over the whole run, so what is refused as one plan cannot pass in parts.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    goal: Option<Arc<str>>,
+    steps: Arc<Vec<StepOutcome>>,
+}
+
+impl History {
+    /// The history of a run that has done nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Says what the run is for, which a reviewing rule needs.
+    pub fn with_goal(mut self, goal: impl Into<Arc<str>>) -> Self {
+        self.goal = Some(goal.into());
+        self
+    }
+
+    /// Adds what became of a plan.
+    pub fn record(&mut self, outcome: &Outcome) {
+        Arc::make_mut(&mut self.steps).extend(outcome.steps().iter().filter(|step| !step.is_reused).cloned());
+    }
+
+    /// Every step of every plan that was accepted, oldest first.
+    pub fn steps(&self) -> &[StepOutcome] {
+        &self.steps
+    }
+
+    pub(super) fn goal(&self) -> Option<&str> {
+        self.goal.as_deref()
+    }
+
+    pub(crate) fn has_written(&self) -> bool {
+        self.steps.iter().any(|step| step.may_have_written)
+    }
+
+    pub(super) fn done(&self) -> impl Iterator<Item = &StepOutcome> {
+        self.steps.iter().filter(|step| step.status() == Status::Done)
+    }
+
+    /// The steps that rules have to count: those that are done, or may have taken effect.
+    pub(super) fn counted(&self) -> impl Iterator<Item = &StepOutcome> {
+        self.steps.iter().filter(|step| step.status() == Status::Done || step.may_have_written)
+    }
+
+    /// An earlier write that `step` would repeat.
+    pub(super) fn write_repeated_by(&self, step: &CheckedStep) -> Option<&StepOutcome> {
+        let stands = |earlier: &&StepOutcome| earlier.may_have_written && earlier.step.is_same_call(step);
+        // An idempotent write that failed is safe to send again.
+        self.steps
+            .iter()
+            .rev()
+            .find(stands)
+            .filter(|earlier| !earlier.envelope().result().is_err_and(|error| error.is_retryable()))
+    }
+}
