@@ -19,3 +19,7 @@ mod agent {}
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/performance.md")]
+mod performance {}

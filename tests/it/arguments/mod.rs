@@ -4,6 +4,8 @@ mod feedback;
 mod fixture;
 mod integers;
 mod limits;
+mod properties;
+mod reader;
 mod repairs;
 mod reporting;
 mod schemas;

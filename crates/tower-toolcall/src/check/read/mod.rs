@@ -208,7 +208,8 @@ impl<'a> Reader<'a> {
     }
 
     fn unexpected(&self, wanted: &str) -> Fault {
-        if self.rest().is_empty() {
+        // The text may also stop half-way through the mark of a comment or a fence.
+        if matches!(self.rest(), "" | "/" | "`" | "``") {
             return cut_off();
         }
         let found = quoted(&self.rest()[..self.rest().floor_char_boundary(20)]);

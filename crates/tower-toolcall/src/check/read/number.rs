@@ -6,9 +6,17 @@ use crate::{check::fault::Fault, util::text::shortened};
 impl Reader<'_> {
     pub(super) fn number(&mut self) -> Result<Spelt, Fault> {
         // The token takes in operators too, so that `5*11` is refused whole.
-        let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.*_%^".contains(byte);
+        let is_part =
+            |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.' | b'*' | b'_' | b'%' | b'^');
         let rest = self.rest();
         let token = &rest[..rest.bytes().take_while(is_part).count()];
+        // Most numbers are plain integers, which need no taking apart.
+        if let [b'1'..=b'9', ..] = token.as_bytes()
+            && let Ok(integer) = token.parse::<u64>()
+        {
+            self.at += token.len();
+            return Ok((integer.into(), Spelling::Plain));
+        }
         let Some((number, is_strict)) = parse(token) else {
             return Err(if token.len() == rest.len() && self.at > 0 { cut_off() } else { not_a_number(token) });
         };
@@ -17,7 +25,9 @@ impl Reader<'_> {
         }
         self.at += token.len();
         self.has_whole_float |= number.is_f64() && number.as_f64().is_some_and(|float| float.fract() == 0.0);
-        let spelling = if number.is_f64() || !is_strict { self.spelling_of(token) } else { Spelling::Plain };
+        // A short `20.0` is held exactly and prints as it was written, as an integer does.
+        let prints_as_written = is_strict && (!number.is_f64() || (token.ends_with(".0") && token.len() <= 15));
+        let spelling = if prints_as_written { Spelling::Plain } else { self.spelling_of(token) };
         Ok((number.into(), spelling))
     }
 }
