@@ -1,7 +1,7 @@
 //! Reads, repairs, validates and explains arguments.
 //!
 //! Text goes in, and out comes a value that satisfies the schema, or a list of problems. Valid
-//! input is read and validated, and never meets the code that repairs.
+//! input is read and validated, and is walked only if a float in it, such as `4.0`, may have to be an integer.
 
 mod explain;
 mod fault;
@@ -61,7 +61,11 @@ impl Checker {
         let checked = match arguments.given() {
             Given::Text(text) => self.check_text(text, reading, &mut repairs),
             Given::Value(value) => match measure(value, reading) {
-                Ok(false) if self.validator.is_valid(value) => Ok(arguments.into_value()),
+                Ok(has_whole_float)
+                    if !(has_whole_float && self.shape.wants_integers) && self.validator.is_valid(value) =>
+                {
+                    Ok(arguments.into_value())
+                }
                 Ok(_) => self.mend_arguments(arguments.into_value(), &Spelling::Plain, reading, &mut repairs),
                 Err(fault) => Err(vec![fault.into()]),
             },
@@ -98,7 +102,9 @@ impl Checker {
         if first.loose {
             repairs.push(Repair::new("", RepairKind::Syntax));
         }
-        if !first.has_whole_float && self.validator.is_valid(&first.value) {
+        let is_in_doubt =
+            first.largest_whole_float.is_some_and(|size| self.shape.wants_integers || size >= i64::MAX as f64);
+        if !is_in_doubt && self.validator.is_valid(&first.value) {
             return Ok(first.value);
         }
         drop(first);

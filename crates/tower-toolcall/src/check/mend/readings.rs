@@ -105,7 +105,7 @@ fn members_like<'s>(text: &str, demand: &Demand<'s>) -> impl Iterator<Item = &'s
 }
 
 fn plain(value: Value) -> Read {
-    Read { value, spelling: Spelling::Plain, loose: false, has_whole_float: false }
+    Read { value, spelling: Spelling::Plain, loose: false, largest_whole_float: None }
 }
 
 fn reading(value: Value, repairs: &[RepairKind]) -> Reading {

@@ -22,8 +22,8 @@ pub(crate) struct Read {
     pub(super) spelling: Spelling,
     /// The text was not strict JSON.
     pub(super) loose: bool,
-    /// A number is held as a whole float, so a validator cannot tell whether it is an exact integer.
-    pub(super) has_whole_float: bool,
+    /// A validator cannot tell whether a whole float was written as an exact integer.
+    pub(super) largest_whole_float: Option<f64>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub(super) struct Options {
 }
 
 pub(super) fn read(text: &str, options: Options) -> Result<Read, Fault> {
-    let mut reader = Reader { text, at: 0, options, loose: false, has_whole_float: false };
+    let mut reader = Reader { text, at: 0, options, loose: false, largest_whole_float: None };
     reader.skip_space()?;
     let fenced = reader.open_fence()?;
     let (value, spelling) = reader.value(0)?;
@@ -46,7 +46,7 @@ pub(super) fn read(text: &str, options: Options) -> Result<Read, Fault> {
     if reader.at < text.len() {
         return Err(reader.unexpected("nothing more after the value"));
     }
-    Ok(Read { value, spelling, loose: reader.loose, has_whole_float: reader.has_whole_float })
+    Ok(Read { value, spelling, loose: reader.loose, largest_whole_float: reader.largest_whole_float })
 }
 
 pub(super) fn too_deep(max_depth: usize) -> Fault {
@@ -58,7 +58,7 @@ struct Reader<'a> {
     at: usize,
     options: Options,
     loose: bool,
-    has_whole_float: bool,
+    largest_whole_float: Option<f64>,
 }
 
 type Spelt = (Value, Spelling);

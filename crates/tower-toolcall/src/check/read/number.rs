@@ -24,7 +24,9 @@ impl Reader<'_> {
             self.loosen("a plain JSON number")?;
         }
         self.at += token.len();
-        self.has_whole_float |= number.is_f64() && number.as_f64().is_some_and(|float| float.fract() == 0.0);
+        if let Some(float) = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0) {
+            self.largest_whole_float = Some(float.abs().max(self.largest_whole_float.unwrap_or_default()));
+        }
         // A short `20.0` is held exactly and prints as it was written, as an integer does.
         let prints_as_written = is_strict && (!number.is_f64() || (token.ends_with(".0") && token.len() <= 15));
         let spelling = if prints_as_written { Spelling::Plain } else { self.spelling_of(token) };

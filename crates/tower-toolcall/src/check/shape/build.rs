@@ -38,7 +38,8 @@ impl Shape {
         if has_cycle(&in_place) {
             return Err("a `$ref` leads back to itself without entering a property or an item".into());
         }
-        Ok(Self { nodes, in_place })
+        let wants_integers = nodes.iter().any(|node: &Node| node.types & Types::NUMBER == Types::INTEGER);
+        Ok(Self { wants_integers, nodes, in_place })
     }
 }
 

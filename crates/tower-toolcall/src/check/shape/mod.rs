@@ -20,6 +20,8 @@ pub(crate) type NodeId = usize;
 #[derive(Debug)]
 pub(crate) struct Shape {
     nodes: Vec<Node>,
+    /// Somewhere an integer is allowed and a fraction is not.
+    pub(crate) wants_integers: bool,
     /// For each node, every subschema that applies to the same value as it does.
     in_place: Vec<Vec<NodeId>>,
 }
