@@ -17,16 +17,18 @@
 //! ```
 
 mod handle;
+mod keyed;
 mod machine;
 mod service;
 mod trip;
 
-use std::time::Duration;
+use std::{hash::Hash, time::Duration};
 
 use tower::Layer;
 
 pub use self::{
     handle::{CircuitBreaker, CircuitState},
+    keyed::{KeyedBreaker, KeyedCircuitBreaker},
     service::{Breaker, ResponseFuture},
 };
 use self::{
@@ -34,7 +36,7 @@ use self::{
     trip::Trip,
 };
 use super::Predicate;
-use crate::Error;
+use crate::{Call, Error};
 
 /// Applies [`Breaker`]. Each wrapped service gets a circuit of its own.
 #[derive(Clone, Debug)]
@@ -89,6 +91,16 @@ impl CircuitBreakerLayer {
     /// Makes one circuit with these settings, to share among services or to keep a handle on.
     pub fn shared(&self) -> CircuitBreaker {
         CircuitBreaker::with(Machine::new(self.policy.clone()), self.counts.clone())
+    }
+
+    /// Makes a circuit with these settings for each key, such as a host or a tenant, and keeps at
+    /// most `capacity` of them. One that is dropped to make room starts closed when its key returns.
+    pub fn keyed<T, K: Hash + Eq + Clone>(
+        &self,
+        capacity: usize,
+        key: impl Fn(&Call<T>) -> K + Send + Sync + 'static,
+    ) -> KeyedCircuitBreaker<K, T> {
+        KeyedCircuitBreaker::new(self.clone(), capacity, key)
     }
 }
 

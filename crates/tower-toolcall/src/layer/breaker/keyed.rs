@@ -1,0 +1,98 @@
+use std::{
+    convert::Infallible,
+    hash::Hash,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use quick_cache::sync::Cache;
+use tower::{BoxError, Layer, Service};
+
+use super::{CircuitBreaker, CircuitBreakerLayer, ResponseFuture};
+use crate::{Arguments, Call, Error};
+
+/// A circuit for each key, on a bounded map. It is a [`Layer`], and clones are the same circuits.
+///
+/// ```
+/// use tower_toolcall::{Call, Tools, layer::{CircuitBreakerLayer, CircuitState}};
+///
+/// let by_caller = CircuitBreakerLayer::new().keyed(10_000, |call: &Call| call.caller().cloned());
+/// let tools = Tools::new().layer(by_caller.clone());
+/// assert_eq!(by_caller.circuit(&Some("acme/7".into())).state(), CircuitState::Closed);
+/// ```
+pub struct KeyedCircuitBreaker<K, T = Arguments>(Arc<Circuits<K, T>>);
+
+type KeyOf<K, T> = dyn Fn(&Call<T>) -> K + Send + Sync;
+
+struct Circuits<K, T> {
+    settings: CircuitBreakerLayer,
+    key: Box<KeyOf<K, T>>,
+    by_key: Cache<K, CircuitBreaker>,
+}
+
+impl<K: Hash + Eq + Clone, T> KeyedCircuitBreaker<K, T> {
+    pub(super) fn new(
+        settings: CircuitBreakerLayer,
+        capacity: usize,
+        key: impl Fn(&Call<T>) -> K + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(Circuits { settings, key: Box::new(key), by_key: Cache::new(capacity.max(1)) }))
+    }
+
+    /// The circuit for `key`, to read or to operate.
+    pub fn circuit(&self, key: &K) -> CircuitBreaker {
+        let Ok(circuit) = self.0.by_key.get_or_insert_with(key, || Ok::<_, Infallible>(self.0.settings.shared()));
+        circuit
+    }
+
+    /// Every circuit that is kept now, in no order.
+    pub fn circuits(&self) -> Vec<(K, CircuitBreaker)> {
+        self.0.by_key.iter().collect()
+    }
+}
+
+impl<S, K, T> Layer<S> for KeyedCircuitBreaker<K, T> {
+    type Service = KeyedBreaker<S, K, T>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        KeyedBreaker { inner, circuits: self.clone() }
+    }
+}
+
+/// Like [`Breaker`](super::Breaker), with the circuit that each call's key picks.
+pub struct KeyedBreaker<S, K, T = Arguments> {
+    inner: S,
+    circuits: KeyedCircuitBreaker<K, T>,
+}
+
+impl<S, K: Hash + Eq + Clone, T> Service<Call<T>> for KeyedBreaker<S, K, T>
+where
+    S: Service<Call<T>, Error: Into<BoxError>> + Clone,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S, T>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<T>) -> Self::Future {
+        ResponseFuture::new(self.circuits.circuit(&(self.circuits.0.key)(&call)), &self.inner, call)
+    }
+}
+
+impl<K, T> Clone for KeyedCircuitBreaker<K, T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<S: Clone, K, T> Clone for KeyedBreaker<S, K, T> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), circuits: self.circuits.clone() }
+    }
+}
+
+opaque_debug!(KeyedCircuitBreaker<K, T>);
+opaque_debug!(KeyedBreaker<S, K, T>);
