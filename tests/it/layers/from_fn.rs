@@ -44,3 +44,14 @@ async fn a_panic_in_a_layer_stays_in_its_call() {
     assert_eq!(code(&tool).await, "INTERNAL");
     assert!(send(&tool, call(1)).await.is_ok());
 }
+
+#[tokio::test]
+async fn a_panic_in_a_layer_does_not_end_the_worker_of_a_buffer() {
+    let stack = tower::ServiceBuilder::new().buffer(1).layer(from_fn(|call, next| {
+        assert_ne!(call.input().get("n").unwrap(), 0);
+        next.run(call)
+    }));
+    let tool = Upstream::new([Act::Answer]).tool(ReadOnly).layer(stack);
+    assert_eq!(code(&tool).await, "INTERNAL");
+    assert!(send(&tool, call(1)).await.is_ok());
+}

@@ -85,3 +85,17 @@ async fn nested_retries_do_not_multiply() {
     let stack = ServiceBuilder::new().layer(RetryLayer::new()).timeout(secs(99)).layer(RetryLayer::new());
     assert_eq!((code(&upstream.tool(ReadOnly).layer(stack)).await, upstream.runs()), ("TRANSIENT", 3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_was_shed_holds_no_permit_while_it_backs_off() {
+    let upstream = Upstream::new([after(secs(15), Act::Answer), Act::Answer]);
+    let retry = RetryLayer::new().backoff(secs(14), secs(60)).when(|error| error.kind() == Overloaded);
+    let limited = ServiceBuilder::new().load_shed().concurrency_limit(1).service(upstream.tool(ReadOnly));
+    let retried = ServiceBuilder::new().layer(retry).service(limited.clone());
+    // The second call is shed at once and again within 14 s, and then waits until after 21 s.
+    let third = async {
+        tokio::time::sleep(secs(16)).await;
+        code(&limited).await
+    };
+    assert_eq!(tokio::join!(code(&limited), code(&retried), third), ("OK", "OK", "OK"));
+}

@@ -246,3 +246,17 @@ async fn a_deadline_does_not_stop_the_children_of_a_started_write() {
     tool.writes_finished().await;
     assert_eq!(child.answers(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_does_not_return_to_the_first_service_once_an_idempotent_backup_may_have_written() {
+    for is_tool in [true, false] {
+        let (first, backup) = (Upstream::new([unwritten(), Act::Answer]), Upstream::new([fail(Transient)]));
+        let fallback = match is_tool {
+            true => FallbackLayer::service(backup.tool(Idempotent).layer(RetryLayer::new())),
+            false => FallbackLayer::service(ServiceBuilder::new().layer(RetryLayer::new()).service(backup.service())),
+        };
+        let stack = ServiceBuilder::new().retry(RetryAnything(1)).layer(RetryLayer::new()).layer(fallback);
+        assert_eq!(code(&first.tool(Idempotent).layer(stack)).await, "OUTCOME_UNKNOWN");
+        assert_eq!((first.runs(), backup.runs()), (1, 3));
+    }
+}

@@ -19,6 +19,8 @@ const COUNTED: u8 = 1 << 3;
 const ROUTED: u8 = 1 << 4;
 /// The ledger of an attempt that others of the same call may overlap. Only one of them may write.
 const RIVAL: u8 = 1 << 5;
+/// The ledger of a fallback to another service. What is idempotent there is not with the first service.
+const BACKUP: u8 = 1 << 6;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -57,6 +59,11 @@ impl Ledger {
     /// The most cautious effect that was declared.
     pub(crate) fn effect(&self) -> Option<Effect> {
         [Effect::Writes, Effect::Idempotent, Effect::ReadOnly].into_iter().find(|effect| self.has(flag(*effect)))
+    }
+
+    /// How much of the next ledger's `writes` came from this one.
+    fn writes_passed_on(&self) -> u32 {
+        self.writes.load(SeqCst) + if self.has(BACKUP) { self.idempotent.load(SeqCst) } else { 0 }
     }
 
     fn count(&self, effect: Effect) -> &AtomicU32 {
@@ -153,13 +160,18 @@ impl CallContext {
         Ok(inside)
     }
 
+    /// Starts a fallback to another service. Once that may have written, the call is not repeated.
+    pub(crate) fn begin_backup(&self) -> Result<CallContext, Error> {
+        self.begin_run().inspect(|inside| inside.ledger().set(BACKUP))
+    }
+
     /// Counts an attempt at a write, and gives the context for whatever makes it.
     pub(crate) fn begin_write(&self, effect: Effect) -> Result<(Attempt, CallContext), Error> {
         let _counting = self.lock_counts();
         let attempt = Attempt { context: self.clone(), effect };
-        let writes = |ledger: &Ledger| ledger.writes.load(SeqCst);
         let mut nested = self.ledgers().zip(self.ledgers().skip(1));
-        let rival_wrote = nested.any(|((inner, _), (outer, _))| inner.has(RIVAL) && writes(outer) > writes(inner));
+        let rival_wrote = nested
+            .any(|((inner, _), (outer, _))| inner.has(RIVAL) && outer.writes.load(SeqCst) > inner.writes_passed_on());
         if rival_wrote || (effect == Effect::Writes && self.ledger().idempotent.load(SeqCst) > 0) {
             return Err(repeat_refused());
         }
@@ -216,8 +228,12 @@ impl Attempt {
         }
     }
 
-    /// Each ledger that holds this attempt, and as what. To an ancestor, any write is `Writes`.
+    /// Each ledger that holds this attempt, and as what. To an ancestor or outside a backup, any write is `Writes`.
     fn entries(&self) -> impl Iterator<Item = (&Ledger, Effect)> {
-        self.context.ledgers().map(|(ledger, is_own)| (ledger, if is_own { self.effect } else { Effect::Writes }))
+        self.context.ledgers().scan(false, |left_backup, (ledger, is_own)| {
+            let effect = if is_own && !*left_backup { self.effect } else { Effect::Writes };
+            *left_backup |= ledger.has(BACKUP);
+            Some((ledger, effect))
+        })
     }
 }

@@ -16,11 +16,13 @@
 
 use std::{
     marker::PhantomData,
+    panic::{AssertUnwindSafe, catch_unwind},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
 };
 
+use futures_util::future::{Either, Ready, err};
 use pin_project_lite::pin_project;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service};
@@ -91,7 +93,12 @@ where
     fn call(&mut self, call: Call<T>) -> Self::Future {
         let context = call.context().clone();
         let next = Next { route: self.next.clone(), given: context.clone() };
-        ResponseFuture { future: Contained::new((self.f)(call, next), context) }
+        // Under a `Buffer` this runs in the worker, which every other call needs.
+        let future = match catch_unwind(AssertUnwindSafe(|| (self.f)(call, next))) {
+            Ok(future) => Either::Left(future),
+            Err(panic) => Either::Right(err(Error::from_panic(panic))),
+        };
+        ResponseFuture { future: Contained::new(future, context) }
     }
 }
 
@@ -114,9 +121,12 @@ impl<T, U> Next<T, U> {
 
 pin_project! {
     /// The future of [`FromFn`].
-    pub struct ResponseFuture<F> {
+    pub struct ResponseFuture<F>
+    where
+        F: Future,
+    {
         #[pin]
-        future: Contained<F>,
+        future: Contained<Either<F, Ready<F::Output>>>,
     }
 }
 
@@ -149,4 +159,4 @@ impl<T, U> Clone for Next<T, U> {
 opaque_debug!(FromFnLayer<F, T, U>);
 opaque_debug!(FromFn<F, T, U>);
 opaque_debug!(Next<T, U>);
-opaque_debug!(ResponseFuture<F>);
+opaque_debug!(ResponseFuture<F> where F: Future);

@@ -8,6 +8,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     CircuitBreakerLayer,
     machine::{Machine, Ticket, Verdict},
+    map::Worth,
 };
 use crate::{Error, ErrorKind, layer::Predicate};
 
@@ -106,6 +107,17 @@ impl CircuitBreaker {
             })?,
         };
         Ok(Permit { breaker: self, ticket, verdict: Verdict::Unknown })
+    }
+
+    /// What would be lost if the map that holds this handle dropped it.
+    pub(super) fn worth(&self) -> Worth {
+        match self.state() {
+            CircuitState::ForcedOpen => Worth::Forced,
+            CircuitState::Open => Worth::Open,
+            _ if Arc::strong_count(&self.0) > 1 || self.0.changes.receiver_count() > 0 => Worth::InUse,
+            _ if self.0.summary.closed().is_some_and(|(_, at_rest)| at_rest) => Worth::Nothing,
+            _ => Worth::History,
+        }
     }
 
     fn update<R>(&self, change: impl FnOnce(&mut Machine) -> R) -> R {

@@ -1,14 +1,12 @@
 use std::{
-    convert::Infallible,
     hash::Hash,
     sync::Arc,
     task::{Context, Poll},
 };
 
-use quick_cache::sync::Cache;
 use tower::{BoxError, Layer, Service};
 
-use super::{CircuitBreaker, CircuitBreakerLayer, ResponseFuture};
+use super::{CircuitBreaker, CircuitBreakerLayer, ResponseFuture, map::CircuitMap};
 use crate::{Arguments, Call, Error};
 
 /// A circuit for each key, on a bounded map. It is a [`Layer`], and clones are the same circuits.
@@ -27,7 +25,7 @@ type KeyOf<K, T> = dyn Fn(&Call<T>) -> K + Send + Sync;
 struct Circuits<K, T> {
     settings: CircuitBreakerLayer,
     key: Box<KeyOf<K, T>>,
-    by_key: Cache<K, CircuitBreaker>,
+    by_key: CircuitMap<K>,
 }
 
 impl<K: Hash + Eq + Clone, T> KeyedCircuitBreaker<K, T> {
@@ -36,18 +34,17 @@ impl<K: Hash + Eq + Clone, T> KeyedCircuitBreaker<K, T> {
         capacity: usize,
         key: impl Fn(&Call<T>) -> K + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(Circuits { settings, key: Box::new(key), by_key: Cache::new(capacity.max(1)) }))
+        Self(Arc::new(Circuits { settings, key: Box::new(key), by_key: CircuitMap::new(capacity) }))
     }
 
     /// The circuit for `key`, to read or to operate.
     pub fn circuit(&self, key: &K) -> CircuitBreaker {
-        let Ok(circuit) = self.0.by_key.get_or_insert_with(key, || Ok::<_, Infallible>(self.0.settings.shared()));
-        circuit
+        self.0.by_key.get_or_insert_with(key, || self.0.settings.shared())
     }
 
     /// Every circuit that is kept now, in no order.
     pub fn circuits(&self) -> Vec<(K, CircuitBreaker)> {
-        self.0.by_key.iter().collect()
+        self.0.by_key.all()
     }
 }
 

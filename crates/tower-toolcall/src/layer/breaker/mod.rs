@@ -19,6 +19,7 @@
 mod handle;
 mod keyed;
 mod machine;
+mod map;
 mod service;
 mod trip;
 
@@ -94,7 +95,10 @@ impl CircuitBreakerLayer {
     }
 
     /// Makes a circuit with these settings for each key, such as a host or a tenant, and keeps at
-    /// most `capacity` of them. One that is dropped to make room starts closed when its key returns.
+    /// most `capacity` of them.
+    ///
+    /// Healthy circuits are dropped first to make room, and start closed when their key returns. One that
+    /// was forced open is never dropped, even if an operator forces more than `capacity`.
     pub fn keyed<T, K: Hash + Eq + Clone>(
         &self,
         capacity: usize,

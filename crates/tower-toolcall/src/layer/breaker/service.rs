@@ -7,7 +7,7 @@ use pin_project_lite::pin_project;
 use tower::{BoxError, Layer, Service};
 
 use super::{CircuitBreaker, handle::Permit};
-use crate::{Call, Error, util::WhenReady};
+use crate::{Call, CallContext, Error, util::WhenReady};
 
 /// Refuses calls while its circuit is open. See [`CircuitBreakerLayer`](super::CircuitBreakerLayer).
 ///
@@ -52,15 +52,17 @@ pin_project! {
         #[pin]
         future: WhenReady<S, T>,
         permit: Option<Permit>,
+        context: CallContext,
     }
 }
 
 impl<S: Service<Call<T>> + Clone, T> ResponseFuture<S, T> {
     pub(super) fn new(breaker: CircuitBreaker, inner: &S, call: Call<T>) -> Self {
+        let context = call.context().clone();
         match breaker.admit() {
-            Ok(permit) => Self { future: WhenReady::new(inner.clone(), call), permit: Some(permit) },
+            Ok(permit) => Self { future: WhenReady::new(inner.clone(), call), permit: Some(permit), context },
             // A layer further out may be retrying a write, and must not hear that nothing ran.
-            Err(error) => Self { future: WhenReady::refused(call.settle_by_count(error)), permit: None },
+            Err(error) => Self { future: WhenReady::refused(call.settle_by_count(error)), permit: None, context },
         }
     }
 }
@@ -74,10 +76,9 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let result = ready!(this.future.poll(cx));
-        if let Some(permit) = this.permit.take() {
-            permit.finish(result.as_ref().err());
-        }
-        Poll::Ready(result)
+        let Some(permit) = this.permit.take() else { return Poll::Ready(result) };
+        permit.finish(result.as_ref().err());
+        Poll::Ready(result.map_err(|error| this.context.settle(error)))
     }
 }
 

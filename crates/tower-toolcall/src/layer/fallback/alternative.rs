@@ -58,11 +58,12 @@ async fn call_backup<T, U: Send + 'static>(
 ) -> Result<Reply<U>, Error> {
     let (input, context) = call.into_parts();
     let timeout = context.binding().map_or(Duration::MAX, |binding| binding.timeout);
+    let context = context.begin_backup()?;
     let (attempt, inside) = match effect {
         Some(effect @ (Effect::Idempotent | Effect::Writes)) => {
             context.begin_write(effect).map(|(attempt, inside)| (Some(attempt), inside))?
         }
-        _ => (None, context.begin_run()?),
+        _ => (None, context.clone()),
     };
     effect.into_iter().for_each(|effect| inside.ledger().declare(effect));
     let mut reply = maybe_done(backup.send(Call::from_parts(input, inside.clone())));

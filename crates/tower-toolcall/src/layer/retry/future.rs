@@ -42,7 +42,7 @@ impl<S: Service<Call<T>>, T> ResponseFuture<S, T> {
 
 impl<S, T> Future for ResponseFuture<S, T>
 where
-    S: Service<Call<T>, Error: Into<BoxError>>,
+    S: Service<Call<T>, Error: Into<BoxError>> + Clone,
     T: Clone,
 {
     type Output = Result<S::Response, Error>;
@@ -58,7 +58,11 @@ where
                         break Ok(response);
                     }
                     Err(error) => match policy.next_attempt(this.call, *this.attempt, Error::from_service(error)) {
-                        Ok(start) => State::BackingOff { sleep: sleep_until(start) },
+                        Ok(start) => {
+                            // An instance that shed the call is still in a queue, and would sit on a permit.
+                            *inner = inner.clone();
+                            State::BackingOff { sleep: sleep_until(start) }
+                        }
                         Err(error) => break Err(error),
                     },
                 },
@@ -68,7 +72,7 @@ where
                 }
                 StateProj::Readying { timer } => {
                     if let Err(error) = ready!(wait_until_ready(inner, this.call, timer, cx)) {
-                        break Err(error.spend_retries());
+                        break Err(this.call.settle_by_count(error.spend_retries()));
                     }
                     *this.attempt += 1;
                     State::Calling { future: inner.call(this.call.clone()) }
