@@ -3,6 +3,8 @@
 mod agent;
 mod arguments;
 mod classify;
+mod contract;
 mod functions;
 mod layers;
+mod simulation;
 mod support;
