@@ -23,3 +23,7 @@ mod readme {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/performance.md")]
 mod performance {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/resilience.md")]
+mod resilience {}
