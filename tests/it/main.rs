@@ -4,6 +4,7 @@ mod agent;
 mod arguments;
 mod classify;
 mod contract;
+mod dialects;
 mod functions;
 mod layers;
 mod simulation;

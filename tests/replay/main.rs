@@ -3,6 +3,7 @@
 mod calls;
 mod plans;
 mod recording;
+mod schemas;
 
 use std::io::{self, BufRead, Write};
 
@@ -13,12 +14,15 @@ use serde_json::Value;
 async fn main() -> Result<()> {
     let kind = std::env::args().nth(1).unwrap_or_default();
     let mut output = io::stdout().lock();
+    if kind == "schemas" {
+        return schemas::replay(io::stdin().lock(), output);
+    }
     for line in io::stdin().lock().lines() {
         let line = line?;
         let answer: Value = match kind.as_str() {
             "calls" => calls::replay(serde_json::from_str(&line)?).await?,
             "plans" => plans::replay(serde_json::from_str(&line)?).await?,
-            _ => bail!("usage: replay calls|plans < CASES"),
+            _ => bail!("usage: replay calls|plans|schemas < CASES"),
         };
         writeln!(output, "{answer}")?;
     }

@@ -33,6 +33,9 @@ struct Fields {
     #[serde(skip_serializing_if = "Option::is_none")]
     returns: Option<Value>,
     effect: Effect,
+    /// Whether the function's arguments are repaired.
+    #[serde(skip)]
+    is_repaired: bool,
 }
 
 impl Definition {
@@ -41,7 +44,14 @@ impl Definition {
     /// It counts as [`Effect::Writes`] until [`with_effect`](Self::with_effect) says otherwise.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
         let (name, description) = (name.into(), description.into());
-        Self(Arc::new(Fields { name, description, parameters, returns: None, effect: Effect::Writes }))
+        Self(Arc::new(Fields {
+            name,
+            description,
+            parameters,
+            returns: None,
+            effect: Effect::Writes,
+            is_repaired: true,
+        }))
     }
 
     /// Declares what the function does to the world.
@@ -79,6 +89,15 @@ impl Definition {
     /// What it does to the world.
     pub fn effect(&self) -> Effect {
         self.0.effect
+    }
+
+    pub(crate) fn is_repaired(&self) -> bool {
+        self.0.is_repaired
+    }
+
+    pub(crate) fn without_repairs(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_repaired = false;
+        self
     }
 
     pub(crate) fn with_name(mut self, name: String) -> Self {

@@ -141,7 +141,9 @@ impl Tool {
 
     /// Turns repairs off: the name must be exact, and the arguments strict JSON that fits as given.
     pub fn strict(mut self) -> Self {
-        Arc::make_mut(&mut self.binding).reading.strict = true;
+        let binding = Arc::make_mut(&mut self.binding);
+        binding.reading.strict = true;
+        binding.definition = binding.definition.clone().without_repairs();
         self
     }
 

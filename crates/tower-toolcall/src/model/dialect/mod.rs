@@ -1,8 +1,42 @@
+//! Gives each provider a schema that it accepts.
+//!
+//! A schema is first put in a [`normal`] form, which keeps its meaning. From that comes its
+//! [`strict`] form if it has one, and otherwise its [`loose`] form. Calls are checked against the original.
+
+mod inline;
+mod keywords;
+mod loose;
+mod merge;
+mod normal;
+mod strict;
+mod unions;
+mod words;
+
 use serde_json::{Value, json};
 
-use crate::Definition;
+use self::{
+    loose::loosen,
+    normal::{normalise, normalise_parameters},
+    strict::{Allowance, Nulls, Provider, tighten},
+};
+use crate::{Definition, Effect};
 
 /// The form in which a provider's API takes function definitions.
+///
+/// A function is sent in the provider's strict mode where its schema allows it. A bound that the
+/// mode cannot say moves into the description, and is still enforced when the call is checked.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Definition, model::Dialect};
+///
+/// let days = json!({"type": "integer", "maximum": 14});
+/// let schema = json!({"type": "object", "properties": {"days": days}, "required": ["days"]});
+/// let tools = Dialect::Anthropic.tools(&[Definition::new("forecast", "The coming days.", schema)]);
+///
+/// assert_eq!(tools[0]["strict"], true);
+/// assert_eq!(tools[0]["input_schema"]["properties"]["days"], json!({"type": "integer", "description": "At most 14."}));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dialect {
@@ -16,27 +50,68 @@ pub enum Dialect {
 
 impl Dialect {
     /// The `tools` of a request, for use with a client of your own.
+    ///
+    /// Anthropic limits how much of one request is strict, and the earlier functions come first.
     pub fn tools(self, manifest: &[Definition]) -> Vec<Value> {
         self.tools_in(manifest, true)
     }
 
-    pub(crate) fn tools_in(self, manifest: &[Definition], _strict: bool) -> Vec<Value> {
-        let tool = |tool: &Definition| {
-            let (name, description, schema) = (tool.name(), tool.description(), tool.parameters());
-            match self {
-                Self::ChatCompletions => {
-                    json!({"type": "function", "function": {"name": name, "description": description, "parameters": schema}})
-                }
-                Self::Responses => {
-                    json!({"type": "function", "name": name, "description": description, "parameters": schema, "strict": false})
-                }
-                Self::Anthropic => json!({"name": name, "description": description, "input_schema": schema}),
-            }
-        };
-        manifest.iter().map(tool).collect()
+    /// Like [`tools`](Self::tools), but nothing is strict unless `strict` is set.
+    pub(crate) fn tools_in(self, manifest: &[Definition], strict: bool) -> Vec<Value> {
+        self.tools_beside(manifest, strict, None)
     }
 
-    pub(crate) fn output_schema(self, _schema: &Value) -> Option<Value> {
-        None
+    /// Like [`tools_in`](Self::tools_in), in a request that also has what
+    /// [`output_schema`](Self::output_schema) gave, which counts towards the same limits.
+    pub(crate) fn tools_beside(self, manifest: &[Definition], strict: bool, output: Option<&Value>) -> Vec<Value> {
+        let mut allowance = Allowance::beside(output);
+        manifest.iter().map(|definition| self.tool(definition, strict.then_some(&mut allowance))).collect()
+    }
+
+    /// The strict form of a typed answer's schema, if it has one.
+    pub(crate) fn output_schema(self, schema: &Value) -> Option<Value> {
+        tighten(&normalise(schema), self.provider(), Nulls::Harmless, &mut Allowance::beside(None))
+            .inspect_err(|reason| tracing::debug!(%reason, "the answer's schema is not strict"))
+            .ok()
+    }
+
+    fn tool(self, definition: &Definition, allowance: Option<&mut Allowance>) -> Value {
+        let (name, mut description) = (definition.name(), definition.description().to_owned());
+        let normal = normalise_parameters(definition.parameters());
+        let strict = allowance.and_then(|allowance| {
+            tighten(&normal, self.provider(), nulls_in(definition), allowance)
+                .inspect_err(|reason| tracing::debug!(function = name, %reason, "the function is not strict"))
+                .ok()
+        });
+        let is_strict = strict.is_some();
+        let schema = strict.unwrap_or_else(|| loosen(normal, &mut description));
+
+        let schema_key = if self == Self::Anthropic { "input_schema" } else { "parameters" };
+        let mut tool = json!({"name": name, "description": description, schema_key: schema});
+        // Responses takes silence for `true`.
+        if is_strict || self == Self::Responses {
+            tool["strict"] = is_strict.into();
+        }
+        match self {
+            Self::ChatCompletions => return json!({"type": "function", "function": tool}),
+            Self::Responses => tool["type"] = "function".into(),
+            Self::Anthropic => {}
+        }
+        tool
+    }
+
+    fn provider(self) -> Provider {
+        match self {
+            Self::ChatCompletions | Self::Responses => Provider::OpenAi,
+            Self::Anthropic => Provider::Anthropic,
+        }
+    }
+}
+
+fn nulls_in(definition: &Definition) -> Nulls {
+    match (definition.is_repaired(), definition.effect()) {
+        (false, _) => Nulls::NotDropped,
+        (true, Effect::ReadOnly) => Nulls::Harmless,
+        (true, Effect::Idempotent | Effect::Writes) => Nulls::MayClear,
     }
 }
