@@ -7,5 +7,6 @@ mod contract;
 mod dialects;
 mod functions;
 mod layers;
+mod planner;
 mod simulation;
 mod support;

@@ -1,6 +1,6 @@
 mod chat_completions;
 mod dispatch;
-mod fixture;
+pub mod fixture;
 mod rules;
 mod runs;
 mod writes;

@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::{Attempt, session::Record};
 use crate::{
-    Error, ErrorKind, Problem, Reply,
+    Error, ErrorKind, Problem, Reply, Source,
     model::{Conversation, Usage},
     plan::StepOutcome,
 };
@@ -35,6 +35,16 @@ impl<T> Answer<T> {
     /// The result of the function that [ended the run](crate::Tool::ends_run), if one did.
     pub fn result(&self) -> Option<&Reply> {
         self.result.as_ref()
+    }
+
+    /// The most degraded source among this run's results and its model's replies.
+    pub fn source(&self) -> Source {
+        self.record.source()
+    }
+
+    pub(super) fn into_reply(self) -> Reply<Self> {
+        let source = self.source();
+        Reply::new(self).with_source(source)
     }
 
     /// The transcript, earlier runs included.

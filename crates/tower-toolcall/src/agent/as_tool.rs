@@ -6,15 +6,16 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Agent, Run};
-use crate::{Definition, Effect, Error, Tool, tool::schema::schema_for_input};
+use super::{Agent, output::Output};
+use crate::{Call, Definition, Effect, Error, Tool};
 
 impl Agent {
     /// Makes the agent a function that fills `template` from its arguments, runs, and gives the answer.
     ///
     /// Each `{name}` in the template is a parameter that takes a string; write `{{` and `}}` for
     /// braces. An agent with no functions makes this a prompt template. The function is read-only
-    /// if all of the agent's are, and its timeout is 10 minutes.
+    /// if all of the agent's are, and its timeout is 10 minutes. Its result is as degraded as anything
+    /// that the run was given.
     ///
     /// ```
     /// use tower_toolcall::{Agent, Tool, Tools, model::Model};
@@ -29,25 +30,20 @@ impl Agent {
     /// If the name is illegal, or a brace in the template belongs to no `{name}`.
     #[track_caller]
     pub fn into_tool(self, name: &str, description: &str, template: &str) -> Tool {
-        self.tool_of(name, description, template, json!({"type": "string"}), answer_in_words)
+        self.tool_of(name, description, template, None)
     }
 
-    /// Like [`into_tool`](Self::into_tool), with a [typed](Run::typed) result whose fields a plan can refer to.
+    /// Like [`into_tool`](Self::into_tool), with a [typed](super::Run::typed) result whose fields a plan can refer to.
     #[track_caller]
     pub fn into_typed_tool<T>(self, name: &str, description: &str, template: &str) -> Tool
     where
         T: JsonSchema + DeserializeOwned + 'static,
     {
-        self.tool_of(name, description, template, schema_for_input::<T>(), |run| async {
-            Ok(run.typed::<T>().erased().await?.into_value())
-        })
+        self.tool_of(name, description, template, Some(Output::of::<T>()))
     }
 
     #[track_caller]
-    fn tool_of<F>(self, name: &str, description: &str, template: &str, returns: Value, finish: fn(Run) -> F) -> Tool
-    where
-        F: Future<Output = Result<Value, Error>> + Send + 'static,
-    {
+    fn tool_of(self, name: &str, description: &str, template: &str, output: Option<Output>) -> Tool {
         let pieces: Arc<[Piece]> = parse(template).into();
         let names =
             pieces.iter().filter_map(|piece| if let Piece::Parameter(name) = piece { Some(name) } else { None });
@@ -57,22 +53,26 @@ impl Agent {
         let only_reads =
             self.dispatcher.tools().manifest().iter().all(|function| function.effect() == Effect::ReadOnly);
         let effect = if only_reads { Effect::ReadOnly } else { Effect::Writes };
+        let returns =
+            output.as_ref().map_or_else(|| json!({"type": "string"}), |output| Value::clone(&output.schema()));
         let definition = Definition::new(name, description, parameters).with_returns(returns).with_effect(effect);
-        let tool = Tool::from_fn(definition, move |arguments, context| {
+        let is_typed = output.is_some();
+        let service = tower::service_fn(move |call: Call| {
+            let (arguments, context) = call.into_parts();
+            let arguments = arguments.into_value();
             let filled = pieces.iter().map(|piece| match piece {
                 Piece::Text(text) => text,
                 Piece::Parameter(name) => arguments[name].as_str().unwrap_or_default(),
             });
-            let answer = finish(self.run(filled.collect::<String>()).child_of(&context));
-            // The agent writes only through its calls, and they are counted for it.
-            async { answer.await.map_err(Error::nothing_written) }
+            let run = self.run(filled.collect::<String>()).child_of(&context).erased(output.clone());
+            async move {
+                // The agent writes only through its calls, and they are counted for it.
+                let reply = run.await.map_err(|error| Error::from(error).nothing_written())?.into_reply();
+                Ok::<_, Error>(reply.map(|answer| if is_typed { answer.value } else { answer.text.into() }))
+            }
         });
-        tool.timeout(Duration::from_secs(600))
+        Tool::new(definition, service).timeout(Duration::from_secs(600))
     }
-}
-
-async fn answer_in_words(run: Run) -> Result<Value, Error> {
-    Ok(run.await?.text().into())
 }
 
 enum Piece {

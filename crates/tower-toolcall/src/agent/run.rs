@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Agent, Answer, RunError, Stop, output::Output, planner::Planning, session::Session};
 use crate::{
-    Call, CallContext, Caller, Definition, Error, Reply, ResponseFuture,
+    Call, CallContext, Caller, Definition, Error, ResponseFuture,
     model::{Conversation, Entry},
     plan::{BoxRule, Rule, Verdict},
 };
@@ -66,7 +66,7 @@ impl Run {
         ResponseFuture::new(async move {
             let (conversation, context) = call.into_parts();
             let call = Call::from_parts(conversation, context.begin_run()?);
-            Self { call, ..self }.await.map(Reply::new).map_err(|error| context.settle(error.into()))
+            Self { call, ..self }.await.map(Answer::into_reply).map_err(|error| context.settle(error.into()))
         })
     }
 }
@@ -103,9 +103,9 @@ impl<T> Run<T> {
         Self { call: self.call.with_deadline(deadline), ..self }
     }
 
-    /// The same run, which gives its checked answer as JSON.
-    pub(super) fn erased(self) -> Run<Value> {
-        let Self { agent, planning, call, message, output, .. } = self;
+    /// The same run, which gives as JSON the answer that passes as `output`.
+    pub(super) fn erased(self, output: Option<Output>) -> Run<Value> {
+        let Self { agent, planning, call, message, .. } = self;
         Run { agent, planning, call, message, output, answer: PhantomData }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Agent, Stop};
 use crate::{
-    CallContext, Effect, Error, ErrorKind, Reply,
+    CallContext, Effect, Error, ErrorKind, Reply, Source,
     model::{Conversation, Entry, Finish, Prompt, Turn, Usage},
     plan::{History, ToolResult, make_ids_distinct},
     util::{Limit, Timed},
@@ -14,6 +14,24 @@ pub(super) struct Record {
     pub(super) conversation: Conversation,
     pub(super) history: History,
     pub(super) usage: Usage,
+    /// The most degraded of the model's replies.
+    model_source: Source,
+}
+
+impl Record {
+    /// The most degraded of all that the run was given, by its model or its functions.
+    pub(super) fn source(&self) -> Source {
+        let replies = self.history.steps().iter().filter_map(|step| step.envelope().result().ok());
+        replies.map(Reply::source).fold(self.model_source, worse)
+    }
+}
+
+fn worse(one: Source, other: Source) -> Source {
+    std::cmp::max_by_key(one, other, |source| match *source {
+        Source::Live => (false, None),
+        Source::Stale { age } => (false, Some(age)),
+        Source::Fallback => (true, None),
+    })
 }
 
 /// How a run ended well.
@@ -35,7 +53,8 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(agent: Agent, conversation: Conversation, context: CallContext) -> Self {
         let history = History::new().with_goal(conversation.last_message().unwrap_or_default());
-        Self { agent, context, record: Record { conversation, history, usage: Usage::default() }, turns: 0 }
+        let record = Record { conversation, history, usage: Usage::default(), model_source: Source::Live };
+        Self { agent, context, record, turns: 0 }
     }
 
     /// Gives the model's next turn, if it is complete. The caller records it.
@@ -50,7 +69,9 @@ impl Session {
         let prompt = Prompt { conversation: self.record.conversation.clone(), ..setting.clone() };
         let asking = self.agent.model.send(self.context.child(prompt).with_effect(Effect::ReadOnly));
         let reply = Timed::new(asking, Limit::until(self.context.deadline())).await;
-        let mut turn = reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?.into_data();
+        let reply = reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?;
+        self.record.model_source = worse(self.record.model_source, reply.source());
+        let mut turn = reply.into_data();
         self.record.usage += turn.usage;
         let taken = self.record.conversation.calls().map(|call| call.id.clone()).collect();
         make_ids_distinct(turn.calls.iter_mut().map(|call| &mut call.id), taken);

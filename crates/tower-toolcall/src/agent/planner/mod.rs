@@ -1,3 +1,4 @@
+mod intent;
 mod rounds;
 mod words;
 
@@ -40,9 +41,16 @@ pub struct Planner {
 pub(super) struct Planning {
     tries: usize,
     max_plans: usize,
-    degrades: bool,
+    needs_plan: bool,
     is_simple: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     result_rules: Vec<BoxRule<Arc<Outcome>>>,
+}
+
+impl Planning {
+    /// The agent cannot check results, so handing over would be a way around the rules on them.
+    fn may_hand_over(&self) -> bool {
+        !self.needs_plan && self.result_rules.is_empty()
+    }
 }
 
 opaque_debug!(Planning);
@@ -53,7 +61,7 @@ impl Planner {
         let planning = Planning {
             tries: 3,
             max_plans: 3,
-            degrades: true,
+            needs_plan: false,
             is_simple: Arc::new(|_| false),
             result_rules: Vec::new(),
         };
@@ -73,6 +81,8 @@ impl Planner {
     }
 
     /// Hands a request straight to the agent if `is_simple` says so.
+    ///
+    /// It has no effect with [`plans_only`](Self::plans_only) or [`check_results`](Self::check_results).
     pub fn simple_when(mut self, is_simple: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         Arc::make_mut(&mut self.planning).is_simple = Arc::new(is_simple);
         self
@@ -81,13 +91,14 @@ impl Planner {
     /// Fails with [`Stop::Invalid`](super::Stop::Invalid) when the model gives no valid plan,
     /// instead of letting the agent take over.
     pub fn plans_only(mut self) -> Self {
-        Arc::make_mut(&mut self.planning).degrades = false;
+        Arc::make_mut(&mut self.planning).needs_plan = true;
         self
     }
 
     /// Adds a closure, sync or async, as a rule on what each plan came to.
     ///
     /// The model is told what it finds, and plans again. The run does not end well while a problem stands.
+    /// With such a rule, the agent never takes over.
     pub fn check_results<V: Verdict<M>, M>(
         mut self,
         rule: impl Fn(Arc<Outcome>, CallContext) -> V + Send + Sync + 'static,

@@ -3,15 +3,17 @@
 use std::fmt::Write;
 
 use crate::{
-    Definition, Problem,
+    Definition, Envelope, Problem, Source,
     plan::{Outcome, Plan},
 };
 
 const EXAMPLE: &str = r#"{"steps": [{"id": "a", "function": "…", "arguments": {"x": 1}}, {"id": "b", "function": "…", "arguments": {"y": {"$from": "a/field"}}}]}"#;
 
+const MAX_RESULT_BYTES: usize = 32 << 10;
+
 pub(super) const TAKING_OVER: &str = "Write no more plans. Call the functions directly, and then answer.";
 
-pub(super) fn instructions(manifest: &[Definition]) -> String {
+pub(super) fn instructions(manifest: &[Definition], needs_plan: bool) -> String {
     let mut text = String::from(
         "You meet the user's request by writing a plan of function calls. The plan is checked as a whole, then run, \
          and you are shown the results. Steps that do not depend on one another run together.\n\n\
@@ -23,17 +25,22 @@ pub(super) fn instructions(manifest: &[Definition]) -> String {
     let _ = write!(
         text,
         "\nReply with the plan as JSON alone, with no other text, to fit this JSON Schema:\n{}\n\n\
-         For example: {EXAMPLE}\n\n\
-         If the request needs no function, answer it instead.",
+         For example: {EXAMPLE}",
         Plan::schema(),
     );
+    if !needs_plan {
+        text.push_str("\n\nIf the request needs no function, answer it instead.");
+    }
     text
 }
 
 pub(super) fn results(outcome: &Outcome, unmet: &[Problem], may_plan: bool) -> String {
     let mut text = String::from("The plan was run. What became of each step:\n");
     for step in outcome.steps() {
-        let _ = writeln!(text, "- {:?} ({}): {}", step.id(), step.function().name(), step.envelope());
+        let _ = writeln!(text, "- {:?} ({}): {}", step.id(), step.function().name(), shown(step.envelope()));
+    }
+    if outcome.steps().is_empty() {
+        text.push_str("All of them were done already, and none was run again.\n");
     }
     if !unmet.is_empty() {
         text.push_str("The results break a rule:\n");
@@ -47,4 +54,17 @@ pub(super) fn results(outcome: &Outcome, unmet: &[Problem], may_plan: bool) -> S
              Steps that succeeded are not run again: refer to their results by their ids, and give new steps new ids."
         }
     }
+}
+
+fn shown(envelope: &Envelope) -> String {
+    let mut text = envelope.to_string();
+    if text.len() > MAX_RESULT_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
+        text.push_str("… (cut short here; a later step can still refer to all of it)");
+        // The envelope names its source after the data.
+        if envelope.result().is_ok_and(|reply| reply.source() != Source::Live) {
+            text.push_str(" (not live data)");
+        }
+    }
+    text
 }

@@ -1,0 +1,41 @@
+mod as_function;
+mod intent;
+mod replanning;
+mod results;
+mod reviewer;
+mod takeover;
+mod typed;
+
+use serde_json::{Value, json};
+use tower_toolcall::{
+    Agent, Planner, Tools,
+    agent::{Flaw, RunError, Stop},
+    model::{Conversation, Entry, Turn},
+};
+
+use crate::agent::fixture::{Script, Shop, call};
+
+fn saying(replies: &[&str]) -> Script {
+    Script::new(replies.iter().copied().map(Turn::text))
+}
+
+fn planner(replies: &[&str], tools: Tools) -> Planner {
+    Planner::new(Agent::new(saying(replies), tools))
+}
+
+/// A plan of steps, each an id, a function and an order.
+fn plan(steps: &[(&str, &str, i64)]) -> String {
+    let step =
+        |(id, function, order): &(_, _, _)| json!({"id": id, "function": function, "arguments": {"order": order}});
+    json!({"steps": steps.iter().map(step).collect::<Vec<Value>>()}).to_string()
+}
+
+fn feedback(conversation: &Conversation) -> Vec<&str> {
+    let entries = conversation.entries().iter();
+    entries.filter_map(|entry| if let Entry::Feedback(text) = entry { Some(&**text) } else { None }).collect()
+}
+
+fn flaws(error: &RunError) -> Vec<Flaw> {
+    let Stop::Invalid(attempts) = error.stop() else { panic!("{error:?}") };
+    attempts.iter().map(|attempt| attempt.flaw).collect()
+}
