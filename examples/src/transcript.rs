@@ -1,10 +1,11 @@
+use serde::de::DeserializeOwned;
 use tower_toolcall::{
     agent::{Answer, Run, RunError},
     model::{Conversation, Entry},
 };
 
 /// Awaits a run and prints its transcript, whether or not it ends in an answer.
-pub async fn run_and_print(run: Run) -> Result<Answer, RunError> {
+pub async fn run_and_print<T: DeserializeOwned + 'static>(run: Run<T>) -> Result<Answer<T>, RunError> {
     let result = run.await;
     print_transcript(result.as_ref().map_or_else(RunError::conversation, Answer::conversation));
     result
@@ -14,6 +15,7 @@ fn print_transcript(conversation: &Conversation) {
     for entry in conversation.entries() {
         match entry {
             Entry::User(text) => print_entry("user", text),
+            Entry::Feedback(text) => print_entry("told", text),
             Entry::Model(turn) => {
                 print_entry("model", turn.text.trim());
                 for call in &turn.calls {

@@ -17,6 +17,10 @@ mod arguments {}
 mod agent {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/planner.md")]
+mod planner {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
