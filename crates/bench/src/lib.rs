@@ -1,5 +1,8 @@
 //! Measures time and memory for the benchmarks in `src/bin`.
 
+#[cfg(feature = "peers")]
+pub mod work;
+
 use std::time::{Duration, Instant};
 
 use peak_alloc::PeakAlloc;
