@@ -51,7 +51,11 @@ impl Arguments {
 
     /// One argument of [`as_value`](Self::as_value), by name.
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.as_value()?.get(name)
+        match self.as_value()?.as_object()? {
+            // Comparing a few names is quicker than hashing one, as serde_json's `preserve_order` would.
+            few if few.len() <= 8 => few.iter().find_map(|(key, value)| (key == name).then_some(value)),
+            many => many.get(name),
+        }
     }
 
     /// Reads the arguments as a `T`, or says where they do not fit as `INVALID_ARGUMENTS`.

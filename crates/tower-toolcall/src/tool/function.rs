@@ -83,14 +83,15 @@ where
     if context.is_past_deadline() { Err(Error::too_late()) } else { Ok(()) }
 }
 
-async fn run<S>(mut body: S, call: Call, limit: Limit) -> Result<Reply, Error>
+/// Not an `async fn`, whose future would hold a second copy of the parameters while the call waits.
+fn run<S>(mut body: S, call: Call, limit: Limit) -> impl Future<Output = Result<Reply, Error>>
 where
     S: Service<Call, Response = Reply, Error: Into<BoxError>>,
 {
     let running = async move { body.call(call).await.map_err(Error::from_service) };
-    match Timed::new(AssertUnwindSafe(running).catch_unwind(), limit).await {
+    Timed::new(AssertUnwindSafe(running).catch_unwind(), limit).map(|outcome| match outcome {
         Some(Ok(result)) => result,
         Some(Err(panic)) => Err(Error::from_panic(panic)),
         None => Err(ErrorKind::Timeout.into()),
-    }
+    })
 }

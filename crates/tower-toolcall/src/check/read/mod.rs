@@ -157,7 +157,20 @@ impl<'a> Reader<'a> {
         Ok((value, spelling))
     }
 
+    #[inline]
     fn skip_space(&mut self) -> Result<(), Fault> {
+        loop {
+            match self.peek() {
+                Some(b' ' | b'\n' | b'\r' | b'\t') => self.at += 1,
+                Some(b'/' | 0x0b | 0x0c | 0x80..) => return self.skip_loose_space(),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// Also skips comments, and the spaces that only JSON5 allows.
+    #[cold]
+    fn skip_loose_space(&mut self) -> Result<(), Fault> {
         loop {
             let skipped = match self.peek() {
                 Some(b' ' | b'\n' | b'\r' | b'\t') => {
@@ -231,8 +244,9 @@ impl<'a> Reader<'a> {
         self.at = self.text.len() - self.rest().trim_start_matches(skip).len();
     }
 
+    #[inline]
     fn eat(&mut self, token: &str) -> bool {
-        let found = self.rest().starts_with(token);
+        let found = self.text.as_bytes()[self.at..].starts_with(token.as_bytes());
         self.at += if found { token.len() } else { 0 };
         found
     }

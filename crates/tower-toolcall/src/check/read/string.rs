@@ -2,7 +2,20 @@ use super::{Reader, cut_off};
 use crate::check::fault::Fault;
 
 impl Reader<'_> {
+    #[inline]
     pub(super) fn string(&mut self) -> Result<String, Fault> {
+        // Most strings are in double quotes and have nothing to unescape.
+        if let Some(rest) = self.rest().strip_prefix('"')
+            && let Some(end) = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))
+            && rest.as_bytes()[end] == b'"'
+        {
+            self.at += end + 2;
+            return Ok(rest[..end].to_owned());
+        }
+        self.any_string()
+    }
+
+    fn any_string(&mut self) -> Result<String, Fault> {
         let quote = self.text.as_bytes()[self.at];
         if quote == b'\'' {
             self.loosen("double quotes")?;

@@ -7,6 +7,7 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     CircuitBreakerLayer,
+    lease::Lease,
     machine::{Machine, Ticket, Verdict},
     map::Worth,
 };
@@ -98,17 +99,6 @@ impl CircuitBreaker {
         Self(Arc::new(Circuit { summary, machine: Mutex::new(machine), counts, changes }))
     }
 
-    pub(super) fn admit(self) -> Result<Permit, Error> {
-        let ticket = match self.0.summary.closed() {
-            Some((epoch, _)) => Ticket { epoch, is_probe: false },
-            None => self.update(|machine| machine.admit(Instant::now())).map_err(|wait| {
-                let error = Error::from(ErrorKind::CircuitOpen);
-                wait.into_iter().fold(error, Error::with_retry_after)
-            })?,
-        };
-        Ok(Permit { breaker: self, ticket, verdict: Verdict::Unknown })
-    }
-
     /// What would be lost if the map that holds this handle dropped it.
     pub(super) fn worth(&self) -> Worth {
         match self.state() {
@@ -147,12 +137,23 @@ impl Default for CircuitBreaker {
 
 /// An admitted call. It reports when dropped, so a probe that is cancelled frees its place.
 pub(super) struct Permit {
-    breaker: CircuitBreaker,
+    breaker: Lease,
     ticket: Ticket,
     verdict: Verdict,
 }
 
 impl Permit {
+    pub(super) fn acquire(breaker: Lease) -> Result<Self, Error> {
+        let ticket = match breaker.0.summary.closed() {
+            Some((epoch, _)) => Ticket { epoch, is_probe: false },
+            None => breaker.update(|machine| machine.admit(Instant::now())).map_err(|wait| {
+                let error = Error::from(ErrorKind::CircuitOpen);
+                wait.into_iter().fold(error, Error::with_retry_after)
+            })?,
+        };
+        Ok(Self { breaker, ticket, verdict: Verdict::Unknown })
+    }
+
     pub(super) fn finish(mut self, error: Option<&Error>) {
         use ErrorKind::{Denied, NotFound, Rejected, UpstreamError};
         self.verdict = match error {

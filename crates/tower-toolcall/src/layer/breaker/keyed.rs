@@ -6,7 +6,7 @@ use std::{
 
 use tower::{BoxError, Layer, Service};
 
-use super::{CircuitBreaker, CircuitBreakerLayer, ResponseFuture, map::CircuitMap};
+use super::{CircuitBreaker, CircuitBreakerLayer, ResponseFuture, lease::Lease, map::CircuitMap};
 use crate::{Arguments, Call, Error};
 
 /// A circuit for each key, on a bounded map. It is a [`Layer`], and clones are the same circuits.
@@ -75,7 +75,8 @@ where
     }
 
     fn call(&mut self, call: Call<T>) -> Self::Future {
-        ResponseFuture::new(self.circuits.circuit(&(self.circuits.0.key)(&call)), &self.inner, call)
+        let circuit = self.circuits.circuit(&(self.circuits.0.key)(&call));
+        ResponseFuture::new(Lease::Direct(circuit), &self.inner, call)
     }
 }
 

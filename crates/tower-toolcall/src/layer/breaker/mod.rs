@@ -18,6 +18,7 @@
 
 mod handle;
 mod keyed;
+mod lease;
 mod machine;
 mod map;
 mod service;

@@ -6,7 +6,11 @@ use std::{
 use pin_project_lite::pin_project;
 use tower::{BoxError, Layer, Service};
 
-use super::{CircuitBreaker, handle::Permit};
+use super::{
+    CircuitBreaker,
+    handle::Permit,
+    lease::{Lease, Lender},
+};
 use crate::{Call, CallContext, Error, util::WhenReady};
 
 /// Refuses calls while its circuit is open. See [`CircuitBreakerLayer`](super::CircuitBreakerLayer).
@@ -15,14 +19,14 @@ use crate::{Call, CallContext, Error, util::WhenReady};
 #[derive(Clone, Debug)]
 pub struct Breaker<S> {
     inner: S,
-    breaker: CircuitBreaker,
+    breaker: Lender,
 }
 
 impl<S> Layer<S> for CircuitBreaker {
     type Service = Breaker<S>;
 
     fn layer(&self, inner: S) -> Breaker<S> {
-        Breaker { inner, breaker: self.clone() }
+        Breaker { inner, breaker: Lender::new(self.clone()) }
     }
 }
 
@@ -39,7 +43,7 @@ where
     }
 
     fn call(&mut self, call: Call<T>) -> Self::Future {
-        ResponseFuture::new(self.breaker.clone(), &self.inner, call)
+        ResponseFuture::new(self.breaker.lend(), &self.inner, call)
     }
 }
 
@@ -57,9 +61,9 @@ pin_project! {
 }
 
 impl<S: Service<Call<T>> + Clone, T> ResponseFuture<S, T> {
-    pub(super) fn new(breaker: CircuitBreaker, inner: &S, call: Call<T>) -> Self {
+    pub(super) fn new(breaker: Lease, inner: &S, call: Call<T>) -> Self {
         let context = call.context().clone();
-        match breaker.admit() {
+        match Permit::acquire(breaker) {
             Ok(permit) => Self { future: WhenReady::new(inner.clone(), call), permit: Some(permit), context },
             // A layer further out may be retrying a write, and must not hear that nothing ran.
             Err(error) => Self { future: WhenReady::refused(call.settle_by_count(error)), permit: None, context },
