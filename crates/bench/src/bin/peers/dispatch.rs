@@ -39,7 +39,7 @@ fn registry(names: &[String], yields: bool) -> Tools {
 
 async fn dispatch(tools: &mut Tools, name: &str) -> String {
     let call = Call::new(Invocation::new(name, Arguments::from_text(ARGUMENTS)));
-    Envelope::from(tools.ready().await.unwrap().call(call).await).to_string()
+    serde_json::to_string(&Envelope::from(tools.ready().await.unwrap().call(call).await)).unwrap()
 }
 
 /// Calls each of `names` in turn.
@@ -48,7 +48,7 @@ fn ours<'a>(mut tools: Tools, names: impl Iterator<Item = &'a str> + Clone) -> i
     batch(async move || assert_eq!(dispatch(&mut tools, names.next().unwrap()).await, expected))
 }
 
-pub fn beside_peers(yields: bool) -> [Row; 2] {
+pub fn beside_peers(yields: bool) -> [Row; 3] {
     let names = names(50);
     let layered = registry(&names, yields).layer(
         ServiceBuilder::new()
@@ -58,13 +58,18 @@ pub fn beside_peers(yields: bool) -> [Row; 2] {
             .layer(TimeoutLayer::new(TIMEOUT)),
     );
     let (router, set) = (rmcp::Router::new(&names, yields), rig::tool_set(&names, yields));
-    let [bare, rmcp, full, rig] = per_call([
+    let [bare, rmcp, rmcp_message, full, rig] = per_call([
         &mut ours(registry(&names, yields), [CALLED].into_iter()),
-        &mut batch(async || assert_eq!(router.dispatch(CALLED, ARGUMENTS).await, RESULT)),
+        &mut batch(async || assert_eq!(rmcp::text(router.dispatch(CALLED, ARGUMENTS).await), RESULT)),
+        &mut batch(async || assert!(rmcp::message(router.dispatch(CALLED, ARGUMENTS).await).contains(RESULT))),
         &mut ours(layered, [CALLED].into_iter()),
         &mut batch(async || assert_eq!(rig::dispatch(&set, CALLED, ARGUMENTS).await, RESULT)),
     ]);
-    [Row::new("dispatch_vs_rmcp", yields, [bare, rmcp]), Row::new("full_vs_rig", yields, [full, rig])]
+    [
+        Row::new("dispatch_vs_rmcp", yields, [bare, rmcp]),
+        Row::new("dispatch_vs_rmcp_message", yields, [bare, rmcp_message]),
+        Row::new("full_vs_rig", yields, [full, rig]),
+    ]
 }
 
 /// Calling 50 functions shows the cost of the registry's size. Calling all 5,000 adds that of cold caches.

@@ -28,7 +28,7 @@ pub fn contended_breaker(yields: bool) -> Row {
 }
 
 /// Enough batches that the threads overlap, and that starting one costs little beside them.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 8;
 
 fn on_two_threads<B: Clone + Sync>(breaker: &B, call: impl AsyncFn(&mut B) + Sync) {
     let start = Barrier::new(2);

@@ -8,7 +8,7 @@ use rmcp::{
         tool::ToolCallContext,
         wrapper::Parameters,
     },
-    model::{CallToolRequestParams, CallToolResponse, ContentBlock, RequestId},
+    model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, RequestId},
     service::{RequestContext, serve_directly},
 };
 
@@ -55,14 +55,23 @@ impl Router {
         Self { router, server, peer }
     }
 
-    /// Gives the text that rmcp has made of the result. The message around it is not serialised.
-    pub async fn dispatch(&self, name: &str, arguments: &str) -> String {
+    pub async fn dispatch(&self, name: &str, arguments: &str) -> CallToolResult {
         let request =
             CallToolRequestParams::new(name.to_owned()).with_arguments(serde_json::from_str(arguments).unwrap());
         let context = RequestContext::new(RequestId::Number(1), self.peer.clone());
         let response = self.router.call(ToolCallContext::new(&self.server, request, context)).await;
-        let Ok(CallToolResponse::Complete(mut result)) = response else { panic!("the call should complete") };
-        let Some(ContentBlock::Text(content)) = result.content.pop() else { panic!("the result should have text") };
-        content.text
+        let Ok(CallToolResponse::Complete(result)) = response else { panic!("the call should complete") };
+        result
     }
+}
+
+/// The text that rmcp has already made of the function's result.
+pub fn text(mut result: CallToolResult) -> String {
+    let Some(ContentBlock::Text(content)) = result.content.pop() else { panic!("the result should have text") };
+    content.text
+}
+
+/// rmcp's counterpart of our envelope. It holds the function's result twice.
+pub fn message(result: CallToolResult) -> String {
+    serde_json::to_string(&result).unwrap()
 }

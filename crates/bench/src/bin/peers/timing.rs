@@ -4,8 +4,8 @@ use std::hint::black_box;
 
 use bench::{median_times, work::runtime};
 
-const SAMPLES: usize = 101;
-pub const BATCH: usize = 5_000;
+const SAMPLES: usize = 75;
+const BATCH: usize = 2_500;
 
 /// Nanoseconds for one call of ours, and for what it is compared with.
 pub struct Row {
