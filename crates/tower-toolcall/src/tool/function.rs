@@ -1,7 +1,7 @@
 //! The service beneath every tool's layers. It keeps the promises that must hold under anyone's:
 //! checked arguments, a timeout, and no repeated write.
 
-use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
+use std::{future::poll_fn, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use serde_json::Value;
@@ -39,21 +39,22 @@ where
         let (effect, timeout) = (binding.definition.effect(), binding.timeout);
         match (context.ensure_unwritten().and_then(|()| self.checker.check(arguments, binding)), effect) {
             (Err(error), _) => ResponseFuture::failed(error),
-            (Ok(arguments), Effect::ReadOnly) => {
-                ResponseFuture::new(read(self.body.clone(), arguments, context, timeout))
-            }
+            (Ok(arguments), Effect::ReadOnly) => read(self.body.clone(), arguments, context, timeout),
             (Ok(arguments), _) => ResponseFuture::new(write(self.body.clone(), arguments, context, timeout, effect)),
         }
     }
 }
 
-async fn read<S>(mut body: S, arguments: Arguments, context: CallContext, timeout: Duration) -> Result<Reply, Error>
+fn read<S>(mut body: S, arguments: Arguments, context: CallContext, timeout: Duration) -> ResponseFuture
 where
-    S: Service<Call, Response = Reply, Error: Into<BoxError>>,
+    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Send + 'static,
 {
-    ready(&mut body, &context).await?;
-    let limit = Limit { wait: timeout, deadline: context.deadline() };
-    run(body, Call::from_parts(arguments, context.clone()), limit).await.map_err(|error| context.hand_over(error))
+    ResponseFuture::new(async move {
+        ready(&mut body, &context).await?;
+        let call = Call::from_parts(arguments, context.clone());
+        let result = run(body, call, Limit { wait: timeout, deadline: context.deadline() }).await;
+        result.map_err(|error| context.hand_over(error))
+    })
 }
 
 async fn write<S>(
@@ -77,8 +78,8 @@ async fn ready<S>(body: &mut S, context: &CallContext) -> Result<(), Error>
 where
     S: Service<Call, Error: Into<BoxError>>,
 {
-    let mut timer = pin!(None);
-    let ready = poll_fn(|cx| wait_until_ready(body, context, timer.as_mut(), cx));
+    let mut timer = None;
+    let ready = poll_fn(|cx| wait_until_ready(body, context, &mut timer, cx));
     AssertUnwindSafe(ready).catch_unwind().await.map_err(Error::from_panic)??;
     if context.is_past_deadline() { Err(Error::too_late()) } else { Ok(()) }
 }

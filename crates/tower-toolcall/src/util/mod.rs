@@ -8,6 +8,6 @@ mod timer;
 pub use self::erased::ResponseFuture;
 pub(crate) use self::{
     erased::{Contained, Erased, Route},
-    ready::{WhenReady, wait_until_ready},
+    ready::{ReadyTimer, WhenReady, wait_until_ready},
     timer::{Limit, Timed, after},
 };

@@ -10,11 +10,14 @@ use tower::{BoxError, Service};
 use super::Limit;
 use crate::{Call, CallContext, Error, ErrorKind, call::Binding};
 
+/// Boxed, as few calls have to wait, and the rest would carry its size to their end.
+pub(crate) type ReadyTimer = Option<Pin<Box<Sleep>>>;
+
 /// Polls `service` for readiness, for as long as the call may wait.
 pub(crate) fn wait_until_ready<S, T>(
     service: &mut S,
     context: &CallContext,
-    timer: Pin<&mut Option<Sleep>>,
+    timer: &mut ReadyTimer,
     cx: &mut Context<'_>,
 ) -> Poll<Result<(), Error>>
 where
@@ -23,7 +26,10 @@ where
     if let Poll::Ready(result) = service.poll_ready(cx) {
         return Poll::Ready(result.map_err(Error::from_service));
     }
-    ready!(ready_limit(context).poll_elapsed(timer, cx));
+    if timer.is_none() {
+        *timer = ready_limit(context).start().map(Box::pin);
+    }
+    ready!(timer.as_mut().map_or(Poll::Pending, |timer| timer.as_mut().poll(cx)));
     Poll::Ready(Err(if context.is_past_deadline() { Error::too_late() } else { ErrorKind::Overloaded.into() }))
 }
 
@@ -42,8 +48,7 @@ pin_project! {
         Waiting {
             service: S,
             call: Option<Call<T>>,
-            #[pin]
-            timer: Option<Sleep>,
+            timer: ReadyTimer,
         },
         Called {
             #[pin]

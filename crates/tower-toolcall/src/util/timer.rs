@@ -29,13 +29,21 @@ impl Limit {
         Self { wait: Duration::MAX, deadline }
     }
 
-    /// Starts `timer` on first use, so that a future which is ready at once never reads the clock.
-    pub(crate) fn poll_elapsed(&self, mut timer: Pin<&mut Option<Sleep>>, cx: &mut Context<'_>) -> Poll<()> {
-        if timer.is_none() && (self.wait != Duration::MAX || self.deadline.is_some()) {
+    /// A timer that starts now, unless there is no limit.
+    pub(super) fn start(self) -> Option<Sleep> {
+        (self.wait != Duration::MAX || self.deadline.is_some()).then(|| {
             let end = after(Instant::now(), self.wait);
-            timer.set(Some(sleep_until(self.deadline.map_or(end, |deadline| deadline.min(end)))));
-        }
-        timer.as_pin_mut().map_or(Poll::Pending, |timer| timer.poll(cx))
+            sleep_until(self.deadline.map_or(end, |deadline| deadline.min(end)))
+        })
+    }
+}
+
+pin_project! {
+    /// Starts on first use, so that a future which is ready at once never reads the clock.
+    #[project = TimerProj]
+    enum Timer {
+        Unstarted { limit: Limit },
+        Started { #[pin] sleep: Sleep },
     }
 }
 
@@ -45,14 +53,13 @@ pin_project! {
         #[pin]
         future: F,
         #[pin]
-        timer: Option<Sleep>,
-        limit: Limit,
+        timer: Timer,
     }
 }
 
 impl<F> Timed<F> {
     pub(crate) fn new(future: F, limit: Limit) -> Self {
-        Self { future, timer: None, limit }
+        Self { future, timer: Timer::Unstarted { limit } }
     }
 }
 
@@ -60,10 +67,18 @@ impl<F: Future> Future for Timed<F> {
     type Output = Option<F::Output>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+        let mut this = self.project();
         if let Poll::Ready(output) = this.future.poll(cx) {
             return Poll::Ready(Some(output));
         }
-        this.limit.poll_elapsed(this.timer, cx).map(|()| None)
+        loop {
+            match this.timer.as_mut().project() {
+                TimerProj::Started { sleep } => return sleep.poll(cx).map(|()| None),
+                TimerProj::Unstarted { limit } => match limit.start() {
+                    Some(sleep) => this.timer.set(Timer::Started { sleep }),
+                    None => return Poll::Pending,
+                },
+            }
+        }
     }
 }

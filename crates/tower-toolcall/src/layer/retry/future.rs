@@ -8,7 +8,10 @@ use tokio::time::{Sleep, sleep_until};
 use tower::{BoxError, Service};
 
 use super::Retry;
-use crate::{Call, Error, util::wait_until_ready};
+use crate::{
+    Call, Error,
+    util::{ReadyTimer, wait_until_ready},
+};
 
 pin_project! {
     /// The future of [`Retry`].
@@ -30,7 +33,7 @@ pin_project! {
     enum State<F> {
         Calling { #[pin] future: F },
         BackingOff { #[pin] sleep: Sleep },
-        Readying { #[pin] timer: Option<Sleep> },
+        Readying { timer: ReadyTimer },
     }
 }
 
