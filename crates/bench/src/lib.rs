@@ -1,6 +1,5 @@
 //! Measures time and memory for the benchmarks in `src/bin`.
 
-#[cfg(feature = "peers")]
 pub mod work;
 
 use std::time::{Duration, Instant};

@@ -10,10 +10,12 @@ mod timing;
 use std::process::{Command, Stdio};
 
 /// Builds and runs the binary that counts the heap, and gives its lines.
+///
+/// It is built without the peers' `preserve_order`, as serde_json's default map is the larger for a few keys.
 fn heap_rows() -> String {
     let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
     let output = Command::new(env!("CARGO"))
-        .args(["run", "--quiet", "--release", "--bin", "heap", "--manifest-path", manifest])
+        .args(["run", "--quiet", "--release", "--no-default-features", "--bin", "heap", "--manifest-path", manifest])
         .stderr(Stdio::inherit())
         .output()
         .expect("cargo should start");
