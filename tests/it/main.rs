@@ -9,4 +9,5 @@ mod functions;
 mod layers;
 mod planner;
 mod simulation;
+mod plans;
 mod support;

@@ -19,9 +19,11 @@ use crate::{
 
 /// Comparing a name with every id takes time, which only this many problems get.
 const MAX_WITH_SUGGESTIONS: usize = 32;
+const MAX_PROBLEMS_OF_A_STEP: usize = 64;
 
 pub(super) fn check(plan: &Plan, offered: &Tools, registry: &Tools) -> Result<Proposal, Vec<Problem>> {
-    let mut check = Check { sources: HashMap::new(), problems: Vec::new(), is_turn: plan.is_turn };
+    let mut check =
+        Check { sources: HashMap::new(), problems: Vec::new(), counts: HashMap::new(), is_turn: plan.is_turn };
     let steps = check.list(plan, offered);
     let (mut checked, mut waits_for) = (Vec::new(), Vec::new());
     for (step, tool) in &steps {
@@ -57,6 +59,8 @@ struct Check<'p> {
     /// What each id stands for.
     sources: HashMap<&'p str, Source<'p>>,
     problems: Vec<Problem>,
+    /// How many problems each step has.
+    counts: HashMap<&'p str, usize>,
     is_turn: bool,
 }
 
@@ -96,7 +100,7 @@ impl<'p> Check<'p> {
         steps
     }
 
-    fn step(&mut self, step: &Step, tool: Option<&Tool>, needed: &mut Vec<usize>) -> Option<CheckedStep> {
+    fn step(&mut self, step: &'p Step, tool: Option<&Tool>, needed: &mut Vec<usize>) -> Option<CheckedStep> {
         for id in &step.after {
             self.source(step, id, "", needed);
         }
@@ -120,6 +124,14 @@ impl<'p> Check<'p> {
                 .and_then(whole),
             _ => whole(step.arguments.clone()),
         };
+        let unfilled = if inputs.is_empty() && is_well_formed { 0 } else { holes.len() };
+        let arguments = arguments.and_then(|arguments| match arguments.as_value() {
+            // A repair has opened a string, and the function would get the reference in it as data.
+            Some(repaired) if !self.is_turn && reference::holes(repaired).0.len() > unfilled => {
+                Err(vec![Problem::new("a reference is inside a string; write the array or object around it unquoted")])
+            }
+            _ => Ok(arguments),
+        });
         let arguments = arguments.map_err(|problems| {
             for problem in problems {
                 self.report(step, problem.kind().unwrap_or(ProblemKind::InvalidArguments), problem);
@@ -129,14 +141,14 @@ impl<'p> Check<'p> {
         Some(CheckedStep { given: Arc::new(step.clone()), tool: tool.clone(), arguments: arguments.ok()?, template })
     }
 
-    fn types_of(&mut self, step: &Step, hole: &Hole<'_>, needed: &mut Vec<usize>) -> Types {
+    fn types_of(&mut self, step: &'p Step, hole: &Hole<'_>, needed: &mut Vec<usize>) -> Types {
         let mut types = Types::ANY;
         for &Reference { step: id, pointer } in &hole.references {
             let found = match self.source(step, id, &hole.path, needed) {
                 Some(Source::Listed(_, Some(tool))) => tool.result_types_at(pointer),
                 Some(Source::Done(done)) => {
-                    let value = done.envelope().result().ok().and_then(|reply| reply.data().pointer(pointer));
-                    value.map(Types::of).ok_or_else(|| format!("has nothing at {}", quoted(pointer)))
+                    let result = done.envelope().result().map_or(&Value::Null, |reply| reply.data());
+                    reference::part_of(result, pointer).map(Types::of)
                 }
                 _ => continue,
             };
@@ -151,7 +163,7 @@ impl<'p> Check<'p> {
         if hole.is_text { Types::STRING } else { types }
     }
 
-    fn source(&mut self, step: &Step, id: &str, path: &str, needed: &mut Vec<usize>) -> Option<Source<'p>> {
+    fn source(&mut self, step: &'p Step, id: &str, path: &str, needed: &mut Vec<usize>) -> Option<Source<'p>> {
         let source = self.sources.get(id).copied();
         match source {
             Some(Source::Listed(at, _)) => needed.push(at),
@@ -168,7 +180,13 @@ impl<'p> Check<'p> {
         source
     }
 
-    fn report(&mut self, step: &Step, kind: ProblemKind, problem: Problem) {
+    fn report(&mut self, step: &'p Step, kind: ProblemKind, problem: Problem) {
+        let count = self.counts.entry(&step.id).and_modify(|count| *count += 1).or_insert(0);
+        let problem = match MAX_PROBLEMS_OF_A_STEP.checked_sub(*count) {
+            Some(0) => Problem::new("and more problems"),
+            Some(_) => problem,
+            None => return,
+        };
         self.problems.push(problem.of_kind(kind).in_step(&step.id));
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
-use tower::{Layer, ServiceExt};
+use tower::ServiceExt;
 
 use super::{Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ValidatePlanLayer};
 use crate::{Arguments, Call, Definition, Envelope, Error, ErrorKind, Problem, ProblemKind, Tools, call::new_call_id};
@@ -105,6 +105,8 @@ impl Dispatcher {
     }
 
     /// Like [`dispatch`](Self::dispatch), for one of a run's turns: the rules count the earlier ones too.
+    ///
+    /// If the future is dropped once the turn has passed, its writes count as having happened.
     pub async fn dispatch_in(&self, history: &mut History, turn: Call<Vec<ToolCall>>) -> Vec<ToolResult> {
         let (calls, context) = turn.into_parts();
         let mut ids: Vec<_> = calls.iter().map(|call| call.id.clone()).collect();
@@ -129,8 +131,14 @@ impl Dispatcher {
 
     /// Checks a plan, runs it, and adds it to the history.
     pub(crate) async fn run(&self, history: &mut History, plan: Call<Plan>) -> Result<Outcome, Error> {
-        let plan = plan.map(|plan| plan.following(history.clone()));
-        let outcome = self.checks.layer(self.executor).oneshot(plan).await?.into_data();
+        let (earlier, context) = (history.clone(), plan.context().clone());
+        context.ensure_unwritten()?;
+        let checked = self.checks.check(plan.map(|plan| plan.following(earlier.clone()))).await?;
+        // This stays if the future is dropped, as a write that has started runs on.
+        history.record_abandoned(&checked);
+        let ended = self.executor.oneshot(Call::from_parts(checked, context)).await;
+        *history = earlier;
+        let outcome = ended?.into_data();
         history.record(&outcome);
         Ok(outcome)
     }

@@ -30,20 +30,34 @@ pub(super) fn order(waits_for: &Edges, is_write: impl Fn(usize) -> bool) -> Resu
             free.extend((waiting[dependant] == 0).then(|| rank(dependant)));
         }
     }
-    if order.len() == waits_for.len() { Ok(order) } else { Err(cycles(waits_for, &waiting)) }
+    if order.len() == waits_for.len() { Ok(order) } else { Err(cycles(waits_for)) }
 }
 
-/// Every step that is still waiting waits for another such step, so following them ends in a cycle.
-fn cycles(waits_for: &Edges, waiting: &[usize]) -> Vec<Vec<usize>> {
-    let (mut seen, mut cycles) = (vec![false; waits_for.len()], Vec::new());
-    for start in (0..waits_for.len()).filter(|step| waiting[*step] > 0) {
-        let (mut trail, mut step) = (Vec::new(), start);
-        while !std::mem::replace(&mut seen[step], true) {
-            trail.push(step);
-            step = waits_for[step].iter().copied().find(|needed| waiting[*needed] > 0).unwrap_or(step);
-        }
-        if let Some(entry) = trail.iter().position(|earlier| *earlier == step) {
-            cycles.push(trail.split_off(entry));
+/// At least one cycle from each knot of steps that wait for one another. No two share a step.
+fn cycles(waits_for: &Edges) -> Vec<Vec<usize>> {
+    let mut unfollowed: Vec<_> = waits_for.iter().map(|needed| needed.iter()).collect();
+    let (mut depths, mut cycles) = (vec![None; waits_for.len()], Vec::new());
+    for start in 0..waits_for.len() {
+        // Below `unreported`, the trail leads through a cycle that is known.
+        let (mut trail, mut unreported) = (vec![start], 0);
+        depths[start].get_or_insert(0);
+        while let Some(&step) = trail.last() {
+            let Some(&needed) = unfollowed[step].next() else {
+                trail.pop();
+                unreported = trail.len().min(unreported);
+                continue;
+            };
+            match depths[needed] {
+                None => {
+                    depths[needed] = Some(trail.len());
+                    trail.push(needed);
+                }
+                Some(depth) if depth >= unreported && trail.get(depth) == Some(&needed) => {
+                    cycles.push(trail[depth..].to_vec());
+                    unreported = trail.len();
+                }
+                Some(_) => {}
+            }
         }
     }
     cycles

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use super::{CheckedStep, Outcome, Status, StepOutcome};
+use super::{CheckedPlan, CheckedStep, Outcome, Status, StepOutcome};
+use crate::ErrorKind;
 
 /// What a run has done so far. Clones are cheap.
 ///
@@ -25,7 +26,16 @@ impl History {
 
     /// Adds what became of a plan.
     pub fn record(&mut self, outcome: &Outcome) {
-        Arc::make_mut(&mut self.steps).extend(outcome.steps().iter().filter(|step| !step.is_reused).cloned());
+        Arc::make_mut(&mut self.steps).extend(outcome.steps().iter().cloned());
+    }
+
+    /// Adds what has to be assumed of a plan whose outcome never came.
+    pub(super) fn record_abandoned(&mut self, plan: &CheckedPlan) {
+        let unknown = |step: &CheckedStep| StepOutcome {
+            may_have_written: true,
+            ..StepOutcome::unstarted(step.clone(), Status::Failed, ErrorKind::OutcomeUnknown.into())
+        };
+        Arc::make_mut(&mut self.steps).extend(plan.steps().iter().filter(|step| step.is_write()).map(unknown));
     }
 
     /// Every step of every plan that was accepted, oldest first.
@@ -47,7 +57,14 @@ impl History {
 
     /// The steps that rules have to count: those that are done, or may have taken effect.
     pub(super) fn counted(&self) -> impl Iterator<Item = &StepOutcome> {
-        self.steps.iter().filter(|step| step.status() == Status::Done || step.may_have_written)
+        self.steps.iter().filter(|step| !step.is_reused && (step.status() == Status::Done || step.may_have_written))
+    }
+
+    /// The other calls that a limit on calls has to count: a function's "no" is an answer too.
+    pub(super) fn turned_down(&self) -> impl Iterator<Item = &CheckedStep> {
+        let is_final = |step: &StepOutcome| step.envelope.result().is_err_and(|error| !error.is_retryable());
+        let calls = self.steps.iter().filter(|step| step.was_called && !step.may_have_written);
+        calls.filter(move |step| is_final(step)).map(|ended| &ended.step)
     }
 
     /// An earlier write that `step` would repeat.

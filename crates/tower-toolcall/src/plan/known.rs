@@ -17,8 +17,14 @@ use crate::{Error, ErrorKind};
 #[error("the arguments hold a reference")]
 pub(super) struct StillAReference(#[source] serde_json::Error);
 
+const NOT_KNOWN: &str = "the value is not known yet";
+
 pub(super) fn parse<A: DeserializeOwned>(step: &str, template: &Value) -> Result<A, Error> {
     A::deserialize(Known(template)).map_err(|error| {
+        // A literal that does not fit will not fit later either, so there is nothing to wait for.
+        if !error.to_string().contains(NOT_KNOWN) {
+            return Error::internal(error);
+        }
         let message =
             format!("a rule needs a value that step {step:?} takes from another step; write the value itself");
         Error::new(ErrorKind::Rejected, message).with_source(StillAReference(error))
@@ -34,7 +40,7 @@ impl<'v> Deserializer<'v> for Known<'v> {
 
     fn deserialize_any<V: Visitor<'v>>(self, visitor: V) -> Result<V::Value, Self::Error> {
         match self.0 {
-            value if is_hole(value) => Err(de::Error::custom("not known yet")),
+            value if is_hole(value) => Err(de::Error::custom(NOT_KNOWN)),
             Value::Array(items) => SeqDeserializer::new(items.iter().map(Known)).deserialize_any(visitor),
             Value::Object(properties) => {
                 MapDeserializer::new(properties.iter().map(|(key, value)| (key.as_str(), Known(value))))

@@ -17,6 +17,7 @@ pub struct StepOutcome {
     pub(super) step: CheckedStep,
     pub(super) status: Status,
     pub(super) envelope: Envelope,
+    pub(super) was_called: bool,
     pub(super) may_have_written: bool,
     /// It repeats an earlier write, and was given that one's outcome.
     pub(super) is_reused: bool,
@@ -81,15 +82,23 @@ impl StepOutcome {
     pub fn envelope(&self) -> &Envelope {
         &self.envelope
     }
+
+    /// Whether it repeats a write of an earlier plan, and was given that one's outcome without running.
+    pub fn is_reused(&self) -> bool {
+        self.is_reused
+    }
 }
 
 impl Serialize for StepOutcome {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("StepOutcome", 4)?;
+        let mut fields = serializer.serialize_struct("StepOutcome", 4 + usize::from(self.is_reused))?;
         fields.serialize_field("id", self.id())?;
         fields.serialize_field("function", self.function().name())?;
         fields.serialize_field("status", &self.status)?;
         fields.serialize_field("result", &self.envelope)?;
+        if self.is_reused {
+            fields.serialize_field("note", "This write was not run again. The result is that of the earlier one.")?;
+        }
         fields.end()
     }
 }

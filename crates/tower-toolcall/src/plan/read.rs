@@ -22,7 +22,7 @@ impl Plan {
         let step = json!({
             "type": "object",
             "properties": {
-                "id": {"type": "string", "pattern": "^[^/]+$", "description": "A short name, unique in the plan."},
+                "id": {"type": "string", "pattern": "^[^/]+$", "maxLength": 100, "description": "A short name, unique in the plan."},
                 "function": text("The name of the function to call."),
                 "arguments": {
                     "type": "object",

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     Arguments, Problem,
-    check::Written,
+    check::{Types, Written, names::nearest_listed},
     util::text::{push_segment, quoted, shortened},
 };
 
@@ -73,6 +73,21 @@ fn collect<'v>(value: &'v Value, path: &mut String, found: &mut (Vec<Hole<'v>>, 
     }
 }
 
+/// The part of a result at a JSON Pointer, or what it has instead.
+pub(super) fn part_of<'r>(result: &'r Value, pointer: &str) -> Result<&'r Value, String> {
+    pointer.split('/').skip(1).try_fold(result, |part, segment| {
+        part.pointer(&format!("/{segment}")).ok_or_else(|| {
+            let instead = match part {
+                Value::Object(fields) => nearest_listed(segment, fields.keys().map(String::as_str))
+                    .map_or("it is empty there".to_owned(), |names| format!("the nearest fields there are {names}")),
+                Value::Array(items) => format!("it is an array of length {} there", items.len()),
+                other => format!("it is {} there", Types::of(other).words().collect::<Vec<_>>().join(" or ")),
+            };
+            format!("has no {}; {instead}", quoted(segment))
+        })
+    })
+}
+
 /// Fills the holes from the results of other steps. What is put in is data, and is not looked at again.
 pub(super) fn resolve<'r>(
     template: &Written,
@@ -80,10 +95,8 @@ pub(super) fn resolve<'r>(
     result_of: impl Fn(&str) -> Option<&'r Value>,
 ) -> Result<Arguments, Problem> {
     let look_up = |Reference { step, pointer }: Reference<'_>| {
-        let found = result_of(step).and_then(|result| result.pointer(pointer));
-        found.ok_or_else(|| {
-            Problem::new(format!("the result of step {} has nothing at {}", quoted(step), quoted(pointer)))
-        })
+        part_of(result_of(step).unwrap_or(&Value::Null), pointer)
+            .map_err(|instead| Problem::new(format!("the result of step {} {instead}", quoted(step))))
     };
     let text = template.to_text_with(max_bytes, &mut |value| {
         if let Some(reference) = as_reference(value) {

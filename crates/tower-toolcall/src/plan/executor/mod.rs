@@ -49,7 +49,8 @@ impl Executor {
                 running.push(job.run(&plan, &context, schedule.failures()).map(move |ended| (at, ended)));
             }
             let Some((at, (outcome, noted))) = running.next().await else { break };
-            notes.extend(noted);
+            // A rule that did not have to wait for the step's inputs has been heard already.
+            notes.extend(noted.into_iter().filter(|note| !plan.notes.contains(note)));
             schedule.finish(at, outcome);
         }
         Outcome { steps: schedule.into_outcomes(), notes }

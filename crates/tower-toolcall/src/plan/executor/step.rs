@@ -84,7 +84,9 @@ impl Job {
         if let Some(cause) = failure.get().filter(|_| step.is_write()) {
             return StepOutcome::unstarted(step, Status::NotRun, not_run(cause));
         }
-        let call = context.child(step.arguments.clone()).with_id(step.id());
+        let call = context.child(step.arguments.clone());
+        // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
+        let call = if sound.is_turn { call.with_id(step.id()) } else { call };
         let own = call.context().clone();
         let result = step.tool.send(call).await.map(|reply| {
             let source = worse(reply.source(), inputs);
@@ -94,13 +96,13 @@ impl Job {
             Ok(_) => (Status::Done, step.is_write() || own.may_have_written()),
             Err(error) => (Status::Failed, own.may_have_written() || error.kind() == ErrorKind::OutcomeUnknown),
         };
-        StepOutcome { step, status, envelope: result.into(), may_have_written, is_reused: false }
+        StepOutcome { step, status, envelope: result.into(), was_called: true, may_have_written, is_reused: false }
     }
 }
 
 impl StepOutcome {
-    pub(super) fn unstarted(step: CheckedStep, status: Status, error: Error) -> Self {
-        Self { step, status, envelope: Err(error).into(), may_have_written: false, is_reused: false }
+    pub(in crate::plan) fn unstarted(step: CheckedStep, status: Status, error: Error) -> Self {
+        Self { step, status, envelope: Err(error).into(), was_called: false, may_have_written: false, is_reused: false }
     }
 }
 

@@ -166,6 +166,11 @@ impl Rules {
     }
 
     fn weigh(&self, problems: Vec<Problem>) -> Result<Vec<Problem>, Vec<Problem>> {
-        if problems.is_empty() || self.is_lenient { Ok(problems) } else { Err(problems) }
+        if !problems.is_empty() && !self.is_lenient {
+            return Err(problems);
+        }
+        // The results of a turn have no place for notes.
+        problems.iter().for_each(|note| tracing::info!(note = ?note.to_string(), "a lenient rule let this pass"));
+        Ok(problems)
     }
 }

@@ -11,9 +11,10 @@ use crate::{
 };
 
 impl Rules {
-    /// Allows at most `max` steps in a run.
+    /// Allows at most `max` steps in a run. One that failed counts too, unless its error is retryable
+    /// and it wrote nothing.
     pub fn max_steps(self, max: usize) -> Self {
-        self.plan(move |plan, _| match plan.steps().len() {
+        self.plan(move |plan, _| match calls_in_all(&plan).count() {
             count if count > max => {
                 Err(Error::rejected(format!("{count} calls in all are more than the {max} allowed")))
             }
@@ -21,11 +22,11 @@ impl Rules {
         })
     }
 
-    /// Allows at most `max` calls of `function` in a run.
+    /// Allows at most `max` calls of `function` in a run, counted as for [`max_steps`](Self::max_steps).
     pub fn max_calls(mut self, function: &str, max: usize) -> Self {
         let function = self.name(function);
         self.plan(move |plan, _| {
-            let count = plan.steps().iter().filter(|step| step.calls(&function)).count();
+            let count = calls_in_all(&plan).filter(|step| step.calls(&function)).count();
             let message = || format!("{count} calls of {function:?} in all are more than the {max} allowed");
             refuse(plan.new_steps().iter().rev().find(|step| count > max && step.calls(&function)), |_| message())
         })
@@ -110,6 +111,10 @@ impl Rules {
             }
         })
     }
+}
+
+fn calls_in_all(plan: &Proposal) -> impl Iterator<Item = &CheckedStep> {
+    plan.0.history.turned_down().chain(plan.steps())
 }
 
 fn refuse<'a>(steps: impl IntoIterator<Item = &'a CheckedStep>, message: impl Fn(&str) -> String) -> Result<(), Error> {
