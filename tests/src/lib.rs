@@ -31,3 +31,5 @@ mod performance {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/resilience.md")]
 mod resilience {}
+#[doc = include_str!("../../docs/plans.md")]
+mod plans {}

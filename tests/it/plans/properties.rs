@@ -78,7 +78,7 @@ impl Case {
             let needed: Vec<_> = (0..at).filter(|_| rng.usize(..at) == 0).collect();
             let (used, after): (Vec<_>, Vec<_>) = needed.iter().map(usize::to_string).partition(|_| rng.bool());
             let used: Vec<_> = used.iter().map(|id| from(id)).collect();
-            let arguments = json!({"at": at, "ms": rng.u64(1..50), "fails": rng.u8(..12) == 0, "used": used});
+            let arguments = json!({"at": at, "ms": 2 * rng.u64(1..25), "fails": rng.u8(..12) == 0, "used": used});
             is_write.push(rng.u8(..3) == 0);
             let function = if is_write[at] { "write" } else { "read" };
             steps.push(json!({"id": at.to_string(), "function": function, "arguments": arguments, "after": after}));
@@ -136,7 +136,8 @@ async fn dropping_a_plan_leaves_nothing_running_but_a_write_under_way() {
     let (mut reads_cut, mut writes_finished) = (0, 0);
     for seed in 0..200 {
         let Case { mut rng, steps, is_write, log, desk, .. } = Case::new(seed);
-        let _ = timeout(ms(rng.u64(..80)), desk.run(plan(steps))).await;
+        // Steps begin at even times. In a tie, a write could be under way before its body is first polled.
+        let _ = timeout(ms(2 * rng.u64(..40) + 1), desk.run(plan(steps))).await;
         let at_drop = log.events();
         sleep(secs(1)).await;
         let events = log.events();
