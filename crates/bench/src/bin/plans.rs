@@ -33,8 +33,9 @@ fn main() -> std::io::Result<()> {
             assert_eq!(black_box(checked).is_ok(), is_sound);
         };
         let (short, long) = (chain(1_000, is_sound), chain(10_000, is_sound));
-        let [short, long] =
-            median_times(31, [&mut || check(&short), &mut || check(&long)]).map(|time| time.as_secs_f64() * 1e3);
+        // Ten short checks to a sample, as one alone would fit between the interruptions that a long one meets.
+        let [short, long] = median_times(21, [&mut || (0..10).for_each(|_| check(&short)), &mut || check(&long)]);
+        let (short, long) = (short.as_secs_f64() * 1e3 / 10.0, long.as_secs_f64() * 1e3);
         println!("| {name} | {short:.2} | {long:.1} | {:.1} |", long / short);
     }
     Ok(())
