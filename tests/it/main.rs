@@ -10,4 +10,5 @@ mod layers;
 mod planner;
 mod simulation;
 mod plans;
+mod simulation;
 mod support;

@@ -31,5 +31,7 @@ mod performance {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/resilience.md")]
 mod resilience {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/plans.md")]
 mod plans {}
