@@ -8,7 +8,7 @@ mod dialects;
 mod functions;
 mod layers;
 mod planner;
-mod simulation;
 mod plans;
+mod simulation;
 mod simulation;
 mod support;
