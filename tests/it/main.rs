@@ -10,5 +10,4 @@ mod layers;
 mod planner;
 mod plans;
 mod simulation;
-mod simulation;
 mod support;
