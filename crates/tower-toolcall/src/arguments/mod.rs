@@ -1,7 +1,11 @@
 use std::{
     fmt,
     hash::{Hash, Hasher},
-    sync::Arc,
+    num::NonZeroU64,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use serde::de::DeserializeOwned;
@@ -28,12 +32,19 @@ enum Form {
 struct Json {
     value: Value,
     passed: Option<SchemaId>,
-    repairs: Vec<Repair>,
+    repairs: Box<[Repair]>,
 }
 
 /// Tells one compiled schema from every other in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SchemaId(pub(crate) u64);
+pub(crate) struct SchemaId(NonZeroU64);
+
+impl SchemaId {
+    pub(crate) fn next() -> Self {
+        static GIVEN: AtomicU64 = AtomicU64::new(0);
+        Self(NonZeroU64::MIN.saturating_add(GIVEN.fetch_add(1, Ordering::Relaxed)))
+    }
+}
 
 impl Arguments {
     /// Arguments as a model wrote them. They are read when they are checked.
@@ -74,15 +85,14 @@ impl Arguments {
     }
 
     pub(crate) fn checked(value: Value, schema: SchemaId, repairs: Vec<Repair>) -> Self {
-        Self(Form::Json(Arc::new(Json { value, passed: Some(schema), repairs })))
+        Self(Form::Json(Arc::new(Json { value, passed: Some(schema), repairs: repairs.into() })))
     }
 
     /// Records a repair that came before the check.
     pub(crate) fn after_repair(mut self, repair: Repair) -> Self {
         if let Form::Json(json) = &mut self.0 {
             let repairs = &mut Arc::make_mut(json).repairs;
-            repairs.insert(0, repair);
-            repairs.truncate(Repair::MAX_RECORDED);
+            *repairs = [repair].into_iter().chain(std::mem::take(repairs)).take(Repair::MAX_RECORDED).collect();
         }
         self
     }
@@ -121,7 +131,7 @@ pub(crate) fn parse_value<T: DeserializeOwned>(value: &Value) -> Result<T, Error
 
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
-        Self(Form::Json(Arc::new(Json { value, passed: None, repairs: Vec::new() })))
+        Self(Form::Json(Arc::new(Json { value, passed: None, repairs: Box::default() })))
     }
 }
 

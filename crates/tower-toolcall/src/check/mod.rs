@@ -15,8 +15,6 @@ mod schema;
 mod shape;
 mod written;
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 
@@ -45,12 +43,11 @@ pub(crate) struct Checker {
 
 impl Checker {
     pub(crate) fn new(schema: &Value) -> Result<Self, String> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         measure(schema, Reading { max_bytes: usize::MAX, max_depth: Reading::DEEPEST, strict: true })
             .map_err(|fault| fault.message().to_owned())?;
         let validator = schema::compile(schema)?;
         let shape = Shape::new(schema, validator.draft())?;
-        Ok(Self { id: SchemaId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), validator, shape })
+        Ok(Self { id: SchemaId::next(), validator, shape })
     }
 
     pub(crate) fn check(&self, arguments: Arguments, binding: &Binding) -> Result<Arguments, Error> {

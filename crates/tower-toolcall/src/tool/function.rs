@@ -3,7 +3,7 @@
 
 use std::{future::poll_fn, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::lazy};
 use serde_json::Value;
 use tower::{BoxError, Service};
 
@@ -89,9 +89,9 @@ fn run<S>(mut body: S, call: Call, limit: Limit) -> impl Future<Output = Result<
 where
     S: Service<Call, Response = Reply, Error: Into<BoxError>>,
 {
-    let running = async move { body.call(call).await.map_err(Error::from_service) };
+    let running = lazy(move |_| body.call(call)).flatten();
     Timed::new(AssertUnwindSafe(running).catch_unwind(), limit).map(|outcome| match outcome {
-        Some(Ok(result)) => result,
+        Some(Ok(result)) => result.map_err(Error::from_service),
         Some(Err(panic)) => Err(Error::from_panic(panic)),
         None => Err(ErrorKind::Timeout.into()),
     })

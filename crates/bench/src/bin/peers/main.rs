@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 /// Builds and runs the binary that counts the heap, and gives its lines.
 ///
-/// It is built without the peers' `preserve_order`, as serde_json's default map is the larger for a few keys.
+/// It is built without rig's `preserve_order`, as serde_json's default map is the larger for a few keys.
 fn heap_rows() -> String {
     let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
     let output = Command::new(env!("CARGO"))
