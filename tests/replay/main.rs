@@ -3,6 +3,7 @@
 mod calls;
 mod plans;
 mod recording;
+mod replies;
 mod schemas;
 
 use std::io::{self, BufRead, Write};
@@ -22,7 +23,8 @@ async fn main() -> Result<()> {
         let answer: Value = match kind.as_str() {
             "calls" => calls::replay(serde_json::from_str(&line)?).await?,
             "plans" => plans::replay(serde_json::from_str(&line)?).await?,
-            _ => bail!("usage: replay calls|plans|schemas < CASES"),
+            "replies" => replies::replay(serde_json::from_str(&line)?).await?,
+            _ => bail!("usage: replay calls|plans|replies|schemas < CASES"),
         };
         writeln!(output, "{answer}")?;
     }

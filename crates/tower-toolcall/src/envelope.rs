@@ -37,6 +37,35 @@ impl Envelope {
         self.0.as_ref()
     }
 
+    /// The JSON in at most `max_bytes`, if it is larger. The data or the message is cut, and a note says so.
+    ///
+    /// The note always stays, so a limit under 300 bytes may be passed.
+    pub fn cut_to(&self, max_bytes: usize) -> Option<String> {
+        let whole = self.to_string().len();
+        if whole <= max_bytes {
+            return None;
+        }
+        let (text, mut cut) = match &self.0 {
+            Ok(reply) => (
+                reply.data().as_str().map_or_else(|| reply.data().to_string(), str::to_owned),
+                serde_json::json!(Self(Ok(Reply::new("".into()).with_source(reply.source())))),
+            ),
+            Err(error) => (
+                error.to_string(),
+                serde_json::json!({"success": false, "error": {"code": error.kind(), "message": "", "retryable": error.is_retryable()}}),
+            ),
+        };
+        cut["truncated"] =
+            format!("Only the start is shown: this was {whole} bytes, and the limit is {max_bytes}.").into();
+        let mut room = max_bytes.saturating_sub(cut.to_string().len());
+        let fits = |c: &char| {
+            room.checked_sub(Value::from(c.to_string()).to_string().len() - 2).map(|left| room = left).is_some()
+        };
+        let start: String = text.chars().take_while(fits).collect();
+        *(if self.is_success() { &mut cut["data"] } else { &mut cut["error"]["message"] }) = start.into();
+        Some(cut.to_string())
+    }
+
     /// Takes the outcome.
     pub fn into_result(self) -> Result<Reply, Error> {
         self.0

@@ -84,3 +84,14 @@ impl Reply {
         })
     }
 }
+
+impl Source {
+    /// The more degraded of the two.
+    pub(crate) fn or_worse(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |source| match *source {
+            Self::Live => (false, None),
+            Self::Stale { age } => (false, Some(age)),
+            Self::Fallback => (true, None),
+        })
+    }
+}

@@ -39,7 +39,8 @@ async fn the_server_gets_the_manifest_the_history_and_one_message_per_call_id() 
     assert_eq!(requests[0].headers["authorization"], "Bearer test-key");
     let first: Value = requests[0].body_json().unwrap();
     let tool = |name| {
-        let function = json!({"name": name, "description": "Acts on an order.", "parameters": order_schema()});
+        let function =
+            json!({"name": name, "description": "Acts on an order.", "parameters": order_schema(), "strict": true});
         json!({"type": "function", "function": function})
     };
     assert_eq!(first["model"], "small");

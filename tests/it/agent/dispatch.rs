@@ -13,7 +13,8 @@ use super::fixture::{Shop, call, codes, envelope, order_schema};
 fn definitions_are_ready_for_a_provider() {
     let tools = Dialect::ChatCompletions.tools(&Shop::default().tools().manifest());
 
-    let look = json!({"name": "look", "description": "Acts on an order.", "parameters": order_schema()});
+    let look =
+        json!({"name": "look", "description": "Acts on an order.", "parameters": order_schema(), "strict": true});
     assert_eq!(tools.len(), 2);
     assert_eq!(tools[0], json!({"type": "function", "function": look}));
 }

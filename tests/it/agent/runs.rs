@@ -49,7 +49,7 @@ async fn a_refused_call_stops_its_siblings_and_the_model_can_correct_it() {
 #[tokio::test(start_paused = true)]
 async fn a_model_that_never_answers_is_stopped_at_the_turn_limit() {
     for limit in [None, Some(3)] {
-        let model = Script::new((0..20).map(|turn| Turn::calls([call(&format!("c{turn}"), "look", 1)])));
+        let model = Script::new((0..20).map(|turn| Turn::calls([call(&format!("c{turn}"), "look", turn)])));
         let agent = Agent::new(model.clone(), Shop::default().tools());
 
         let error = limit.into_iter().fold(agent, Agent::max_turns).run("Go.").await.unwrap_err();

@@ -64,5 +64,5 @@ async fn a_long_result_is_cut_short_for_the_model() {
     let tools = Tools::new().tool(Tool::from_fn(definition, |_, _| async { Ok("é".repeat(50_000)) }));
     let answer = planner(&[&plan(&[("a", "dump", 1)]), "Done."], tools).run("Dump.").await.unwrap();
     let told = feedback(answer.conversation())[0];
-    assert!(told.len() < 33 << 10 && told.contains("cut short"));
+    assert!(told.len() < 33 << 10 && told.contains("Only the start is shown: this was 100026 bytes"));
 }

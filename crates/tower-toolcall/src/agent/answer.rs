@@ -84,6 +84,21 @@ pub enum Stop {
     /// The model was still asking for calls after the last turn allowed.
     #[error("The model gave no answer within the limit on turns.")]
     TurnLimit,
+    /// The model asked for more calls than were left.
+    #[error("The model gave no answer within the limit on calls.")]
+    CallLimit,
+    /// The run used up its tokens.
+    #[error("The model gave no answer within the limit on tokens.")]
+    TokenLimit,
+    /// The model went on repeating its calls after it was told so.
+    #[error("The model kept repeating the same calls.")]
+    Repeating,
+    /// The run was [cancelled](super::Run::cancel_on).
+    #[error("The run was cancelled.")]
+    Cancelled,
+    /// The [hook that saves](super::Run::save_with) failed, so nothing more was started.
+    #[error("The conversation could not be saved.")]
+    NotSaved(#[source] Error),
     /// The model sent another plan after the last that was allowed.
     #[error("The model gave no answer within the limit on plans.")]
     PlanLimit,
@@ -164,6 +179,7 @@ impl From<RunError> for Error {
     fn from(run: RunError) -> Self {
         match &run.stop {
             Stop::Failed(error) => error.clone(),
+            stop @ (Stop::NotSaved(_) | Stop::Cancelled) => Error::new(ErrorKind::Internal, stop.to_string()),
             stop => Error::new(ErrorKind::UpstreamError, stop.to_string()),
         }
         .with_source(run)

@@ -64,7 +64,7 @@ impl Agent {
                 Piece::Text(text) => text,
                 Piece::Parameter(name) => arguments[name].as_str().unwrap_or_default(),
             });
-            let run = self.run(filled.collect::<String>()).child_of(&context).erased(output.clone());
+            let run = self.run(filled.collect::<String>()).child_of(&context).answering::<Value>(output.clone());
             async move {
                 // The agent writes only through its calls, and they are counted for it.
                 let reply = run.await.map_err(|error| Error::from(error).nothing_written())?.into_reply();

@@ -78,6 +78,7 @@ impl Correction {
     /// Tells the model what was wrong, or stops if that was its last try.
     pub(super) async fn correct(&mut self, session: &mut Session, attempt: Attempt) -> Result<(), Stop> {
         tracing::debug!(flaw = ?attempt.flaw, problems = attempt.problems.len(), "reply refused");
+        session.show("");
         session.add(Entry::Feedback(attempt.to_string())).await?;
         self.attempts.push(attempt);
         if self.attempts.len() < self.tries { Ok(()) } else { Err(Stop::Invalid(std::mem::take(&mut self.attempts))) }

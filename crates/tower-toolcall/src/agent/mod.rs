@@ -19,10 +19,13 @@
 mod answer;
 mod as_tool;
 mod correction;
+mod limits;
 mod output;
 mod planner;
 mod reviewer;
 mod run;
+mod running;
+mod saving;
 mod session;
 mod turns;
 
@@ -33,12 +36,14 @@ use std::{
 
 use tower::Service;
 
+use self::limits::Limits;
 pub use self::{
     answer::{Answer, RunError, Stop},
     correction::{Attempt, Flaw},
     planner::Planner,
     reviewer::Reviewer,
     run::Run,
+    running::{RunFuture, RunStream},
 };
 use crate::{
     Call, Error, Reply, ResponseFuture,
@@ -56,13 +61,25 @@ pub struct Agent {
     model: Route<Prompt, Turn>,
     dispatcher: Dispatcher,
     instructions: Option<Arc<str>>,
-    max_turns: usize,
+    limits: Limits,
+    shorten: Option<Shorten>,
 }
+
+#[derive(Clone)]
+struct Shorten(Arc<dyn Fn(&Conversation) -> Conversation + Send + Sync>);
+
+opaque_debug!(Shorten);
 
 impl Agent {
     /// An agent for this model and these functions: [`Tools`](crate::Tools), or a [`Dispatcher`] with settings of its own.
     pub fn new(model: impl Model, tools: impl Into<Dispatcher>) -> Self {
-        Self { model: Route::new(model), dispatcher: tools.into(), instructions: None, max_turns: 16 }
+        Self {
+            model: Route::new(model),
+            dispatcher: tools.into(),
+            instructions: None,
+            limits: Limits::default(),
+            shorten: None,
+        }
     }
 
     /// Sets the system instructions for every run.
@@ -84,8 +101,48 @@ impl Agent {
 
     /// Sets how many times one run may ask the model. The default is 16.
     pub fn max_turns(mut self, turns: usize) -> Self {
-        self.max_turns = turns;
+        self.limits.turns = turns;
         self
+    }
+
+    /// Sets how many calls one run may ask for. The default is 256.
+    pub fn max_calls(mut self, calls: usize) -> Self {
+        self.limits.calls = calls;
+        self
+    }
+
+    /// Stops a run from asking the model again once it has used this many tokens. There is no default.
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.limits.tokens = tokens;
+        self
+    }
+
+    /// Sets after how many turns in a row that only repeat earlier calls, with the same results, a
+    /// run is stopped. The model is told one turn before. The default is 3.
+    pub fn max_repeats(mut self, turns: usize) -> Self {
+        self.limits.repeats = turns;
+        self
+    }
+
+    /// Sets how much of a result the model is shown. The default is 32 KiB. The transcript has all of it.
+    pub fn max_result_bytes(mut self, bytes: usize) -> Self {
+        self.dispatcher = self.dispatcher.max_result_bytes(bytes);
+        self
+    }
+
+    /// Sends the model what `shorten` makes of the conversation, such as its
+    /// [`last_turns`](Conversation::last_turns). The transcript stays whole.
+    pub fn shorten(mut self, shorten: impl Fn(&Conversation) -> Conversation + Send + Sync + 'static) -> Self {
+        self.shorten = Some(Shorten(Arc::new(shorten)));
+        self
+    }
+
+    /// Prepares a run that takes up a stopped `conversation` with no new message.
+    ///
+    /// The results that it has are kept. A call that has none is not run: a read gets `NOT_RUN`,
+    /// and a write `OUTCOME_UNKNOWN`.
+    pub fn resume(&self, conversation: Conversation) -> Run {
+        Run::new(self.clone(), None, None).continuing(conversation)
     }
 
     /// Prepares a run that starts with `message`. Await it, or first set what is particular to it.

@@ -1,14 +1,17 @@
-use std::{future::IntoFuture, marker::PhantomData, sync::Arc};
+use std::{future::IntoFuture, marker::PhantomData, pin::pin, sync::Arc};
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Either, select};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
+use tower::BoxError;
 
-use super::{Agent, Answer, RunError, Stop, output::Output, planner::Planning, session::Session};
+use super::{
+    Agent, Answer, RunError, RunFuture, RunStream, output::Output, planner::Planning, saving::Saver, session::Session,
+};
 use crate::{
-    Call, CallContext, Caller, Definition, Error, ResponseFuture,
+    Call, CallContext, Caller, Definition, Error, ErrorKind, ResponseFuture,
     model::{Conversation, Entry},
     plan::{BoxRule, Rule, Verdict},
 };
@@ -23,12 +26,15 @@ pub struct Run<T = ()> {
     call: Call<Conversation>,
     message: Option<String>,
     output: Option<Output>,
+    saver: Saver,
+    cancel_on: Option<BoxFuture<'static, ()>>,
     answer: PhantomData<fn() -> T>,
 }
 
 impl Run {
     pub(super) fn new(agent: Agent, planning: Option<Arc<Planning>>, message: Option<String>) -> Self {
-        Self { agent, planning, call: Call::new(Conversation::new()), message, output: None, answer: PhantomData }
+        let (call, saver) = (Call::new(Conversation::new()), Saver::default());
+        Self { agent, planning, call, message, output: None, saver, cancel_on: None, answer: PhantomData }
     }
 
     /// Makes the answer a `T`. A reply that is not JSON, does not fit `T` or breaks a rule is sent
@@ -57,8 +63,7 @@ impl Run {
     /// If the schema of `T` does not compile.
     #[track_caller]
     pub fn typed<T: JsonSchema + DeserializeOwned>(self) -> Run<T> {
-        let Self { agent, planning, call, message, .. } = self;
-        Run { agent, planning, call, message, output: Some(Output::of::<T>()), answer: PhantomData }
+        self.answering(Some(Output::of::<T>()))
     }
 
     /// Runs `call` as a service does.
@@ -103,17 +108,37 @@ impl<T> Run<T> {
         Self { call: self.call.with_deadline(deadline), ..self }
     }
 
-    /// The same run, which gives as JSON the answer that passes as `output`.
-    pub(super) fn erased(self, output: Option<Output>) -> Run<Value> {
-        let Self { agent, planning, call, message, .. } = self;
-        Run { agent, planning, call, message, output, answer: PhantomData }
+    /// Calls `save` with each entry as it is added to the conversation, and waits for it.
+    ///
+    /// No call starts until the turn that asks for it is saved, and a failure stops the run. If
+    /// the run is dropped, it is wound up in a task of its own, so that each call's result is saved.
+    pub fn save_with<F, E>(self, save: impl Fn(Entry) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError>,
+    {
+        Self { saver: Saver::new(save), ..self }
+    }
+
+    /// Stops the run when `signal` ends, and gives the transcript. A write that has started is waited for.
+    pub fn cancel_on(self, signal: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { cancel_on: Some(Box::pin(signal)), ..self }
+    }
+
+    /// The same run, whose answer is what passes as `output`.
+    pub(super) fn answering<A>(self, output: Option<Output>) -> Run<A> {
+        let Self { agent, planning, call, message, saver, cancel_on, .. } = self;
+        Run { agent, planning, call, message, output, saver, cancel_on, answer: PhantomData }
     }
 
     /// Makes the run a child of `context`, as a function must that runs an agent of its own.
     ///
     /// It replaces the caller, the deadline and the extensions that were set before.
     pub fn child_of(self, context: &CallContext) -> Self {
-        Self { call: context.child(self.call.into_input()), ..self }
+        let (conversation, mut context) = context.child(self.call.into_input()).into_parts();
+        // Whoever reads the outer run's events has not asked for this one's.
+        context.set_sink(None);
+        Self { call: Call::from_parts(conversation, context), ..self }
     }
 }
 
@@ -163,34 +188,62 @@ impl<T: DeserializeOwned + Send + Sync + 'static> Run<T> {
     }
 }
 
-impl<T: DeserializeOwned + 'static> IntoFuture for Run<T> {
-    type Output = Result<Answer<T>, RunError>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
+impl<T: DeserializeOwned> Run<T> {
+    /// Starts the run as a stream of events.
+    ///
+    /// ```
+    /// use tower_toolcall::{Agent, Error, Event};
+    ///
+    /// async fn chat(agent: &Agent) -> Result<(), Error> {
+    ///     let mut run = agent.run("Will it rain in Oslo?").stream();
+    ///     while let Some(event) = run.next().await {
+    ///         if let Event::Text(text) = event {
+    ///             print!("{text}");
+    ///         }
+    ///     }
+    ///     println!("({} tokens)", run.finish().await?.usage().total());
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn stream(self) -> RunStream<T> {
+        let (call, events) = self.call.with_events();
+        RunStream::new(events, Self { call, ..self }.into_future())
+    }
+}
 
-    fn into_future(self) -> Self::IntoFuture {
-        let Self { agent, planning, call, message, output, .. } = self;
-        Box::pin(async move {
-            let (conversation, context) = call.into_parts();
-            let mut session = Session::new(agent, conversation, context);
+impl<T: DeserializeOwned> IntoFuture for Run<T> {
+    type Output = Result<Answer<T>, RunError>;
+    type IntoFuture = RunFuture<T>;
+
+    fn into_future(self) -> RunFuture<T> {
+        let Self { agent, planning, call, message, output, saver, cancel_on, .. } = self;
+        let mut session = Session::new(agent, call, saver);
+        let cancel = session.cancel.clone();
+        let wind_up = session.saver.is_set().then(|| cancel.clone());
+        let run = async move {
             let end = async {
-                if let Some(message) = message {
-                    session.record.history = session.record.history.clone().with_goal(&*message);
-                    session.add(Entry::User(message)).await?;
-                }
+                session.open(message).await?;
                 match &planning {
                     Some(planning) => session.by_plans(planning, output.as_ref()).await,
                     None => session.call_by_call(output.as_ref()).await,
                 }
             };
-            let typed = |end: super::session::End| match serde_json::from_value(end.value) {
-                Ok(value) => Ok((end.text, end.result, value)),
-                Err(error) => Err(Stop::Failed(Error::internal(error))),
-            };
-            match end.await.and_then(typed) {
-                Ok((text, result, value)) => Ok(Answer { text, result, value, record: session.record }),
-                Err(stop) => Err(RunError { stop, record: Box::new(session.record) }),
+            let end = end.await;
+            // Calls are open only if their turn could not be saved, so there is nothing more to save.
+            let _ = session.close_calls(|_| ErrorKind::NotRun.into()).await;
+            (end, session.record)
+        };
+        let run = async move {
+            let Some(signal) = cancel_on else { return run.await };
+            match select(signal, pin!(run)).await {
+                Either::Left(((), run)) => {
+                    cancel.cancel();
+                    run.await
+                }
+                Either::Right((ended, _)) => ended,
             }
-        })
+        };
+        RunFuture::new(Box::pin(run), wind_up)
     }
 }
 

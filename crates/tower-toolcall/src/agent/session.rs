@@ -1,8 +1,11 @@
 //! The state of one run, and the one place where its model is asked.
 
-use super::{Agent, Stop};
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, Stop, saving::Saver};
 use crate::{
-    CallContext, Effect, Error, ErrorKind, Reply, Source,
+    Call, CallContext, Effect, Error, ErrorKind, Reply, Source,
+    event::Sink,
     model::{Conversation, Entry, Finish, Prompt, Turn, Usage},
     plan::{History, ToolResult, make_ids_distinct},
     util::{Limit, Timed},
@@ -22,16 +25,8 @@ impl Record {
     /// The most degraded of all that the run was given, by its model or its functions.
     pub(super) fn source(&self) -> Source {
         let replies = self.history.steps().iter().filter_map(|step| step.envelope().result().ok());
-        replies.map(Reply::source).fold(self.model_source, worse)
+        replies.map(Reply::source).fold(self.model_source, Source::or_worse)
     }
-}
-
-fn worse(one: Source, other: Source) -> Source {
-    std::cmp::max_by_key(one, other, |source| match *source {
-        Source::Live => (false, None),
-        Source::Stale { age } => (false, Some(age)),
-        Source::Fallback => (true, None),
-    })
 }
 
 /// How a run ended well.
@@ -47,30 +42,70 @@ pub(super) struct Session {
     pub(super) agent: Agent,
     pub(super) context: CallContext,
     pub(super) record: Record,
+    pub(super) saver: Saver,
+    pub(super) cancel: CancellationToken,
+    /// The call for the latest turn, which knows what the reader has been shown of it.
+    last_turn: Option<CallContext>,
     turns: usize,
+    calls: usize,
 }
 
 impl Session {
-    pub(super) fn new(agent: Agent, conversation: Conversation, context: CallContext) -> Self {
+    pub(super) fn new(agent: Agent, call: Call<Conversation>, saver: Saver) -> Self {
+        let (conversation, context) = call.into_parts();
         let history = History::new().with_goal(conversation.last_message().unwrap_or_default());
         let record = Record { conversation, history, usage: Usage::default(), model_source: Source::Live };
-        Self { agent, context, record, turns: 0 }
+        Self { agent, context, record, saver, cancel: CancellationToken::new(), last_turn: None, turns: 0, calls: 0 }
+    }
+
+    /// Makes good a conversation that was stopped in the middle of a turn, and adds the user's message.
+    pub(super) async fn open(&mut self, message: Option<String>) -> Result<(), Stop> {
+        self.close_calls(|effect| match effect {
+            Some(Effect::ReadOnly) => {
+                Error::new(ErrorKind::NotRun, "This call was interrupted. Send it again if it is still needed.")
+            }
+            _ => ErrorKind::OutcomeUnknown.into(),
+        })
+        .await?;
+        let Some(message) = message else { return Ok(()) };
+        self.record.history = History::new().with_goal(&*message);
+        self.add(Entry::User(message)).await
+    }
+
+    /// Gives each call of the last turn that has no result the error for its function's effect.
+    pub(super) async fn close_calls(&mut self, error: impl Fn(Option<Effect>) -> Error) -> Result<(), Stop> {
+        let mut saved = Ok(());
+        for call in self.record.conversation.open_calls() {
+            let effect = self.agent.dispatcher.tools().resolve(&call.name).ok().map(|tool| tool.definition().effect());
+            saved = saved.and(self.add(Entry::Result(ToolResult::failed(&call, error(effect)))).await);
+        }
+        saved
     }
 
     /// Gives the model's next turn, if it is complete. The caller records it.
-    pub(super) async fn ask(&mut self, setting: &Prompt) -> Result<Turn, Stop> {
-        if self.turns >= self.agent.max_turns {
-            return Err(Stop::TurnLimit);
+    ///
+    /// Its text goes to the run's reader as it comes, if it `is_shown`.
+    pub(super) async fn ask(&mut self, setting: &Prompt, is_shown: bool) -> Result<Turn, Stop> {
+        self.count_turn()?;
+        let whole = &self.record.conversation;
+        let conversation = self.agent.shorten.as_ref().map_or_else(|| whole.clone(), |shorten| shorten.0(whole));
+        let (prompt, mut context) =
+            self.context.child(Prompt { conversation, ..setting.clone() }).with_effect(Effect::ReadOnly).into_parts();
+        let mut shown = context.clone();
+        shown.set_sink(context.sink().map(Sink::for_turn));
+        if is_shown {
+            context = shown.clone();
         }
-        if self.context.is_past_deadline() {
-            return Err(Stop::Failed(Error::too_late()));
-        }
-        self.turns += 1;
-        let prompt = Prompt { conversation: self.record.conversation.clone(), ..setting.clone() };
-        let asking = self.agent.model.send(self.context.child(prompt).with_effect(Effect::ReadOnly));
-        let reply = Timed::new(asking, Limit::until(self.context.deadline())).await;
-        let reply = reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?;
-        self.record.model_source = worse(self.record.model_source, reply.source());
+        let asking =
+            Timed::new(self.agent.model.send(Call::from_parts(prompt, context)), Limit::until(self.context.deadline()));
+        let reply = match self.cancel.run_until_cancelled(asking).await {
+            Some(reply) => reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed),
+            None => Err(Stop::Cancelled),
+        };
+        shown.settle_text(reply.as_ref().ok().filter(|_| is_shown).map_or("", |reply| &reply.data().text));
+        self.last_turn = Some(shown);
+        let reply = reply?;
+        self.record.model_source = self.record.model_source.or_worse(reply.source());
         let mut turn = reply.into_data();
         self.record.usage += turn.usage;
         let taken = self.record.conversation.calls().map(|call| call.id.clone()).collect();
@@ -86,20 +121,41 @@ impl Session {
         Err(stop)
     }
 
-    pub(super) async fn add(&mut self, entry: Entry) -> Result<(), Stop> {
-        self.record.conversation.push(entry);
+    fn count_turn(&mut self) -> Result<(), Stop> {
+        let limits = self.agent.limits;
+        self.turns += 1;
+        match () {
+            () if self.cancel.is_cancelled() => Err(Stop::Cancelled),
+            () if self.turns > limits.turns => Err(Stop::TurnLimit),
+            () if self.record.usage.total() >= limits.tokens => Err(Stop::TokenLimit),
+            () if self.context.is_past_deadline() => Err(Stop::Failed(Error::too_late())),
+            () => Ok(()),
+        }
+    }
+
+    pub(super) fn count_calls(&mut self, calls: usize) -> Result<(), Stop> {
+        self.has_room_for(calls)?;
+        self.calls += calls;
         Ok(())
+    }
+
+    pub(super) fn has_room_for(&self, calls: usize) -> Result<(), Stop> {
+        if self.calls + calls > self.agent.limits.calls { Err(Stop::CallLimit) } else { Ok(()) }
+    }
+
+    /// Makes what the reader has been shown of the latest turn add up to `text`.
+    pub(super) fn show(&self, text: &str) {
+        self.last_turn.iter().for_each(|turn| turn.settle_text(text));
+    }
+
+    pub(super) async fn add(&mut self, entry: Entry) -> Result<(), Stop> {
+        self.saver.add(&mut self.record.conversation, entry).await
     }
 
     /// Records a turn, and tells the model `why` none of its calls ran.
     pub(super) async fn add_unrun(&mut self, turn: Turn, why: &'static str) -> Result<(), Stop> {
-        let results: Vec<_> =
-            turn.calls.iter().map(|call| ToolResult::failed(call, Error::new(ErrorKind::NotRun, why))).collect();
         self.add(Entry::Model(turn)).await?;
-        for result in results {
-            self.add(Entry::Result(result)).await?;
-        }
-        Ok(())
+        self.close_calls(|_| Error::new(ErrorKind::NotRun, why)).await
     }
 
     /// The agent's instructions, then `more`.

@@ -1,15 +1,19 @@
 //! The call-by-call loop.
 
+use futures_util::future::join;
+use tokio::sync::mpsc;
+
 use super::{
     Stop,
     correction::Correction,
+    limits::Repeats,
     output::Output,
     session::{End, Session},
 };
 use crate::{
     Reply,
     model::{Entry, Prompt},
-    plan::ToolResult,
+    plan::{ToolCall, ToolResult, Watch},
 };
 
 impl Session {
@@ -20,10 +24,15 @@ impl Session {
             output: output.map(Output::schema),
             ..Prompt::default()
         };
-        let mut correction = Correction::new(output.map_or(0, Output::tries));
+        let (mut correction, mut repeats) = (Correction::new(output.map_or(0, Output::tries)), Repeats::default());
         loop {
-            let turn = self.ask(&setting).await?;
+            let turn = self.ask(&setting, true).await?;
             let (text, calls) = (turn.text.clone(), turn.calls.clone());
+            if let Err(stop) = self.count_calls(calls.len()) {
+                self.add_unrun(turn, "This call did not run, as the run has reached its limit on calls.").await?;
+                return Err(stop);
+            }
+            // Saved before any of its calls starts.
             self.add(Entry::Model(turn)).await?;
             if calls.is_empty() {
                 match self.answer(text, output).await {
@@ -32,20 +41,50 @@ impl Session {
                 }
                 continue;
             }
-            let turn = self.context.child(calls);
-            let results = self.agent.dispatcher.dispatch_in(&mut self.record.history, turn).await;
-            let last = results.iter().find_map(|result| self.ends_run(result)).cloned();
-            for result in results {
-                self.add(Entry::Result(result)).await?;
+            let results = self.run_calls(calls.clone()).await?;
+            if let Some(reply) = self.ending_of(&results) {
+                return self.answer_with(reply.clone(), output).await;
             }
-            if let Some(reply) = last {
-                return self.answer_with(reply, output).await;
+            match repeats.count(&calls, &results) {
+                0 => {}
+                count if count >= self.agent.limits.repeats => return Err(Stop::Repeating),
+                count if count + 1 == self.agent.limits.repeats => {
+                    self.add(Entry::Feedback(Repeats::WARNING.into())).await?
+                }
+                _ => {}
             }
         }
     }
 
-    fn ends_run<'r>(&self, result: &'r ToolResult) -> Option<&'r Reply> {
-        result.envelope.result().ok().filter(|_| self.is_ended_by(&result.name))
+    /// Runs a turn's calls and records their results. If the run is being saved, each is saved as it comes.
+    async fn run_calls(&mut self, calls: Vec<ToolCall>) -> Result<Vec<ToolResult>, Stop> {
+        let (ended, mut steps) = mpsc::unbounded_channel();
+        let watch = Watch { cancel: self.cancel.clone(), ended: Some(ended).filter(|_| self.saver.is_set()) };
+        let dispatcher = &self.agent.dispatcher;
+        let running = dispatcher.dispatch_watched(&mut self.record.history, self.context.child(calls), watch);
+        let saving = async {
+            let mut saved = Ok(());
+            while let Some(step) = steps.recv().await {
+                let result = Entry::Result(dispatcher.result_of(step.id(), &step));
+                saved = saved.and(self.saver.add(&mut self.record.conversation, result).await);
+                if saved.is_err() {
+                    self.cancel.cancel();
+                }
+            }
+            saved
+        };
+        let (results, mut saved) = join(running, saving).await;
+        let open = self.record.conversation.open_calls();
+        for result in results.iter().filter(|result| open.iter().any(|call| call.id == result.id)) {
+            saved = saved.and(self.add(Entry::Result(result.clone())).await);
+        }
+        saved.map(|()| results)
+    }
+
+    /// The result that ends the run. There is none if a call failed, as the answer would hide that.
+    fn ending_of<'r>(&self, results: &'r [ToolResult]) -> Option<&'r Reply> {
+        let ending = results.iter().find(|result| self.is_ended_by(&result.name))?;
+        ending.envelope.result().ok().filter(|_| results.iter().all(|result| result.envelope.is_success()))
     }
 
     pub(super) fn is_ended_by(&self, function: &str) -> bool {

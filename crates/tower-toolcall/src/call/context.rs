@@ -7,9 +7,9 @@ use http::Extensions;
 use tokio::time::Instant;
 
 use super::{Binding, Call, Caller, ledger::Ledger};
-use crate::{Definition, Effect};
+use crate::{Definition, Effect, event::Sink};
 
-/// What a [`Call`] carries beside its input: id, caller, deadline and extensions.
+/// What a [`Call`] carries beside its input: id, caller, deadline, extensions and where its events go.
 ///
 /// The model never sees it. A `#[tool]` function gets it by taking a parameter of this type.
 #[derive(Clone)]
@@ -26,6 +26,7 @@ struct Head {
     caller: Option<Caller>,
     extensions: Option<Arc<Extensions>>,
     binding: Option<Arc<Binding>>,
+    sink: Option<Arc<Sink>>,
     origin: Option<(Relation, Arc<Head>)>,
 }
 
@@ -45,6 +46,7 @@ impl Head {
             caller: self.caller.clone(),
             extensions: self.extensions.clone(),
             binding: self.binding.clone().filter(|_| relation != Relation::Child),
+            sink: self.sink.clone(),
             origin: Some((relation, self.clone())),
             ..Self::default()
         })
@@ -113,6 +115,14 @@ impl CallContext {
 
     pub(crate) fn extensions_mut(&mut self) -> &mut Extensions {
         Arc::make_mut(self.head_mut().extensions.get_or_insert_default())
+    }
+
+    pub(crate) fn sink(&self) -> Option<&Sink> {
+        self.head.sink.as_deref()
+    }
+
+    pub(crate) fn set_sink(&mut self, sink: Option<Sink>) {
+        self.head_mut().sink = sink.map(Arc::new);
     }
 
     pub(crate) fn is_past_deadline(&self) -> bool {

@@ -13,7 +13,7 @@ pub(crate) use self::{
     context::new_call_id,
     ledger::Ledger,
 };
-use crate::{Arguments, Effect};
+use crate::{Arguments, Effect, Events};
 
 /// A request to one of this crate's services: an input, and a [`CallContext`] that clones cheaply.
 ///
@@ -71,6 +71,13 @@ impl<T> Call<T> {
     pub fn with_effect(self, effect: Effect) -> Self {
         self.context.ledger().declare(effect);
         self
+    }
+
+    /// Gives the call a reader for its [events](crate::Event), and those of its children.
+    pub fn with_events(mut self) -> (Self, Events) {
+        let (sink, events) = Events::channel();
+        self.context.set_sink(Some(sink));
+        (self, events)
     }
 
     /// What the service works on.

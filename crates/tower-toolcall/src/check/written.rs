@@ -58,6 +58,15 @@ impl Written {
         self.to_text_with(usize::MAX, &mut |_| Ok(None)).expect("there is no limit, and nothing is substituted")
     }
 
+    /// The same for the part at a JSON Pointer whose keys need no escapes.
+    #[cfg(any(feature = "openai", feature = "anthropic"))]
+    pub(crate) fn text_at(&self, pointer: &str) -> Option<String> {
+        let spelling = pointer.split('/').skip(1).fold(&self.spelling, Spelling::of_key);
+        let mut writer = Writer { text: String::new(), max_bytes: usize::MAX, substitute: &mut |_| Ok(None) };
+        writer.write(self.value.pointer(pointer)?, spelling).ok()?;
+        Some(writer.text)
+    }
+
     pub(crate) fn to_text_with(&self, max_bytes: usize, substitute: &mut Substitute<'_>) -> Result<String, Problem> {
         let mut writer = Writer { text: String::new(), max_bytes, substitute };
         writer.write(&self.value, &self.spelling)?;

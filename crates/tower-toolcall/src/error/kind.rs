@@ -29,6 +29,8 @@ pub enum ErrorKind {
     QuotaExhausted,
     /// A model provider refused the key or does not know the model.
     Misconfigured,
+    /// The conversation is longer than the model can read.
+    ContextOverflow,
     /// A fault that may pass: 408, 425 or another 5xx.
     Transient,
     /// The connection failed or broke.
@@ -60,6 +62,7 @@ impl ErrorKind {
             Self::RateLimited => "RATE_LIMITED",
             Self::QuotaExhausted => "QUOTA_EXHAUSTED",
             Self::Misconfigured => "MISCONFIGURED",
+            Self::ContextOverflow => "CONTEXT_OVERFLOW",
             Self::Transient => "TRANSIENT",
             Self::NetworkError => "NETWORK_ERROR",
             Self::Timeout => "TIMEOUT",
@@ -120,6 +123,7 @@ impl ErrorKind {
             Self::RateLimited => "The service is getting too many requests.",
             Self::QuotaExhausted => "The quota for this service is used up.",
             Self::Misconfigured => "The service is not set up correctly.",
+            Self::ContextOverflow => "The conversation is longer than the model can read.",
             Self::Transient => "The service failed, and may recover.",
             Self::NetworkError => "The connection to the service failed.",
             Self::Timeout => "The call took too long.",

@@ -15,17 +15,22 @@
 mod conversation;
 mod dialect;
 mod prompt;
+mod stored;
 mod turn;
 
+#[cfg(feature = "anthropic")]
+mod anthropic;
 #[cfg(feature = "openai")]
 mod chat;
-#[cfg(feature = "openai")]
+#[cfg(any(feature = "openai", feature = "anthropic"))]
 mod client;
-
 #[cfg(feature = "openai")]
+mod responses;
+
+#[cfg(any(feature = "openai", feature = "anthropic"))]
 pub use self::client::Client;
 pub use self::{
-    conversation::{Conversation, Entry},
+    conversation::{Conversation, Entry, Message},
     dialect::Dialect,
     prompt::Prompt,
     turn::{Finish, Turn, Usage},

@@ -26,7 +26,7 @@ pub struct Turn {
 /// What a provider needs back as it sent it, such as signed reasoning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Native {
-    /// The API, server and model that made it. No other is sent it.
+    /// A digest of the API, server and model that made it. No other is sent it.
     pub(crate) origin: String,
     pub(crate) state: Value,
 }

@@ -1,10 +1,11 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
-use tower::ServiceExt;
 
-use super::{Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ValidatePlanLayer};
-use crate::{Arguments, Call, Definition, Envelope, Error, ErrorKind, Problem, ProblemKind, Tools, call::new_call_id};
+use super::{Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ValidatePlanLayer, Watch, watch::cancelled};
+use crate::{
+    Arguments, Call, Definition, Envelope, Error, ErrorKind, Event, Problem, ProblemKind, Tools, call::new_call_id,
+};
 
 /// A call exactly as a model wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,13 +34,26 @@ pub struct ToolResult {
     pub id: String,
     /// The name of the function that was called, or the name as given if the call was refused.
     pub name: String,
-    /// What to tell the model.
+    /// The outcome, whole.
     pub envelope: Envelope,
+    /// The envelope as it was cut for the model, if it was too large.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cut: Option<String>,
 }
 
 impl ToolResult {
+    /// The result of `call`.
+    pub fn new(call: &ToolCall, envelope: Envelope) -> Self {
+        Self { id: call.id.clone(), name: call.name.clone(), envelope, cut: None }
+    }
+
+    /// What to tell the model: the envelope as JSON, cut if it is over the size limit.
+    pub fn text(&self) -> String {
+        self.cut.clone().unwrap_or_else(|| self.envelope.to_string())
+    }
+
     pub(crate) fn failed(call: &ToolCall, error: Error) -> Self {
-        Self { id: call.id.clone(), name: call.name.clone(), envelope: Err(error).into() }
+        Self::new(call, Err(error).into())
     }
 }
 
@@ -56,13 +70,14 @@ impl ToolResult {
 /// let dispatcher = Dispatcher::new(Tools::new().tool(Tool::from_fn(definition, |_, _| async { Ok("pong") })));
 ///
 /// let results = dispatcher.dispatch(Call::new(vec![ToolCall::new("call_1", "ping", "{}")])).await;
-/// assert_eq!(results[0].envelope.to_string(), r#"{"success":true,"data":"pong"}"#);
+/// assert_eq!(results[0].text(), r#"{"success":true,"data":"pong"}"#);
 /// # }
 /// ```
 #[derive(Clone, Debug)]
 pub struct Dispatcher {
     checks: ValidatePlanLayer,
     executor: Executor,
+    pub(crate) max_result_bytes: usize,
 }
 
 impl Dispatcher {
@@ -73,7 +88,7 @@ impl Dispatcher {
 
     /// Dispatches through a layer and an executor that have other settings.
     pub fn from_parts(checks: ValidatePlanLayer, executor: Executor) -> Self {
-        Self { checks, executor }
+        Self { checks, executor, max_result_bytes: 32 << 10 }
     }
 
     /// Sets the rules.
@@ -84,6 +99,12 @@ impl Dispatcher {
     #[track_caller]
     pub fn rules(mut self, rules: Rules) -> Self {
         self.checks = self.checks.rules(rules);
+        self
+    }
+
+    /// Sets the size above which a result's [`text`](ToolResult::text) is cut. The default is 32 KiB.
+    pub fn max_result_bytes(mut self, bytes: usize) -> Self {
+        self.max_result_bytes = bytes;
         self
     }
 
@@ -108,37 +129,62 @@ impl Dispatcher {
     ///
     /// If the future is dropped once the turn has passed, its writes count as having happened.
     pub async fn dispatch_in(&self, history: &mut History, turn: Call<Vec<ToolCall>>) -> Vec<ToolResult> {
+        self.dispatch_watched(history, turn, Watch::default()).await
+    }
+
+    pub(crate) async fn dispatch_watched(
+        &self,
+        history: &mut History,
+        turn: Call<Vec<ToolCall>>,
+        watch: Watch,
+    ) -> Vec<ToolResult> {
         let (calls, context) = turn.into_parts();
         let mut ids: Vec<_> = calls.iter().map(|call| call.id.clone()).collect();
         make_ids_distinct(&mut ids, HashSet::new());
-        let steps =
-            ids.iter().zip(&calls).map(|(id, call)| Step::new(id, &call.name, Arguments::from_text(&call.arguments)));
+        let steps = ids.iter().zip(&calls).map(|(id, ToolCall { name, arguments, .. })| {
+            context.notify(|| Event::CallRequested {
+                id: id.clone(),
+                name: name.clone(),
+                arguments: arguments.clone(),
+            });
+            Step::new(id, name, Arguments::from_text(arguments))
+        });
         let plan = Plan { is_turn: true, ..Plan::new(steps) };
-        match self.run(history, Call::from_parts(plan, context)).await {
+        let refusal = match self.run(history, Call::from_parts(plan, context.clone()), &watch).await {
             Ok(outcome) => {
-                let result = |(call, step): (ToolCall, StepOutcome)| ToolResult {
-                    id: call.id,
-                    name: step.function().name().to_owned(),
-                    envelope: step.envelope,
-                };
-                calls.into_iter().zip(outcome.steps).map(result).collect()
+                for step in outcome.steps().iter().filter(|step| step.called_until.is_none()) {
+                    context.notify(|| step.finished(step.id()));
+                }
+                return calls.iter().zip(outcome.steps()).map(|(call, step)| self.result_of(&call.id, step)).collect();
             }
-            Err(error) => {
-                calls.iter().zip(&ids).map(|(call, id)| ToolResult::failed(call, share_of(&error, id, &ids))).collect()
-            }
-        }
+            Err(refusal) => refusal,
+        };
+        let refuse = |(call, id): (&ToolCall, &String)| {
+            let error = share_of(&refusal, id, &ids);
+            context.notify(|| Event::CallRefused { id: id.clone(), name: call.name.clone(), error: error.clone() });
+            self.within_limit(ToolResult::failed(call, error))
+        };
+        calls.iter().zip(&ids).map(refuse).collect()
+    }
+
+    pub(crate) fn result_of(&self, id: &str, step: &StepOutcome) -> ToolResult {
+        let (id, name) = (id.to_owned(), step.function().name().to_owned());
+        self.within_limit(ToolResult { id, name, envelope: step.envelope.clone(), cut: None })
+    }
+
+    fn within_limit(&self, result: ToolResult) -> ToolResult {
+        ToolResult { cut: result.envelope.cut_to(self.max_result_bytes), ..result }
     }
 
     /// Checks a plan, runs it, and adds it to the history.
-    pub(crate) async fn run(&self, history: &mut History, plan: Call<Plan>) -> Result<Outcome, Error> {
-        let (earlier, context) = (history.clone(), plan.context().clone());
-        context.ensure_unwritten()?;
-        let checked = self.checks.check(plan.map(|plan| plan.following(earlier.clone()))).await?;
+    pub(crate) async fn run(&self, history: &mut History, plan: Call<Plan>, watch: &Watch) -> Result<Outcome, Error> {
+        let (earlier, context) = (history.clone(), plan.begin_run()?);
+        let checking = self.checks.check(plan.map(|plan| plan.following(earlier.clone())));
+        let checked = watch.cancel.run_until_cancelled(checking).await.ok_or_else(cancelled)??;
         // This stays if the future is dropped, as a write that has started runs on.
         history.record_abandoned(&checked);
-        let ended = self.executor.oneshot(Call::from_parts(checked, context)).await;
+        let outcome = self.executor.run(checked, context, watch).await;
         *history = earlier;
-        let outcome = ended?.into_data();
         history.record(&outcome);
         Ok(outcome)
     }

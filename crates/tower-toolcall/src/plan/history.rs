@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::{CheckedPlan, CheckedStep, Outcome, Status, StepOutcome};
-use crate::ErrorKind;
+use crate::{Error, ErrorKind};
 
 /// What a run has done so far. Clones are cheap.
 ///
@@ -63,8 +63,22 @@ impl History {
     /// The other calls that a limit on calls has to count: a function's "no" is an answer too.
     pub(super) fn turned_down(&self) -> impl Iterator<Item = &CheckedStep> {
         let is_final = |step: &StepOutcome| step.envelope.result().is_err_and(|error| !error.is_retryable());
-        let calls = self.steps.iter().filter(|step| step.was_called && !step.may_have_written);
+        let calls = self.steps.iter().filter(|step| step.called_until.is_some() && !step.may_have_written);
         calls.filter(move |step| is_final(step)).map(|ended| &ended.step)
+    }
+
+    /// The error that the same call last ended in, if the wait that it asked for is not over.
+    pub(super) fn wait_asked_of(&self, step: &CheckedStep) -> Option<Error> {
+        let last =
+            self.steps.iter().rfind(|earlier| earlier.called_until.is_some() && earlier.step.is_same_call(step))?;
+        let error = last.envelope.result().err()?;
+        let left = error.retry_after()?.checked_sub(last.called_until?.elapsed()).filter(|left| !left.is_zero())?;
+        Some(
+            error
+                .clone()
+                .with_retry_after(left)
+                .with_message(format!("{} It was not sent again, as the wait is not over.", error.message())),
+        )
     }
 
     /// An earlier write that `step` would repeat.

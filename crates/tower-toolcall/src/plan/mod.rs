@@ -39,6 +39,7 @@ mod render;
 mod rules;
 mod step;
 mod validate;
+mod watch;
 
 pub use self::{
     checked::{CheckedPlan, CheckedStep, Proposal},
@@ -50,4 +51,4 @@ pub use self::{
     step::{Plan, Step},
     validate::{ValidatePlan, ValidatePlanLayer},
 };
-pub(crate) use self::{dispatcher::make_ids_distinct, rules::BoxRule};
+pub(crate) use self::{dispatcher::make_ids_distinct, rules::BoxRule, watch::Watch};

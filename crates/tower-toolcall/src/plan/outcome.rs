@@ -1,7 +1,9 @@
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
+use tokio::time::Instant;
+
 use super::CheckedStep;
-use crate::{Arguments, Definition, Envelope, Problem};
+use crate::{Arguments, Definition, Envelope, Event, Problem};
 
 /// What became of each step of a plan, in the order in which they were listed.
 #[derive(Clone, Debug, Serialize)]
@@ -17,7 +19,8 @@ pub struct StepOutcome {
     pub(super) step: CheckedStep,
     pub(super) status: Status,
     pub(super) envelope: Envelope,
-    pub(super) was_called: bool,
+    /// When its function ended, if it was called.
+    pub(super) called_until: Option<Instant>,
     pub(super) may_have_written: bool,
     /// It repeats an earlier write, and was given that one's outcome.
     pub(super) is_reused: bool,
@@ -86,6 +89,10 @@ impl StepOutcome {
     /// Whether it repeats a write of an earlier plan, and was given that one's outcome without running.
     pub fn is_reused(&self) -> bool {
         self.is_reused
+    }
+
+    pub(super) fn finished(&self, id: &str) -> Event {
+        Event::CallFinished { id: id.into(), name: self.function().name().into(), envelope: self.envelope.clone() }
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Planning, intent::is_meant_as_a_plan, words};
 use crate::{
-    ErrorKind, Problem, ProblemKind, Reply,
+    Error, ErrorKind, Problem, ProblemKind, Reply,
     agent::{
         Attempt, Flaw, Stop,
         correction::{Correction, json_in},
@@ -12,7 +12,7 @@ use crate::{
         session::{End, Session},
     },
     model::{Entry, Prompt},
-    plan::{BoxRule, Outcome, Plan, Status},
+    plan::{BoxRule, Outcome, Plan, Status, Watch},
 };
 
 /// How one exchange with the model ended.
@@ -43,7 +43,10 @@ impl Session {
                 Ok(Round::Simple) => return self.call_by_call(output).await,
                 Ok(Round::Answered(_)) if !unmet.is_empty() => return Err(Stop::Unmet(unmet)),
                 Ok(Round::Answered(text)) => match self.answer(text, output).await {
-                    Ok(end) => return Ok(end),
+                    Ok(end) => {
+                        self.show(&end.text);
+                        return Ok(end);
+                    }
                     Err(attempt) => answering.correct(self, attempt).await?,
                 },
                 Ok(Round::Ran(outcome)) => {
@@ -55,7 +58,13 @@ impl Session {
                         unmet = BoxRule::problems(&planning.result_rules, &outcome, &self.context, wait).await;
                     }
                     let may_plan = plans < planning.max_plans;
-                    self.add(Entry::Feedback(words::results(&outcome, &unmet, may_plan))).await?;
+                    self.add(Entry::Feedback(words::results(
+                        &outcome,
+                        &unmet,
+                        may_plan,
+                        self.agent.dispatcher.max_result_bytes,
+                    )))
+                    .await?;
                     if !unmet.is_empty() && !may_plan {
                         return Err(Stop::Unmet(unmet));
                     }
@@ -82,7 +91,7 @@ impl Session {
     ) -> Result<Round, Stop> {
         let mut correction = Correction::new(planning.tries);
         loop {
-            let turn = self.ask(setting).await?;
+            let turn = self.ask(setting, false).await?;
             let (text, has_calls) = (turn.text.clone(), !turn.calls.is_empty());
             let plan = read(&text);
             let is_plan = is_meant_as_a_plan(&text, plan.as_ref().ok(), self.agent.dispatcher.tools(), output);
@@ -106,7 +115,7 @@ impl Session {
                     Attempt::new(&text, Flaw::Format, vec![Problem::new("functions are called only through a plan")])
                 }
                 Err(attempt) => attempt,
-                Ok(plan) => match self.agent.dispatcher.run(&mut self.record.history, self.context.child(plan)).await {
+                Ok(plan) => match self.run_plan(plan).await? {
                     Ok(outcome) => return Ok(Round::Ran(outcome)),
                     Err(error) if error.kind() == ErrorKind::InvalidPlan => {
                         let by_rule = error.problems().iter().any(|problem| problem.kind() == Some(ProblemKind::Rule));
@@ -117,6 +126,18 @@ impl Session {
             };
             correction.correct(self, attempt).await?;
         }
+    }
+
+    async fn run_plan(&mut self, plan: Plan) -> Result<Result<Outcome, Error>, Stop> {
+        self.has_room_for(plan.steps().len())?;
+        let watch = Watch { cancel: self.cancel.clone(), ended: None };
+        let ran = self.agent.dispatcher.run(&mut self.record.history, self.context.child(plan), &watch).await;
+        match &ran {
+            Ok(outcome) => self.count_calls(outcome.steps().len())?,
+            Err(_) if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
+            Err(_) => {}
+        }
+        Ok(ran)
     }
 
     /// The result that ends the run. There is none if a step failed, as the answer would hide that.

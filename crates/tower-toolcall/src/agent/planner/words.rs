@@ -3,13 +3,11 @@
 use std::fmt::Write;
 
 use crate::{
-    Definition, Envelope, Problem, Source,
+    Definition, Problem,
     plan::{Outcome, Plan},
 };
 
 const EXAMPLE: &str = r#"{"steps": [{"id": "a", "function": "…", "arguments": {"x": 1}}, {"id": "b", "function": "…", "arguments": {"y": {"$from": "a/field"}}}]}"#;
-
-const MAX_RESULT_BYTES: usize = 32 << 10;
 
 pub(super) const TAKING_OVER: &str = "Write no more plans. Call the functions directly, and then answer.";
 
@@ -34,10 +32,16 @@ pub(super) fn instructions(manifest: &[Definition], needs_plan: bool) -> String 
     text
 }
 
-pub(super) fn results(outcome: &Outcome, unmet: &[Problem], may_plan: bool) -> String {
+pub(super) fn results(outcome: &Outcome, unmet: &[Problem], may_plan: bool, max_bytes: usize) -> String {
     let mut text = String::from("The plan was run. What became of each step:\n");
     for step in outcome.steps() {
-        let _ = writeln!(text, "- {:?} ({}): {}", step.id(), step.function().name(), shown(step.envelope()));
+        let _ = writeln!(
+            text,
+            "- {:?} ({}): {}",
+            step.id(),
+            step.function().name(),
+            step.envelope().cut_to(max_bytes).unwrap_or_else(|| step.envelope().to_string())
+        );
     }
     if outcome.steps().is_empty() {
         text.push_str("All of them were done already, and none was run again.\n");
@@ -54,17 +58,4 @@ pub(super) fn results(outcome: &Outcome, unmet: &[Problem], may_plan: bool) -> S
              Steps that succeeded are not run again: refer to their results by their ids, and give new steps new ids."
         }
     }
-}
-
-fn shown(envelope: &Envelope) -> String {
-    let mut text = envelope.to_string();
-    if text.len() > MAX_RESULT_BYTES {
-        text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
-        text.push_str("… (cut short here; a later step can still refer to all of it)");
-        // The envelope names its source after the data.
-        if envelope.result().is_ok_and(|reply| reply.source() != Source::Live) {
-            text.push_str(" (not live data)");
-        }
-    }
-    text
 }

@@ -155,12 +155,14 @@ impl Permit {
     }
 
     pub(super) fn finish(mut self, error: Option<&Error>) {
-        use ErrorKind::{Denied, NotFound, Rejected, UpstreamError};
+        use ErrorKind::{ContextOverflow, Denied, NotFound, Rejected, UpstreamError};
         self.verdict = match error {
             None => Verdict::Healthy,
             Some(error) if error.left_upstream_untouched() => Verdict::Unknown,
             Some(error) if self.breaker.0.counts.holds(error) => Verdict::Failed,
-            Some(error) if matches!(error.cause_kind(), NotFound | Rejected | Denied | UpstreamError) => {
+            Some(error)
+                if matches!(error.cause_kind(), NotFound | Rejected | Denied | UpstreamError | ContextOverflow) =>
+            {
                 Verdict::Healthy
             }
             Some(_) => Verdict::Unknown,

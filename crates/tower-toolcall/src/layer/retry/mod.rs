@@ -32,7 +32,7 @@ use tower::{BoxError, Layer, Service};
 pub use self::future::ResponseFuture;
 use self::{backoff::Backoff, budget::Budget};
 use super::Predicate;
-use crate::{Call, CallContext, Error, ErrorKind, util::after};
+use crate::{Call, CallContext, Error, ErrorKind, Event, util::after};
 
 /// Applies [`Retry`]. Each wrapped service gets a budget of its own.
 #[derive(Clone, Debug)]
@@ -127,6 +127,9 @@ impl Policy {
         }
         let function = context.function().map(|function| function.name());
         tracing::debug!(function, attempt, ?wait, code = error.kind().code(), "retrying");
+        context.settle_text("");
+        let (name, cause) = (function.map(str::to_owned), error.kind());
+        context.notify(|| Event::Retrying { id: context.id().to_owned(), name, attempt, cause, wait });
         Ok(start)
     }
 }

@@ -1,47 +1,126 @@
 use serde_json::{Map, Value, json};
 
+use super::calls::{Calls, Fragment};
 use crate::{
-    Error, ErrorKind,
-    model::{Finish, Turn, Usage, turn::Native},
+    Error,
+    model::{
+        Finish, Turn, Usage,
+        client::{
+            failure,
+            wire::{Decoder, Payload, append, broke_off, items_of, malformed, text_of},
+        },
+    },
     plan::ToolCall,
 };
 
-pub(in crate::model) fn decode(body: &Value, origin: &str) -> Result<Turn, Error> {
-    let choice = &body["choices"][0];
-    let message = &choice["message"];
-    if !body["error"].is_null() || choice["finish_reason"] == "error" {
-        return Err(
-            Error::new(ErrorKind::Transient, "The model failed in mid-reply.").with_source(body["error"].to_string())
-        );
+#[derive(Default)]
+pub(super) struct Reply {
+    turn: Turn,
+    calls: Calls,
+    /// The fields of the message that have to go back with it.
+    reasoning: Map<String, Value>,
+    is_finished: bool,
+}
+
+impl Reply {
+    /// Takes in a whole reply or a chunk, whose message is under `part`, and gives the calls in it.
+    fn take(&mut self, payload: &Payload<'_>, part: &str) -> Result<Vec<Fragment>, Error> {
+        let (json, choice) = (&payload.json, &payload.json["choices"][0]);
+        let error = [&json["error"], &choice["error"]].into_iter().find(|error| !error.is_null());
+        if let Some(error) =
+            error.or(Some(json).filter(|json| json["object"] == "error" || choice["finish_reason"] == "error"))
+        {
+            return Err(failure::in_reply(error));
+        }
+        if let usage @ Value::Object(_) = &json["usage"] {
+            let tokens = |key| usage[key].as_u64().unwrap_or(0);
+            self.turn.usage = Usage::new(tokens("prompt_tokens"), tokens("completion_tokens"));
+        }
+        let reason = text_of(&choice["finish_reason"]);
+        self.is_finished |= !reason.is_empty();
+        // OpenRouter may say `tool_calls` of a call that its own upstream says was cut off.
+        match (reason, text_of(&choice["native_finish_reason"]).to_lowercase().as_str()) {
+            ("length" | "model_length", _) | (_, "length" | "max_tokens" | "max_output_tokens") => {
+                self.turn.finish = Finish::CutOff
+            }
+            ("content_filter", _) => self.turn.finish = Finish::Filtered,
+            _ => {}
+        }
+
+        let message = &choice[part];
+        let parts =
+            items_of(&message["content"]).iter().filter(|part| part["type"] == "text").map(|part| &part["text"]);
+        self.turn.text.extend([&message["content"], &message["refusal"]].into_iter().chain(parts).map(text_of));
+        if !text_of(&message["refusal"]).is_empty() {
+            self.turn.finish = Finish::Refused;
+        }
+        self.keep_reasoning(message, part == "delta");
+
+        let listed = items_of(&message["tool_calls"])
+            .iter()
+            .enumerate()
+            .map(|(at, call)| (call, &call["function"], format!("tool_calls/{at}/function")));
+        let old_style = Some(&message["function_call"])
+            .filter(|call| call.is_object())
+            .map(|call| (call, call, "function_call".to_owned()));
+        let fragments = listed.chain(old_style).map(|(call, function, path)| {
+            let arguments = payload.arguments_at(&format!("/choices/0/{part}/{path}/arguments"))?;
+            let whole = ToolCall::new(text_of(&call["id"]), text_of(&function["name"]), arguments);
+            Ok(Fragment { index: call["index"].as_u64(), call: whole, extra: call["extra_content"].clone() })
+        });
+        fragments.collect()
     }
-    if !message.is_object() {
-        return Err(Error::new(ErrorKind::UpstreamError, "The model's reply holds no message."));
+
+    fn keep_reasoning(&mut self, message: &Value, is_streamed: bool) {
+        for key in ["reasoning_content", "reasoning", "reasoning_details", "extra_content"] {
+            match (&message[key], self.reasoning.get_mut(key)) {
+                (Value::Null, _) => {}
+                (Value::String(piece), _) => append(&mut self.reasoning, key, piece),
+                (Value::Array(pieces), Some(Value::Array(details))) if is_streamed => {
+                    pieces.iter().for_each(|piece| add_detail(details, piece));
+                }
+                (value, _) => drop(self.reasoning.insert(key.to_owned(), value.clone())),
+            }
+        }
     }
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let wire_calls = message["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
-    let calls = wire_calls.iter().map(|call| {
-        let arguments = &call["function"]["arguments"];
-        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-        ToolCall::new(text(&call["id"]), text(&call["function"]["name"]), arguments)
-    });
-    let finish = match choice["finish_reason"].as_str() {
-        Some("length") => Finish::CutOff,
-        Some("content_filter") => Finish::Filtered,
-        _ if !text(&message["refusal"]).is_empty() => Finish::Refused,
-        _ => Finish::Complete,
+}
+
+/// OpenRouter streams the text of one detail in pieces, and its signature last.
+fn add_detail(details: &mut Vec<Value>, piece: &Value) {
+    let continues =
+        |last: &&mut Value| last["type"] == piece["type"] && last["index"] == piece["index"] && piece["data"].is_null();
+    let (Some(Value::Object(last)), Value::Object(fields)) = (details.last_mut().filter(continues), piece) else {
+        return details.push(piece.clone());
     };
-    let reasoning: Map<_, _> = ["reasoning_content", "reasoning", "reasoning_details"]
-        .into_iter()
-        .filter(|key| !message[key].is_null())
-        .map(|key| (key.to_owned(), message[key].clone()))
-        .collect();
-    let extras: Vec<_> = wire_calls.iter().map(|call| &call["extra_content"]).collect();
-    let tokens = |key| body["usage"][key].as_u64().unwrap_or(0);
-    Ok(Turn {
-        text: text(&message["content"]) + &text(&message["refusal"]),
-        calls: calls.collect(),
-        finish,
-        usage: Usage::new(tokens("prompt_tokens"), tokens("completion_tokens")),
-        native: Some(Native { origin: origin.to_owned(), state: json!({"message": reasoning, "calls": extras}) }),
-    })
+    for (key, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
+        match (key.as_str(), value) {
+            ("text" | "summary", Value::String(text)) => append(last, key, text),
+            _ => drop(last.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+impl Decoder for Reply {
+    fn whole(&mut self, reply: &Payload<'_>) -> Result<(), Error> {
+        self.calls = Calls(self.take(reply, "message")?);
+        let has_message = reply.json["choices"][0]["message"].is_object();
+        if has_message || self.turn.finish != Finish::Complete { Ok(()) } else { Err(malformed("holds no message")) }
+    }
+
+    fn event(&mut self, chunk: &Payload<'_>) -> Result<bool, Error> {
+        self.take(chunk, "delta")?.into_iter().for_each(|piece| self.calls.add(piece));
+        Ok(false)
+    }
+
+    fn text(&self) -> &str {
+        &self.turn.text
+    }
+
+    fn finish(self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error> {
+        if !saw_end && !self.is_finished {
+            return Err(broke_off());
+        }
+        let (calls, extras): (Vec<_>, Vec<_>) = self.calls.0.into_iter().map(|whole| (whole.call, whole.extra)).unzip();
+        Ok((Turn { calls, ..self.turn }, json!({"message": self.reasoning, "calls": extras})))
+    }
 }

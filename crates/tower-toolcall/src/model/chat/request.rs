@@ -1,49 +1,61 @@
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::{
-    definition::{MAX_NAME_LEN, is_name_char},
-    model::{Dialect, Entry, Prompt, Turn},
-    plan::ToolCall,
+use crate::model::{
+    Dialect, Message, Turn,
+    client::wire::{Request, legal_arguments, legal_name, set_given},
 };
 
-pub(in crate::model) fn encode(prompt: &Prompt, model: &str, origin: &str) -> Value {
-    let system = prompt.instructions.iter().map(|text| json!({"role": "system", "content": text}));
-    let said = prompt.conversation.entries().iter().map(|entry| match entry {
-        Entry::User(text) | Entry::Feedback(text) => json!({"role": "user", "content": text}),
-        Entry::Model(turn) => assistant(turn, origin),
-        Entry::Result(result) => {
-            json!({"role": "tool", "tool_call_id": result.id, "content": result.envelope.to_string()})
+pub(super) fn encode(request: &Request<'_>) -> Value {
+    let Request { prompt, options, streaming, .. } = *request;
+    let mut messages =
+        Vec::from_iter(prompt.instructions.iter().map(|text| json!({"role": "system", "content": text})));
+    for message in prompt.conversation.messages() {
+        match message {
+            Message::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Message::Model(turn, results) => {
+                messages.push(assistant(request, turn));
+                messages.extend(turn.calls.iter().zip(results).map(|(call, result)| {
+                    json!({"role": "tool", "tool_call_id": request.id_of(turn, call), "content": result.text()})
+                }));
+            }
         }
-    });
-    let mut body = json!({"model": model, "messages": system.chain(said).collect::<Vec<_>>()});
-    if !prompt.tools.is_empty() {
-        body["tools"] = Dialect::ChatCompletions.tools(&prompt.tools).into();
     }
+    // OpenAI's reasoning models refuse the older name, which is all that some other servers read.
+    let is_openai =
+        request.url.host().is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
+    // Beside functions, other servers refuse a format or never call one.
+    let output = prompt.output.as_ref().filter(|_| options.strict && (is_openai || prompt.tools.is_empty()));
+    let format = output.and_then(|schema| Dialect::ChatCompletions.output_schema(schema)).map(
+        |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}}),
+    );
+    let mut body = json!({"model": options.model, "messages": messages});
+    set_given(
+        &mut body,
+        [
+            ("tools", Dialect::ChatCompletions.tools_in(&prompt.tools, options.strict).into()),
+            ("response_format", format.into()),
+            (if is_openai { "max_completion_tokens" } else { "max_tokens" }, options.max_tokens.into()),
+            ("temperature", options.temperature.into()),
+            ("top_p", options.top_p.into()),
+            ("stream", streaming.then_some(true).into()),
+            ("stream_options", streaming.then(|| json!({"include_usage": true})).into()),
+        ],
+    );
     body
 }
 
-fn assistant(turn: &Turn, origin: &str) -> Value {
-    let state =
-        turn.native.as_ref().filter(|native| native.origin == origin).map_or(&Value::Null, |native| &native.state);
+fn assistant(request: &Request<'_>, turn: &Turn) -> Value {
+    let state = request.state_of(turn).unwrap_or(&Value::Null);
+    let calls = turn.calls.iter().enumerate().map(|(at, call)| {
+        let function = json!({"name": legal_name(call), "arguments": legal_arguments(call)});
+        let mut call = json!({"id": request.id_of(turn, call), "type": "function", "function": function});
+        set_given(&mut call, [("extra_content", state["calls"][at].clone())]);
+        call
+    });
     let mut message = Value::from(state["message"].as_object().cloned().unwrap_or_default());
-    message["role"] = "assistant".into();
-    message["content"] = turn.text.clone().into();
-    if !turn.calls.is_empty() {
-        message["tool_calls"] =
-            turn.calls.iter().enumerate().map(|(at, call)| tool_call(call, &state["calls"][at])).collect();
-    }
+    set_given(
+        &mut message,
+        [("role", "assistant".into()), ("content", turn.text.clone().into()), ("tool_calls", calls.collect())],
+    );
     message
-}
-
-/// Servers refuse a history with an illegal name or with arguments that are not an object.
-fn tool_call(call: &ToolCall, extra: &Value) -> Value {
-    let name: String = call.name.chars().map(|c| if is_name_char(c) { c } else { '_' }).take(MAX_NAME_LEN).collect();
-    let name = if name.is_empty() { "_" } else { &name };
-    let is_object = serde_json::from_str::<Map<_, _>>(&call.arguments).is_ok();
-    let arguments = if is_object { &call.arguments } else { "{}" };
-    let mut wire = json!({"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}});
-    if !extra.is_null() {
-        wire["extra_content"] = extra.clone();
-    }
-    wire
 }

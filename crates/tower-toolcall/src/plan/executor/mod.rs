@@ -7,7 +7,7 @@ use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tower::Service;
 
 use self::{schedule::Schedule, step::Job};
-use super::{CheckedPlan, Outcome};
+use super::{CheckedPlan, Outcome, Watch};
 use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 
 /// Runs a [`CheckedPlan`], each step through its function's own layers. It is always ready.
@@ -38,7 +38,7 @@ impl Executor {
         self
     }
 
-    async fn run(self, plan: CheckedPlan, context: CallContext) -> Outcome {
+    pub(super) async fn run(self, plan: CheckedPlan, context: CallContext, watch: &Watch) -> Outcome {
         let mut schedule = Schedule::new(&plan.proposal);
         let (mut running, mut notes) = (FuturesUnordered::new(), plan.notes.clone());
         loop {
@@ -46,11 +46,14 @@ impl Executor {
                 && let Some(at) = schedule.next_ready()
             {
                 let job = Job::prepare(&plan.steps()[at], &schedule, self.allows_degraded_writes);
-                running.push(job.run(&plan, &context, schedule.failures()).map(move |ended| (at, ended)));
+                running.push(job.run(&plan, &context, watch, schedule.failures()).map(move |ended| (at, ended)));
             }
             let Some((at, (outcome, noted))) = running.next().await else { break };
             // A rule that did not have to wait for the step's inputs has been heard already.
             notes.extend(noted.into_iter().filter(|note| !plan.notes.contains(note)));
+            if let Some(ended) = &watch.ended {
+                let _ = ended.send(outcome.clone());
+            }
             schedule.finish(at, outcome);
         }
         Outcome { steps: schedule.into_outcomes(), notes }
@@ -74,6 +77,8 @@ impl Service<Call<CheckedPlan>> for Executor {
 
     fn call(&mut self, call: Call<CheckedPlan>) -> Self::Future {
         let (executor, (plan, context)) = (*self, call.into_parts());
-        ResponseFuture::new(async move { Ok(Reply::new(executor.run(plan, context.begin_run()?).await)) })
+        ResponseFuture::new(
+            async move { Ok(Reply::new(executor.run(plan, context.begin_run()?, &Watch::default()).await)) },
+        )
     }
 }

@@ -1,9 +1,11 @@
 //! One step, from its inputs to its outcome.
 
+use tokio::time::Instant;
+
 use super::schedule::{FirstFailure, Schedule, not_run};
 use crate::{
-    CallContext, Error, ErrorKind, Problem, Reply, Source,
-    plan::{CheckedPlan, CheckedStep, Status, StepOutcome, reference},
+    Call, CallContext, Error, ErrorKind, Event, Problem, Reply, Source,
+    plan::{CheckedPlan, CheckedStep, Status, StepOutcome, Watch, reference, watch::cancelled},
     util::text::quoted,
 };
 
@@ -23,7 +25,7 @@ impl Job {
             Self { step: step.clone(), inputs: Source::Live, is_newly_known: step.template.is_some(), refusal: None };
         let Some(template) = &step.template else { return job };
         for id in &template.inputs {
-            job.inputs = worse(job.inputs, schedule.reply_of(id).map_or(Source::Live, Reply::source));
+            job.inputs = job.inputs.or_worse(schedule.reply_of(id).map_or(Source::Live, Reply::source));
             if job.inputs != Source::Live && step.is_write() && !allows_degraded_writes {
                 let message = format!("This write did not run, as the result of step {} is not live data.", quoted(id));
                 return Self { refusal: Some((Status::NotRun, Error::new(ErrorKind::NotRun, message))), ..job };
@@ -45,10 +47,11 @@ impl Job {
         self,
         plan: &CheckedPlan,
         context: &CallContext,
+        watch: &Watch,
         failure: FirstFailure,
     ) -> (StepOutcome, Vec<Problem>) {
         let mut notes = Vec::new();
-        let outcome = self.start(plan, context, &failure, &mut notes).await;
+        let outcome = self.start(plan, context, watch, &failure, &mut notes).await;
         if outcome.status != Status::Done {
             // Set here, so that a write which is polled next already sees it.
             failure.get_or_init(|| outcome.id().to_owned());
@@ -60,6 +63,7 @@ impl Job {
         self,
         plan: &CheckedPlan,
         context: &CallContext,
+        watch: &Watch,
         failure: &FirstFailure,
         notes: &mut Vec<Problem>,
     ) -> StepOutcome {
@@ -69,7 +73,7 @@ impl Job {
         }
         let sound = &plan.proposal.0;
         if let Some(earlier) = sound.history.write_repeated_by(&step).filter(|_| !sound.is_turn) {
-            return StepOutcome { step, is_reused: true, ..earlier.clone() };
+            return StepOutcome { step, is_reused: true, called_until: None, ..earlier.clone() };
         }
         if is_newly_known {
             match plan.rules.judge_known_step(&step, context).await {
@@ -84,32 +88,58 @@ impl Job {
         if let Some(cause) = failure.get().filter(|_| step.is_write()) {
             return StepOutcome::unstarted(step, Status::NotRun, not_run(cause));
         }
+        if watch.cancel.is_cancelled() {
+            return StepOutcome::unstarted(step, Status::NotRun, cancelled());
+        }
+        if let Some(error) = sound.history.wait_asked_of(&step) {
+            return StepOutcome::unstarted(step, Status::Failed, error);
+        }
         let call = context.child(step.arguments.clone());
         // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
         let call = if sound.is_turn { call.with_id(step.id()) } else { call };
-        let own = call.context().clone();
-        let result = step.tool.send(call).await.map(|reply| {
-            let source = worse(reply.source(), inputs);
-            reply.with_source(source)
-        });
-        let (status, may_have_written) = match &result {
-            Ok(_) => (Status::Done, step.is_write() || own.may_have_written()),
-            Err(error) => (Status::Failed, own.may_have_written() || error.kind() == ErrorKind::OutcomeUnknown),
-        };
-        StepOutcome { step, status, envelope: result.into(), was_called: true, may_have_written, is_reused: false }
+        if !sound.is_turn {
+            let (name, arguments) = (step.given.function.clone(), &step.arguments);
+            call.notify(|| Event::CallRequested { id: call.id().into(), name, arguments: arguments.to_string() });
+        }
+        send(step, call, inputs, watch).await
     }
+}
+
+async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> StepOutcome {
+    let own = call.context().clone();
+    if !step.arguments.repairs().is_empty() {
+        own.notify(|| Event::CallRepaired { id: own.id().into(), repairs: step.arguments.repairs().to_vec() });
+    }
+    let mut reply = step.tool.send(call);
+    let result = match watch.cancel.run_until_cancelled(&mut reply).await {
+        Some(result) => result,
+        None if own.may_have_written() => reply.await,
+        None => Err(cancelled()),
+    };
+    let result = result.map(|reply| {
+        let source = reply.source().or_worse(inputs);
+        reply.with_source(source)
+    });
+    let (status, may_have_written) = match &result {
+        Ok(_) => (Status::Done, step.is_write() || own.may_have_written()),
+        Err(error) => (Status::Failed, own.may_have_written() || error.kind() == ErrorKind::OutcomeUnknown),
+    };
+    let called_until = Some(Instant::now());
+    let outcome =
+        StepOutcome { step, status, envelope: result.into(), called_until, may_have_written, is_reused: false };
+    own.notify(|| outcome.finished(own.id()));
+    outcome
 }
 
 impl StepOutcome {
     pub(in crate::plan) fn unstarted(step: CheckedStep, status: Status, error: Error) -> Self {
-        Self { step, status, envelope: Err(error).into(), was_called: false, may_have_written: false, is_reused: false }
-    }
-}
-
-fn worse(one: Source, other: Source) -> Source {
-    match (one, other) {
-        (Source::Fallback, _) | (_, Source::Fallback) => Source::Fallback,
-        (Source::Stale { age }, Source::Stale { age: other }) => Source::Stale { age: age.max(other) },
-        (Source::Live, source) | (source, Source::Live) => source,
+        Self {
+            step,
+            status,
+            envelope: Err(error).into(),
+            called_until: None,
+            may_have_written: false,
+            is_reused: false,
+        }
     }
 }

@@ -1,0 +1,53 @@
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::{HashSet, quality::RandomState};
+
+use crate::{
+    call::Reading,
+    check::{Written, names::folded},
+    plan::{ToolCall, ToolResult},
+};
+
+/// What ends a run that would not end by itself.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub(super) turns: usize,
+    pub(super) calls: usize,
+    pub(super) tokens: u64,
+    pub(super) repeats: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { turns: 16, calls: 256, tokens: u64::MAX, repeats: 3 }
+    }
+}
+
+/// Counts the turns in a row that brought nothing new: calls that were made before, with the same results.
+#[derive(Default)]
+pub(super) struct Repeats {
+    hasher: RandomState,
+    seen: HashSet<u64>,
+    in_a_row: usize,
+}
+
+impl Repeats {
+    pub(super) const WARNING: &str = "You have made these calls before, and got the same results. Repeating them \
+        again ends the run. Do something else, or answer with what you have.";
+
+    pub(super) fn count(&mut self, calls: &[ToolCall], results: &[ToolResult]) -> usize {
+        let known = self.seen.len();
+        self.seen.extend(calls.iter().zip(results).map(|(call, result)| self.hasher.hash_one(essence(call, result))));
+        self.in_a_row = if self.seen.len() > known { 0 } else { self.in_a_row + 1 };
+        self.in_a_row
+    }
+}
+
+/// A call and its result, without their spelling, ages, waits and ids.
+fn essence<'a>(call: &'a ToolCall, result: &'a ToolResult) -> impl Hash + 'a {
+    let arguments = Written::from_text(&call.arguments, Reading::default())
+        .map(|written| written.value)
+        .map_err(|_| &call.arguments);
+    let outcome = result.envelope.result().map(|reply| reply.data()).map_err(|error| error.kind());
+    (folded(&result.name), arguments, outcome)
+}

@@ -1,0 +1,177 @@
+use std::{
+    pin::Pin,
+    sync::{Arc, Mutex, PoisonError},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures_util::Stream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use crate::{CallContext, Envelope, Error, ErrorKind, Repair};
+
+/// Something that happened in a call or a run, as it happened. An `id` is a call's.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// More of the model's text.
+    Text(String),
+    /// The turn failed or was refused, so this, the end of the text so far, is to be taken back.
+    TextDiscarded(String),
+    /// The model asked for a call.
+    #[non_exhaustive]
+    CallRequested {
+        /// The call's id.
+        id: String,
+        /// The name, as the model wrote it.
+        name: String,
+        /// The arguments, as the model wrote them.
+        arguments: String,
+    },
+    /// A call was misspelt, and runs as repaired.
+    #[non_exhaustive]
+    CallRepaired {
+        /// The call's id.
+        id: String,
+        /// What was put right.
+        repairs: Vec<Repair>,
+    },
+    /// A call, or another in its turn, failed a check or a rule. It is that call's last event.
+    #[non_exhaustive]
+    CallRefused {
+        /// The call's id.
+        id: String,
+        /// The name, as the model wrote it.
+        name: String,
+        /// What the model is told.
+        error: Error,
+    },
+    /// An attempt failed, and another follows.
+    #[non_exhaustive]
+    Retrying {
+        /// The call's id.
+        id: String,
+        /// The function's name. A model has none.
+        name: Option<String>,
+        /// The number of the attempt that failed, from 1.
+        attempt: u32,
+        /// How it failed.
+        cause: ErrorKind,
+        /// The wait before the next.
+        wait: Duration,
+    },
+    /// A call that was accepted has ended.
+    #[non_exhaustive]
+    CallFinished {
+        /// The call's id.
+        id: String,
+        /// The function's name.
+        name: String,
+        /// Its outcome.
+        envelope: Envelope,
+    },
+    /// The run has ended. It is the last event.
+    #[non_exhaustive]
+    Done {
+        /// Why there is no answer, if there is none.
+        error: Option<Error>,
+    },
+}
+
+/// How many events that can wait for room may be unread.
+const CAPACITY: usize = 64;
+
+type Queued = (Event, Option<OwnedSemaphorePermit>);
+
+/// The events of a call and its children, from [`Call::with_events`](crate::Call::with_events).
+///
+/// A reader that falls behind holds up whoever streams to it. One that is dropped holds up nobody.
+#[derive(Debug)]
+pub struct Events(mpsc::UnboundedReceiver<Queued>);
+
+impl Events {
+    pub(crate) fn channel() -> (Sink, Self) {
+        let (queue, events) = mpsc::unbounded_channel();
+        (Sink { queue, room: Arc::new(Semaphore::new(CAPACITY)), turn_text: None }, Self(events))
+    }
+
+    /// The next event, or `None` once the call has ended and all have been read.
+    pub async fn next(&mut self) -> Option<Event> {
+        self.0.recv().await.map(|(event, _)| event)
+    }
+
+    pub(crate) fn try_next(&mut self) -> Option<Event> {
+        self.0.try_recv().ok().map(|(event, _)| event)
+    }
+}
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        self.0.poll_recv(cx).map(|queued| queued.map(|(event, _)| event))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Sink {
+    queue: mpsc::UnboundedSender<Queued>,
+    room: Arc<Semaphore>,
+    /// What has been streamed of the turn, in the one call whose text is for the reader.
+    turn_text: Option<Arc<Mutex<String>>>,
+}
+
+impl Sink {
+    pub(crate) fn for_turn(&self) -> Self {
+        Self { turn_text: Some(Arc::default()), ..self.clone() }
+    }
+
+    fn with_turn_text<R>(&self, f: impl FnOnce(&mut String) -> R) -> Option<R> {
+        Some(f(&mut self.turn_text.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    async fn send(&self, event: Event) {
+        let room = self.room.clone().acquire_owned().await.ok();
+        let _ = self.queue.send((event, room));
+    }
+}
+
+impl CallContext {
+    /// Whether somebody reads this model call's text as it comes.
+    pub fn wants_text(&self) -> bool {
+        self.sink().is_some_and(|sink| sink.turn_text.is_some())
+    }
+
+    /// For a model of your own: streams the next piece of the turn's text to the run's reader, if any.
+    ///
+    /// Whatever turns out not to be the turn's text is taken back for you.
+    pub async fn stream_text(&self, text: &str) {
+        if let Some(sink) = self.sink().filter(|sink| sink.turn_text.is_some() && !text.is_empty()) {
+            sink.send(Event::Text(text.to_owned())).await;
+            sink.with_turn_text(|streamed| streamed.push_str(text));
+        }
+    }
+
+    /// Makes what has been streamed of this turn add up to `text`.
+    pub(crate) fn settle_text(&self, text: &str) {
+        let Some(streamed) =
+            self.sink().and_then(|sink| sink.with_turn_text(|streamed| std::mem::replace(streamed, text.to_owned())))
+        else {
+            return;
+        };
+        let rest = text.strip_prefix(&streamed).unwrap_or_else(|| {
+            self.notify(|| Event::TextDiscarded(streamed.clone()));
+            text
+        });
+        if !rest.is_empty() {
+            self.notify(|| Event::Text(rest.to_owned()));
+        }
+    }
+
+    /// Sends one of the events that a run's limits keep few, without waiting for room.
+    pub(crate) fn notify(&self, event: impl FnOnce() -> Event) {
+        if let Some(sink) = self.sink() {
+            let _ = sink.queue.send((event(), None));
+        }
+    }
+}

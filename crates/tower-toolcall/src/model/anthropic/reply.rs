@@ -1,0 +1,140 @@
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::is_call;
+use crate::{
+    Error, ErrorKind,
+    model::{
+        Finish, Turn, Usage,
+        client::{
+            failure,
+            wire::{Decoder, Payload, append, broke_off, items_of, malformed, text_of},
+        },
+    },
+    plan::ToolCall,
+};
+
+#[derive(Default)]
+pub(super) struct Reply {
+    prefix: String,
+    blocks: BTreeMap<u64, Block>,
+    text: String,
+    /// A later count replaces an earlier one.
+    usage: Map<String, Value>,
+    stop_reason: Option<String>,
+}
+
+struct Block {
+    fields: Map<String, Value>,
+    /// The `input` that the block started with, and the fragments that replace it.
+    input: String,
+    fragments: String,
+    is_open: bool,
+}
+
+impl Reply {
+    pub(super) fn after(prefix: String) -> Self {
+        Self { prefix, ..Self::default() }
+    }
+
+    fn start_block(&mut self, index: u64, payload: &Payload<'_>, pointer: &str, is_open: bool) -> Result<(), Error> {
+        let fields = payload.json.pointer(pointer).and_then(Value::as_object).cloned().unwrap_or_default();
+        self.text.push_str(fields.get("text").map_or("", text_of));
+        let input = payload.arguments_at(&format!("{pointer}/input"))?;
+        self.blocks.insert(index, Block { fields, input, fragments: String::new(), is_open });
+        Ok(())
+    }
+
+    fn add_delta(&mut self, index: u64, delta: &Value) -> Result<(), Error> {
+        let block = self.blocks.get_mut(&index).ok_or_else(|| malformed("adds to a block that it never started"))?;
+        match text_of(&delta["type"]).strip_suffix("_delta") {
+            Some("input_json") => block.fragments.push_str(text_of(&delta["partial_json"])),
+            Some(key @ ("text" | "thinking" | "signature")) => append(&mut block.fields, key, text_of(&delta[key])),
+            _ => {}
+        }
+        self.text.push_str(text_of(&delta["text"]));
+        Ok(())
+    }
+
+    fn take_end(&mut self, stop_reason: &Value, usage: &Value) {
+        self.stop_reason = stop_reason.as_str().map(str::to_owned).or(self.stop_reason.take());
+        self.usage.extend(
+            usage
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, count)| count.is_u64())
+                .map(|(key, count)| (key.clone(), count.clone())),
+        );
+    }
+}
+
+impl Decoder for Reply {
+    fn whole(&mut self, reply: &Payload<'_>) -> Result<(), Error> {
+        let json = &reply.json;
+        if !json["content"].is_array() {
+            return Err(json.get("error").map_or_else(|| malformed("holds no content"), failure::in_reply));
+        }
+        self.take_end(&json["stop_reason"], &json["usage"]);
+        (0..items_of(&json["content"]).len())
+            .try_for_each(|at| self.start_block(at as u64, reply, &format!("/content/{at}"), false))
+    }
+
+    fn event(&mut self, event: &Payload<'_>) -> Result<bool, Error> {
+        let json = &event.json;
+        let index = json["index"].as_u64().unwrap_or(0);
+        match text_of(&json["type"]) {
+            "message_start" => self.take_end(&Value::Null, &json["message"]["usage"]),
+            "content_block_start" => self.start_block(index, event, "/content_block", true)?,
+            "content_block_delta" => self.add_delta(index, &json["delta"])?,
+            "content_block_stop" => self.blocks.get_mut(&index).into_iter().for_each(|block| block.is_open = false),
+            "message_delta" => self.take_end(&json["delta"]["stop_reason"], &json["usage"]),
+            "message_stop" => return Ok(true),
+            "error" => return Err(failure::in_reply(&json["error"])),
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn finish(self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error> {
+        let finish = match self.stop_reason.as_deref() {
+            Some("max_tokens" | "model_context_window_exceeded") => Finish::CutOff,
+            Some("refusal") => Finish::Refused,
+            Some("schema_enforcement_failed") => {
+                return Err(Error::new(
+                    ErrorKind::Transient,
+                    "The model's reply did not fit its schema, and may on another try.",
+                ));
+            }
+            None if !saw_end => return Err(broke_off()),
+            _ if self.blocks.values().any(|block| block.is_open && block.fields.contains_key("input")) => {
+                return Err(broke_off());
+            }
+            _ => Finish::Complete,
+        };
+        let (mut calls, mut content) = (Vec::new(), Vec::new());
+        for Block { fields, input, fragments, .. } in self.blocks.into_values() {
+            let mut block = Value::from(fields);
+            let input = if fragments.trim().is_empty() { input } else { fragments };
+            if is_call(&block) {
+                calls.push(ToolCall::new(text_of(&block["id"]), text_of(&block["name"]), input));
+            } else if let Ok(input) = serde_json::from_str(&input) {
+                // A tool that the provider runs itself.
+                block["input"] = input;
+            }
+            content.push(block);
+        }
+        let tokens = |key: &str| self.usage.get(key).and_then(Value::as_u64).unwrap_or(0);
+        let read = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"].map(tokens);
+        let usage = Usage::new(read.into_iter().fold(0, u64::saturating_add), tokens("output_tokens"));
+        Ok((
+            Turn { text: self.text, calls, finish, usage, native: None },
+            json!({"prefix": self.prefix, "content": content}),
+        ))
+    }
+}

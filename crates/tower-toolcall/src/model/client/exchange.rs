@@ -1,0 +1,149 @@
+//! One request to a model, and its reply.
+
+use std::{error::Error as _, pin::pin, time::Duration};
+
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+use http::{HeaderValue, Uri, header::CONTENT_TYPE};
+use serde_json::Value;
+use sse_stream::SseByteStream;
+
+use super::{
+    Settings, failure, transport,
+    wire::{Decoder, Payload, Request, malformed},
+};
+use crate::{
+    Call, CallContext, Error, ErrorKind,
+    model::{Finish, Prompt, Turn, turn::Native},
+    util::{digest, text::shortened},
+};
+
+impl Settings {
+    pub(super) async fn exchange(&self, call: &Call<Prompt>) -> Result<Turn, Error> {
+        let url = self.url()?;
+        let origin = digest([
+            url.host().unwrap_or_default(),
+            &url.port_u16().unwrap_or(0).to_string(),
+            url.path(),
+            &self.options.model,
+        ]);
+        let streaming = self.streaming.unwrap_or(call.wants_text());
+        let (mut body, mut decoder) = (self.api.encode)(&Request {
+            prompt: call.input(),
+            options: &self.options,
+            url: &url,
+            origin: &origin,
+            streaming,
+        });
+        self.extra.iter().for_each(|extra| merge(&mut body, extra));
+
+        // A reply that is not streamed is silent until it is whole.
+        let patience = if streaming { self.stall_timeout } else { Duration::MAX };
+        let (head, body) = self.transport.send(self.request(url, &body)?, patience).await?.into_parts();
+        let chunks = transport::chunks(body, patience);
+        let is_stream = head
+            .headers
+            .get(CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
+        let saw_end = if is_stream && head.status.is_success() {
+            read_events(chunks, &mut *decoder, call).await?
+        } else {
+            let body = chunks.map_ok(Vec::from).try_concat().await;
+            // The status stands even if its body breaks off.
+            let body = if head.status.is_success() { body? } else { body.unwrap_or_default() };
+            let body = String::from_utf8_lossy(&body);
+            failure::of_status(head.status, &head.headers, &body).map_or(Ok(()), Err)?;
+            decoder.whole(&Payload::parse(&body)?)?;
+            true
+        };
+        let (mut turn, state) = decoder.finish(saw_end)?;
+        // Reasoning that was cut off is not signed, and would be refused.
+        turn.native = Some(Native { origin, state: if turn.finish == Finish::Complete { state } else { Value::Null } });
+        Ok(turn)
+    }
+
+    fn url(&self) -> Result<Uri, Error> {
+        let (base, query) = self.base_url.split_at(self.base_url.find('?').unwrap_or(self.base_url.len()));
+        let mut base = base.trim().trim_end_matches('/');
+        // Anthropic's address is given both with its version and without.
+        if self.api.path.starts_with("/v1/") {
+            base = base.strip_suffix("/v1").unwrap_or(base);
+        }
+        let url = format!("{base}{}{query}", self.api.path).parse::<Uri>().ok().filter(|url| url.scheme().is_some());
+        url.ok_or_else(|| {
+            Error::new(ErrorKind::Misconfigured, "The model's base URL is not a URL such as http://127.0.0.1:8080/v1.")
+        })
+    }
+
+    fn request(&self, url: Uri, body: &Value) -> Result<transport::Request, Error> {
+        let mut request = http::Request::post(url).header(CONTENT_TYPE, "application/json");
+        for (name, value) in self.api.headers {
+            request = request.header(*name, *value);
+        }
+        if let Some(key) = self.key() {
+            let (name, prefix) = self.api.key_header;
+            let mut value = HeaderValue::try_from(format!("{prefix}{key}")).map_err(|_| {
+                Error::new(ErrorKind::Misconfigured, "The model's key holds a character that no header can.")
+            })?;
+            value.set_sensitive(true);
+            request = request.header(name, value);
+        }
+        let mut request = request.body(Bytes::from(body.to_string()).into()).map_err(Error::internal)?;
+        request.headers_mut().extend(self.headers.clone());
+        Ok(request)
+    }
+
+    /// A provider may quote the key back in its error.
+    pub(super) fn without_secrets(&self, error: Error) -> Error {
+        const SHORTEST_SECRET: usize = 8;
+        let Some(said) = error.source().map(ToString::to_string) else { return error };
+        let headers = self.headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        let query = self.base_url.split(['?', '&']).skip(1).filter_map(|pair| Some(pair.split_once('=')?.1));
+        let secrets =
+            self.key().into_iter().chain(headers.chain(query).filter(|secret| secret.len() >= SHORTEST_SECRET));
+        let safe = secrets.fold(said.clone(), |text, secret| text.replace(secret, "[redacted]"));
+        let safe = shortened(&safe, 4000);
+        if safe == said { error } else { error.with_source(&*safe) }
+    }
+}
+
+/// Gives whether the stream said that it had ended.
+async fn read_events(
+    chunks: impl Stream<Item = Result<Bytes, Error>>,
+    decoder: &mut dyn Decoder,
+    context: &CallContext,
+) -> Result<bool, Error> {
+    let mut events = pin!(SseByteStream::new(chunks).map_err(|error| match error {
+        sse_stream::Error::Body(error) => Error::from(error),
+        error => malformed("is not a stream of events").with_source(error),
+    }));
+    while let Some(event) = events.try_next().await? {
+        let streamed = decoder.text().len();
+        let is_last = match event.data.as_deref().map(str::trim) {
+            None | Some("") => false,
+            Some("[DONE]") => true,
+            Some(data) if event.event.as_deref() == Some("error") => {
+                let error: Value = serde_json::from_str(data).unwrap_or_else(|_| data.into());
+                return Err(failure::in_reply(error.get("error").unwrap_or(&error)));
+            }
+            Some(data) => decoder.event(&Payload::parse(data)?)?,
+        };
+        context.stream_text(decoder.text().get(streamed..).unwrap_or_default()).await;
+        if is_last {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// JSON Merge Patch: objects merge, and `null` removes.
+fn merge(body: &mut Value, patch: &Value) {
+    let (Value::Object(fields), Value::Object(patches)) = (&mut *body, patch) else { return body.clone_from(patch) };
+    for (key, patch) in patches {
+        if patch.is_null() {
+            fields.remove(key);
+        } else {
+            merge(fields.entry(key).or_insert(Value::Null), patch);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A provider's error, from a status, a body or an event, as one of ours.
+
+use http::{HeaderMap, StatusCode};
+use serde_json::Value;
+
+use super::wire::text_of;
+use crate::{Error, ErrorKind, classify::classify_status};
+
+/// The error of a reply whose status is not a success.
+pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Option<Error> {
+    let plain = classify_status(status, headers)?;
+    let json: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
+    // Gemini wraps its error in a list.
+    let json = json.get(0).unwrap_or(&json);
+    let mut kind = specific_kind(json.get("error").unwrap_or(json)).unwrap_or_else(|| kind_of_status(status));
+    match headers.get("x-should-retry").map(|value| value.as_bytes()) {
+        Some(b"true") if !kind.is_retryable() => kind = ErrorKind::Transient,
+        Some(b"false") if kind.is_retryable() => kind = ErrorKind::UpstreamError,
+        _ => {}
+    }
+    let error = Error::new(kind, format!("{} (HTTP {})", message(kind), status.as_u16())).with_source(body);
+    Some(plain.retry_after().into_iter().fold(error, Error::with_retry_after))
+}
+
+/// The error that a 200 or an event holds.
+pub(in crate::model) fn in_reply(error: &Value) -> Error {
+    let code = error["code"].as_u64().or_else(|| text_of(&error["code"]).parse().ok());
+    let status = code
+        .and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok())
+        .filter(|status| status.as_u16() / 100 == 4 || status.is_server_error());
+    let by_name = || {
+        labels(error).find_map(|label| match label {
+            "rate_limit_error" | "rate_limit_exceeded" | "too_many_requests" => Some(ErrorKind::RateLimited),
+            "authentication_error" | "permission_error" | "not_found_error" => Some(ErrorKind::Misconfigured),
+            "request_too_large" => Some(ErrorKind::UpstreamError),
+            label if label.starts_with("invalid_") || label.contains("policy") || label == "content_filter" => {
+                Some(ErrorKind::UpstreamError)
+            }
+            _ => None,
+        })
+    };
+    // A failure that the request had got past its checks to meet is most likely the server's.
+    let kind = specific_kind(error).or(status.map(kind_of_status)).or_else(by_name).unwrap_or(ErrorKind::Transient);
+    Error::new(kind, message(kind)).with_source(error.to_string())
+}
+
+fn kind_of_status(status: StatusCode) -> ErrorKind {
+    match status.as_u16() {
+        401 | 403 | 404 => ErrorKind::Misconfigured,
+        409 => ErrorKind::Transient,
+        _ => classify_status(status, &HeaderMap::new()).map_or(ErrorKind::Transient, |error| error.kind()),
+    }
+}
+
+fn labels(error: &Value) -> impl Iterator<Item = &str> {
+    [&error["details"]["error_code"], &error["code"], &error["type"]].into_iter().filter_map(Value::as_str)
+}
+
+/// The kinds that a status does not tell.
+fn specific_kind(error: &Value) -> Option<ErrorKind> {
+    const OVERFLOW: [&str; 6] = [
+        "prompt is too long",
+        "maximum context length",
+        "exceeds the context window",
+        "exceed context limit",
+        "exceeds the available context size",
+        "exceeds the maximum number of tokens",
+    ];
+    let by_label = labels(error).find_map(|label| match label {
+        "insufficient_quota" | "credit_balance_exhausted" | "billing_error" | "enforced_spend_limit_reached" => {
+            Some(ErrorKind::QuotaExhausted)
+        }
+        label if label.ends_with("_spend_limit_exceeded") || label.ends_with("_usage_limit_exceeded") => {
+            Some(ErrorKind::QuotaExhausted)
+        }
+        "context_length_exceeded" | "exceed_context_size_error" => Some(ErrorKind::ContextOverflow),
+        "invalid_api_key" | "model_not_found" => Some(ErrorKind::Misconfigured),
+        // Groq refuses its own model's call, and another sample may do better.
+        "tool_use_failed" => Some(ErrorKind::Transient),
+        _ => None,
+    });
+    let words = text_of(error.get("message").unwrap_or(error)).to_lowercase();
+    by_label.or_else(|| OVERFLOW.iter().any(|phrase| words.contains(phrase)).then_some(ErrorKind::ContextOverflow))
+}
+
+fn message(kind: ErrorKind) -> String {
+    match kind {
+        ErrorKind::Misconfigured => {
+            "The model's provider refused the key, or does not know the model or the address.".into()
+        }
+        ErrorKind::UpstreamError => "The model's provider refused the request.".into(),
+        kind => Error::from(kind).message().to_owned(),
+    }
+}

@@ -1,0 +1,102 @@
+//! HTTP, for every API alike.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use bytes::{Buf, Bytes};
+use futures_util::{Stream, StreamExt, future::BoxFuture, stream};
+use http_body::Body;
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use tower::{BoxError, Service, ServiceExt};
+
+use super::wire::malformed;
+use crate::{
+    Error, ErrorKind,
+    util::{Limit, Timed},
+};
+
+/// A stream repeats its framing for every token, so this is far more than any turn.
+const MAX_REPLY_BYTES: usize = 128 << 20;
+
+pub(super) type Request = http::Request<Full<Bytes>>;
+type ReplyBody = UnsyncBoxBody<Bytes, Error>;
+type Reply = http::Response<ReplyBody>;
+
+#[derive(Clone)]
+pub(super) struct Transport(Arc<dyn Fn(Request) -> BoxFuture<'static, Result<Reply, Error>> + Send + Sync>);
+
+impl Transport {
+    pub(super) fn new<S, B>(service: S) -> Self
+    where
+        S: Service<Request, Response = http::Response<B>, Error: Into<BoxError>, Future: Send>
+            + Clone
+            + Send
+            + Sync
+            + 'static,
+        B: Body<Error: Into<BoxError>> + Send + 'static,
+    {
+        Self(Arc::new(move |request| {
+            let reply = service.clone().oneshot(request);
+            Box::pin(async {
+                let to_bytes =
+                    |frame: http_body::Frame<B::Data>| frame.map_data(|mut data| data.copy_to_bytes(data.remaining()));
+                Ok(reply.await.map_err(failed)?.map(|body| body.map_frame(to_bytes).map_err(failed).boxed_unsync()))
+            })
+        }))
+    }
+
+    /// Over `client`, or else one that is built on first use.
+    pub(super) fn reqwest(client: Option<reqwest::Client>) -> Self {
+        let client = Arc::new(client.map_or_else(OnceLock::new, |client| Ok(client).into()));
+        Self::new(tower::service_fn(move |request: Request| {
+            // A redirect would carry the key to another host.
+            let build = || {
+                reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build().map_err(Error::internal)
+            };
+            let client = client.get_or_init(build).clone();
+            async move {
+                let request = reqwest::Request::try_from(request.map(reqwest::Body::wrap)).map_err(failed)?;
+                client?.execute(request).await.map(http::Response::from).map_err(failed)
+            }
+        }))
+    }
+
+    pub(super) async fn send(&self, request: Request, patience: Duration) -> Result<Reply, Error> {
+        Timed::new(self.0(request), Limit::of(patience)).await.ok_or_else(stalled)?
+    }
+}
+
+/// The chunks of a body, which must neither stall nor grow without bound.
+pub(super) fn chunks(body: ReplyBody, patience: Duration) -> impl Stream<Item = Result<Bytes, Error>> + Send {
+    stream::try_unfold((body.into_data_stream(), 0), move |(mut body, read)| async move {
+        let Some(chunk) = Timed::new(body.next(), Limit::of(patience)).await.ok_or_else(stalled)?.transpose()? else {
+            return Ok(None);
+        };
+        match read + chunk.len() {
+            read if read > MAX_REPLY_BYTES => Err(malformed("is larger than any turn can be")),
+            read => Ok(Some((chunk, (body, read)))),
+        }
+    })
+}
+
+fn stalled() -> Error {
+    Error::new(ErrorKind::Timeout, "The model's reply stalled.")
+}
+
+/// Whatever fails in a transport is the network's doing, unless it says otherwise.
+fn failed(error: impl Into<BoxError>) -> Error {
+    let error = match error.into().downcast::<reqwest::Error>() {
+        // A URL may hold a key.
+        Ok(error) => return error.without_url().into(),
+        Err(error) => error,
+    };
+    let is_ours = error.is::<Error>();
+    match Error::from(error) {
+        error if error.kind() == ErrorKind::Internal && !is_ours => {
+            Error::from(ErrorKind::NetworkError).with_source(error)
+        }
+        error => error,
+    }
+}

@@ -1,0 +1,114 @@
+use serde_json::Value;
+
+use crate::{
+    Error,
+    model::{
+        Finish, Turn, Usage,
+        client::{
+            failure,
+            wire::{Decoder, Payload, broke_off, items_of, malformed, text_of},
+        },
+    },
+    plan::ToolCall,
+};
+
+#[derive(Default)]
+pub(super) struct Reply {
+    turn: Turn,
+    items: Vec<Value>,
+    /// How many items a stream has begun.
+    begun: usize,
+    is_finished: bool,
+}
+
+pub(super) fn is_call(item: &Value) -> bool {
+    item["type"] == "function_call"
+}
+
+pub(super) fn text_in(item: &Value) -> impl Iterator<Item = &str> {
+    let parts = if item["type"] == "message" { items_of(&item["content"]) } else { &[] };
+    parts.iter().flat_map(|part| [text_of(&part["text"]), text_of(&part["refusal"])])
+}
+
+impl Reply {
+    fn take_item(&mut self, payload: &Payload<'_>, pointer: &str) -> Result<(), Error> {
+        let item = payload.json.pointer(pointer).unwrap_or(&Value::Null);
+        if is_call(item) {
+            let arguments = payload.arguments_at(&format!("{pointer}/arguments"))?;
+            self.turn.calls.push(ToolCall::new(text_of(&item["call_id"]), text_of(&item["name"]), arguments));
+        }
+        self.items.push(item.clone());
+        Ok(())
+    }
+
+    /// Takes in the finished response at `pointer`.
+    fn take_response(&mut self, payload: &Payload<'_>, pointer: &str) -> Result<(), Error> {
+        let response = payload.json.pointer(pointer).unwrap_or(&Value::Null);
+        let status = text_of(&response["status"]);
+        if !response["error"].is_null()
+            || matches!(status, "failed" | "cancelled")
+            || payload.json["type"] == "response.failed"
+        {
+            return Err(failure::in_reply(&response["error"]));
+        }
+        if matches!(status, "queued" | "in_progress") {
+            return Err(malformed("is not finished; background responses are not supported"));
+        }
+        // A stream's own items come first, as some servers leave them out here.
+        let output = items_of(&response["output"]);
+        if output.len() > self.items.len() {
+            (self.items, self.turn.calls) = (Vec::new(), Vec::new());
+            (0..output.len()).try_for_each(|at| self.take_item(payload, &format!("{pointer}/output/{at}")))?;
+        }
+        let is_cut_off = status == "incomplete"
+            || payload.json["type"] == "response.incomplete"
+            || self.items.len() < self.begun
+            || self.items.iter().any(|item| is_call(item) && item["status"] == "incomplete");
+        let is_refusal = |item: &Value| items_of(&item["content"]).iter().any(|part| part["type"] == "refusal");
+        self.turn.finish = match is_cut_off {
+            true if response["incomplete_details"]["reason"] == "content_filter" => Finish::Filtered,
+            true => Finish::CutOff,
+            false if self.items.iter().any(is_refusal) => Finish::Refused,
+            false => Finish::Complete,
+        };
+        let text: String = self.items.iter().flat_map(text_in).collect();
+        if !text.is_empty() {
+            self.turn.text = text;
+        }
+        let tokens = |key| response["usage"][key].as_u64().unwrap_or(0);
+        self.turn.usage = Usage::new(tokens("input_tokens"), tokens("output_tokens"));
+        self.is_finished = true;
+        Ok(())
+    }
+}
+
+impl Decoder for Reply {
+    fn whole(&mut self, reply: &Payload<'_>) -> Result<(), Error> {
+        self.take_response(reply, "")?;
+        if reply.json["output"].is_array() { Ok(()) } else { Err(malformed("holds no output")) }
+    }
+
+    fn event(&mut self, event: &Payload<'_>) -> Result<bool, Error> {
+        let json = &event.json;
+        match text_of(&json["type"]) {
+            "response.output_text.delta" | "response.refusal.delta" => self.turn.text.push_str(text_of(&json["delta"])),
+            "response.output_item.added" => self.begun += 1,
+            "response.output_item.done" => self.take_item(event, "/item")?,
+            "response.completed" | "response.incomplete" | "response.failed" => {
+                self.take_response(event, "/response")?
+            }
+            _ if !json["error"].is_null() => return Err(failure::in_reply(&json["error"])),
+            "error" => return Err(failure::in_reply(json)),
+            _ => {}
+        }
+        Ok(self.is_finished)
+    }
+
+    fn text(&self) -> &str {
+        &self.turn.text
+    }
+
+    fn finish(self: Box<Self>, _: bool) -> Result<(Turn, Value), Error> {
+        if self.is_finished { Ok((self.turn, self.items.into())) } else { Err(broke_off()) }
+    }
+}

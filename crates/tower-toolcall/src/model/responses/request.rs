@@ -1,0 +1,74 @@
+use serde_json::{Value, json};
+
+use super::reply::{is_call, text_in};
+use crate::model::{
+    Dialect, Message, Turn,
+    client::wire::{Request, items_of, legal_arguments, legal_name, set_given, text_of},
+};
+
+pub(super) fn encode(request: &Request<'_>) -> Value {
+    let Request { prompt, options, streaming, .. } = *request;
+    let mut input = Vec::new();
+    for message in prompt.conversation.messages() {
+        match message {
+            Message::User(text) => input.push(json!({"role": "user", "content": text})),
+            Message::Model(turn, results) => {
+                input.extend(items(request, turn));
+                input.extend(turn.calls.iter().zip(results).map(|(call, result)| {
+                    json!({"type": "function_call_output", "call_id": request.id_of(turn, call), "output": result.text()})
+                }));
+            }
+        }
+    }
+    let schema =
+        prompt.output.as_ref().filter(|_| options.strict).and_then(|schema| Dialect::Responses.output_schema(schema));
+    let text = schema
+        .map(|schema| json!({"format": {"type": "json_schema", "name": "answer", "strict": true, "schema": schema}}));
+    let mut body = json!({"model": options.model, "input": input, "store": false});
+    set_given(
+        &mut body,
+        [
+            ("instructions", prompt.instructions.as_deref().into()),
+            ("tools", Dialect::Responses.tools_in(&prompt.tools, options.strict).into()),
+            ("text", text.into()),
+            ("max_output_tokens", options.max_tokens.into()),
+            ("temperature", options.temperature.into()),
+            ("top_p", options.top_p.into()),
+            ("stream", streaming.then_some(true).into()),
+        ],
+    );
+    body
+}
+
+/// The turn's output items as they came, or else made from its text and calls.
+fn items(request: &Request<'_>, turn: &Turn) -> Vec<Value> {
+    let received = request.state_of(turn).map(items_of).filter(|items| {
+        items.iter().filter(|item| is_call(item)).count() == turn.calls.len()
+            && items.iter().flat_map(text_in).collect::<String>() == turn.text
+    });
+    let mut items = received.map_or_else(|| made_up(turn), <[_]>::to_vec);
+    // Reasoning that holds nothing is known only by an id that was not stored, as are the items bound to it.
+    let is_hollow = |item: &Value| {
+        item["type"] == "reasoning"
+            && text_of(&item["encrypted_content"]).is_empty()
+            && items_of(&item["content"]).is_empty()
+    };
+    if items.iter().any(is_hollow) {
+        items.retain(|item| !is_hollow(item));
+        items
+            .iter_mut()
+            .filter(|item| is_call(item))
+            .filter_map(Value::as_object_mut)
+            .for_each(|call| drop(call.remove("id")));
+    }
+    for (item, call) in items.iter_mut().filter(|item| is_call(item)).zip(&turn.calls) {
+        let (id, arguments) = (request.id_of(turn, call), legal_arguments(call));
+        set_given(item, [("call_id", id.into()), ("name", legal_name(call).into()), ("arguments", arguments.into())]);
+    }
+    items
+}
+
+fn made_up(turn: &Turn) -> Vec<Value> {
+    let message = (!turn.text.is_empty()).then(|| json!({"role": "assistant", "content": turn.text}));
+    message.into_iter().chain(turn.calls.iter().map(|_| json!({"type": "function_call"}))).collect()
+}

@@ -1,0 +1,23 @@
+//! Stored data that says which version of its format it has.
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Map, Value};
+
+#[derive(Serialize)]
+pub(crate) struct Versioned<T> {
+    pub(crate) version: u64,
+    #[serde(flatten)]
+    pub(crate) fields: T,
+}
+
+/// The other fields, if the version is `known`. That is checked first, so it is the error reported.
+pub(crate) fn fields_of<'de, D: Deserializer<'de>>(deserializer: D, what: &str, known: u64) -> Result<Value, D::Error> {
+    let mut fields = Map::deserialize(deserializer)?;
+    match fields.remove("version") {
+        Some(version) if version == known => Ok(fields.into()),
+        Some(version) => Err(de::Error::custom(format_args!(
+            "this {what} has format version {version}, and this release of tower-toolcall reads version {known}"
+        ))),
+        None => Err(de::Error::custom(format_args!("this is no stored {what}: it has no `version`"))),
+    }
+}
