@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures_util::Stream;
+use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::{CallContext, Envelope, Error, ErrorKind, Repair};
@@ -60,6 +61,22 @@ pub enum Event {
         /// The wait before the next.
         wait: Duration,
     },
+    /// A function says how far it has got.
+    #[non_exhaustive]
+    Progress {
+        /// The call's id.
+        id: String,
+        /// How far.
+        progress: Progress,
+    },
+    /// A function that returns a stream gave an item.
+    #[non_exhaustive]
+    Item {
+        /// The call's id.
+        id: String,
+        /// The item.
+        item: Value,
+    },
     /// A call that was accepted has ended.
     #[non_exhaustive]
     CallFinished {
@@ -76,6 +93,35 @@ pub enum Event {
         /// Why there is no answer, if there is none.
         error: Option<Error>,
     },
+}
+
+/// How far a function has got.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The work that is done, in any unit.
+    pub done: f64,
+    /// The work that there is in all, if that is known.
+    pub total: Option<f64>,
+    /// What is happening, for a person.
+    pub message: Option<String>,
+}
+
+impl Progress {
+    /// This much is done.
+    pub fn new(done: impl Into<f64>) -> Self {
+        Self { done: done.into(), total: None, message: None }
+    }
+
+    /// Says how much there is in all.
+    pub fn of(self, total: impl Into<f64>) -> Self {
+        Self { total: Some(total.into()), ..self }
+    }
+
+    /// Says what is happening.
+    pub fn with_message(self, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..self }
+    }
 }
 
 /// How many events that can wait for room may be unread.
@@ -137,6 +183,13 @@ impl Sink {
 }
 
 impl CallContext {
+    /// Tells whoever reads the call's events how far it has got. It waits if that reader is far behind.
+    pub async fn report_progress(&self, progress: Progress) {
+        if let Some(sink) = self.sink() {
+            sink.send(Event::Progress { id: self.id().to_owned(), progress }).await;
+        }
+    }
+
     /// Whether somebody reads this model call's text as it comes.
     pub fn wants_text(&self) -> bool {
         self.sink().is_some_and(|sink| sink.turn_text.is_some())

@@ -57,7 +57,7 @@ pub use classify::{Classify, ClassifyWrite, Reword};
 pub use definition::{Definition, DefinitionError, Effect};
 pub use envelope::Envelope;
 pub use error::{Error, ErrorKind};
-pub use event::{Event, Events};
+pub use event::{Event, Events, Progress};
 pub use problem::{Problem, ProblemKind};
 pub use repair::{Repair, RepairKind};
 pub use reply::{Reply, Source};

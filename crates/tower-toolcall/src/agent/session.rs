@@ -51,8 +51,9 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(agent: Agent, call: Call<Conversation>, saver: Saver) -> Self {
+    pub(super) fn new(mut agent: Agent, call: Call<Conversation>, saver: Saver) -> Self {
         let (conversation, context) = call.into_parts();
+        agent.dispatcher = agent.dispatcher.visible_to(&context);
         let history = History::new().with_goal(conversation.last_message().unwrap_or_default());
         let record = Record { conversation, history, usage: Usage::default(), model_source: Source::Live };
         Self { agent, context, record, saver, cancel: CancellationToken::new(), last_turn: None, turns: 0, calls: 0 }

@@ -117,6 +117,13 @@ impl CallContext {
         Arc::make_mut(self.head_mut().extensions.get_or_insert_default())
     }
 
+    pub(super) fn extend(&mut self, more: Extensions) {
+        match &mut self.head_mut().extensions {
+            Some(extensions) => Arc::make_mut(extensions).extend(more),
+            none => *none = Some(Arc::new(more)),
+        }
+    }
+
     pub(crate) fn sink(&self) -> Option<&Sink> {
         self.head.sink.as_deref()
     }

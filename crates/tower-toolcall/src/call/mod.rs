@@ -65,6 +65,17 @@ impl<T> Call<T> {
         self
     }
 
+    /// Attaches a request's extensions. If a [`Caller`] is among them, it becomes the caller.
+    pub fn with_extensions(mut self, mut extensions: http::Extensions) -> Self {
+        if let Some(caller) = extensions.remove() {
+            self.context.set_caller(caller);
+        }
+        if !extensions.is_empty() {
+            self.context.extend(extensions);
+        }
+        self
+    }
+
     /// Declares the effect of a service that is not a [`Tool`](crate::Tool), for the layers around it.
     ///
     /// A tool declares its own, and the more cautious of the two holds.

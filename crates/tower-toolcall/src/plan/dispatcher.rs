@@ -1,10 +1,15 @@
-use std::collections::HashSet;
+use std::{
+    collections::HashSet,
+    task::{Context, Poll},
+};
 
 use serde::{Deserialize, Serialize};
+use tower::Service;
 
 use super::{Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ValidatePlanLayer, Watch, watch::cancelled};
 use crate::{
-    Arguments, Call, Definition, Envelope, Error, ErrorKind, Event, Problem, ProblemKind, Tools, call::new_call_id,
+    Arguments, Call, CallContext, Definition, Envelope, Error, ErrorKind, Event, Invocation, Problem, ProblemKind,
+    Reply, ResponseFuture, Tools, call::new_call_id,
 };
 
 /// A call exactly as a model wrote it.
@@ -115,6 +120,11 @@ impl Dispatcher {
         subset
     }
 
+    pub(crate) fn visible_to(mut self, context: &CallContext) -> Self {
+        self.checks.tools = self.tools().visible_to(context);
+        self
+    }
+
     /// The functions that can be called.
     pub fn tools(&self) -> &Tools {
         &self.checks.tools
@@ -191,6 +201,34 @@ impl Dispatcher {
 
     pub(crate) fn rule_timeout(&self) -> std::time::Duration {
         self.checks.rules.wait()
+    }
+}
+
+/// One call by itself, under the rules.
+impl Service<Call<Invocation>> for Dispatcher {
+    type Response = Reply;
+    type Error = Error;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<Invocation>) -> ResponseFuture {
+        if self.checks.rules.is_empty() {
+            return self.tools().send(call);
+        }
+        let checks = self.checks.clone();
+        ResponseFuture::new(async move {
+            let (invocation, context) = call.into_parts();
+            let step = Step::new(context.id(), invocation.name(), invocation.arguments().clone());
+            let plan = Call::from_parts(Plan { is_turn: true, ..Plan::new([step]) }, context.clone());
+            context.ledger().declare_routed();
+            let checked =
+                checks.check(plan).await.map_err(|refusal| share_of(&refusal, context.id(), &[]).indefinite())?;
+            let step = &checked.steps()[0];
+            step.tool.send(Call::from_parts(step.arguments.clone(), context)).await
+        })
     }
 }
 

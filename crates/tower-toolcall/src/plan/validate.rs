@@ -55,7 +55,7 @@ impl ValidatePlanLayer {
         if count > limit {
             return Err(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]);
         }
-        let proposal = check(plan, &self.tools, &self.registry)?;
+        let proposal = check(plan, &self.tools.visible_to(context), &self.registry)?;
         let notes = self.rules.judge(&proposal, context).await?;
         Ok(CheckedPlan { proposal, rules: self.rules.clone(), notes })
     }

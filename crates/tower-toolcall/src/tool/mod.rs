@@ -61,8 +61,12 @@ pub struct Tool {
     result_shape: Arc<OnceLock<Option<ResultShape>>>,
     /// Finds arguments that pass the schema and that the function's Rust types refuse.
     type_check: Option<TypeCheck>,
+    /// For which calls a registry has it. It is for all if there are none.
+    pub(crate) audience: Vec<Audience>,
     route: Route<Arguments, Value>,
 }
+
+pub(crate) type Audience = Arc<dyn Fn(&CallContext, &Definition) -> bool + Send + Sync>;
 
 type TypeCheck = fn(&Arguments) -> Result<(), Error>;
 
@@ -87,7 +91,14 @@ impl Tool {
     {
         let (binding, checker) = compile(definition)?;
         let function = Function { body: service, checker: checker.clone(), binding: binding.clone() };
-        Ok(Self { binding, checker, result_shape: Arc::default(), type_check: None, route: Route(Arc::new(function)) })
+        Ok(Self {
+            binding,
+            checker,
+            result_shape: Arc::default(),
+            type_check: None,
+            audience: Vec::new(),
+            route: Route(Arc::new(function)),
+        })
     }
 
     /// Makes a tool from a closure that gets the checked arguments and the call's context.

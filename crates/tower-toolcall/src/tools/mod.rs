@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     task::{Context, Poll},
 };
@@ -9,10 +10,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use tower::{BoxError, Layer, Service};
 
 use crate::{
-    Arguments, Call, Definition, DefinitionError, Error, ErrorKind, Reply, ResponseFuture, Tool,
+    Arguments, Call, CallContext, Definition, DefinitionError, Error, ErrorKind, Reply, ResponseFuture, Tool,
     check::names::{nearest_listed, only_function_like},
     definition::check_name,
-    tool::{Inner, or_panic},
+    tool::{Audience, Inner, or_panic},
     util::text::quoted,
 };
 
@@ -60,6 +61,8 @@ impl Invocation {
 #[derive(Clone, Default)]
 pub struct Tools {
     by_name: Arc<HashMap<String, Tool>>,
+    /// Some function is not for every call.
+    is_restricted: bool,
 }
 
 impl Tools {
@@ -85,6 +88,7 @@ impl Tools {
         if self.by_name.contains_key(&name) {
             return Err(DefinitionError::DuplicateName(name));
         }
+        self.is_restricted |= !tool.audience.is_empty();
         Arc::make_mut(&mut self.by_name).insert(name, tool);
         Ok(())
     }
@@ -143,6 +147,26 @@ impl Tools {
         self.iter().filter(|tool| keep(tool.definition())).cloned().collect()
     }
 
+    /// Lets a call see and use each function that is here now only if `may_use` says so, such as
+    /// by its caller or its extensions. To any other call the function does not exist.
+    ///
+    /// It holds at every door: direct calls, agents, plans, HTTP and MCP.
+    pub fn restrict(self, may_use: impl Fn(&CallContext, &Definition) -> bool + Send + Sync + 'static) -> Self {
+        let may_use: Audience = Arc::new(may_use);
+        self.map(|mut tool| {
+            tool.audience.push(may_use.clone());
+            tool
+        })
+    }
+
+    /// The functions that [`restrict`](Self::restrict) leaves to this call.
+    pub fn visible_to(&self, context: &CallContext) -> Self {
+        if !self.is_restricted {
+            return self.clone();
+        }
+        self.by_name.values().filter(|tool| is_for(tool, context)).cloned().collect()
+    }
+
     /// The function of exactly this name.
     pub fn get(&self, name: &str) -> Option<&Tool> {
         self.by_name.get(name)
@@ -172,11 +196,10 @@ impl Tools {
     pub(crate) fn send(&self, call: Call<Invocation>) -> ResponseFuture {
         call.ledger().declare_routed();
         let (Invocation { name, arguments }, context) = call.into_parts();
-        let routed = match self.get(&name) {
-            Some(tool) => Ok((tool, arguments)),
-            None => self.resolve(&name).and_then(|tool| Ok((tool, tool.check_as(&name, arguments)?))),
-        };
-        match routed {
+        if let Some(tool) = self.get(&name).filter(|tool| is_for(tool, &context)) {
+            return tool.send(Call::from_parts(arguments, context));
+        }
+        match self.visible_to(&context).resolve(&name).and_then(|tool| Ok((tool, tool.check_as(&name, arguments)?))) {
             Ok((tool, arguments)) => tool.send(Call::from_parts(arguments, context)),
             Err(error) => ResponseFuture::failed(error.indefinite()),
         }
@@ -199,6 +222,12 @@ impl Tools {
         tools.sort_unstable_by_key(|tool| tool.definition().name());
         tools.into_iter()
     }
+}
+
+/// A predicate that panics has not let the call in.
+fn is_for(tool: &Tool, context: &CallContext) -> bool {
+    let allows = |may_use: &Audience| catch_unwind(AssertUnwindSafe(|| may_use(context, tool.definition())));
+    tool.audience.iter().all(|may_use| allows(may_use).unwrap_or(false))
 }
 
 impl FromIterator<Tool> for Tools {

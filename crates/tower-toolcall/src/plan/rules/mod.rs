@@ -110,6 +110,10 @@ impl Rules {
         self
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.of_plan.is_empty() && self.of_step.is_empty() && self.reviews.is_empty()
+    }
+
     fn name(&mut self, function: &str) -> String {
         self.named.push(function.to_owned());
         function.to_owned()

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Rules;
 use crate::{
-    Error, ErrorKind, Invocation, Problem, Source,
+    Error, ErrorKind, Problem, Source,
     plan::{CheckedStep, Proposal},
     util::text::{listed, quoted},
 };
@@ -96,7 +96,8 @@ impl Rules {
             let arguments = arguments(&plan).and_then(|given| serde_json::to_value(given).map_err(Error::internal));
             let function = function.clone();
             async move {
-                let asked = plan.0.registry.send(context.child(Invocation::new(&function, arguments?))).await;
+                let tool = plan.0.registry.get(&function).ok_or(ErrorKind::Internal)?;
+                let asked = tool.send(context.child(arguments?.into())).await;
                 // Problems with these arguments are the rule's, and nothing that the model could correct.
                 let reply = asked.map_err(|error| {
                     if error.kind() == ErrorKind::InvalidArguments { Error::internal(error) } else { error }
