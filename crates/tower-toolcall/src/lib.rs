@@ -46,6 +46,9 @@ pub mod model;
 
 pub mod agent;
 
+#[cfg(feature = "http")]
+pub mod serve;
+
 #[doc(inline)]
 pub use agent::{Agent, Planner};
 pub use arguments::Arguments;

@@ -1,0 +1,107 @@
+//! Where a request becomes a [`Call`].
+
+use std::{
+    error::Error as StdError,
+    iter,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::BufMut;
+use http::{
+    Extensions, HeaderMap, StatusCode,
+    header::{CONTENT_LENGTH, CONTENT_TYPE},
+};
+use http_body::Body;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use tower::BoxError;
+
+use super::response::Failure;
+use crate::{
+    Call, Caller, Error, ErrorKind,
+    util::{Limit, Timed},
+};
+
+type Identify = Arc<dyn Fn(&Extensions) -> Option<Caller> + Send + Sync>;
+
+/// How requests are read.
+#[derive(Clone)]
+pub(super) struct Reader {
+    pub(super) max_body_bytes: usize,
+    pub(super) body_timeout: Duration,
+    pub(super) identify: Option<Identify>,
+}
+
+impl Reader {
+    pub(super) fn new() -> Self {
+        Self { max_body_bytes: 1 << 20, body_timeout: Duration::from_secs(30), identify: None }
+    }
+
+    /// A call on behalf of whoever sent the request.
+    pub(super) fn call<T>(&self, extensions: Extensions, input: T) -> Result<Call<T>, Error> {
+        let identify = AssertUnwindSafe(|| self.identify.as_ref()?(&extensions));
+        let caller = catch_unwind(identify).map_err(Error::from_panic)?;
+        let call = Call::new(input).with_extensions(extensions);
+        Ok(match caller {
+            Some(caller) => call.with_caller(caller),
+            None => call,
+        })
+    }
+
+    /// The body of a `POST`.
+    pub(super) async fn text<B>(&self, headers: &HeaderMap, body: B) -> Result<String, Failure>
+    where
+        B: Body<Error: Into<BoxError>>,
+    {
+        // A page of another origin cannot send this type unless the server agrees to it first. That
+        // is what stops a forged request, so it is asked of an empty body too.
+        if !is_json(headers) {
+            let error = Error::new(ErrorKind::InvalidArguments, "The Content-Type must be application/json.");
+            return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
+        }
+        if declared_length(headers).unwrap_or(0).max(body.size_hint().lower()) > self.max_body_bytes as u64 {
+            let message = format!("The body is larger than the limit of {} bytes.", self.max_body_bytes);
+            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, Error::new(ErrorKind::InvalidArguments, message)));
+        }
+        let reading = collect(Limited::new(body, self.max_body_bytes));
+        let Some(read) = Timed::new(reading, Limit::of(self.body_timeout)).await else {
+            let error = Error::new(ErrorKind::Timeout, "The body took too long to arrive, so nothing ran.");
+            return Err(Failure::new(StatusCode::REQUEST_TIMEOUT, error));
+        };
+        String::from_utf8(read.map_err(unreadable)?)
+            .map_err(|_| Error::new(ErrorKind::InvalidArguments, "The body is not UTF-8.").into())
+    }
+}
+
+fn is_json(headers: &HeaderMap) -> bool {
+    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"))
+}
+
+fn declared_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// Copies each frame as it comes. Kept as they are, one-byte frames would take many times the limit.
+async fn collect<B: Body>(body: B) -> Result<Vec<u8>, B::Error> {
+    let (mut body, mut bytes) = (pin!(body), Vec::new());
+    while let Some(frame) = body.frame().await {
+        if let Ok(data) = frame?.into_data() {
+            bytes.put(data);
+        }
+    }
+    Ok(bytes)
+}
+
+fn unreadable(cause: BoxError) -> Failure {
+    // The limit that was passed may be that of a layer further out.
+    let mut causes = iter::successors(Some::<&(dyn StdError + 'static)>(&*cause), |&cause| cause.source());
+    let (status, message) = if causes.any(|cause| cause.is::<LengthLimitError>()) {
+        (StatusCode::PAYLOAD_TOO_LARGE, "The body is larger than the limit.")
+    } else {
+        (StatusCode::BAD_REQUEST, "The body could not be read to its end, so nothing ran.")
+    };
+    Failure::new(status, Error::new(ErrorKind::InvalidArguments, message).with_source(cause))
+}

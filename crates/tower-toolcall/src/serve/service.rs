@@ -1,0 +1,177 @@
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{HeaderValue, Method, Request, Response, header::CACHE_CONTROL, request::Parts};
+use http_body::Body;
+use http_body_util::Full;
+use serde_json::{Value, json};
+use tower::{BoxError, Service, ServiceExt};
+
+use super::{
+    request::Reader,
+    response::{Failure, respond},
+};
+use crate::{
+    Arguments, Call, Caller, Error, ErrorKind, Invocation, Reply, Tools,
+    plan::{Dispatcher, Outcome, Plan},
+    util::{Route, text::quoted},
+};
+
+/// No function's name has a slash.
+const PLAN_PATH: &str = "plans/run";
+
+/// A registry as an HTTP service, from [`Tools::into_http`] or [`Dispatcher::into_http`].
+///
+/// | request | the envelope's data |
+/// |---|---|
+/// | `GET /` | the definitions that this caller may see |
+/// | `POST /{name}`, with the arguments | the function's result |
+/// | `POST /plans/run`, with a plan, if [`plans`](Self::plans) are on | the outcome of each step |
+///
+/// Every response is an [`Envelope`](crate::Envelope). A failure's [`Error`] is also among the
+/// response's extensions, where a layer can log its source. The request's extensions become the call's.
+///
+/// It authenticates nobody: put it behind a layer that does. It is always ready, and clones are cheap.
+#[derive(Clone)]
+pub struct HttpTools(Arc<Endpoints>);
+
+#[derive(Clone)]
+struct Endpoints {
+    dispatcher: Dispatcher,
+    plans: Option<Route<Plan, Value>>,
+    reader: Reader,
+}
+
+impl Tools {
+    /// Serves the functions over HTTP.
+    pub fn into_http(self) -> HttpTools {
+        Dispatcher::new(self).into_http()
+    }
+}
+
+impl Dispatcher {
+    /// Serves the functions over HTTP, each call under the rules.
+    pub fn into_http(self) -> HttpTools {
+        HttpTools(Arc::new(Endpoints { dispatcher: self, plans: None, reader: Reader::new() }))
+    }
+}
+
+impl HttpTools {
+    /// Takes the [`Caller`] from the request's extension of type `E`. A request without one gets none from here.
+    pub fn caller<E, C>(mut self, caller: impl Fn(&E) -> C + Send + Sync + 'static) -> Self
+    where
+        E: Send + Sync + 'static,
+        C: Into<Caller>,
+    {
+        Arc::make_mut(&mut self.0).reader.identify =
+            Some(Arc::new(move |extensions| Some(caller(extensions.get()?).into())));
+        self
+    }
+
+    /// Takes plans at `POST /plans/run`, and gives them to `service`: a
+    /// [`ValidatePlanLayer`](crate::plan::ValidatePlanLayer) around an [`Executor`](crate::plan::Executor).
+    ///
+    /// That layer's functions and rules are the ones that hold for a plan.
+    pub fn plans<S>(mut self, service: S) -> Self
+    where
+        S: Service<Call<Plan>, Response = Reply<Outcome>, Error: Into<BoxError>, Future: Send>,
+        S: Clone + Send + Sync + 'static,
+    {
+        let service = service.map_response(|reply: Reply<Outcome>| reply.map(|outcome| json!(outcome)));
+        Arc::make_mut(&mut self.0).plans = Some(Route::new(service));
+        self
+    }
+
+    /// Sets the size above which a body is refused. The default is 1 MiB.
+    pub fn max_body_bytes(mut self, bytes: usize) -> Self {
+        Arc::make_mut(&mut self.0).reader.max_body_bytes = bytes;
+        self
+    }
+
+    /// Sets how long a whole body may take to arrive. The default is 30 s.
+    pub fn body_timeout(mut self, timeout: Duration) -> Self {
+        Arc::make_mut(&mut self.0).reader.body_timeout = timeout;
+        self
+    }
+}
+
+impl Endpoints {
+    fn manifest(&self, head: Parts) -> Result<Reply, Failure> {
+        if head.method != Method::GET && head.method != Method::HEAD {
+            return Err(Failure::wrong_method("GET, HEAD"));
+        }
+        let call = self.reader.call(head.extensions, ())?;
+        Ok(Reply::new(json!(self.dispatcher.tools().visible_to(&call).manifest())))
+    }
+
+    async fn post(&self, head: Parts, body: impl Body<Error: Into<BoxError>>) -> Result<Reply, Failure> {
+        let path = head.uri.path().strip_prefix('/').unwrap_or(head.uri.path());
+        let plans = self.plans.as_ref().filter(|_| path == PLAN_PATH);
+        if plans.is_none() && path.contains('/') {
+            return Err(Error::new(ErrorKind::NotFound, "There is nothing at this path.").into());
+        }
+        if head.method != Method::POST {
+            return Err(Failure::wrong_method("POST"));
+        }
+        let text = self.reader.text(&head.headers, body).await?;
+        let call = self.reader.call(head.extensions, text)?;
+        let reply = match plans {
+            Some(plans) => {
+                let plan: Plan = call.input().parse()?;
+                plans.send(call.map(|_| plan))
+            }
+            None => {
+                self.ensure_exact(path, &call)?;
+                self.dispatcher.clone().call(call.map(|text| Invocation::new(path, Arguments::from_text(text))))
+            }
+        };
+        Ok(reply.await?)
+    }
+
+    /// A name in a path is not repaired: another spelling would get past a proxy's rule about that path.
+    fn ensure_exact(&self, name: &str, call: &Call<String>) -> Result<(), Error> {
+        let tools = self.dispatcher.tools();
+        if tools.get(name).is_none()
+            && let Ok(meant) = tools.visible_to(call).resolve(name)
+        {
+            let (name, meant) = (quoted(name), quoted(meant.definition().name()));
+            let message = format!("There is no function named {name}. The nearest name is {meant}.");
+            return Err(Error::new(ErrorKind::UnknownFunction, message));
+        }
+        Ok(())
+    }
+}
+
+impl<B> Service<Request<B>> for HttpTools
+where
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response<Full<Bytes>>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (endpoints, (head, body)) = (self.0.clone(), request.into_parts());
+        if matches!(head.uri.path(), "" | "/") {
+            return Box::pin(async move {
+                let mut response = respond(endpoints.manifest(head));
+                // It differs by caller, in ways that a cache cannot see.
+                response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+                Ok(response)
+            });
+        }
+        Box::pin(async move { Ok(respond(endpoints.post(head, body).await)) })
+    }
+}
+
+opaque_debug!(HttpTools);
