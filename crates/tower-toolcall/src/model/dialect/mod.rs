@@ -56,6 +56,17 @@ impl Dialect {
         self.tools_in(manifest, true)
     }
 
+    /// For each function that [`tools`](Self::tools) does not send in strict mode, why not and what would help.
+    pub fn why_not_strict(self, manifest: &[Definition]) -> Vec<Option<String>> {
+        let mut allowance = Allowance::beside(None);
+        let why = |definition: &Definition| {
+            let normal = normalise_parameters(definition.parameters());
+            let declined = tighten(&normal, self.provider(), nulls_in(definition), &mut allowance).err()?;
+            Some(format!("{declined}; {}", declined.remedy()))
+        };
+        manifest.iter().map(why).collect()
+    }
+
     /// Like [`tools`](Self::tools), but nothing is strict unless `strict` is set.
     pub(crate) fn tools_in(self, manifest: &[Definition], strict: bool) -> Vec<Value> {
         self.tools_beside(manifest, strict, None)

@@ -55,6 +55,20 @@ enum Reason {
     TooMany(&'static str),
 }
 
+impl Declined {
+    pub(super) fn remedy(&self) -> &'static str {
+        match self.reason {
+            Reason::Root => "move the alternatives into a parameter",
+            Reason::Untyped => "give it one",
+            Reason::Open => "list them and set `additionalProperties` to false, or take a list of pairs",
+            Reason::Reference => "flatten it",
+            Reason::Keyword(_) => "check that in the function instead",
+            Reason::Null(_) => "make it required",
+            Reason::TooMany(_) => "use fewer",
+        }
+    }
+}
+
 /// The strict form of a schema in normal form, which is then counted against `allowance`.
 pub(super) fn tighten(
     normal: &Value,
