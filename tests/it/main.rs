@@ -6,6 +6,7 @@ mod classify;
 mod contract;
 mod dialects;
 mod functions;
+mod kit;
 mod layers;
 mod planner;
 mod plans;

@@ -10,6 +10,7 @@ use tower_toolcall::{
     Call, ErrorKind,
     layer::{CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RetryLayer, StaleLayer, TimeoutLayer, from_fn},
 };
+use tower_toolcall_test::{Fault, FaultLayer};
 
 use crate::support::{Upstream, fail, secs};
 
@@ -43,6 +44,7 @@ contract!(breaker, CircuitBreakerLayer::new().consecutive(3));
 contract!(breaker_by_rate, CircuitBreakerLayer::new().failure_rate(0.5, 4, secs(600)));
 contract!(keyed_breaker, CircuitBreakerLayer::new().consecutive(3).keyed(8, |call: &Call| call.caller().cloned()));
 contract!(deadline, DeadlineLayer::new(secs(60)));
+contract!(faults, FaultLayer::script(vec![Fault::none(); 9].into_iter().chain([Fault::error(ErrorKind::Denied)])));
 contract!(fixed_fallback, FallbackLayer::json("none"));
 contract!(service_fallback, FallbackLayer::service(Upstream::new([fail(ErrorKind::NotFound)]).service()));
 contract!(closure, from_fn(|call, next| next.run(call)));

@@ -33,7 +33,7 @@ async fn an_agent_is_retried_only_if_it_wrote_nothing() {
         let shop = Shop::default();
         let replies =
             [Ok(Turn::calls([call("c", function, 1)])), Err(ErrorKind::Transient.into()), Ok(Turn::text("Done."))];
-        let tool = Agent::new(Script::with_failures(replies), shop.tools()).into_tool("ask", "Asks.", "Go.");
+        let tool = Agent::new(ScriptedModel::from_iter(replies), shop.tools()).into_tool("ask", "Asks.", "Go.");
         let result = ask(tool.layer(RetryLayer::new()), json!({})).await;
         assert_eq!(result.map(Reply::into_data).map_err(|error| error.kind()), expected);
         assert_eq!(shop.started().len(), 1);
@@ -65,14 +65,13 @@ async fn a_plan_mixes_model_steps_and_native_ones() {
 async fn an_agent_does_not_pass_off_degraded_data_as_live() {
     let shop = Shop::default();
     let look = shop.function("look", Effect::ReadOnly).timeout(Duration::from_millis(1)).layer(FallbackLayer::json(7));
-    let model = Script::new([Turn::calls([call("c", "look", 1)]), Turn::text(r#"{"order": 7}"#)]);
+    let model = ScriptedModel::from_iter([Turn::calls([call("c", "look", 1)]), Turn::text(r#"{"order": 7}"#)]);
     let find = Agent::new(model, Tools::new().tool(look)).into_typed_tool::<Found>("find", "Finds.", "{mail}");
     let answer = planner(&[&find_then_refund("order"), "No."], shop.tools().tool(find)).run("Refund.").await.unwrap();
     assert_eq!(shop.started(), ["look 1"]);
     assert_eq!(answer.source(), Source::Fallback);
 
-    let model =
-        FallbackLayer::value(Turn::text("Sorry.")).layer(Script::with_failures([Err(ErrorKind::Transient.into())]));
+    let model = FallbackLayer::value(Turn::text("Sorry.")).layer(ScriptedModel::new().fail(ErrorKind::Transient));
     let reply = ask(Agent::new(model, Tools::new()).into_tool("ask", "Asks.", "Go."), json!({})).await.unwrap();
     assert_eq!(reply.source(), Source::Fallback);
 }

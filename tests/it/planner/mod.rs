@@ -12,11 +12,12 @@ use tower_toolcall::{
     agent::{Flaw, RunError, Stop},
     model::{Conversation, Entry, Turn},
 };
+use tower_toolcall_test::ScriptedModel;
 
-use crate::agent::fixture::{Script, Shop, call};
+use crate::agent::fixture::{Shop, call};
 
-fn saying(replies: &[&str]) -> Script {
-    Script::new(replies.iter().copied().map(Turn::text))
+fn saying(replies: &[&str]) -> ScriptedModel {
+    ScriptedModel::saying(replies)
 }
 
 fn planner(replies: &[&str], tools: Tools) -> Planner {

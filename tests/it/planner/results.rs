@@ -5,7 +5,7 @@ use tower_toolcall::Error;
 use super::*;
 
 /// Holds it against a plan that it found order 13.
-fn wary(model: Script, shop: &Shop) -> Planner {
+fn wary(model: ScriptedModel, shop: &Shop) -> Planner {
     Planner::new(Agent::new(model, shop.tools())).check_results(|outcome, _| {
         let mut results = outcome.steps().iter().filter_map(|step| step.envelope().result().ok());
         if results.any(|reply| reply.data()["look"] == 13) { Err(Error::rejected("13 is closed")) } else { Ok(()) }
@@ -34,7 +34,7 @@ async fn a_problem_stands_until_a_new_result_passes() {
 #[tokio::test(start_paused = true)]
 async fn calling_directly_is_no_way_around_them() {
     let shop = Shop::default();
-    let model = Script::new(["a", "b", "c"].map(|id| Turn::calls([call(id, "look", 13)])));
+    let model = ScriptedModel::from_iter(["a", "b", "c"].map(|id| Turn::calls([call(id, "look", 13)])));
     let error = wary(model, &shop).simple_when(|_| true).run("Find one.").await.unwrap_err();
     assert_eq!(flaws(&error), [Flaw::Format; 3]);
     assert!(shop.started().is_empty());

@@ -2,7 +2,7 @@ use tower_toolcall::{ErrorKind, agent::Reviewer, plan::Rules};
 
 use super::*;
 
-fn reviewed(replies: &[&str], reviewer: &Script, shop: &Shop) -> Planner {
+fn reviewed(replies: &[&str], reviewer: &ScriptedModel, shop: &Shop) -> Planner {
     let rules = Rules::new().review(Reviewer::new(reviewer.clone()).constraint("Only order 2.")).max_steps(1);
     Planner::new(Agent::new(saying(replies), shop.tools()).rules(rules)).plans_only()
 }
@@ -26,7 +26,7 @@ async fn it_sees_only_plans_that_passed_the_cheap_checks_and_its_objections_are_
 #[tokio::test(start_paused = true)]
 async fn a_reviewer_that_fails_or_talks_nonsense_has_not_approved() {
     for reviewer in [
-        Script::with_failures([Err(ErrorKind::Transient.into())]),
+        ScriptedModel::new().fail(ErrorKind::Transient),
         saying(&["Approved!", "Yes, approved."]),
         saying(&["{}", r#"{"approved": "maybe"}"#]),
         saying(&[r#"{"approved": true, "problems": ["it refunds the wrong order"]}"#]),

@@ -6,9 +6,9 @@ use super::*;
 use crate::agent::fixture::codes;
 
 /// Says `first`, then looks at order 1 by a direct call, then answers.
-fn then_directly(first: &[&str]) -> Script {
+fn then_directly(first: &[&str]) -> ScriptedModel {
     let rest = [Turn::calls([call("c", "look", 1)]), Turn::text("Found.")];
-    Script::new(first.iter().copied().map(Turn::text).chain(rest))
+    ScriptedModel::from_iter(first.iter().copied().map(Turn::text).chain(rest))
 }
 
 #[tokio::test(start_paused = true)]
@@ -29,7 +29,8 @@ async fn what_was_refused_as_one_plan_does_not_pass_as_five_turns() {
     let steps = [("a", "refund", 1), ("b", "refund", 2), ("c", "refund", 3), ("d", "refund", 4), ("e", "refund", 5)];
     for rules in [Rules::new().max_steps(2), Rules::new().max_calls("refund", 2)] {
         let turns = steps.map(|(id, name, order)| Turn::calls([call(id, name, order)]));
-        let model = Script::new([Turn::text(plan(&steps))].into_iter().chain(turns).chain([Turn::text("Two.")]));
+        let model =
+            ScriptedModel::from_iter([Turn::text(plan(&steps))].into_iter().chain(turns).chain([Turn::text("Two.")]));
         let shop = Shop::default();
         let answer = Planner::new(Agent::new(model, shop.tools()).rules(rules)).tries(1).run("All.").await.unwrap();
         assert_eq!(shop.started(), ["refund 1", "refund 2"]);

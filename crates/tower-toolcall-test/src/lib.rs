@@ -1,0 +1,54 @@
+//! Tests for code that uses [`tower_toolcall`], with no real model and no real outage.
+//!
+//! ```
+//! use serde_json::json;
+//! use tower_toolcall::{Agent, Definition, Effect, ErrorKind, Tool, Tools, layer::RetryLayer};
+//! use tower_toolcall_test::{Fault, FaultLayer, Recorder, ScriptedModel};
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! let definition = Definition::new("today", "Today's high.", json!({"type": "object"}));
+//! let attempts = Recorder::new();
+//! let today = Tool::from_fn(definition.with_effect(Effect::ReadOnly), |_, _| async { Ok(14) })
+//!     .layer(FaultLayer::script([Fault::error(ErrorKind::Transient)]))
+//!     .layer(&attempts)
+//!     .layer(RetryLayer::new());
+//!
+//! let model = ScriptedModel::new().call("today", json!({})).say("It is 14 degrees.");
+//! Agent::new(model.clone(), Tools::new().tool(today)).run("How warm is it?").await.unwrap();
+//!
+//! assert_eq!(attempts.codes(), ["TRANSIENT", "OK"]);
+//! model.assert_finished();
+//! # }
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | stand in for a model | [`ScriptedModel`], and its `serve` with the `wiremock` feature |
+//! | make a function or a model fail | [`FaultLayer`] |
+//! | see what was called | [`Recorder`] |
+//! | find what a model or its provider would stumble on | [`lint()`] |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod fault;
+mod lint;
+mod model;
+mod recorder;
+#[cfg(feature = "wiremock")]
+mod server;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[cfg(feature = "wiremock")]
+pub use self::server::ModelServer;
+pub use self::{
+    fault::{Fault, FaultLayer, Faulty},
+    lint::{Finding, FindingKind, lint},
+    model::ScriptedModel,
+    recorder::{Record, Recorder, Recording},
+};
+
+/// A failed assertion elsewhere must not hide what was recorded.
+fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,78 @@
+//! Reads a Chat Completions request back into a prompt.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tower_toolcall::{
+    Definition, Envelope, Error, ErrorKind, Reply,
+    model::{Entry, Prompt, Turn},
+    plan::{ToolCall, ToolResult},
+};
+
+pub(super) fn prompt(body: &Value) -> Result<Prompt, Error> {
+    let messages = body["messages"].as_array().ok_or_else(|| refusal("is not JSON with a list of messages"))?;
+    let mut prompt = Prompt::default();
+    let (mut instructions, mut unanswered) = (Vec::new(), Vec::<ToolCall>::new());
+    for message in messages {
+        let text = content(message);
+        let entry = match text_of(&message["role"]) {
+            "tool" => {
+                let at = unanswered.iter().position(|call| message["tool_call_id"] == call.id);
+                let call = unanswered.remove(at.ok_or_else(|| refusal("has a result that answers no call"))?);
+                Entry::Result(ToolResult::new(&call, envelope(text)))
+            }
+            _ if !unanswered.is_empty() => break,
+            "system" | "developer" => {
+                instructions.push(text);
+                continue;
+            }
+            "user" => Entry::User(text),
+            "assistant" => {
+                let mut turn = Turn::text(text);
+                turn.calls = items_of(&message["tool_calls"]).iter().map(call).collect();
+                unanswered.clone_from(&turn.calls);
+                Entry::Model(turn)
+            }
+            _ => return Err(refusal("has a message with an unknown role")),
+        };
+        prompt.conversation.push(entry);
+    }
+    if !unanswered.is_empty() {
+        return Err(refusal("has a call that is not followed by its result"));
+    }
+    prompt.instructions = (!instructions.is_empty()).then(|| instructions.join("\n\n").into());
+    prompt.tools = items_of(&body["tools"]).iter().map(|tool| definition(&tool["function"])).collect();
+    prompt.output = body.pointer("/response_format/json_schema/schema").cloned().map(Arc::new);
+    Ok(prompt)
+}
+
+fn content(message: &Value) -> String {
+    let parts = items_of(&message["content"]).iter().map(|part| &part["text"]);
+    parts.chain([&message["content"]]).map(text_of).collect()
+}
+
+fn call(call: &Value) -> ToolCall {
+    let function = &call["function"];
+    ToolCall::new(text_of(&call["id"]), text_of(&function["name"]), text_of(&function["arguments"]))
+}
+
+/// Another library's loop may send any text as a result.
+fn envelope(text: String) -> Envelope {
+    serde_json::from_str(&text).unwrap_or_else(|_| Ok(Reply::new(text.into())).into())
+}
+
+fn definition(function: &Value) -> Definition {
+    Definition::new(text_of(&function["name"]), text_of(&function["description"]), function["parameters"].clone())
+}
+
+fn refusal(why: &str) -> Error {
+    Error::new(ErrorKind::UpstreamError, format!("The request {why}."))
+}
+
+fn text_of(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,5 @@
+mod faults;
+mod lint;
+mod model;
+mod recorder;
+mod server;

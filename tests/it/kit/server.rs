@@ -1,0 +1,86 @@
+use std::error::Error as _;
+
+use serde_json::json;
+use tower::ServiceExt;
+use tower_toolcall::{
+    Agent, Call, Effect, Error,
+    ErrorKind::*,
+    Tools,
+    model::{Entry, Finish, Prompt, Turn, Usage},
+    plan::ToolCall,
+};
+use tower_toolcall_test::{ModelServer, ScriptedModel};
+
+use crate::support::{Act, Upstream, fail, secs};
+
+async fn failure(server: &ModelServer) -> Error {
+    server.client().oneshot(Call::new(Prompt::new("Hi."))).await.unwrap_err()
+}
+
+#[tokio::test]
+async fn a_turn_arrives_as_it_was_scripted_whether_streamed_or_not() {
+    for finish in [Finish::Complete, Finish::CutOff, Finish::Refused, Finish::Filtered] {
+        let mut turn = Turn::calls([ToolCall::new("a", "f", r#"{"é": {"b": 1.10}}"#), ToolCall::new("b", "f", "{")]);
+        (turn.text, turn.finish, turn.usage) = ("One \"two\"\n\ndata: three ".into(), finish, Usage::new(3, 5));
+        let server = ScriptedModel::from_iter([turn.clone(), turn.clone()]).serve().await;
+        for streaming in [false, true] {
+            let client = server.client().streaming(streaming);
+            let got = client.oneshot(Call::new(Prompt::new("Hi."))).await.unwrap().into_data();
+            assert_eq!((&got.text, &got.calls, got.finish, got.usage), (&turn.text, &turn.calls, finish, turn.usage));
+        }
+        assert_eq!(server.requests().await[1]["stream"], true);
+    }
+}
+
+#[tokio::test]
+async fn a_request_is_read_back_into_a_prompt() {
+    let tools = Tools::new().tool(Upstream::new([fail(NotFound), Act::Answer]).tool(Effect::ReadOnly));
+    let model = ScriptedModel::new().call("probe", json!({"n": 1})).call("probe", json!({"n": 2})).say("Done.");
+    let server = model.serve().await;
+    let answer = Agent::new(server.client(), tools).instructions("Be brief.").run("Go.").await.unwrap();
+
+    let prompt = model.prompts().pop().unwrap();
+    assert_eq!((prompt.instructions.as_deref(), prompt.tools[0].name()), (Some("Be brief."), "probe"));
+    assert!(matches!(prompt.conversation.entries(), [Entry::User(text), _, _, _, _] if text == "Go."));
+    assert!(prompt.conversation.calls().eq(answer.conversation().calls()));
+    let sent = answer.conversation().results().map(|result| result.text());
+    assert!(prompt.conversation.results().map(|result| result.text()).eq(sent));
+}
+
+#[tokio::test]
+async fn a_providers_failures_keep_their_kind_and_their_wait() {
+    for kind in [RateLimited, QuotaExhausted, Misconfigured, ContextOverflow, Transient, UpstreamError] {
+        assert_eq!(failure(&ScriptedModel::new().fail(kind).serve().await).await.kind(), kind);
+    }
+    let server = ScriptedModel::new().fail(Error::from(RateLimited).with_retry_after(secs(2))).serve().await;
+    assert_eq!(failure(&server).await.retry_after(), Some(secs(2)));
+}
+
+#[tokio::test]
+async fn a_script_that_panics_or_runs_out_says_so_and_is_not_retryable() {
+    let server = ScriptedModel::new().react(|_| panic!("an unexpected prompt")).serve().await;
+    for words in ["script panicked", "script ran out"] {
+        let error = failure(&server).await;
+        assert!(!error.is_retryable() && error.source().unwrap().to_string().contains(words), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_history_that_a_provider_would_refuse_is_refused_and_takes_no_turn() {
+    let server = ScriptedModel::saying(["Hello."]).serve().await;
+    let asks = json!({"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "f", "arguments": "{}"}}]});
+    let (answers, user) = (json!({"role": "tool", "tool_call_id": "a", "content": "plain"}), json!({"role": "user"}));
+    let histories = [
+        (json!("none"), 400),
+        (json!([asks]), 400),
+        (json!([answers]), 400),
+        (json!([asks, user, answers]), 400),
+        (json!([asks, answers, answers]), 400),
+        (json!([user, asks, answers]), 200),
+    ];
+    for (messages, status) in histories {
+        let request = reqwest::Client::new().post(format!("{}/chat/completions", server.url()));
+        assert_eq!(request.json(&json!({"messages": messages})).send().await.unwrap().status(), status, "{messages}");
+    }
+    server.model().assert_finished();
+}
