@@ -5,14 +5,15 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::Parser;
-use examples::{RealModel, ScriptedModel, run_and_print};
+use examples::{RealModel, run_and_print};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tower_toolcall::{
     Agent, Error, Tools,
     agent::{Flaw, Run, Stop},
-    model::Model,
+    model::{Entry, Model},
 };
+use tower_toolcall_test::ScriptedModel;
 
 /// Asks a model for an offer within a budget.
 #[derive(Parser)]
@@ -56,17 +57,21 @@ async fn main() -> Result<()> {
 
 async fn corrected_twice() -> Result<()> {
     println!("\n1. A budget of 50.00: an offer that breaks the rule, then prose, then one that is approved");
-    let model = ScriptedModel::saying(&[
+    let server = ScriptedModel::saying([
         r#"{"item": "Espresso machine", "price": 999.99}"#,
         "Sorry about that! A moka pot would be a fine choice.",
         r#"{"item": "Moka pot", "price": 45.00}"#,
     ])
+    .serve()
     .await;
     let Offer { item, price } =
-        run_and_print(shop(model.client(), "A gift for someone who loves coffee.", 50.0)).await?.into_value();
+        run_and_print(shop(server.client(), "A gift for someone who loves coffee.", 50.0)).await?.into_value();
     println!("  approved {item:?} at {price:.2}");
     ensure!(item == "Moka pot" && price == 45.0);
-    let [_, first, second] = &model.received("user").await?[..] else { bail!("the model was not corrected twice") };
+    let received = server.model().prompts().pop().unwrap_or_default().conversation;
+    let [_, _, Entry::User(first), _, Entry::User(second)] = received.entries() else {
+        bail!("the model was not corrected twice")
+    };
     ensure!(first.contains("breaks a rule") && first.contains("999.99 is over the budget of 50.00"));
     ensure!(second.contains("could not be read as JSON"));
     Ok(())
@@ -74,13 +79,14 @@ async fn corrected_twice() -> Result<()> {
 
 async fn impossible_budget() -> Result<()> {
     println!("\n2. A budget of 1.00 cannot be kept: the run ends after three tries");
-    let model = ScriptedModel::saying(&[
+    let server = ScriptedModel::saying([
         r#"{"item": "New laptop", "price": 899.00}"#,
         r#"{"item": "Refurbished laptop", "price": 249.00}"#,
         r#"{"item": "Used laptop", "price": 80.00}"#,
     ])
+    .serve()
     .await;
-    let Err(error) = run_and_print(shop(model.client(), "A laptop.", 1.0)).await else {
+    let Err(error) = run_and_print(shop(server.client(), "A laptop.", 1.0)).await else {
         bail!("an offer was approved")
     };
     println!("  error    {error}");

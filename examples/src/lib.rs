@@ -1,7 +1,6 @@
 //! What the examples share.
 
 mod real;
-mod scripted;
 mod transcript;
 
-pub use self::{real::RealModel, scripted::ScriptedModel, transcript::run_and_print};
+pub use self::{real::RealModel, transcript::run_and_print};

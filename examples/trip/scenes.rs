@@ -1,9 +1,10 @@
 //! Each scene checks what the model was told and what reached the travel API.
 
 use anyhow::{Result, bail, ensure};
-use examples::{ScriptedModel, run_and_print};
+use examples::run_and_print;
 use serde_json::json;
-use tower_toolcall::{ProblemKind, agent::Stop};
+use tower_toolcall::{ProblemKind, agent::Stop, model::Entry};
+use tower_toolcall_test::ScriptedModel;
 
 use crate::{
     planner,
@@ -31,8 +32,8 @@ pub async fn play() -> Result<()> {
 
 async fn refused_draft() -> Result<()> {
     println!("\n1. With one try: a draft with an invented function and a wrong field is refused, and nothing runs");
-    let (model, upstream) = (ScriptedModel::saying(&[DRAFT]).await, Upstream::start().await);
-    let run = planner(model.client(), &upstream)?.plans_only().tries(1).run(REQUEST);
+    let (server, upstream) = (ScriptedModel::saying([DRAFT]).serve().await, Upstream::start().await);
+    let run = planner(server.client(), &upstream)?.plans_only().tries(1).run(REQUEST);
     let Err(error) = run_and_print(run).await else { bail!("the draft was accepted") };
     upstream.print_requests();
     let Stop::Invalid(attempts) = error.stop() else { return Err(error.into()) };
@@ -45,15 +46,16 @@ async fn refused_draft() -> Result<()> {
 async fn corrected_plan() -> Result<()> {
     println!("\n2. With the usual three tries: the draft is corrected, and independent steps run together");
     let corrected = DRAFT.replace("get_weather", "get_forecast").replace("flight/code", "flight/number");
-    let model =
-        ScriptedModel::saying(&[DRAFT, &corrected, "Booked as K7Q2. Snow; the hotel is 25 minutes away."]).await;
+    let server =
+        ScriptedModel::saying([DRAFT, &corrected, "Booked as K7Q2. Snow; the hotel is 25 minutes away."]).serve().await;
     let upstream = Upstream::start().await;
-    let answer = run_and_print(planner(model.client(), &upstream)?.run(REQUEST)).await?;
+    let answer = run_and_print(planner(server.client(), &upstream)?.run(REQUEST)).await?;
     upstream.print_requests();
 
     let booked = json!({"flight": "XY 123", "hotel": "Harbour Inn"});
     ensure!(answer.steps().last().and_then(|step| step.arguments().as_value()) == Some(&booked));
-    ensure!(model.received("user").await?.last().is_some_and(|results| results.contains("K7Q2")));
+    let received = server.model().prompts().pop().unwrap_or_default().conversation;
+    ensure!(matches!(received.entries().last(), Some(Entry::User(results)) if results.contains("K7Q2")));
     // What arrived before the first answer was sent was in flight together.
     let mut requests: Vec<_> = upstream.requests().into_iter().map(|(route, at)| (at >= DELAY, route)).collect();
     requests.sort_unstable();

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use examples::{ScriptedModel, run_and_print};
+use examples::run_and_print;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use tower_toolcall::{Agent, Envelope, layer::CircuitState};
+use tower_toolcall_test::ScriptedModel;
 
 use crate::{
     forecast::{PAUSE, Weather},
@@ -109,9 +110,12 @@ impl Stage {
 
     /// Runs an agent on a script, and gives the envelope that the model received for each call.
     async fn ask(&self, question: &str, calls: &[(&str, Value)], answer: &str) -> Result<Vec<Value>> {
-        let model = ScriptedModel::start(calls, answer).await;
-        run_and_print(Agent::new(model.client(), self.weather.tools.clone()).run(question)).await?;
-        let seen = model.envelopes_received().await?;
+        let model =
+            calls.iter().fold(ScriptedModel::new(), |model, (name, arguments)| model.call(name, arguments)).say(answer);
+        let server = model.serve().await;
+        run_and_print(Agent::new(server.client(), self.weather.tools.clone()).run(question)).await?;
+        let received = model.prompts().pop().unwrap_or_default().conversation;
+        let seen: Vec<_> = received.results().map(|result| json!(result.envelope)).collect();
         ensure!(seen.len() == calls.len(), "the model did not get one envelope for each call");
         Ok(seen)
     }
