@@ -50,10 +50,10 @@ impl Envelope {
                 reply.data().as_str().map_or_else(|| reply.data().to_string(), str::to_owned),
                 serde_json::json!(Self(Ok(Reply::new("".into()).with_source(reply.source())))),
             ),
-            Err(error) => (
-                error.to_string(),
-                serde_json::json!({"success": false, "error": {"code": error.kind(), "message": "", "retryable": error.is_retryable()}}),
-            ),
+            Err(error) => {
+                let bare = WireError { message: "".into(), problems: Cow::default(), ..WireError::of(error) };
+                (error.to_string(), serde_json::json!(Wire { error: Some(bare), ..Wire::default() }))
+            }
         };
         cut["truncated"] =
             format!("Only the start is shown: this was {whole} bytes, and the limit is {max_bytes}.").into();
@@ -111,6 +111,18 @@ struct WireError<'a> {
     problems: Cow<'a, [Problem]>,
 }
 
+impl<'a> WireError<'a> {
+    fn of(error: &'a Error) -> Self {
+        Self {
+            code: error.kind(),
+            message: error.message().into(),
+            retryable: error.is_retryable(),
+            retry_after_seconds: error.retry_after().map(whole_seconds),
+            problems: error.problems().into(),
+        }
+    }
+}
+
 /// Rounds up, so that whoever waits this long is not early.
 pub(crate) fn whole_seconds(wait: Duration) -> u64 {
     wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0))
@@ -127,16 +139,7 @@ impl Serialize for Envelope {
                 };
                 Wire { success: true, data: Some(Cow::Borrowed(reply.data())), source, age_seconds, error: None }
             }
-            Err(error) => {
-                let error = WireError {
-                    code: error.kind(),
-                    message: error.message().into(),
-                    retryable: error.is_retryable(),
-                    retry_after_seconds: error.retry_after().map(whole_seconds),
-                    problems: error.problems().into(),
-                };
-                Wire { error: Some(error), ..Wire::default() }
-            }
+            Err(error) => Wire { error: Some(WireError::of(error)), ..Wire::default() },
         };
         wire.serialize(serializer)
     }

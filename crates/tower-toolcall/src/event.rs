@@ -17,7 +17,7 @@ use crate::{CallContext, Envelope, Error, ErrorKind, Repair};
 pub enum Event {
     /// More of the model's text.
     Text(String),
-    /// The turn failed or was refused, so this, the end of the text so far, is to be taken back.
+    /// The turn failed or has to be corrected, so this, the end of the text so far, is to be taken back.
     TextDiscarded(String),
     /// The model asked for a call.
     #[non_exhaustive]
@@ -138,7 +138,7 @@ pub struct Events(mpsc::UnboundedReceiver<Queued>);
 impl Events {
     pub(crate) fn channel() -> (Sink, Self) {
         let (queue, events) = mpsc::unbounded_channel();
-        (Sink { queue, room: Arc::new(Semaphore::new(CAPACITY)), turn_text: None }, Self(events))
+        (Sink { queue, room: Arc::new(Semaphore::new(CAPACITY)), turn_text: None, is_taken: false }, Self(events))
     }
 
     /// The next event, or `None` once the call has ended and all have been read.
@@ -165,9 +165,16 @@ pub(crate) struct Sink {
     room: Arc<Semaphore>,
     /// What has been streamed of the turn, in the one call whose text is for the reader.
     turn_text: Option<Arc<Mutex<String>>>,
+    /// A run reports here already.
+    is_taken: bool,
 }
 
 impl Sink {
+    /// The sink for a run. One inside another has none, as the reader has not asked for its events.
+    pub(crate) fn for_run(&self) -> Option<Self> {
+        (!self.is_taken).then(|| Self { is_taken: true, ..self.clone() })
+    }
+
     pub(crate) fn for_turn(&self) -> Self {
         Self { turn_text: Some(Arc::default()), ..self.clone() }
     }

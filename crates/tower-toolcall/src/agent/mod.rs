@@ -140,7 +140,7 @@ impl Agent {
     /// Prepares a run that takes up a stopped `conversation` with no new message.
     ///
     /// The results that it has are kept. A call that has none is not run: a read gets `NOT_RUN`,
-    /// and a write `OUTCOME_UNKNOWN`.
+    /// and a write `OUTCOME_UNKNOWN`. If it ends in the model's answer, that is the answer.
     pub fn resume(&self, conversation: Conversation) -> Run {
         Run::new(self.clone(), None, None).continuing(conversation)
     }

@@ -8,7 +8,8 @@ use tokio::time::Instant;
 use tower::BoxError;
 
 use super::{
-    Agent, Answer, RunError, RunFuture, RunStream, output::Output, planner::Planning, saving::Saver, session::Session,
+    Agent, Answer, RunError, RunFuture, RunStream, Stop, output::Output, planner::Planning, running::WindUp,
+    saving::Saver, session::Session,
 };
 use crate::{
     Call, CallContext, Caller, Definition, Error, ErrorKind, ResponseFuture,
@@ -112,6 +113,7 @@ impl<T> Run<T> {
     ///
     /// No call starts until the turn that asks for it is saved, and a failure stops the run. If
     /// the run is dropped, it is wound up in a task of its own, so that each call's result is saved.
+    /// [`Tools::writes_finished`](crate::Tools::writes_finished) waits for that task.
     pub fn save_with<F, E>(self, save: impl Fn(Entry) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), E>> + Send + 'static,
@@ -219,16 +221,24 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
         let Self { agent, planning, call, message, output, saver, cancel_on, .. } = self;
         let mut session = Session::new(agent, call, saver);
         let cancel = session.cancel.clone();
-        let wind_up = session.saver.is_set().then(|| cancel.clone());
+        let wind_up = session
+            .saver
+            .is_set()
+            .then(|| WindUp { cancel: cancel.clone(), tools: session.agent.dispatcher.tools().clone() });
         let run = async move {
             let end = async {
-                session.open(message).await?;
+                session.open(message, planning.is_some()).await?;
                 match &planning {
                     Some(planning) => session.by_plans(planning, output.as_ref()).await,
                     None => session.call_by_call(output.as_ref()).await,
                 }
             };
-            let end = end.await;
+            let end = end.await.map_err(|stop| match stop {
+                // What follows from calls that were cancelled, such as a repeat or a broken rule, is not the cause.
+                Stop::NotSaved(_) => stop,
+                _ if session.cancel.is_cancelled() => Stop::Cancelled,
+                _ => stop,
+            });
             // Calls are open only if their turn could not be saved, so there is nothing more to save.
             let _ = session.close_calls(|_| ErrorKind::NotRun.into()).await;
             (end, session.record)

@@ -14,22 +14,27 @@ use super::{
     Answer, RunError, Stop,
     session::{End, Record},
 };
-use crate::{Error, Event, Events};
+use crate::{Error, Event, Events, Tools};
 
 type Ending = (Result<End, Stop>, Record);
+
+/// What it takes to wind up a run that is being saved, rather than drop it.
+pub(super) struct WindUp {
+    pub(super) cancel: CancellationToken,
+    pub(super) tools: Tools,
+}
 
 /// The future of a [`Run`](super::Run).
 #[must_use = "futures do nothing unless polled"]
 pub struct RunFuture<T = ()> {
     run: Option<BoxFuture<'static, Ending>>,
-    /// Set if the run is being saved, and so has to be wound up rather than dropped.
-    wind_up: Option<CancellationToken>,
+    wind_up: Option<WindUp>,
     is_started: bool,
     answer: PhantomData<fn() -> T>,
 }
 
 impl<T> RunFuture<T> {
-    pub(super) fn new(run: BoxFuture<'static, Ending>, wind_up: Option<CancellationToken>) -> Self {
+    pub(super) fn new(run: BoxFuture<'static, Ending>, wind_up: Option<WindUp>) -> Self {
         Self { run: Some(run), wind_up, is_started: false, answer: PhantomData }
     }
 }
@@ -57,11 +62,18 @@ impl<T: DeserializeOwned> Future for RunFuture<T> {
 
 impl<T> Drop for RunFuture<T> {
     fn drop(&mut self) {
-        if let (Some(run), Some(cancel), true) = (self.run.take(), &self.wind_up, self.is_started)
+        if let (Some(run), Some(WindUp { cancel, tools }), true) = (self.run.take(), &self.wind_up, self.is_started)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             cancel.cancel();
-            runtime.spawn(run);
+            // A shutdown that waits for a write has to wait until its result is saved, too.
+            let writes = tools
+                .manifest()
+                .iter()
+                .filter_map(|function| tools.get(function.name()))
+                .map(|tool| tool.binding().running_writes.token())
+                .collect::<Vec<_>>();
+            runtime.spawn(run.map(|_| drop(writes)));
         }
     }
 }

@@ -2,14 +2,18 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Stop, saving::Saver};
+use super::{Agent, Stop, correction::json_in, saving::Saver};
 use crate::{
     Call, CallContext, Effect, Error, ErrorKind, Reply, Source,
     event::Sink,
     model::{Conversation, Entry, Finish, Prompt, Turn, Usage},
-    plan::{History, ToolResult, make_ids_distinct},
+    plan::{History, Plan, ToolResult, make_ids_distinct},
     util::{Limit, Timed},
 };
+
+const UNFINISHED_REPLY: &str = "Your last reply was not complete. Reply again.";
+const UNFINISHED_PLAN: &str = "That plan was interrupted, and its results are not known. Any of its writes may have \
+    taken effect: check whether it did, or tell the user, before you send one again.";
 
 /// What a run has to show for itself, however it ends.
 #[derive(Clone, Debug)]
@@ -45,22 +49,25 @@ pub(super) struct Session {
     pub(super) saver: Saver,
     pub(super) cancel: CancellationToken,
     /// The call for the latest turn, which knows what the reader has been shown of it.
-    last_turn: Option<CallContext>,
+    last_turn: CallContext,
     turns: usize,
     calls: usize,
 }
 
 impl Session {
     pub(super) fn new(mut agent: Agent, call: Call<Conversation>, saver: Saver) -> Self {
-        let (conversation, context) = call.into_parts();
+        let (conversation, mut context) = call.into_parts();
+        context.set_sink(context.sink().and_then(Sink::for_run));
         agent.dispatcher = agent.dispatcher.visible_to(&context);
         let history = History::new().with_goal(conversation.last_message().unwrap_or_default());
         let record = Record { conversation, history, usage: Usage::default(), model_source: Source::Live };
-        Self { agent, context, record, saver, cancel: CancellationToken::new(), last_turn: None, turns: 0, calls: 0 }
+        let mut last_turn = context.clone();
+        last_turn.set_sink(context.sink().map(Sink::for_turn));
+        Self { agent, context, record, saver, cancel: CancellationToken::new(), last_turn, turns: 0, calls: 0 }
     }
 
     /// Makes good a conversation that was stopped in the middle of a turn, and adds the user's message.
-    pub(super) async fn open(&mut self, message: Option<String>) -> Result<(), Stop> {
+    pub(super) async fn open(&mut self, message: Option<String>, is_planner: bool) -> Result<(), Stop> {
         self.close_calls(|effect| match effect {
             Some(Effect::ReadOnly) => {
                 Error::new(ErrorKind::NotRun, "This call was interrupted. Send it again if it is still needed.")
@@ -68,9 +75,31 @@ impl Session {
             _ => ErrorKind::OutcomeUnknown.into(),
         })
         .await?;
+        let note = self.last_words().and_then(|turn| match turn.finish {
+            Finish::Complete => ((is_planner || message.is_none()) && self.is_plan(turn)).then_some(UNFINISHED_PLAN),
+            // A provider takes a conversation that ends in the model's words for a reply to go on with, or refuses it.
+            _ => message.is_none().then_some(UNFINISHED_REPLY),
+        });
+        if let Some(note) = note {
+            self.add(Entry::Feedback(note.into())).await?;
+        }
         let Some(message) = message else { return Ok(()) };
         self.record.history = History::new().with_goal(&*message);
         self.add(Entry::User(message)).await
+    }
+
+    /// The turn that the conversation ends in, if that asks for no call.
+    pub(super) fn last_words(&self) -> Option<&Turn> {
+        match self.record.conversation.entries().last()? {
+            Entry::Model(turn) if turn.calls.is_empty() && !turn.text.trim().is_empty() => Some(turn),
+            _ => None,
+        }
+    }
+
+    fn is_plan(&self, turn: &Turn) -> bool {
+        let plan = Plan::read_json(json_in(&turn.text)).ok().and_then(|json| Plan::from_written(json).ok());
+        let tools = self.agent.dispatcher.tools();
+        plan.is_some_and(|plan| plan.steps().iter().any(|step| tools.resolve(step.function()).is_ok()))
     }
 
     /// Gives each call of the last turn that has no result the error for its function's effect.
@@ -104,7 +133,7 @@ impl Session {
             None => Err(Stop::Cancelled),
         };
         shown.settle_text(reply.as_ref().ok().filter(|_| is_shown).map_or("", |reply| &reply.data().text));
-        self.last_turn = Some(shown);
+        self.last_turn = shown;
         let reply = reply?;
         self.record.model_source = self.record.model_source.or_worse(reply.source());
         let mut turn = reply.into_data();
@@ -146,7 +175,7 @@ impl Session {
 
     /// Makes what the reader has been shown of the latest turn add up to `text`.
     pub(super) fn show(&self, text: &str) {
-        self.last_turn.iter().for_each(|turn| turn.settle_text(text));
+        self.last_turn.settle_text(text);
     }
 
     pub(super) async fn add(&mut self, entry: Entry) -> Result<(), Stop> {

@@ -26,8 +26,16 @@ impl Session {
         };
         let (mut correction, mut repeats) = (Correction::new(output.map_or(0, Output::tries)), Repeats::default());
         loop {
+            // The turn that was just added, or the answer of a run that is resumed after its end.
+            if let Some(text) = self.last_words().map(|turn| turn.text.clone()) {
+                self.show(&text);
+                match self.cancel.run_until_cancelled(self.answer(text, output)).await.ok_or(Stop::Cancelled)? {
+                    Ok(end) => return Ok(end),
+                    Err(attempt) => correction.correct(self, attempt).await?,
+                }
+            }
             let turn = self.ask(&setting, true).await?;
-            let (text, calls) = (turn.text.clone(), turn.calls.clone());
+            let calls = turn.calls.clone();
             if let Err(stop) = self.count_calls(calls.len()) {
                 self.add_unrun(turn, "This call did not run, as the run has reached its limit on calls.").await?;
                 return Err(stop);
@@ -35,10 +43,6 @@ impl Session {
             // Saved before any of its calls starts.
             self.add(Entry::Model(turn)).await?;
             if calls.is_empty() {
-                match self.answer(text, output).await {
-                    Ok(end) => return Ok(end),
-                    Err(attempt) => correction.correct(self, attempt).await?,
-                }
                 continue;
             }
             let results = self.run_calls(calls.clone()).await?;

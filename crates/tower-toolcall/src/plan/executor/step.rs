@@ -76,9 +76,10 @@ impl Job {
             return StepOutcome { step, is_reused: true, called_until: None, ..earlier.clone() };
         }
         if is_newly_known {
-            match plan.rules.judge_known_step(&step, context).await {
-                Ok(noted) => *notes = noted,
-                Err(problems) => {
+            match watch.cancel.run_until_cancelled(plan.rules.judge_known_step(&step, context)).await {
+                None => return StepOutcome::unstarted(step, Status::NotRun, cancelled()),
+                Some(Ok(noted)) => *notes = noted,
+                Some(Err(problems)) => {
                     let error =
                         Error::new(ErrorKind::InvalidPlan, "A rule refused the step once its arguments were known.");
                     return StepOutcome::unstarted(step, Status::Failed, error.with_problems(problems));
