@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tower::Service;
 use tower_toolcall::{
     Call, Definition, Effect, Error, Reply, Tool, Tools,
-    model::{Prompt, Turn},
+    model::{Conversation, Prompt, Turn},
     plan::{ToolCall, ToolResult},
 };
 
@@ -106,4 +106,24 @@ impl Service<Call<Prompt>> for Script {
         self.prompts.lock().unwrap().push(call.into_input());
         ready(self.replies.lock().unwrap().pop_front().expect("the script has run out").map(Reply::new))
     }
+}
+
+/// A turn that calls each function with its order.
+pub fn asking(calls: &[(&str, i64)]) -> Turn {
+    Turn::calls(calls.iter().enumerate().map(|(at, (name, order))| call(&format!("c{at}"), name, *order)))
+}
+
+/// A turn that is a plan of one refund.
+pub fn refund_plan() -> Turn {
+    Turn::text(json!({"steps": [{"id": "a", "function": "refund", "arguments": {"order": 1}}]}).to_string())
+}
+
+/// Panics unless each call has exactly one result.
+#[track_caller]
+pub fn assert_paired(conversation: &Conversation) {
+    let mut calls: Vec<_> = conversation.calls().map(|call| &call.id).collect();
+    let mut results: Vec<_> = conversation.results().map(|result| &result.id).collect();
+    calls.sort();
+    results.sort();
+    assert_eq!(calls, results);
 }

@@ -1,6 +1,10 @@
 mod chat_completions;
 mod dispatch;
+mod events;
 pub mod fixture;
+mod history;
+mod limits;
 mod rules;
 mod runs;
+mod saving;
 mod writes;
