@@ -6,6 +6,7 @@
 mod inline;
 mod keywords;
 mod loose;
+mod mcp;
 mod merge;
 mod normal;
 mod strict;
@@ -46,6 +47,8 @@ pub enum Dialect {
     Responses,
     /// Anthropic's Messages.
     Anthropic,
+    /// The Model Context Protocol's `tools/list`, with annotations from effects. It has no strict mode.
+    Mcp,
 }
 
 impl Dialect {
@@ -87,6 +90,9 @@ impl Dialect {
     }
 
     fn tool(self, definition: &Definition, allowance: Option<&mut Allowance>) -> Value {
+        if self == Self::Mcp {
+            return mcp::tool(definition);
+        }
         let (name, mut description) = (definition.name(), definition.description().to_owned());
         let normal = normalise_parameters(definition.parameters());
         let strict = allowance.and_then(|allowance| {
@@ -106,14 +112,14 @@ impl Dialect {
         match self {
             Self::ChatCompletions => return json!({"type": "function", "function": tool}),
             Self::Responses => tool["type"] = "function".into(),
-            Self::Anthropic => {}
+            Self::Anthropic | Self::Mcp => {}
         }
         tool
     }
 
     fn provider(self) -> Provider {
         match self {
-            Self::ChatCompletions | Self::Responses => Provider::OpenAi,
+            Self::ChatCompletions | Self::Responses | Self::Mcp => Provider::OpenAi,
             Self::Anthropic => Provider::Anthropic,
         }
     }

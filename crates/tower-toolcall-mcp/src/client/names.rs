@@ -1,0 +1,32 @@
+//! MCP allows names that model providers refuse.
+
+use std::collections::{HashMap, HashSet};
+
+use sha2::{Digest, Sha256};
+
+const MAX_LEN: usize = 64;
+const DIGEST_LEN: usize = 12;
+
+/// A portable name for each, whatever their order. One that is portable already stays as it is.
+///
+/// Other characters become `_`. A name that is then too long, or the same as another, ends in a digest.
+pub(super) fn portable(names: &[&str], namespace: Option<&str>) -> Vec<String> {
+    let full = |name: &&str| namespace.map_or_else(|| (*name).to_owned(), |namespace| format!("{namespace}-{name}"));
+    let mut uses = HashMap::<_, usize>::new();
+    for name in names.iter().map(full).collect::<HashSet<_>>() {
+        *uses.entry(plain(&name)).or_default() += 1;
+    }
+    let choose = |name: String| {
+        let plain = plain(&name);
+        if plain.len() <= MAX_LEN && (plain == name || uses[&plain] == 1) {
+            return plain;
+        }
+        let digest: String = Sha256::digest(&name)[..DIGEST_LEN / 2].iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("{}_{digest}", &plain[..plain.len().min(MAX_LEN - DIGEST_LEN - 1)])
+    };
+    names.iter().map(full).map(choose).collect()
+}
+
+fn plain(name: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}

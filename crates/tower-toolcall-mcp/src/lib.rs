@@ -1,0 +1,24 @@
+//! The [Model Context Protocol] for [`tower_toolcall`].
+//!
+//! A [`Server`] offers a registry, with its checks, layers and rules, to any MCP client. A [`Client`]
+//! makes any server's tools a registry.
+//!
+//! [Model Context Protocol]: https://modelcontextprotocol.io
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+#[cfg(feature = "client")]
+mod client;
+mod content;
+#[cfg(feature = "server")]
+mod server;
+
+#[cfg(feature = "client")]
+pub use client::{Client, Remote, Skipped};
+pub use content::Content;
+#[cfg(feature = "server")]
+pub use server::{HttpService, Server};
+
+/// In a result's `_meta`, says that its first block is an [`Envelope`](tower_toolcall::Envelope).
+#[cfg(any(feature = "client", feature = "server"))]
+const ENVELOPE: &str = "tower-toolcall/envelope";

@@ -1,0 +1,95 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CacheScope, CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ServerConfig,
+    },
+    service::RequestContext,
+};
+use serde_json::Value;
+use tower::ServiceExt;
+use tower_toolcall::{Call, Error, ErrorKind, Invocation, Reply, plan::Dispatcher};
+
+use super::{listing::Listing, numbers::refuse_rounded, progress::Reporter, result};
+
+/// Answers `tools/list` and `tools/call`, on any transport.
+#[derive(Clone)]
+pub(super) struct Handler(Arc<Shared>);
+
+struct Shared {
+    dispatcher: Dispatcher,
+    listings: BTreeMap<String, Listing>,
+    info: ServerConfig,
+}
+
+impl Handler {
+    pub(super) fn new(dispatcher: Dispatcher, info: ServerConfig) -> Self {
+        let manifest = dispatcher.tools().manifest();
+        let listings = manifest.iter().map(|function| (function.name().to_owned(), Listing::new(function))).collect();
+        Self(Arc::new(Shared { dispatcher, listings, info }))
+    }
+
+    async fn run(&self, call: Call<Invocation>, request: &RequestContext<RoleServer>) -> Result<Reply, Error> {
+        let dispatcher = self.0.dispatcher.clone();
+        let Some(token) = request.meta.get_progress_token() else { return dispatcher.oneshot(call).await };
+        let reporter = Reporter::new(request.peer.clone(), token, call.id());
+        let (call, events) = call.with_events();
+        reporter.during(dispatcher.oneshot(call), events).await
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        self.0.info.clone()
+    }
+
+    async fn list_tools(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        mut request: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        if page.is_some_and(|page| page.cursor.is_some()) {
+            return Err(ErrorData::invalid_params("The list has one page, so no cursor is valid.", None));
+        }
+        let visible = self.0.dispatcher.tools().visible_to(&call_for(&mut request, ()));
+        let listings = self.0.listings.iter().filter(|(name, _)| visible.get(name).is_some());
+        Ok(ListToolsResult {
+            // What a caller sees may depend on who it is, and change at any time.
+            ttl_ms: Some(0),
+            cache_scope: Some(CacheScope::Private),
+            ..ListToolsResult::with_all_items(listings.map(|(_, listing)| listing.tool.clone()).collect())
+        })
+    }
+
+    async fn call_tool(
+        &self,
+        params: CallToolRequestParams,
+        mut request: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let (name, arguments) = (params.name, Value::Object(params.arguments.unwrap_or_default()));
+        let call = call_for(&mut request, ());
+        let is_visible = self.0.dispatcher.tools().visible_to(&call).get(&name).is_some();
+        let listing = self.0.listings.get(&*name).filter(|_| is_visible);
+        if let Err(error) = refuse_rounded(&arguments, listing.map_or(&Value::Null, |listing| &listing.input)) {
+            return Ok(result::failure(error).into());
+        }
+        let running = self.run(call.map(|()| Invocation::new(name, arguments)), &request);
+        match request.ct.run_until_cancelled(running).await {
+            Some(Ok(reply)) => Ok(result::success(reply, listing.and_then(|listing| listing.output.as_ref())).into()),
+            Some(Err(error)) if !is_visible && error.kind() == ErrorKind::UnknownFunction => {
+                Err(ErrorData::invalid_params(error.message().to_owned(), None))
+            }
+            Some(Err(error)) => {
+                tracing::debug!(?error, "a call over MCP failed");
+                Ok(result::failure(error).into())
+            }
+            None => Err(ErrorData::internal_error("The call was cancelled. A write that had started goes on.", None)),
+        }
+    }
+}
+
+fn call_for<T>(request: &mut RequestContext<RoleServer>, input: T) -> Call<T> {
+    let head = request.extensions.remove::<http::request::Parts>();
+    Call::new(input).with_extensions(head.map(|head| head.extensions).unwrap_or_default())
+}

@@ -1,0 +1,70 @@
+use std::{
+    convert::Infallible,
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body;
+use http_body_util::combinators::BoxBody;
+use rmcp::transport::streamable_http_server::{
+    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+};
+use tower::Service;
+
+use super::Handler;
+
+type Inner = StreamableHttpService<Handler, NeverSessionManager>;
+
+/// MCP's streamable HTTP transport, from [`Server::into_http`](super::Server::into_http). It answers on any path.
+#[derive(Clone)]
+pub struct HttpService(Inner);
+
+impl HttpService {
+    pub(super) fn new(handler: Handler, hosts: Vec<String>, origins: Vec<String>) -> Self {
+        // Without sessions nothing is kept between requests, so one caller cannot take up another's.
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_allowed_hosts(hosts)
+            .with_allowed_origins(origins);
+        Self(Inner::new(move || Ok(handler.clone()), Arc::default(), config))
+    }
+}
+
+impl<B> Service<Request<B>> for HttpService
+where
+    B: Body<Data: Send, Error: fmt::Display> + Send + 'static,
+{
+    type Response = Response<BoxBody<Bytes, Infallible>>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Service::<Request<B>>::poll_ready(&mut self.0, cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        self.0.call(request)
+    }
+}
+
+impl fmt::Debug for HttpService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpService").finish_non_exhaustive()
+    }
+}
+
+/// To rmcp, an origin without a port is one with any port.
+#[track_caller]
+pub(super) fn with_port(origin: &str) -> String {
+    let origin = origin.trim_end_matches('/');
+    let (authority, port) = match origin.split_once("://") {
+        Some(("http", authority)) => (authority, 80),
+        Some(("https", authority)) => (authority, 443),
+        _ => panic!("{origin:?} is not an origin: write it as `https://app.example.com`"),
+    };
+    if authority.contains(':') && !authority.ends_with(']') { origin.to_owned() } else { format!("{origin}:{port}") }
+}

@@ -1,0 +1,39 @@
+use std::{slice, sync::Arc};
+
+use jsonschema::Validator;
+use rmcp::model::Tool;
+use serde_json::{Value, json};
+use tower_toolcall::{Definition, model::Dialect};
+
+use super::result::DEGRADED;
+
+/// What clients are told of a function, and so what its results are held to.
+pub(super) struct Listing {
+    pub(super) tool: Tool,
+    pub(super) input: Value,
+    pub(super) output: Option<Validator>,
+}
+
+impl Listing {
+    pub(super) fn new(function: &Definition) -> Self {
+        let listed = Dialect::Mcp.tools(slice::from_ref(function)).remove(0);
+        let input = listed["inputSchema"].clone();
+        let mut tool: Tool = serde_json::from_value(listed).expect("the dialect writes a tool as MCP defines it");
+        let output = tool.output_schema.take().and_then(|schema| {
+            let mut schema = Arc::unwrap_or_clone(schema);
+            if schema.contains_key("additionalProperties")
+                && let Value::Object(properties) = schema.entry("properties").or_insert(json!({}))
+            {
+                properties.insert(DEGRADED.into(), json!({"type": "object"}));
+            }
+            let validator = jsonschema::options()
+                .offline()
+                .build(&schema.clone().into())
+                .inspect_err(|error| tracing::warn!(function = function.name(), %error, "unusable result schema"))
+                .ok()?;
+            tool.output_schema = Some(Arc::new(schema));
+            Some(validator)
+        });
+        Self { tool, input, output }
+    }
+}

@@ -1,0 +1,113 @@
+mod handler;
+mod http;
+mod listing;
+mod numbers;
+mod progress;
+mod result;
+
+use std::io;
+
+use rmcp::{
+    ServiceExt,
+    model::{Implementation, ServerCapabilities, ServerConfig},
+    service::ServerInitializeError,
+};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tower_toolcall::plan::Dispatcher;
+
+use self::handler::Handler;
+pub use self::http::HttpService;
+
+/// Offers functions to MCP clients. Each call goes through their checks, layers and rules.
+///
+/// ```no_run
+/// use tower_toolcall::Tools;
+/// use tower_toolcall_mcp::Server;
+///
+/// # async fn serve(tools: Tools) -> std::io::Result<()> {
+/// let app: axum::Router = axum::Router::new().nest_service("/mcp", Server::new(tools.clone()).into_http());
+/// // or
+/// Server::new(tools).serve_stdio().await
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Server {
+    dispatcher: Dispatcher,
+    info: ServerConfig,
+    hosts: Vec<String>,
+    origins: Vec<String>,
+}
+
+impl Server {
+    /// Offers a registry, or a [`Dispatcher`] with rules.
+    pub fn new(tools: impl Into<Dispatcher>) -> Self {
+        let loopback = ["localhost", "127.0.0.1", "[::1]"];
+        let server = Self {
+            dispatcher: tools.into(),
+            info: ServerConfig::new(ServerCapabilities::builder().enable_tools().build()),
+            hosts: loopback.map(str::to_owned).into(),
+            origins: loopback.map(|host| format!("http://{host}:*")).into(),
+        };
+        server.named(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
+    }
+
+    /// Sets the name and version that clients are told.
+    pub fn named(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
+        self.info.server_info = Implementation::new(name, version);
+        self
+    }
+
+    /// Tells a client's model how to use the functions.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.info.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Accepts a `Host` beside the loopback ones: `tools.example.com` on any port, or with a port.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.push(host.into());
+        self
+    }
+
+    /// Accepts an `Origin` beside the loopback ones, such as `https://app.example.com`. The port `*` is any.
+    ///
+    /// # Panics
+    ///
+    /// If it does not start with `http://` or `https://`.
+    #[track_caller]
+    pub fn allow_origin(mut self, origin: &str) -> Self {
+        self.origins.push(http::with_port(origin));
+        self
+    }
+
+    /// The streamable HTTP transport, as a tower service.
+    ///
+    /// A request's extensions reach functions, rules and [`Tools::restrict`](tower_toolcall::Tools::restrict).
+    pub fn into_http(self) -> HttpService {
+        HttpService::new(Handler::new(self.dispatcher, self.info), self.hosts, self.origins)
+    }
+
+    /// Serves the process that started this one, until it closes standard input and running writes have ended.
+    ///
+    /// Standard output carries the protocol, so log to standard error.
+    pub async fn serve_stdio(self) -> io::Result<()> {
+        let (input, output) = rmcp::transport::stdio();
+        self.serve(input, output).await
+    }
+
+    /// Like [`serve_stdio`](Self::serve_stdio), on any pair of streams.
+    pub async fn serve(
+        self,
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<()> {
+        let tools = self.dispatcher.tools().clone();
+        let ended = match Handler::new(self.dispatcher, self.info).serve((input, output)).await {
+            Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(io::Error::other(error)),
+        };
+        tools.writes_finished().await;
+        ended
+    }
+}

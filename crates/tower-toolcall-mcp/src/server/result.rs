@@ -1,0 +1,73 @@
+//! An outcome as an MCP result. Clients show a model the text or the structured content, so each is whole.
+
+use jsonschema::Validator;
+use rmcp::model::{CallToolResult, ContentBlock, MetaObject};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tower_toolcall::{Envelope, Error, Reply, Source};
+
+use crate::{ENVELOPE, content};
+
+/// The key that marks structured content as stale or a fallback.
+pub(super) const DEGRADED: &str = "$degraded";
+
+pub(super) fn failure(error: Error) -> CallToolResult {
+    enveloped(&Err(error).into())
+}
+
+/// `schema` is the `outputSchema` that was listed.
+pub(super) fn success(reply: Reply, schema: Option<&Validator>) -> CallToolResult {
+    let source = reply.source();
+    let mut data = reply.into_data();
+    let blocks = take_blocks(&mut data);
+    let envelope = |data| Envelope::from(Ok(Reply::new(data).with_source(source)));
+
+    let structured = schema.map(|schema| Some(marked(data.clone(), source)).filter(|data| schema.is_valid(data)));
+    let mut result = match structured {
+        // A client throws away a success that does not fit, and shows its model an error's text.
+        Some(None) => {
+            let mut result = enveloped(&envelope(data));
+            result.content.push(ContentBlock::text("This is the call's result. It does not fit the output schema."));
+            result.is_error = Some(true);
+            result
+        }
+        _ if source != Source::Live => with_structure(enveloped(&envelope(data)), structured.flatten()),
+        None if blocks.is_some() && data == json!({}) => CallToolResult::success(Vec::new()),
+        _ => match data {
+            Value::String(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            data => with_structure(CallToolResult::success(vec![ContentBlock::text(data.to_string())]), Some(data)),
+        },
+    };
+    result.content.extend(blocks.into_iter().flatten());
+    result
+}
+
+fn enveloped(envelope: &Envelope) -> CallToolResult {
+    let mut result = CallToolResult::success(vec![ContentBlock::text(envelope.to_string())]);
+    result.is_error = Some(!envelope.is_success());
+    result.meta = Some(MetaObject([(ENVELOPE.to_owned(), true.into())].into_iter().collect()));
+    result
+}
+
+fn with_structure(mut result: CallToolResult, structured: Option<Value>) -> CallToolResult {
+    result.structured_content = structured;
+    result
+}
+
+fn marked(mut data: Value, source: Source) -> Value {
+    let mark = match source {
+        Source::Live => return data,
+        Source::Stale { age } => json!({"source": "stale", "ageSeconds": age.as_secs()}),
+        _ => json!({"source": "fallback"}),
+    };
+    if let Value::Object(members) = &mut data {
+        members.insert(DEGRADED.into(), mark);
+    }
+    data
+}
+
+fn take_blocks(data: &mut Value) -> Option<Vec<ContentBlock>> {
+    let blocks = Vec::deserialize(data.get(content::KEY)?).ok()?;
+    data.as_object_mut()?.retain(|key, _| key != content::KEY);
+    Some(blocks)
+}
