@@ -50,8 +50,11 @@ pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -
     let run = if *is_async {
         let result = local("result");
         quote! {
-            let #result = #callee(#receiver #(#passed),*).await;
-            #returns.reply(#result)
+            let #result = {
+                let #result = #callee(#receiver #(#passed),*).await;
+                #returns.reply(#result)
+            };
+            #result.finish(&#call).await
         }
     } else {
         quote!(::tower_toolcall::__private::blocking(&#call, move || #returns.reply(#callee(#receiver #(#passed),*))).await)

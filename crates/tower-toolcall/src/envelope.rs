@@ -107,6 +107,8 @@ struct WireError<'a> {
     retryable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job_id: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     problems: Cow<'a, [Problem]>,
 }
@@ -118,6 +120,7 @@ impl<'a> WireError<'a> {
             message: error.message().into(),
             retryable: error.is_retryable(),
             retry_after_seconds: error.retry_after().map(whole_seconds),
+            job_id: error.job_id().map(Cow::Borrowed),
             problems: error.problems().into(),
         }
     }
@@ -157,7 +160,8 @@ impl<'de> Deserialize<'de> for Envelope {
             return Ok(Self(Ok(Reply::new(wire.data.unwrap_or_default().into_owned()).with_source(source))));
         }
         let wire = wire.error.ok_or_else(|| de::Error::missing_field("error"))?;
-        let mut error = Error::new(wire.code, wire.message.into_owned()).with_problems(wire.problems.into_owned());
+        let error = wire.job_id.map_or_else(|| wire.code.into(), |id| Error::in_progress(&id));
+        let mut error = error.with_message(wire.message.into_owned()).with_problems(wire.problems.into_owned());
         // A stored error was some other attempt's, and makes no claim about the one that returns it.
         error.take_nothing_written();
         if let Some(seconds) = wire.retry_after_seconds {

@@ -192,8 +192,13 @@ impl Sink {
 impl CallContext {
     /// Tells whoever reads the call's events how far it has got. It waits if that reader is far behind.
     pub async fn report_progress(&self, progress: Progress) {
+        self.emit(|| Event::Progress { id: self.id().to_owned(), progress }).await;
+    }
+
+    /// Sends an event of which there may be any number, once the reader has room for it.
+    pub(crate) async fn emit(&self, event: impl FnOnce() -> Event) {
         if let Some(sink) = self.sink() {
-            sink.send(Event::Progress { id: self.id().to_owned(), progress }).await;
+            sink.send(event()).await;
         }
     }
 

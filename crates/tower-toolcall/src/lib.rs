@@ -31,6 +31,7 @@ mod event;
 mod problem;
 mod repair;
 mod reply;
+mod telemetry;
 mod util;
 
 pub mod classify;
@@ -40,6 +41,7 @@ mod check;
 pub mod tool;
 mod tools;
 
+pub mod background;
 pub mod plan;
 
 pub mod model;
@@ -65,7 +67,7 @@ pub use problem::{Problem, ProblemKind};
 pub use repair::{Repair, RepairKind};
 pub use reply::{Reply, Source};
 #[doc(inline)]
-pub use tool::{Extension, Plugin, State, Tool};
+pub use tool::{Extension, Items, Plugin, State, Tool};
 pub use tools::{Invocation, Tools};
 pub use util::ResponseFuture;
 

@@ -47,10 +47,6 @@ impl Repair {
         &self.path
     }
 
-    pub(crate) fn trace(&self, function: &str) {
-        tracing::info!(function, repair = self.kind.name(), path = ?self.path, "call repaired");
-    }
-
     /// What was done.
     pub fn kind(&self) -> RepairKind {
         self.kind

@@ -122,6 +122,28 @@ pub enum Stop {
     Empty,
 }
 
+impl Stop {
+    /// A short name for logs and metrics, such as `TURN_LIMIT`, or the code of the error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Failed(error) => error.kind().code(),
+            Self::TurnLimit => "TURN_LIMIT",
+            Self::CallLimit => "CALL_LIMIT",
+            Self::TokenLimit => "TOKEN_LIMIT",
+            Self::PlanLimit => "PLAN_LIMIT",
+            Self::Repeating => "REPEATING",
+            Self::Cancelled => "CANCELLED",
+            Self::NotSaved(_) => "NOT_SAVED",
+            Self::Invalid(_) => "INVALID",
+            Self::Unmet(_) => "UNMET",
+            Self::CutOff => "CUT_OFF",
+            Self::Refused => "REFUSED",
+            Self::Filtered => "FILTERED",
+            Self::Empty => "EMPTY",
+        }
+    }
+}
+
 /// A run that ended without an answer, and its transcript, which can be continued.
 #[derive(Clone)]
 pub struct RunError {

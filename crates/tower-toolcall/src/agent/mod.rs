@@ -27,6 +27,7 @@ mod run;
 mod running;
 mod saving;
 mod session;
+mod span;
 mod turns;
 
 use std::{
@@ -61,6 +62,7 @@ pub struct Agent {
     model: Route<Prompt, Turn>,
     dispatcher: Dispatcher,
     instructions: Option<Arc<str>>,
+    name: Option<Arc<str>>,
     limits: Limits,
     shorten: Option<Shorten>,
 }
@@ -77,9 +79,16 @@ impl Agent {
             model: Route::new(model),
             dispatcher: tools.into(),
             instructions: None,
+            name: None,
             limits: Limits::default(),
             shorten: None,
         }
+    }
+
+    /// Names the agent in spans and metrics.
+    pub fn named(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.name = Some(name.into());
+        self
     }
 
     /// Sets the system instructions for every run.

@@ -6,10 +6,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
 use tower::BoxError;
+use tracing::Instrument;
 
 use super::{
     Agent, Answer, RunError, RunFuture, RunStream, Stop, output::Output, planner::Planning, running::WindUp,
-    saving::Saver, session::Session,
+    saving::Saver, session::Session, span,
 };
 use crate::{
     Call, CallContext, Caller, Definition, Error, ErrorKind, ResponseFuture,
@@ -226,6 +227,7 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
             .is_set()
             .then(|| WindUp { cancel: cancel.clone(), tools: session.agent.dispatcher.tools().clone() });
         let run = async move {
+            let operation = span::start(session.agent.name.as_deref());
             let end = async {
                 session.open(message, planning.is_some()).await?;
                 match &planning {
@@ -233,12 +235,13 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
                     None => session.call_by_call(output.as_ref()).await,
                 }
             };
-            let end = end.await.map_err(|stop| match stop {
+            let end = end.instrument(operation.span.clone()).await.map_err(|stop| match stop {
                 // What follows from calls that were cancelled, such as a repeat or a broken rule, is not the cause.
                 Stop::NotSaved(_) => stop,
                 _ if session.cancel.is_cancelled() => Stop::Cancelled,
                 _ => stop,
             });
+            span::end(operation, session.turns, session.calls, end.as_ref().err());
             // Calls are open only if their turn could not be saved, so there is nothing more to save.
             let _ = session.close_calls(|_| ErrorKind::NotRun.into()).await;
             (end, session.record)

@@ -50,8 +50,8 @@ pub(super) struct Session {
     pub(super) cancel: CancellationToken,
     /// The call for the latest turn, which knows what the reader has been shown of it.
     last_turn: CallContext,
-    turns: usize,
-    calls: usize,
+    pub(super) turns: usize,
+    pub(super) calls: usize,
 }
 
 impl Session {
@@ -116,7 +116,8 @@ impl Session {
     ///
     /// Its text goes to the run's reader as it comes, if it `is_shown`.
     pub(super) async fn ask(&mut self, setting: &Prompt, is_shown: bool) -> Result<Turn, Stop> {
-        self.count_turn()?;
+        self.may_ask()?;
+        self.turns += 1;
         let whole = &self.record.conversation;
         let conversation = self.agent.shorten.as_ref().map_or_else(|| whole.clone(), |shorten| shorten.0(whole));
         let (prompt, mut context) =
@@ -151,12 +152,11 @@ impl Session {
         Err(stop)
     }
 
-    fn count_turn(&mut self) -> Result<(), Stop> {
+    fn may_ask(&self) -> Result<(), Stop> {
         let limits = self.agent.limits;
-        self.turns += 1;
         match () {
             () if self.cancel.is_cancelled() => Err(Stop::Cancelled),
-            () if self.turns > limits.turns => Err(Stop::TurnLimit),
+            () if self.turns >= limits.turns => Err(Stop::TurnLimit),
             () if self.record.usage.total() >= limits.tokens => Err(Stop::TokenLimit),
             () if self.context.is_past_deadline() => Err(Stop::Failed(Error::too_late())),
             () => Ok(()),

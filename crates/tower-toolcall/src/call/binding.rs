@@ -15,6 +15,7 @@ pub(crate) struct Binding {
     pub(crate) ready_timeout: Duration,
     pub(crate) reading: Reading,
     pub(crate) ends_run: bool,
+    pub(crate) records_content: bool,
     pub(crate) running_writes: TaskTracker,
 }
 
@@ -31,6 +32,7 @@ impl Binding {
             ready_timeout: Self::DEFAULT_WAIT,
             reading: Reading::default(),
             ends_run: false,
+            records_content: false,
             running_writes,
         }
     }

@@ -23,11 +23,17 @@ struct Head {
     /// Made on first use, as most calls are never asked for one.
     id: OnceLock<Box<str>>,
     ledger: Ledger,
-    caller: Option<Caller>,
-    extensions: Option<Arc<Extensions>>,
+    inherited: Option<Arc<Inherited>>,
     binding: Option<Arc<Binding>>,
-    sink: Option<Arc<Sink>>,
     origin: Option<(Relation, Arc<Head>)>,
+}
+
+/// What a child gets from its parent. A call that has none of it pays for one pointer.
+#[derive(Clone, Default)]
+struct Inherited {
+    caller: Option<Caller>,
+    extensions: Extensions,
+    sink: Option<Sink>,
 }
 
 /// What a head is to the one it was made from.
@@ -43,10 +49,8 @@ enum Relation {
 impl Head {
     fn derive(self: &Arc<Self>, relation: Relation) -> Arc<Self> {
         Arc::new(Self {
-            caller: self.caller.clone(),
-            extensions: self.extensions.clone(),
+            inherited: self.inherited.clone(),
             binding: self.binding.clone().filter(|_| relation != Relation::Child),
-            sink: self.sink.clone(),
             origin: Some((relation, self.clone())),
             ..Self::default()
         })
@@ -60,14 +64,22 @@ impl Head {
 impl CallContext {
     /// The id that was given to the call, or else a random one.
     pub fn id(&self) -> &str {
-        let owner =
-            self.lineage().find(|head| head.id.get().is_some() || head.origin.is_none() || head.is(Relation::Child));
-        owner.unwrap_or(&self.head).id.get_or_init(|| new_call_id().into())
+        self.id_slot().get_or_init(|| new_call_id().into())
+    }
+
+    /// The id, unless it is one of our own making.
+    pub(crate) fn given_id(&self) -> Option<&str> {
+        self.id_slot().get().map(|id| &**id).filter(|id| !id.starts_with(OWN_ID_PREFIX))
+    }
+
+    fn id_slot(&self) -> &OnceLock<Box<str>> {
+        let owns_id = |head: &&Head| head.id.get().is_some() || head.origin.is_none() || head.is(Relation::Child);
+        &self.lineage().find(owns_id).unwrap_or(&self.head).id
     }
 
     /// On whose behalf the call is made.
     pub fn caller(&self) -> Option<&Caller> {
-        self.head.caller.as_ref()
+        self.head.inherited.as_ref()?.caller.as_ref()
     }
 
     /// The time by which the call must end.
@@ -79,7 +91,7 @@ impl CallContext {
 
     /// The attached value of this type.
     pub fn extension<E: Send + Sync + 'static>(&self) -> Option<&E> {
-        self.head.extensions.as_ref()?.get()
+        self.head.inherited.as_ref()?.extensions.get()
     }
 
     /// The function that is being called, once the call has reached a [`Tool`](crate::Tool).
@@ -106,7 +118,7 @@ impl CallContext {
     }
 
     pub(super) fn set_caller(&mut self, caller: Caller) {
-        self.head_mut().caller = Some(caller);
+        self.inherited_mut().caller = Some(caller);
     }
 
     pub(super) fn tighten_deadline(&mut self, deadline: Instant) {
@@ -114,22 +126,21 @@ impl CallContext {
     }
 
     pub(crate) fn extensions_mut(&mut self) -> &mut Extensions {
-        Arc::make_mut(self.head_mut().extensions.get_or_insert_default())
+        &mut self.inherited_mut().extensions
     }
 
-    pub(super) fn extend(&mut self, more: Extensions) {
-        match &mut self.head_mut().extensions {
-            Some(extensions) => Arc::make_mut(extensions).extend(more),
-            none => *none = Some(Arc::new(more)),
-        }
+    fn inherited_mut(&mut self) -> &mut Inherited {
+        Arc::make_mut(self.head_mut().inherited.get_or_insert_default())
     }
 
     pub(crate) fn sink(&self) -> Option<&Sink> {
-        self.head.sink.as_deref()
+        self.head.inherited.as_ref()?.sink.as_ref()
     }
 
     pub(crate) fn set_sink(&mut self, sink: Option<Sink>) {
-        self.head_mut().sink = sink.map(Arc::new);
+        if sink.is_some() || self.sink().is_some() {
+            self.inherited_mut().sink = sink;
+        }
     }
 
     pub(crate) fn is_past_deadline(&self) -> bool {
@@ -188,11 +199,15 @@ impl CallContext {
 
     fn revise(&mut self, origin: &Arc<Head>) {
         let made_up = std::mem::replace(&mut self.head, origin.derive(Relation::Revision));
-        let head = self.head_mut();
-        head.caller = made_up.caller.clone().or(head.caller.take());
-        if let Some(extensions) = &made_up.extensions {
-            self.extensions_mut().extend(Extensions::clone(extensions));
+        if let Some(Inherited { caller, extensions, .. }) = made_up.inherited.as_deref().cloned() {
+            let inherited = self.inherited_mut();
+            inherited.caller = caller.or(inherited.caller.take());
+            inherited.extensions.extend(extensions);
         }
+    }
+
+    pub(crate) fn without_deadline(self) -> Self {
+        Self { deadline: None, ..self }
     }
 
     pub(super) fn replace_deadline(&mut self, deadline: Instant) {
@@ -225,8 +240,11 @@ impl CallContext {
     }
 }
 
+const OWN_ID_PREFIX: &str = "call_tc_";
+
+/// 40 characters, which is the most that OpenAI takes.
 pub(crate) fn new_call_id() -> String {
-    format!("call_{}", uuid::Uuid::new_v4().simple())
+    format!("{OWN_ID_PREFIX}{}", uuid::Uuid::new_v4().simple())
 }
 
 impl fmt::Debug for CallContext {

@@ -107,9 +107,7 @@ impl CallContext {
 
     /// Whether the same service may be tried again after `error`.
     pub(crate) fn may_retry(&self, error: &Error) -> bool {
-        !self.has_written()
-            && error.kind() != ErrorKind::OutcomeUnknown
-            && !self.ledger().uncounted(Effect::Writes, error)
+        !self.has_written() && !error.is_open_ended() && !self.ledger().uncounted(Effect::Writes, error)
     }
 
     /// Whether the call that ended in `error` left the world as it was.

@@ -71,7 +71,7 @@ impl<T> Call<T> {
             self.context.set_caller(caller);
         }
         if !extensions.is_empty() {
-            self.context.extend(extensions);
+            self.context.extensions_mut().extend(extensions);
         }
         self
     }

@@ -68,7 +68,7 @@ impl Checker {
             },
         };
         let value = checked.map_err(|problems| Error::from(ErrorKind::InvalidArguments).with_problems(problems))?;
-        repairs.iter().for_each(|repair| repair.trace(binding.definition.name()));
+        repairs.iter().for_each(|repair| crate::telemetry::repaired(binding.definition.name(), repair));
         Ok(Arguments::checked(value, self.id, repairs))
     }
 

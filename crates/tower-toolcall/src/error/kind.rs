@@ -43,6 +43,8 @@ pub enum ErrorKind {
     Overloaded,
     /// A panic, or an error that nobody classified.
     Internal,
+    /// The call goes on in the [background](crate::background), as a job.
+    InProgress,
     /// A write failed after it had started, and may have happened.
     OutcomeUnknown,
 }
@@ -69,6 +71,7 @@ impl ErrorKind {
             Self::CircuitOpen => "CIRCUIT_OPEN",
             Self::Overloaded => "OVERLOADED",
             Self::Internal => "INTERNAL",
+            Self::InProgress => "IN_PROGRESS",
             Self::OutcomeUnknown => "OUTCOME_UNKNOWN",
         }
     }
@@ -130,6 +133,9 @@ impl ErrorKind {
             Self::CircuitOpen => "The service keeps failing, so it was not called.",
             Self::Overloaded => "The service is too busy, so it was not called.",
             Self::Internal => "The call failed because of an internal error.",
+            Self::InProgress => {
+                "The call is still running. Do not repeat it: pass its jobId to get_job for the outcome."
+            }
             Self::OutcomeUnknown => {
                 "The call had started when it failed, so it may or may not have taken effect. \
                  Do not repeat it: check whether it did, or tell the user."

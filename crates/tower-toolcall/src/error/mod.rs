@@ -30,6 +30,7 @@ struct Details {
     message: Cow<'static, str>,
     retry_after: Option<Duration>,
     problems: Vec<Problem>,
+    job_id: Option<String>,
     source: Option<Arc<dyn StdError + Send + Sync>>,
     fallback_errors: Vec<Error>,
     definite: bool,
@@ -47,6 +48,7 @@ impl Error {
             message: message.into(),
             retry_after: None,
             problems: Vec::new(),
+            job_id: None,
             source: None,
             fallback_errors: Vec::new(),
             definite: kind.is_refusal(),
@@ -149,6 +151,11 @@ impl Error {
         &self.0.problems
     }
 
+    /// For [`ErrorKind::InProgress`], the job that the call goes on as.
+    pub fn job_id(&self) -> Option<&str> {
+        self.0.job_id.as_deref()
+    }
+
     /// How each fallback failed after this error, in the order they were tried.
     pub fn fallback_errors(&self) -> &[Error] {
         &self.0.fallback_errors
@@ -191,6 +198,17 @@ impl Error {
         std::mem::take(&mut self.0.nothing_written)
     }
 
+    pub(crate) fn in_progress(job_id: &str) -> Self {
+        let mut error = Self::from(ErrorKind::InProgress);
+        error.0.job_id = Some(job_id.to_owned());
+        error
+    }
+
+    /// The call has not failed for good, or not for sure, so nothing may be done in its place.
+    pub(crate) fn is_open_ended(&self) -> bool {
+        matches!(self.kind(), ErrorKind::OutcomeUnknown | ErrorKind::InProgress)
+    }
+
     pub(crate) fn spend_retries(mut self) -> Self {
         self.0.retries_spent = true;
         self
@@ -219,8 +237,8 @@ impl Error {
     }
 
     pub(crate) fn into_outcome_unknown(mut self) -> Self {
-        let details = &mut *self.0;
-        if details.kind != ErrorKind::OutcomeUnknown {
+        if !self.is_open_ended() {
+            let details = &mut *self.0;
             details.kind = ErrorKind::OutcomeUnknown;
             let mut message = details.kind.default_message().to_owned();
             // The stock messages of some kinds say that nothing was called, which is not known here.

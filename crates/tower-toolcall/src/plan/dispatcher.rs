@@ -170,7 +170,7 @@ impl Dispatcher {
             Err(refusal) => refusal,
         };
         let refuse = |(call, id): (&ToolCall, &String)| {
-            let error = share_of(&refusal, id, &ids);
+            let error = self.tools().refused(&call.name, share_of(&refusal, id, &ids));
             context.notify(|| Event::CallRefused { id: id.clone(), name: call.name.clone(), error: error.clone() });
             self.within_limit(ToolResult::failed(call, error))
         };
@@ -224,8 +224,10 @@ impl Service<Call<Invocation>> for Dispatcher {
             let step = Step::new(context.id(), invocation.name(), invocation.arguments().clone());
             let plan = Call::from_parts(Plan { is_turn: true, ..Plan::new([step]) }, context.clone());
             context.ledger().declare_routed();
-            let checked =
-                checks.check(plan).await.map_err(|refusal| share_of(&refusal, context.id(), &[]).indefinite())?;
+            let checked = checks
+                .check(plan)
+                .await
+                .map_err(|refusal| checks.tools.refused(invocation.name(), share_of(&refusal, context.id(), &[])))?;
             let step = &checked.steps()[0];
             step.tool.send(Call::from_parts(step.arguments.clone(), context)).await
         })

@@ -38,6 +38,7 @@ impl From<Error> for Failure {
 /// that is safe to repeat.
 fn status_of(kind: ErrorKind) -> StatusCode {
     match kind {
+        ErrorKind::InProgress => StatusCode::ACCEPTED,
         ErrorKind::InvalidArguments => StatusCode::BAD_REQUEST,
         ErrorKind::QuotaExhausted => StatusCode::PAYMENT_REQUIRED,
         ErrorKind::Denied => StatusCode::FORBIDDEN,

@@ -6,6 +6,7 @@ mod function;
 #[doc(hidden)]
 #[allow(missing_docs, missing_debug_implementations)]
 pub mod generated;
+mod items;
 mod plugin;
 pub(crate) mod schema;
 
@@ -23,6 +24,7 @@ use tower::{BoxError, Layer, Service};
 use self::function::Function;
 pub use self::{
     extract::{Extension, State},
+    items::Items,
     plugin::Plugin,
 };
 use crate::{
@@ -31,6 +33,7 @@ use crate::{
     call::{Binding, Reading},
     check::{Checker, Holes, ResultShape, Types, Written, as_parameters},
     definition::check_name,
+    telemetry,
     util::Route,
 };
 
@@ -167,6 +170,12 @@ impl Tool {
         self
     }
 
+    /// Records the arguments and the result on the call's span. They may hold personal data.
+    pub fn record_content(mut self) -> Self {
+        Arc::make_mut(&mut self.binding).records_content = true;
+        self
+    }
+
     /// Makes a successful call end an agent's run, with the function's result as the answer.
     pub fn ends_run(mut self) -> Self {
         Arc::make_mut(&mut self.binding).ends_run = true;
@@ -213,6 +222,11 @@ impl Tool {
     pub(crate) fn send(&self, call: Call) -> ResponseFuture {
         let (arguments, mut context) = call.into_parts();
         context.bind(self.binding.clone());
+        telemetry::execute_tool(Call::from_parts(arguments, context), |call| self.check_and_send(call))
+    }
+
+    fn check_and_send(&self, call: Call) -> ResponseFuture {
+        let (arguments, context) = call.into_parts();
         match self.checker.check(arguments, &self.binding) {
             Ok(arguments) if arguments.repairs().is_empty() => self.route.send(Call::from_parts(arguments, context)),
             Ok(arguments) => {
@@ -242,7 +256,7 @@ impl Tool {
             return Ok(arguments);
         }
         let repair = Repair::new("", RepairKind::FunctionName);
-        repair.trace(self.definition().name());
+        telemetry::repaired(self.definition().name(), &repair);
         Ok(arguments.after_repair(repair))
     }
 }

@@ -199,10 +199,18 @@ impl Tools {
         if let Some(tool) = self.get(&name).filter(|tool| is_for(tool, &context)) {
             return tool.send(Call::from_parts(arguments, context));
         }
-        match self.visible_to(&context).resolve(&name).and_then(|tool| Ok((tool, tool.check_as(&name, arguments)?))) {
+        let visible = self.visible_to(&context);
+        match visible.resolve(&name).and_then(|tool| Ok((tool, tool.check_as(&name, arguments)?))) {
             Ok((tool, arguments)) => tool.send(Call::from_parts(arguments, context)),
-            Err(error) => ResponseFuture::failed(error.indefinite()),
+            Err(error) => ResponseFuture::failed(visible.refused(&name, error)),
         }
+    }
+
+    /// Counts a call to `name` that did not get as far as its tool.
+    pub(crate) fn refused(&self, name: &str, error: Error) -> Error {
+        let known = (error.kind() != ErrorKind::UnknownFunction).then(|| self.resolve(name).ok()).flatten();
+        crate::telemetry::refused(known.map(|tool| tool.definition().name()), error.kind());
+        error.indefinite()
     }
 
     /// The function that `name` means, though it may be spelt loosely.

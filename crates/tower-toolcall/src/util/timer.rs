@@ -5,7 +5,10 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::{
+    task::coop::unconstrained,
+    time::{Instant, Sleep, sleep_until},
+};
 
 /// `start + wait`, where a wait too long for the clock is as good as for ever.
 pub(crate) fn after(start: Instant, wait: Duration) -> Instant {
@@ -73,7 +76,8 @@ impl<F: Future> Future for Timed<F> {
         }
         loop {
             match this.timer.as_mut().project() {
-                TimerProj::Started { sleep } => return sleep.poll(cx).map(|()| None),
+                // A future that uses up the task's budget at every poll must not starve its own timer.
+                TimerProj::Started { sleep } => return Pin::new(&mut unconstrained(sleep)).poll(cx).map(|()| None),
                 TimerProj::Unstarted { limit } => match limit.start() {
                     Some(sleep) => this.timer.set(Timer::Started { sleep }),
                     None => return Poll::Pending,

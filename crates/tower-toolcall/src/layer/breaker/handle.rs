@@ -1,5 +1,5 @@
 use std::sync::{
-    Arc, Mutex, MutexGuard, PoisonError,
+    Arc, Mutex, MutexGuard, OnceLock, PoisonError,
     atomic::{AtomicU64, Ordering},
 };
 
@@ -11,7 +11,7 @@ use super::{
     machine::{Machine, Ticket, Verdict},
     map::Worth,
 };
-use crate::{Error, ErrorKind, layer::Predicate};
+use crate::{CallContext, Error, ErrorKind, layer::Predicate, telemetry};
 
 /// Whether a circuit lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
@@ -28,6 +28,17 @@ pub enum CircuitState {
     ForcedOpen,
 }
 
+impl CircuitState {
+    fn unless_closed(self) -> Option<&'static str> {
+        match self {
+            Self::Closed => None,
+            Self::Open => Some("open"),
+            Self::HalfOpen => Some("half_open"),
+            Self::ForcedOpen => Some("forced_open"),
+        }
+    }
+}
+
 /// One circuit, to share among services, to watch and to operate. Clones are the same circuit.
 ///
 /// It is a [`Layer`](tower::Layer) itself.
@@ -39,6 +50,8 @@ struct Circuit {
     summary: Summary,
     machine: Mutex<Machine>,
     counts: Predicate,
+    /// For logs and metrics. Unless it was given, it is the first function that failed.
+    name: OnceLock<Arc<str>>,
     changes: watch::Sender<CircuitState>,
 }
 
@@ -92,11 +105,17 @@ impl CircuitBreaker {
         self.update(Machine::close);
     }
 
-    pub(super) fn with(machine: Machine, counts: Predicate) -> Self {
+    pub(super) fn with(machine: Machine, counts: Predicate, name: Option<Arc<str>>) -> Self {
         let summary = Summary::default();
         summary.write(&machine);
         let changes = watch::Sender::new(machine.state());
-        Self(Arc::new(Circuit { summary, machine: Mutex::new(machine), counts, changes }))
+        Self(Arc::new(Circuit {
+            summary,
+            machine: Mutex::new(machine),
+            counts,
+            name: name.map_or_else(OnceLock::new, OnceLock::from),
+            changes,
+        }))
     }
 
     /// What would be lost if the map that holds this handle dropped it.
@@ -118,14 +137,24 @@ impl CircuitBreaker {
         let state = machine.state();
         if state != before {
             self.0.changes.send_replace(state);
+            let name = self.0.name.get_or_init(|| "_unnamed".into());
+            telemetry::circuit_changed(name, before.unless_closed(), state.unless_closed());
             drop(machine);
-            tracing::info!(?before, ?state, "circuit changed");
+            tracing::info!(breaker = &**name, ?before, ?state, "circuit changed");
         }
         result
     }
 
     fn lock(&self) -> MutexGuard<'_, Machine> {
         self.0.machine.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Circuit {
+    fn drop(&mut self) {
+        if let Some(name) = self.name.get() {
+            telemetry::circuit_changed(name, self.changes.borrow().unless_closed(), None);
+        }
     }
 }
 
@@ -154,7 +183,7 @@ impl Permit {
         Ok(Self { breaker, ticket, verdict: Verdict::Unknown })
     }
 
-    pub(super) fn finish(mut self, error: Option<&Error>) {
+    pub(super) fn finish(mut self, context: &CallContext, error: Option<&Error>) {
         use ErrorKind::{ContextOverflow, Denied, NotFound, Rejected, UpstreamError};
         self.verdict = match error {
             None => Verdict::Healthy,
@@ -167,6 +196,9 @@ impl Permit {
             }
             Some(_) => Verdict::Unknown,
         };
+        if self.verdict == Verdict::Failed {
+            self.breaker.0.name.get_or_init(|| telemetry::function_label(context).into());
+        }
     }
 }
 

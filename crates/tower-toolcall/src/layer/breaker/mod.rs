@@ -24,7 +24,7 @@ mod map;
 mod service;
 mod trip;
 
-use std::{hash::Hash, time::Duration};
+use std::{hash::Hash, sync::Arc, time::Duration};
 
 use tower::Layer;
 
@@ -45,6 +45,7 @@ use crate::{Call, Error};
 pub struct CircuitBreakerLayer {
     policy: Policy,
     counts: Predicate,
+    name: Option<Arc<str>>,
 }
 
 impl CircuitBreakerLayer {
@@ -57,6 +58,7 @@ impl CircuitBreakerLayer {
         Self {
             policy: Policy { trip: Trip::standard(), first_pause, longest_pause },
             counts: Predicate::new(|error| error.cause_kind().is_outage()),
+            name: None,
         }
     }
 
@@ -90,9 +92,15 @@ impl CircuitBreakerLayer {
         self
     }
 
+    /// Names the circuits in logs and metrics. By default each is named after its function.
+    pub fn named(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
     /// Makes one circuit with these settings, to share among services or to keep a handle on.
     pub fn shared(&self) -> CircuitBreaker {
-        CircuitBreaker::with(Machine::new(self.policy.clone()), self.counts.clone())
+        CircuitBreaker::with(Machine::new(self.policy.clone()), self.counts.clone(), self.name.clone())
     }
 
     /// Makes a circuit with these settings for each key, such as a host or a tenant, and keeps at

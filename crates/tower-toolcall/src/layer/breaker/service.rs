@@ -81,7 +81,7 @@ where
         let this = self.project();
         let result = ready!(this.future.poll(cx));
         let Some(permit) = this.permit.take() else { return Poll::Ready(result) };
-        permit.finish(result.as_ref().err());
+        permit.finish(this.context, result.as_ref().err());
         Poll::Ready(result.map_err(|error| this.context.settle(error)))
     }
 }

@@ -3,7 +3,7 @@ use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll, time::Duration};
 use futures_util::future::maybe_done;
 
 use crate::{
-    Call, Effect, Error, ErrorKind, Reply, ResponseFuture, Source,
+    Call, CallContext, Effect, Error, ErrorKind, Reply, ResponseFuture, Source,
     util::{Limit, Route, Timed},
 };
 
@@ -22,7 +22,7 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
         match self {
             Self::Answer(answer) if effect == Some(Effect::ReadOnly) => {
                 let reply = match answer(&call, &first) {
-                    Ok(data) => Ok(degraded(Reply::new(data), &first)),
+                    Ok(data) => Ok(degraded(Reply::new(data), &call, &first)),
                     Err(error) => Err(first.add_fallback_error(error)),
                 };
                 ResponseFuture::new(std::future::ready(reply))
@@ -39,7 +39,7 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
                 let (backup, context) = (backup.clone(), call.context().clone());
                 ResponseFuture::new(async move {
                     match call_backup(&backup, call, effect).await {
-                        Ok(reply) => Ok(degraded(reply, &first)),
+                        Ok(reply) => Ok(degraded(reply, &context, &first)),
                         // Where nothing is known of the effect, the backup may have written.
                         Err(error) if effect.is_none() => {
                             Err(context.settle(first.add_fallback_error(error).spend_retries()))
@@ -90,8 +90,8 @@ async fn call_backup<T, U: Send + 'static>(
     }
 }
 
-fn degraded<U>(reply: Reply<U>, cause: &Error) -> Reply<U> {
-    tracing::debug!(code = cause.kind().code(), "answered by a fallback");
+fn degraded<U>(reply: Reply<U>, context: &CallContext, cause: &Error) -> Reply<U> {
+    crate::telemetry::fell_back(context, Source::Fallback, cause.kind());
     if reply.source() == Source::Live { reply.with_source(Source::Fallback) } else { reply }
 }
 

@@ -126,7 +126,7 @@ impl Policy {
             return Err(error.spend_retries());
         }
         let function = context.function().map(|function| function.name());
-        tracing::debug!(function, attempt, ?wait, code = error.kind().code(), "retrying");
+        crate::telemetry::retrying(context, attempt, wait, error.kind());
         context.settle_text("");
         let (name, cause) = (function.map(str::to_owned), error.kind());
         context.notify(|| Event::Retrying { id: context.id().to_owned(), name, attempt, cause, wait });

@@ -51,7 +51,7 @@ impl<T: Hash + Eq, U: Clone> Store<T, U> {
                 && let age = stored.elapsed()
                 && age <= self.settings.max_age
             {
-                tracing::debug!(code = error.kind().code(), ?age, "answered with stale data");
+                crate::telemetry::fell_back(&context, Source::Stale { age }, error.kind());
                 return Ok(Reply::new(data).with_source(Source::Stale { age }));
             }
         } else if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) {

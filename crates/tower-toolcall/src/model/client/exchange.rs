@@ -7,9 +7,12 @@ use futures_util::{Stream, TryStreamExt};
 use http::{HeaderValue, Uri, header::CONTENT_TYPE};
 use serde_json::Value;
 use sse_stream::SseByteStream;
+use tracing::Span;
 
 use super::{
-    Settings, failure, transport,
+    Settings, failure,
+    span::note_response,
+    transport,
     wire::{Decoder, Payload, Request, malformed},
 };
 use crate::{
@@ -19,7 +22,7 @@ use crate::{
 };
 
 impl Settings {
-    pub(super) async fn exchange(&self, call: &Call<Prompt>) -> Result<Turn, Error> {
+    pub(super) async fn exchange(&self, call: &Call<Prompt>, span: &Span) -> Result<Turn, Error> {
         let url = self.url()?;
         let origin = digest([
             url.host().unwrap_or_default(),
@@ -46,14 +49,16 @@ impl Settings {
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
         let saw_end = if is_stream && head.status.is_success() {
-            read_events(chunks, &mut *decoder, call).await?
+            read_events(chunks, &mut *decoder, call, span).await?
         } else {
             let body = chunks.map_ok(Vec::from).try_concat().await;
             // The status stands even if its body breaks off.
             let body = if head.status.is_success() { body? } else { body.unwrap_or_default() };
             let body = String::from_utf8_lossy(&body);
             failure::of_status(head.status, &head.headers, &body).map_or(Ok(()), Err)?;
-            decoder.whole(&Payload::parse(&body)?)?;
+            let reply = Payload::parse(&body)?;
+            note_response(span, &reply.json);
+            decoder.whole(&reply)?;
             true
         };
         let (mut turn, state) = decoder.finish(saw_end)?;
@@ -112,11 +117,13 @@ async fn read_events(
     chunks: impl Stream<Item = Result<Bytes, Error>>,
     decoder: &mut dyn Decoder,
     context: &CallContext,
+    span: &Span,
 ) -> Result<bool, Error> {
     let mut events = pin!(SseByteStream::new(chunks).map_err(|error| match error {
         sse_stream::Error::Body(error) => Error::from(error),
         error => malformed("is not a stream of events").with_source(error),
     }));
+    let mut is_noted = false;
     while let Some(event) = events.try_next().await? {
         let streamed = decoder.text().len();
         let is_last = match event.data.as_deref().map(str::trim) {
@@ -126,7 +133,11 @@ async fn read_events(
                 let error: Value = serde_json::from_str(data).unwrap_or_else(|_| data.into());
                 return Err(failure::in_reply(error.get("error").unwrap_or(&error)));
             }
-            Some(data) => decoder.event(&Payload::parse(data)?)?,
+            Some(data) => {
+                let event = Payload::parse(data)?;
+                is_noted = is_noted || note_response(span, &event.json);
+                decoder.event(&event)?
+            }
         };
         context.stream_text(decoder.text().get(streamed..).unwrap_or_default()).await;
         if is_last {

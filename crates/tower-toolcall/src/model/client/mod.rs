@@ -1,5 +1,6 @@
 mod exchange;
 pub(super) mod failure;
+mod span;
 mod transport;
 pub(super) mod wire;
 
@@ -15,6 +16,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use http_body_util::Full;
 use serde_json::Value;
 use tower::{BoxError, Service};
+use tracing::Instrument;
 
 use self::{
     transport::Transport,
@@ -222,7 +224,10 @@ impl Service<Call<Prompt>> for Client {
             // An earlier attempt, or another provider, may have streamed part of this turn.
             call.settle_text("");
             let limit = Limit { wait: settings.timeout, deadline: call.deadline() };
-            let turn = Timed::new(settings.exchange(&call), limit).await.ok_or(ErrorKind::Timeout)?;
+            let operation = span::start(settings.api.provider, &settings.options.model);
+            let exchange = settings.exchange(&call, &operation.span).instrument(operation.span.clone());
+            let turn = Timed::new(exchange, limit).await.unwrap_or_else(|| Err(ErrorKind::Timeout.into()));
+            span::end(operation, &turn);
             turn.map(Reply::new).map_err(|error| settings.without_secrets(error))
         })
     }

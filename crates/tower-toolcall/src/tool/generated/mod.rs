@@ -33,7 +33,7 @@ where
 /// Runs a plain function on the blocking pool, unless the future is dropped while it is queued.
 pub async fn blocking<F>(context: &CallContext, function: F) -> Result<Reply, Error>
 where
-    F: FnOnce() -> Result<Reply, Error> + Send + 'static,
+    F: FnOnce() -> output::Returned + Send + 'static,
 {
     // A thread outlives its timeout, and a shutdown must still wait for its write.
     let writes = context.function().is_some_and(|function| function.effect() != Effect::ReadOnly);
@@ -43,7 +43,9 @@ where
         let _running = running;
         span.in_scope(function)
     });
-    AbortOnDropHandle::new(task)
-        .await
+    let returned = AbortOnDropHandle::new(task).await;
+    returned
         .map_err(|error| error.try_into_panic().map_or_else(Error::internal, Error::from_panic))?
+        .finish(context)
+        .await
 }

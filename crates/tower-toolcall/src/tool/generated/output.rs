@@ -2,11 +2,15 @@
 
 use std::marker::PhantomData;
 
+use futures_util::future::Either;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Error, Reply, tool::schema::schema_for_output};
+use crate::{
+    CallContext, Error, Items, Reply,
+    tool::{items::List, schema::schema_for_output},
+};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the result of a tool",
@@ -15,7 +19,7 @@ use crate::{Error, Reply, tool::schema::schema_for_output};
 )]
 pub trait Output {
     fn schema() -> Value;
-    fn into_reply(self) -> Result<Reply, Error>;
+    fn into_reply(self) -> Returned;
 }
 
 #[diagnostic::do_not_recommend]
@@ -24,7 +28,7 @@ impl<T: Serialize + JsonSchema> Output for T {
         schema_for_output::<T>()
     }
 
-    fn into_reply(self) -> Result<Reply, Error> {
+    fn into_reply(self) -> Returned {
         Reply::new(self).into_reply()
     }
 }
@@ -35,8 +39,34 @@ impl<T: Serialize + JsonSchema> Output for Reply<T> {
         schema_for_output::<T>()
     }
 
-    fn into_reply(self) -> Result<Reply, Error> {
-        self.try_map(serde_json::to_value).map_err(Error::internal)
+    fn into_reply(self) -> Returned {
+        Returned::Reply(self.try_map(serde_json::to_value).map_err(Error::internal))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + JsonSchema + 'static> Output for Items<T> {
+    fn schema() -> Value {
+        schema_for_output::<List<T>>()
+    }
+
+    fn into_reply(self) -> Returned {
+        Returned::Items(self.into_json())
+    }
+}
+
+pub enum Returned {
+    Reply(Result<Reply, Error>),
+    Items(Items<Value>),
+}
+
+impl Returned {
+    pub fn finish(self, context: &CallContext) -> impl Future<Output = Result<Reply, Error>> + use<'_> {
+        match self {
+            Self::Reply(reply) => Either::Left(std::future::ready(reply)),
+            // Boxed, so that the future of a function that returns no stream stays small.
+            Self::Items(items) => Either::Right(Box::pin(items.drain(context))),
+        }
     }
 }
 
@@ -73,7 +103,10 @@ pub trait AResult<T, E>: Sized {
         T: Output,
         E: Failure,
     {
-        Returns { schema: T::schema, reply: |result| result.map_err(E::into_error)?.into_reply() }
+        Returns {
+            schema: T::schema,
+            reply: |result| result.map_or_else(|error| Returned::Reply(Err(error.into_error())), T::into_reply),
+        }
     }
 }
 
@@ -92,7 +125,7 @@ impl<T> NotAResult<T> for ReturnType<T> {}
 
 pub struct Returns<R> {
     schema: fn() -> Value,
-    reply: fn(R) -> Result<Reply, Error>,
+    reply: fn(R) -> Returned,
 }
 
 impl<R> Returns<R> {
@@ -100,7 +133,7 @@ impl<R> Returns<R> {
         (self.schema)()
     }
 
-    pub fn reply(self, returned: R) -> Result<Reply, Error> {
+    pub fn reply(self, returned: R) -> Returned {
         (self.reply)(returned)
     }
 }

@@ -1,0 +1,63 @@
+//! The span and the metrics of one request to a model.
+
+use serde_json::Value;
+use tracing::{Span, field::Empty};
+
+use crate::{
+    Error,
+    model::{Finish, Turn},
+    telemetry::{Operation, record},
+};
+
+pub(super) fn start(provider: &str, model: &str) -> Operation {
+    let span = tracing::info_span!(
+        "chat",
+        otel.name = format!("chat {model}"),
+        otel.kind = "client",
+        otel.status_code = Empty,
+        "gen_ai.operation.name" = "chat",
+        "gen_ai.provider.name" = provider,
+        "gen_ai.request.model" = model,
+        "gen_ai.response.id" = Empty,
+        "gen_ai.response.model" = Empty,
+        "gen_ai.response.finish_reasons" = Empty,
+        "gen_ai.usage.input_tokens" = Empty,
+        "gen_ai.usage.output_tokens" = Empty,
+        "error.type" = Empty,
+    );
+    let labels = [("gen_ai.provider.name", Some(provider)), ("gen_ai.request.model", Some(model))];
+    Operation::start(span, "gen_ai.client.inference.duration", &labels)
+}
+
+/// Records the response's id and model, if this reply or event has them. Says whether it had.
+pub(super) fn note_response(span: &Span, payload: &Value) -> bool {
+    let mut places = [payload, &payload["response"], &payload["message"]].into_iter();
+    let Some(response) = places.find(|place| place["model"].as_str().is_some_and(|model| !model.is_empty())) else {
+        return false;
+    };
+    span.record("gen_ai.response.id", response["id"].as_str())
+        .record("gen_ai.response.model", response["model"].as_str());
+    true
+}
+
+pub(super) fn end(operation: Operation, result: &Result<Turn, Error>) {
+    if let Ok(Turn { calls, finish, usage, .. }) = result {
+        let reason = match finish {
+            Finish::Complete if calls.is_empty() => "stop",
+            Finish::Complete => "tool_call",
+            Finish::CutOff => "length",
+            Finish::Refused => "refusal",
+            Finish::Filtered => "content_filter",
+        };
+        // OpenTelemetry has no unsigned integer, and would get a string.
+        let signed = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
+        operation
+            .span
+            .record("gen_ai.response.finish_reasons", reason)
+            .record("gen_ai.usage.input_tokens", signed(usage.input_tokens))
+            .record("gen_ai.usage.output_tokens", signed(usage.output_tokens));
+        record("gen_ai.client.inference.usage.input_tokens", &operation.labels(), usage.input_tokens as f64);
+        record("gen_ai.client.inference.usage.output_tokens", &operation.labels(), usage.output_tokens as f64);
+    }
+    operation.end(result.as_ref().err().map(|error| error.kind().code()));
+}

@@ -1,0 +1,169 @@
+//! Spans and metrics, named as OpenTelemetry's GenAI conventions have them where they have a name.
+//!
+//! Every label comes from a definition or from a fixed set, never from what a model wrote.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::{Instrument, Span, field::Empty};
+
+use crate::{Call, CallContext, Error, ErrorKind, Repair, Reply, ResponseFuture, Source};
+
+/// The label of a function that does not exist, and of a call that is not a function's.
+const UNKNOWN: &str = "_unknown";
+const NO_FUNCTION: &str = "_none";
+
+const TOOL: &str = "gen_ai.tool.name";
+const ERROR: &str = "error.type";
+
+type Labels<'a> = [(&'static str, Option<&'a str>)];
+
+#[cfg(feature = "metrics")]
+mod meter {
+    use super::Labels;
+
+    fn given(labels: &Labels<'_>) -> Vec<metrics::Label> {
+        labels.iter().filter_map(|(key, value)| Some(metrics::Label::new(*key, (*value)?.to_owned()))).collect()
+    }
+
+    pub(crate) fn count(name: &'static str, labels: &Labels<'_>) {
+        metrics::counter!(name, given(labels)).increment(1);
+    }
+
+    pub(crate) fn record(name: &'static str, labels: &Labels<'_>, value: f64) {
+        metrics::histogram!(name, given(labels)).record(value);
+    }
+
+    pub(crate) fn add(name: &'static str, labels: &Labels<'_>, change: f64) {
+        metrics::gauge!(name, given(labels)).increment(change);
+    }
+}
+
+#[cfg(not(feature = "metrics"))]
+mod meter {
+    use super::Labels;
+
+    pub(crate) fn count(_: &'static str, _: &Labels<'_>) {}
+
+    pub(crate) fn record(_: &'static str, _: &Labels<'_>, _: f64) {}
+
+    pub(crate) fn add(_: &'static str, _: &Labels<'_>, _: f64) {}
+}
+
+pub(crate) use self::meter::record;
+
+/// One timed operation. If it is dropped before it has ended, it was cancelled.
+pub(crate) struct Operation {
+    pub(crate) span: Span,
+    metric: &'static str,
+    labels: Vec<(&'static str, String)>,
+    start: Instant,
+    error: Option<&'static str>,
+}
+
+impl Operation {
+    pub(crate) fn start(span: Span, metric: &'static str, labels: &Labels<'_>) -> Self {
+        let labels = labels.iter().filter_map(|(key, value)| Some((*key, (*value)?.to_owned()))).collect();
+        Self { span, metric, labels, start: Instant::now(), error: Some("CANCELLED") }
+    }
+
+    pub(crate) fn labels(&self) -> Vec<(&'static str, Option<&str>)> {
+        self.labels.iter().map(|(key, value)| (*key, Some(value.as_str()))).collect()
+    }
+
+    pub(crate) fn end(mut self, error: Option<&'static str>) {
+        self.error = error;
+    }
+}
+
+impl Drop for Operation {
+    fn drop(&mut self) {
+        if let Some(error) = self.error {
+            self.span.record(ERROR, error).record("otel.status_code", "ERROR");
+        }
+        let mut labels = self.labels();
+        labels.push((ERROR, self.error));
+        record(self.metric, &labels, self.start.elapsed().as_secs_f64());
+        if self.metric == TOOL_DURATION {
+            meter::count(CALLS, &labels);
+        }
+    }
+}
+
+const TOOL_DURATION: &str = "gen_ai.execute_tool.duration";
+const CALLS: &str = "tower_toolcall.calls";
+
+pub(crate) fn function_label(context: &CallContext) -> &str {
+    context.function().map_or(NO_FUNCTION, |function| function.name())
+}
+
+/// Runs a tool's call in its span. If nobody listens, it adds nothing to the future.
+pub(crate) fn execute_tool(call: Call, send: impl FnOnce(Call) -> ResponseFuture) -> ResponseFuture {
+    let name = function_label(&call);
+    let span = tracing::info_span!(
+        "execute_tool",
+        otel.name = format!("execute_tool {name}"),
+        otel.kind = "internal",
+        otel.status_code = Empty,
+        "gen_ai.operation.name" = "execute_tool",
+        "gen_ai.tool.name" = name,
+        "gen_ai.tool.type" = "function",
+        "gen_ai.tool.call.id" = call.given_id(),
+        "gen_ai.tool.call.arguments" = Empty,
+        "gen_ai.tool.call.result" = Empty,
+        "error.type" = Empty,
+    );
+    if span.is_disabled() && !cfg!(feature = "metrics") {
+        return send(call);
+    }
+    let records_content = !span.is_disabled() && call.binding().is_some_and(|binding| binding.records_content);
+    if records_content {
+        span.record("gen_ai.tool.call.arguments", call.input().to_string());
+    }
+    let operation = Operation::start(span.clone(), TOOL_DURATION, &[(TOOL, Some(name))]);
+    let reply = span.in_scope(|| send(call)).instrument(span);
+    ResponseFuture::new(async move {
+        let result: Result<Reply, Error> = reply.await;
+        if let Some(reply) = result.as_ref().ok().filter(|_| records_content) {
+            operation.span.record("gen_ai.tool.call.result", reply.data().to_string());
+        }
+        operation.end(result.as_ref().err().map(|error| error.kind().code()));
+        result
+    })
+}
+
+/// A call that was refused before it reached a tool. `function` is a registered name.
+pub(crate) fn refused(function: Option<&str>, kind: ErrorKind) {
+    let function = function.unwrap_or(UNKNOWN);
+    tracing::info!(function, code = kind.code(), "call refused");
+    meter::count(CALLS, &[(TOOL, Some(function)), (ERROR, Some(kind.code()))]);
+}
+
+pub(crate) fn repaired(function: &str, repair: &Repair) {
+    tracing::info!(function, repair = repair.kind().name(), path = ?repair.path(), "call repaired");
+    meter::count("tower_toolcall.repairs", &[(TOOL, Some(function)), ("repair", Some(repair.kind().name()))]);
+}
+
+pub(crate) fn retrying(context: &CallContext, attempt: u32, wait: Duration, cause: ErrorKind) {
+    let function = function_label(context);
+    tracing::debug!(function, attempt, ?wait, code = cause.code(), "retrying");
+    meter::count("tower_toolcall.retries", &[(TOOL, Some(function)), (ERROR, Some(cause.code()))]);
+}
+
+pub(crate) fn fell_back(context: &CallContext, source: Source, cause: ErrorKind) {
+    let (function, source) = (function_label(context), if source == Source::Fallback { "fallback" } else { "stale" });
+    tracing::debug!(function, source, code = cause.code(), "gave a degraded answer");
+    meter::count(
+        "tower_toolcall.fallbacks",
+        &[(TOOL, Some(function)), ("source", Some(source)), (ERROR, Some(cause.code()))],
+    );
+}
+
+/// Counts the circuits in each state but closed. Several may have one name.
+pub(crate) fn circuit_changed(breaker: &str, before: Option<&str>, now: Option<&str>) {
+    for (state, change) in [(before, -1.0), (now, 1.0)] {
+        if state.is_some() {
+            meter::add("tower_toolcall.breaker.circuits", &[("breaker", Some(breaker)), ("state", state)], change);
+        }
+    }
+}

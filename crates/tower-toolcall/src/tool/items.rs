@@ -1,0 +1,81 @@
+use futures_util::{Stream, StreamExt, stream::BoxStream};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{CallContext, Error, Event, Reply};
+
+/// However few the items, a list stops growing at this size.
+const MAX_LIST_BYTES: usize = 1 << 20;
+
+/// A function's result as a stream.
+///
+/// Each item goes to the reader of the call's [events](crate::Event::Item) as it comes, and the
+/// stream is not polled while that reader is far behind. The model gets the first items as a list,
+/// `{"items": […], "omitted": 0}`. An error ends the call, and the function's timeout covers all of it.
+///
+/// ```
+/// use futures_util::stream;
+/// use tower_toolcall::{Error, Items, tool};
+///
+/// /// The squares of the first numbers.
+/// #[tool(read_only)]
+/// async fn squares(count: u16) -> Items<u32> {
+///     Items::new(stream::iter((1..=u32::from(count)).map(|n| Ok::<_, Error>(n * n)))).listed(20)
+/// }
+/// ```
+pub struct Items<T> {
+    stream: BoxStream<'static, Result<T, Error>>,
+    listed: usize,
+}
+
+/// The first items of a stream.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct List<T> {
+    items: Vec<T>,
+    /// How many more items there were.
+    omitted: u64,
+}
+
+impl<T: Serialize + 'static> Items<T> {
+    /// The items of `stream`, of which the model gets the first 100.
+    pub fn new<E: Into<Error>>(stream: impl Stream<Item = Result<T, E>> + Send + 'static) -> Self {
+        Self { stream: stream.map(|item| item.map_err(Into::into)).boxed(), listed: 100 }
+    }
+
+    /// Sets how many items the model gets.
+    pub fn listed(self, items: usize) -> Self {
+        Self { listed: items, ..self }
+    }
+
+    /// Runs the stream to its end for the call of `context`. `#[tool]` does this for you.
+    pub async fn collect(self, context: &CallContext) -> Result<Reply, Error> {
+        self.into_json().drain(context).await
+    }
+
+    pub(super) fn into_json(self) -> Items<Value> {
+        let stream = self.stream.map(|item| serde_json::to_value(item?).map_err(Error::internal)).boxed();
+        Items { stream, listed: self.listed }
+    }
+}
+
+impl Items<Value> {
+    pub(super) async fn drain(mut self, context: &CallContext) -> Result<Reply, Error> {
+        let (mut list, mut bytes) = (List { items: Vec::new(), omitted: 0 }, 0);
+        while let Some(item) = self.stream.next().await.transpose()? {
+            context.emit(|| Event::Item { id: context.id().to_owned(), item: item.clone() }).await;
+            let has_room = list.omitted == 0 && list.items.len() < self.listed && bytes < MAX_LIST_BYTES;
+            if has_room {
+                bytes += item.to_string().len();
+                list.items.push(item);
+            } else {
+                list.omitted += 1;
+            }
+            // A stream that is always ready would otherwise keep its thread, and outrun its timeout.
+            tokio::task::coop::consume_budget().await;
+        }
+        serde_json::to_value(list).map(Reply::new).map_err(Error::internal)
+    }
+}
+
+opaque_debug!(Items<T>);
