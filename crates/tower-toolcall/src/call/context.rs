@@ -24,6 +24,7 @@ struct Head {
     id: OnceLock<Box<str>>,
     ledger: Ledger,
     inherited: Option<Arc<Inherited>>,
+    own: Option<Arc<Own>>,
     binding: Option<Arc<Binding>>,
     origin: Option<(Relation, Arc<Head>)>,
 }
@@ -34,6 +35,13 @@ struct Inherited {
     caller: Option<Caller>,
     extensions: Extensions,
     sink: Option<Sink>,
+}
+
+/// What holds for one call, and not for its children.
+#[derive(Clone, Default)]
+pub(super) struct Own {
+    pub(super) idempotency_key: Option<String>,
+    pub(super) approved_by: Option<String>,
 }
 
 /// What a head is to the one it was made from.
@@ -50,6 +58,7 @@ impl Head {
     fn derive(self: &Arc<Self>, relation: Relation) -> Arc<Self> {
         Arc::new(Self {
             inherited: self.inherited.clone(),
+            own: self.own.clone().filter(|_| relation != Relation::Child),
             binding: self.binding.clone().filter(|_| relation != Relation::Child),
             origin: Some((relation, self.clone())),
             ..Self::default()
@@ -94,6 +103,16 @@ impl CallContext {
         self.head.inherited.as_ref()?.extensions.get()
     }
 
+    /// The key that stays the same over this call's attempts and repeats, to pass upstream.
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.head.own.as_ref()?.idempotency_key.as_deref()
+    }
+
+    /// Who approved this call, if anybody did.
+    pub fn approved_by(&self) -> Option<&str> {
+        self.head.own.as_ref()?.approved_by.as_deref()
+    }
+
     /// The function that is being called, once the call has reached a [`Tool`](crate::Tool).
     pub fn function(&self) -> Option<&Definition> {
         self.binding().map(|binding| &binding.definition)
@@ -104,7 +123,7 @@ impl CallContext {
         self.ledger().effect()
     }
 
-    /// A new call that inherits all but the id. What it writes counts as written by this one too.
+    /// A new call that inherits the caller, the deadline and the extensions. What it writes counts as written by this one too.
     pub fn child<T>(&self, input: T) -> Call<T> {
         Call::from_parts(input, self.derive(Relation::Child))
     }
@@ -127,6 +146,10 @@ impl CallContext {
 
     pub(crate) fn extensions_mut(&mut self) -> &mut Extensions {
         &mut self.inherited_mut().extensions
+    }
+
+    pub(super) fn own_mut(&mut self) -> &mut Own {
+        Arc::make_mut(self.head_mut().own.get_or_insert_default())
     }
 
     fn inherited_mut(&mut self) -> &mut Inherited {

@@ -76,6 +76,20 @@ impl<T> Call<T> {
         self
     }
 
+    /// Gives the call a key, by which an idempotency layer knows it again.
+    ///
+    /// Each step of a plan or a run gets a key of its own, from this one and its place.
+    pub fn with_idempotency_key(mut self, key: impl Into<String>) -> Self {
+        self.context.own_mut().idempotency_key = Some(key.into());
+        self
+    }
+
+    /// Says that a person has approved this call as it stands. For a turn or a plan, that is all of its steps.
+    pub fn with_approval(mut self, by: impl Into<String>) -> Self {
+        self.context.own_mut().approved_by = Some(by.into());
+        self
+    }
+
     /// Declares the effect of a service that is not a [`Tool`](crate::Tool), for the layers around it.
     ///
     /// A tool declares its own, and the more cautious of the two holds.

@@ -21,6 +21,10 @@ pub enum ErrorKind {
     Rejected,
     /// The caller may not do this: 401, 403, or a refused approval.
     Denied,
+    /// A person has to approve the call, and has not.
+    ApprovalRequired,
+    /// The idempotency key was used before, for other arguments.
+    KeyConflict,
     /// Any other 4xx, a 501, or a body that does not decode.
     UpstreamError,
     /// Too many requests: 429.
@@ -60,6 +64,8 @@ impl ErrorKind {
             Self::NotFound => "NOT_FOUND",
             Self::Rejected => "REJECTED",
             Self::Denied => "DENIED",
+            Self::ApprovalRequired => "APPROVAL_REQUIRED",
+            Self::KeyConflict => "KEY_CONFLICT",
             Self::UpstreamError => "UPSTREAM_ERROR",
             Self::RateLimited => "RATE_LIMITED",
             Self::QuotaExhausted => "QUOTA_EXHAUSTED",
@@ -110,6 +116,8 @@ impl ErrorKind {
                 | Self::NotFound
                 | Self::Rejected
                 | Self::Denied
+                | Self::ApprovalRequired
+                | Self::KeyConflict
         )
     }
 
@@ -122,6 +130,8 @@ impl ErrorKind {
             Self::NotFound => "What was asked for does not exist.",
             Self::Rejected => "The request was refused.",
             Self::Denied => "This is not permitted.",
+            Self::ApprovalRequired => "A person has to approve this call, so it did not run.",
+            Self::KeyConflict => "This key was already used with other arguments, so the call did not run.",
             Self::UpstreamError => "The service gave an answer that could not be used.",
             Self::RateLimited => "The service is getting too many requests.",
             Self::QuotaExhausted => "The quota for this service is used up.",

@@ -41,9 +41,11 @@ fn status_of(kind: ErrorKind) -> StatusCode {
         ErrorKind::InProgress => StatusCode::ACCEPTED,
         ErrorKind::InvalidArguments => StatusCode::BAD_REQUEST,
         ErrorKind::QuotaExhausted => StatusCode::PAYMENT_REQUIRED,
-        ErrorKind::Denied => StatusCode::FORBIDDEN,
+        ErrorKind::Denied | ErrorKind::ApprovalRequired => StatusCode::FORBIDDEN,
         ErrorKind::UnknownFunction | ErrorKind::NotFound => StatusCode::NOT_FOUND,
-        ErrorKind::InvalidPlan | ErrorKind::Rejected | ErrorKind::ContextOverflow => StatusCode::UNPROCESSABLE_ENTITY,
+        ErrorKind::InvalidPlan | ErrorKind::KeyConflict | ErrorKind::Rejected | ErrorKind::ContextOverflow => {
+            StatusCode::UNPROCESSABLE_ENTITY
+        }
         ErrorKind::OutcomeUnknown => StatusCode::FAILED_DEPENDENCY,
         ErrorKind::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         ErrorKind::Internal | ErrorKind::Misconfigured => StatusCode::INTERNAL_SERVER_ERROR,
