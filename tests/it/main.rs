@@ -8,6 +8,7 @@ mod dialects;
 mod functions;
 mod kit;
 mod layers;
+mod mcp;
 mod planner;
 mod plans;
 mod simulation;

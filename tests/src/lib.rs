@@ -35,3 +35,7 @@ mod resilience {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/plans.md")]
 mod plans {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/mcp.md")]
+mod mcp {}

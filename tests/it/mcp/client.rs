@@ -1,0 +1,122 @@
+use serde_json::{Value, json};
+use tower_toolcall::{
+    Effect, Error, ErrorKind, Source, Tools,
+    layer::{FallbackLayer, RetryLayer},
+};
+
+use super::fixture::{client_of, client_of_script, hanging, listed, one, until};
+use crate::support::{Act, Upstream, fail, secs};
+
+fn names(tools: &Tools) -> Vec<String> {
+    tools.manifest().iter().map(|definition| definition.name().to_owned()).collect()
+}
+
+async fn outcome_of(result: Value) -> Result<Value, Error> {
+    let client = client_of_script(move |method, _| {
+        Some(if method == "tools/list" { json!({"tools": [listed("t")]}) } else { result.clone() })
+    });
+    Ok(client.connect().await?.tools.invoke("t", json!({})).await?.into_data())
+}
+
+#[tokio::test]
+async fn pages_are_followed_and_unusable_tools_reported() {
+    let client = client_of_script(|_, params| {
+        let bad_type = json!({"name": "bad_type", "inputSchema": {"properties": {"a": {"type": "text"}}}});
+        Some(match params["cursor"].as_str() {
+            None => json!({"tools": [listed("a"), bad_type], "nextCursor": "2"}),
+            Some(_) => json!({"tools": [{"name": "no_object", "inputSchema": 7}, listed("b"), listed("a")]}),
+        })
+    });
+    let remote = client.connect().await.unwrap();
+    assert_eq!(names(&remote.tools), ["a", "b"]);
+    assert_eq!(remote.skipped.iter().map(|tool| &tool.name).collect::<Vec<_>>(), ["bad_type", "no_object", "a"]);
+}
+
+#[tokio::test]
+async fn a_list_without_an_end_is_an_error() {
+    let client = client_of_script(|_, _| Some(json!({"tools": [], "nextCursor": "again"})));
+    assert!(client.connect().await.unwrap_err().message().contains("1,000 pages"));
+}
+
+#[tokio::test]
+async fn each_portable_name_reaches_its_own_tool() {
+    let mut given = ["a.b", "a/b", "a_b", "c.d", "é"].map(String::from).to_vec();
+    given.extend(["x".repeat(70) + "1", "x".repeat(70) + "2"]);
+    let tools: Vec<_> = given.iter().map(|name| listed(name)).collect();
+    let client = client_of_script(move |method, params| {
+        let echo = json!({"content": [{"type": "text", "text": params["name"]}]});
+        Some(if method == "tools/list" { json!({"tools": tools}) } else { echo })
+    });
+    let tools = client.namespace("s").connect().await.unwrap().tools;
+    let mut reached = Vec::new();
+    for name in names(&tools) {
+        reached.push(tools.invoke::<String>(&name, json!({})).await.unwrap().into_data());
+    }
+    reached.sort();
+    given.sort();
+    assert_eq!(reached, given);
+    assert_eq!(tools.invoke::<String>("s-a_b", json!({})).await.unwrap().data(), "a_b");
+    assert!(tools.get("s-c_d").is_some());
+}
+
+#[tokio::test]
+async fn nothing_of_a_result_is_lost() {
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let image = json!({"type": "image", "data": "AQID", "mimeType": "image/png"});
+    for (result, data) in [
+        (json!({"content": [text("a"), text("b")]}), json!("a\nb")),
+        (json!({"content": [text("a"), image]}), json!({"$content": [text("a"), image]})),
+        (json!({"content": [text(r#"{"n": 1}"#)], "structuredContent": {"n": 1}}), json!({"n": 1})),
+        (
+            json!({"content": [text("Beware"), image], "structuredContent": {"n": 1}}),
+            json!({"n": 1, "$content": [text("Beware"), image]}),
+        ),
+    ] {
+        assert_eq!(outcome_of(result).await.unwrap(), data);
+    }
+}
+
+#[tokio::test]
+async fn a_failed_write_passes_its_text_and_may_have_happened() {
+    let error =
+        outcome_of(json!({"isError": true, "content": [{"type": "text", "text": "Disk full"}]})).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutcomeUnknown);
+    assert!(error.message().contains("Disk full"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_trusted_read_is_retried() {
+    let upstream = Upstream::new([fail(ErrorKind::Transient), fail(ErrorKind::Transient), Act::Answer]);
+    let client = || client_of(one(upstream.tool(Effect::ReadOnly)));
+
+    let wary = client().connect().await.unwrap().tools.layer(RetryLayer::new());
+    assert_eq!(wary.invoke::<u32>("probe", json!({})).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    assert_eq!(wary.invoke::<u32>("probe", json!({"n": "x"})).await.unwrap_err().kind(), ErrorKind::InvalidArguments);
+    assert_eq!(upstream.runs(), 1);
+
+    let trusting = client().trust_annotations().connect().await.unwrap().tools.layer(RetryLayer::new());
+    assert_eq!(*trusting.invoke::<u32>("probe", json!({})).await.unwrap().data(), 3);
+}
+
+#[tokio::test]
+async fn degraded_data_stays_degraded() {
+    let tool = Upstream::new([fail(ErrorKind::Transient)]).tool(Effect::ReadOnly).layer(FallbackLayer::json(7));
+    let reply = client_of(one(tool)).connect().await.unwrap().tools.invoke::<u32>("probe", json!({})).await.unwrap();
+    assert_eq!((*reply.data(), reply.source()), (7, Source::Fallback));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_dropped_or_times_out_is_cancelled_at_the_server() {
+    let (tool, is_running) = hanging();
+    let reads = client_of(one(tool.clone())).trust_annotations().connect().await.unwrap().tools;
+    tokio::select! {
+        _ = reads.invoke::<()>("hang", json!({})) => panic!("it ended"),
+        () = until(&is_running) => {}
+    }
+    until(|| !is_running()).await;
+
+    let writes = client_of(one(tool)).connect().await.unwrap().tools.map(|tool| tool.timeout(secs(1)));
+    let (result, ()) = tokio::join!(writes.invoke::<()>("hang", json!({})), until(&is_running));
+    assert_eq!(result.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    until(|| !is_running()).await;
+}

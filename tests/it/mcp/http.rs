@@ -1,0 +1,84 @@
+use http::{Request, StatusCode};
+use serde_json::{Value, json};
+use tower::ServiceExt;
+use tower_toolcall::{
+    CallContext, Caller, Tools,
+    plan::{Dispatcher, Rules},
+    tool,
+};
+use tower_toolcall_mcp::{HttpService, Server};
+
+use super::fixture::{call, hanging, one, request, until};
+
+/// Says who is calling.
+#[tool(read_only)]
+async fn whoami(context: CallContext) -> String {
+    context.caller().unwrap().to_string()
+}
+
+fn post(message: &Value) -> Request<String> {
+    let mut request = Request::post("/")
+        .header("host", "localhost")
+        .header("content-type", "application/json")
+        .header("accept", "application/json, text/event-stream")
+        .header("mcp-protocol-version", "2026-07-28")
+        .header("mcp-method", message["method"].as_str().unwrap());
+    if let Some(name) = message["params"]["name"].as_str() {
+        request = request.header("mcp-name", name);
+    }
+    request.body(message.to_string()).unwrap()
+}
+
+async fn ask_as(service: &HttpService, caller: &str, message: Value) -> Value {
+    let mut request = post(&message);
+    request.extensions_mut().insert(Caller::from(caller));
+    let body = service.clone().oneshot(request).await.unwrap().into_body();
+    let body = axum::body::to_bytes(axum::body::Body::new(body), usize::MAX).await.unwrap();
+    let mut lines = str::from_utf8(&body).unwrap().lines();
+    lines.find_map(|line| serde_json::from_str(line.trim_start_matches("data:")).ok()).unwrap()
+}
+
+#[tokio::test]
+async fn a_foreign_host_or_origin_is_refused_unless_allowed() {
+    let server = Server::new(Tools::new());
+    let open = server.clone().allow_host("tools.example").allow_origin("https://app.example").into_http();
+    let closed = server.into_http();
+    for (service, header, value, status) in [
+        (&closed, "origin", "http://localhost:5173", StatusCode::OK),
+        (&closed, "host", "[::1]:80", StatusCode::OK),
+        (&closed, "origin", "https://app.example", StatusCode::FORBIDDEN),
+        (&closed, "origin", "null", StatusCode::FORBIDDEN),
+        (&closed, "host", "tools.example", StatusCode::FORBIDDEN),
+        (&open, "origin", "https://app.example", StatusCode::OK),
+        (&open, "origin", "https://app.example:8443", StatusCode::FORBIDDEN),
+        (&open, "host", "tools.example", StatusCode::OK),
+    ] {
+        let mut request = post(&request("tools/list", json!({})));
+        request.headers_mut().insert(header, value.parse().unwrap());
+        assert_eq!(service.clone().oneshot(request).await.unwrap().status(), status, "{header}: {value}");
+    }
+}
+
+#[tokio::test]
+async fn the_caller_decides_what_is_listed_and_callable() {
+    let tools = one(whoami::tool()).restrict(|context, _| context.caller() == Some(&"ada".into()));
+    for rules in [Rules::new(), Rules::new().read_only()] {
+        let service = Server::new(Dispatcher::new(tools.clone()).rules(rules)).into_http();
+        let list = || request("tools/list", json!({}));
+        assert_eq!(ask_as(&service, "ada", list()).await["result"]["tools"][0]["name"], "whoami");
+        assert_eq!(ask_as(&service, "bob", list()).await["result"]["tools"], json!([]));
+        assert_eq!(ask_as(&service, "ada", call("whoami", json!({}))).await["result"]["content"][0]["text"], "ada");
+        assert_eq!(ask_as(&service, "bob", call("whoami", json!({}))).await["error"]["code"], -32602);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_the_response_drops_the_call() {
+    let (tool, is_running) = hanging();
+    let service = Server::new(one(tool)).into_http();
+    let response = tokio::spawn(service.clone().oneshot(post(&call("hang", json!({})))));
+    until(&is_running).await;
+    response.abort();
+    drop(response);
+    until(|| !is_running()).await;
+}

@@ -1,0 +1,6 @@
+mod calls;
+mod client;
+mod fixture;
+mod http;
+mod listing;
+mod reconnecting;
