@@ -28,6 +28,7 @@ pub mod breaker;
 pub mod deadline;
 pub mod fallback;
 pub mod from_fn;
+pub mod idempotency;
 pub mod retry;
 pub mod stale;
 pub mod timeout;

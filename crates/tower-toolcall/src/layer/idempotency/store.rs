@@ -1,0 +1,90 @@
+use std::{sync::Arc, time::Duration};
+
+use tower::BoxError;
+
+/// Where the records of keyed writes are kept.
+///
+/// A record has a fingerprint, an owner, the end of that owner's lease, an expiry and, once it is
+/// finished, an outcome. To every method an expired record is no record, and until then a store
+/// must not drop one: when it is full, [`claim`](Self::claim) fails.
+///
+/// Each method is atomic on its one key, so it fits one Redis script or one SQL transaction, and
+/// judges time by the store's own clock. All text is opaque. `check_store` in `tower-toolcall-test`
+/// tests an implementation.
+pub trait IdempotencyStore: Send + Sync + 'static {
+    /// Makes a record under `lease` if there is none. Otherwise changes nothing, and says what is there.
+    fn claim(
+        &self,
+        key: &str,
+        fingerprint: &str,
+        lease: Lease<'_>,
+    ) -> impl Future<Output = Result<Claim, BoxError>> + Send;
+
+    /// Puts an unfinished record whose lease has ended under `lease`. Says whether there was one.
+    fn take_over(&self, key: &str, lease: Lease<'_>) -> impl Future<Output = Result<bool, BoxError>> + Send;
+
+    /// Sets the lease and the expiry of an unfinished record of this owner. Says whether there was one.
+    ///
+    /// A record stays its owner's after the lease has ended, until another takes it over.
+    fn renew(&self, key: &str, lease: Lease<'_>) -> impl Future<Output = Result<bool, BoxError>> + Send;
+
+    /// Finishes an unfinished record of this owner, to expire after `keep`. Says whether there was one.
+    fn finish(
+        &self,
+        key: &str,
+        owner: &str,
+        outcome: &str,
+        keep: Duration,
+    ) -> impl Future<Output = Result<bool, BoxError>> + Send;
+
+    /// Deletes an unfinished record of this owner. Says whether there was one.
+    fn release(&self, key: &str, owner: &str) -> impl Future<Output = Result<bool, BoxError>> + Send;
+}
+
+/// One owner's hold on a record. The layer's durations are at most ten years.
+#[derive(Clone, Copy, Debug)]
+pub struct Lease<'a> {
+    /// A random token that no other attempt has.
+    pub owner: &'a str,
+    /// How long from now the lease lasts. Zero ends it at once.
+    pub duration: Duration,
+    /// How long from now the record expires. It is at least a millisecond, and at least `duration`.
+    pub keep: Duration,
+}
+
+/// What [`IdempotencyStore::claim`] found: the first of these that applies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// There was no record, and now there is one.
+    New,
+    /// The record has another fingerprint.
+    Conflict,
+    /// The record has this outcome.
+    Finished(String),
+    /// The record's lease has not ended.
+    Running,
+    /// The record's lease has ended.
+    Abandoned,
+}
+
+impl<S: IdempotencyStore> IdempotencyStore for Arc<S> {
+    async fn claim(&self, key: &str, fingerprint: &str, lease: Lease<'_>) -> Result<Claim, BoxError> {
+        S::claim(self, key, fingerprint, lease).await
+    }
+
+    async fn take_over(&self, key: &str, lease: Lease<'_>) -> Result<bool, BoxError> {
+        S::take_over(self, key, lease).await
+    }
+
+    async fn renew(&self, key: &str, lease: Lease<'_>) -> Result<bool, BoxError> {
+        S::renew(self, key, lease).await
+    }
+
+    async fn finish(&self, key: &str, owner: &str, outcome: &str, keep: Duration) -> Result<bool, BoxError> {
+        S::finish(self, key, owner, outcome, keep).await
+    }
+
+    async fn release(&self, key: &str, owner: &str) -> Result<bool, BoxError> {
+        S::release(self, key, owner).await
+    }
+}
