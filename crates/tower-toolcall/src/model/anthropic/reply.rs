@@ -50,7 +50,8 @@ impl Reply {
         let block = self.blocks.get_mut(&index).ok_or_else(|| malformed("adds to a block that it never started"))?;
         match text_of(&delta["type"]).strip_suffix("_delta") {
             Some("input_json") => block.fragments.push_str(text_of(&delta["partial_json"])),
-            Some(key @ ("text" | "thinking" | "signature")) => append(&mut block.fields, key, text_of(&delta[key])),
+            Some(key @ ("text" | "thinking")) => append(&mut block.fields, key, text_of(&delta[key])),
+            Some(key @ "signature") => drop(block.fields.insert(key.into(), delta[key].clone())),
             _ => {}
         }
         self.text.push_str(text_of(&delta["text"]));
@@ -103,7 +104,7 @@ impl Decoder for Reply {
 
     fn finish(self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error> {
         let finish = match self.stop_reason.as_deref() {
-            Some("max_tokens" | "model_context_window_exceeded") => Finish::CutOff,
+            Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => Finish::CutOff,
             Some("refusal") => Finish::Refused,
             Some("schema_enforcement_failed") => {
                 return Err(Error::new(
@@ -123,6 +124,8 @@ impl Decoder for Reply {
             let input = if fragments.trim().is_empty() { input } else { fragments };
             if is_call(&block) {
                 calls.push(ToolCall::new(text_of(&block["id"]), text_of(&block["name"]), input));
+                // The call holds it.
+                block["input"] = Value::Null;
             } else if let Ok(input) = serde_json::from_str(&input) {
                 // A tool that the provider runs itself.
                 block["input"] = input;
@@ -132,9 +135,8 @@ impl Decoder for Reply {
         let tokens = |key: &str| self.usage.get(key).and_then(Value::as_u64).unwrap_or(0);
         let read = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"].map(tokens);
         let usage = Usage::new(read.into_iter().fold(0, u64::saturating_add), tokens("output_tokens"));
-        Ok((
-            Turn { text: self.text, calls, finish, usage, native: None },
-            json!({"prefix": self.prefix, "content": content}),
-        ))
+        // Thinking that was cut off is not signed, and would be refused.
+        let state = (finish == Finish::Complete).then(|| json!({"prefix": self.prefix, "content": content}));
+        Ok((Turn { text: self.text, calls, finish, usage, native: None }, state.into()))
     }
 }

@@ -16,10 +16,16 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
         prompt.output.as_ref().filter(|_| options.strict).and_then(|schema| Dialect::Anthropic.output_schema(schema));
     let tools = Value::from(Dialect::Anthropic.tools_beside(&prompt.tools, options.strict, schema.as_ref()));
     let system = prompt.instructions.as_deref().filter(|text| !text.trim().is_empty());
-    let mut log = Log { messages: Vec::new(), prefix: digest([system.unwrap_or_default(), &tools.to_string()]) };
+    let overrides: Value =
+        request.extra.iter().flat_map(|extra| [extra.get("system"), extra.get("tools")]).flatten().cloned().collect();
+    let prefix = digest([system.unwrap_or_default(), &tools.to_string(), &overrides.to_string()]);
+    let mut log = Log { messages: Vec::new(), prefix };
     for message in prompt.conversation.messages() {
         match message {
-            Message::User(text) if text.trim().is_empty() => {}
+            // Blank text is refused, and so is a conversation that does not end with the user.
+            Message::User(text) if text.trim().is_empty() => {
+                log.add("user", json!({"type": "text", "text": "(empty)"}))
+            }
             Message::User(text) => log.add("user", json!({"type": "text", "text": text})),
             Message::Model(turn, results) => {
                 for block in blocks(request, turn, &log.prefix) {

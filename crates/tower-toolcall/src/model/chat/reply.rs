@@ -116,9 +116,13 @@ impl Decoder for Reply {
         &self.turn.text
     }
 
-    fn finish(self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error> {
+    fn finish(mut self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error> {
         if !saw_end && !self.is_finished {
             return Err(broke_off());
+        }
+        // A detail that was cut off is not signed, and would be refused. The rest is still expected back.
+        if self.turn.finish != Finish::Complete {
+            self.reasoning.remove("reasoning_details");
         }
         let (calls, extras): (Vec<_>, Vec<_>) = self.calls.0.into_iter().map(|whole| (whole.call, whole.extra)).unzip();
         Ok((Turn { calls, ..self.turn }, json!({"message": self.reasoning, "calls": extras})))

@@ -46,10 +46,18 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
 
 fn assistant(request: &Request<'_>, turn: &Turn) -> Value {
     let state = request.state_of(turn).unwrap_or(&Value::Null);
+    let is_gemini = request.url.host().is_some_and(|host| host.ends_with(".googleapis.com"));
     let calls = turn.calls.iter().enumerate().map(|(at, call)| {
         let function = json!({"name": legal_name(call), "arguments": legal_arguments(call)});
         let mut call = json!({"id": request.id_of(turn, call), "type": "function", "function": function});
-        set_given(&mut call, [("extra_content", state["calls"][at].clone())]);
+        let extra = match &state["calls"][at] {
+            // Gemini refuses a turn whose first call is unsigned, and has this value for one that it did not make.
+            Value::Null if at == 0 && is_gemini => {
+                json!({"google": {"thought_signature": "skip_thought_signature_validator"}})
+            }
+            extra => extra.clone(),
+        };
+        set_given(&mut call, [("extra_content", extra)]);
         call
     });
     let mut message = Value::from(state["message"].as_object().cloned().unwrap_or_default());

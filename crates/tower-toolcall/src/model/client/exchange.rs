@@ -1,6 +1,6 @@
 //! One request to a model, and its reply.
 
-use std::{error::Error as _, pin::pin, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
@@ -13,12 +13,12 @@ use super::{
     Settings, failure,
     span::note_response,
     transport,
-    wire::{Decoder, Payload, Request, malformed},
+    wire::{Decoder, Payload, Request, broke_off, malformed},
 };
 use crate::{
     Call, CallContext, Error, ErrorKind,
-    model::{Finish, Prompt, Turn, turn::Native},
-    util::{digest, text::shortened},
+    model::{Prompt, Turn, turn::Native},
+    util::digest,
 };
 
 impl Settings {
@@ -34,6 +34,7 @@ impl Settings {
         let (mut body, mut decoder) = (self.api.encode)(&Request {
             prompt: call.input(),
             options: &self.options,
+            extra: &self.extra,
             url: &url,
             origin: &origin,
             streaming,
@@ -56,25 +57,30 @@ impl Settings {
             let body = if head.status.is_success() { body? } else { body.unwrap_or_default() };
             let body = String::from_utf8_lossy(&body);
             failure::of_status(head.status, &head.headers, &body).map_or(Ok(()), Err)?;
-            let reply = Payload::parse(&body)?;
+            // A gateway that gives up may end its body cleanly, in the middle of the JSON.
+            let reply =
+                Payload::parse(&body).map_err(|error| if error.is_eof() { broke_off() } else { error.into() })?;
             note_response(span, &reply.json);
             decoder.whole(&reply)?;
             true
         };
         let (mut turn, state) = decoder.finish(saw_end)?;
-        // Reasoning that was cut off is not signed, and would be refused.
-        turn.native = Some(Native { origin, state: if turn.finish == Finish::Complete { state } else { Value::Null } });
+        turn.native = Some(Native { origin, state });
         Ok(turn)
     }
 
-    fn url(&self) -> Result<Uri, Error> {
-        let (base, query) = self.base_url.split_at(self.base_url.find('?').unwrap_or(self.base_url.len()));
-        let mut base = base.trim().trim_end_matches('/');
+    pub(super) fn url(&self) -> Result<Uri, Error> {
+        let given = self.base_url.trim();
+        let (base, query) = given.split_at(given.find('?').unwrap_or(given.len()));
+        let base = base.trim_end_matches('/');
+        // Azure's portal gives the whole endpoint.
+        let mut base = base.strip_suffix(self.api.path).unwrap_or(base);
         // Anthropic's address is given both with its version and without.
         if self.api.path.starts_with("/v1/") {
             base = base.strip_suffix("/v1").unwrap_or(base);
         }
-        let url = format!("{base}{}{query}", self.api.path).parse::<Uri>().ok().filter(|url| url.scheme().is_some());
+        let url = format!("{base}{}{query}", self.api.path).parse::<Uri>().ok();
+        let url = url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
         url.ok_or_else(|| {
             Error::new(ErrorKind::Misconfigured, "The model's base URL is not a URL such as http://127.0.0.1:8080/v1.")
         })
@@ -96,19 +102,6 @@ impl Settings {
         let mut request = request.body(Bytes::from(body.to_string()).into()).map_err(Error::internal)?;
         request.headers_mut().extend(self.headers.clone());
         Ok(request)
-    }
-
-    /// A provider may quote the key back in its error.
-    pub(super) fn without_secrets(&self, error: Error) -> Error {
-        const SHORTEST_SECRET: usize = 8;
-        let Some(said) = error.source().map(ToString::to_string) else { return error };
-        let headers = self.headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
-        let query = self.base_url.split(['?', '&']).skip(1).filter_map(|pair| Some(pair.split_once('=')?.1));
-        let secrets =
-            self.key().into_iter().chain(headers.chain(query).filter(|secret| secret.len() >= SHORTEST_SECRET));
-        let safe = secrets.fold(said.clone(), |text, secret| text.replace(secret, "[redacted]"));
-        let safe = shortened(&safe, 4000);
-        if safe == said { error } else { error.with_source(&*safe) }
     }
 }
 

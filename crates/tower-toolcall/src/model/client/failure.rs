@@ -13,12 +13,15 @@ pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> 
     // Gemini wraps its error in a list.
     let json = json.get(0).unwrap_or(&json);
     let mut kind = specific_kind(json.get("error").unwrap_or(json)).unwrap_or_else(|| kind_of_status(status));
-    match headers.get("x-should-retry").map(|value| value.as_bytes()) {
-        Some(b"true") if !kind.is_retryable() => kind = ErrorKind::Transient,
-        Some(b"false") if kind.is_retryable() => kind = ErrorKind::UpstreamError,
-        _ => {}
+    let should_retry = headers.get("x-should-retry").map(|value| value.as_bytes());
+    if should_retry == Some(b"true") && !kind.is_retryable() {
+        kind = ErrorKind::Transient;
     }
-    let error = Error::new(kind, format!("{} (HTTP {})", message(kind), status.as_u16())).with_source(body);
+    let mut error = Error::new(kind, format!("{} (HTTP {})", message(kind), status.as_u16())).with_source(body);
+    // The kind stands, so that a breaker still counts it and another provider is still tried.
+    if should_retry == Some(b"false") {
+        error = error.spend_retries();
+    }
     Some(plain.retry_after().into_iter().fold(error, Error::with_retry_after))
 }
 
@@ -58,13 +61,16 @@ fn labels(error: &Value) -> impl Iterator<Item = &str> {
 
 /// The kinds that a status does not tell.
 fn specific_kind(error: &Value) -> Option<ErrorKind> {
-    const OVERFLOW: [&str; 6] = [
-        "prompt is too long",
-        "maximum context length",
-        "exceeds the context window",
-        "exceed context limit",
-        "exceeds the available context size",
-        "exceeds the maximum number of tokens",
+    const PHRASES: [(&str, ErrorKind); 8] = [
+        ("prompt is too long", ErrorKind::ContextOverflow),
+        ("maximum context length", ErrorKind::ContextOverflow),
+        ("exceeds the context window", ErrorKind::ContextOverflow),
+        ("exceed context limit", ErrorKind::ContextOverflow),
+        ("exceeds the available context size", ErrorKind::ContextOverflow),
+        ("exceeds the maximum number of tokens", ErrorKind::ContextOverflow),
+        // Anthropic and Gemini say these with a plain 400.
+        ("credit balance is too low", ErrorKind::QuotaExhausted),
+        ("api key not valid", ErrorKind::Misconfigured),
     ];
     let by_label = labels(error).find_map(|label| match label {
         "insufficient_quota" | "credit_balance_exhausted" | "billing_error" | "enforced_spend_limit_reached" => {
@@ -74,13 +80,13 @@ fn specific_kind(error: &Value) -> Option<ErrorKind> {
             Some(ErrorKind::QuotaExhausted)
         }
         "context_length_exceeded" | "exceed_context_size_error" => Some(ErrorKind::ContextOverflow),
-        "invalid_api_key" | "model_not_found" => Some(ErrorKind::Misconfigured),
+        "invalid_api_key" | "model_not_found" | "data_residency_mismatch" => Some(ErrorKind::Misconfigured),
         // Groq refuses its own model's call, and another sample may do better.
         "tool_use_failed" => Some(ErrorKind::Transient),
         _ => None,
     });
     let words = text_of(error.get("message").unwrap_or(error)).to_lowercase();
-    by_label.or_else(|| OVERFLOW.iter().any(|phrase| words.contains(phrase)).then_some(ErrorKind::ContextOverflow))
+    by_label.or_else(|| PHRASES.into_iter().find_map(|(phrase, kind)| words.contains(phrase).then_some(kind)))
 }
 
 fn message(kind: ErrorKind) -> String {

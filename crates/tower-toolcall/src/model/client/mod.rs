@@ -1,5 +1,6 @@
 mod exchange;
 pub(super) mod failure;
+mod secrets;
 mod span;
 mod transport;
 pub(super) mod wire;
@@ -116,9 +117,14 @@ impl Client {
     pub fn base_url(self, url: impl Into<String>) -> Self {
         let url = url.into();
         self.with(|settings| {
-            let is_another = url.trim_end_matches('/') != settings.base_url.trim_end_matches('/');
-            settings.key.take_if(|_| settings.key_is_from_env && is_another);
+            let endpoint = |settings: &Settings| {
+                settings.url().ok().map(|url| (url.scheme().cloned(), url.authority().cloned(), url.path().to_owned()))
+            };
+            let before = endpoint(settings);
             settings.base_url = url;
+            if settings.key_is_from_env && endpoint(settings) != before {
+                settings.key = None;
+            }
         })
     }
 

@@ -32,6 +32,9 @@ pub(in crate::model) struct Api {
 pub(in crate::model) struct Request<'a> {
     pub(in crate::model) prompt: &'a Prompt,
     pub(in crate::model) options: &'a Options,
+    /// What will be merged into the body.
+    #[cfg_attr(not(feature = "anthropic"), allow(dead_code))]
+    pub(in crate::model) extra: &'a [Value],
     pub(in crate::model) url: &'a http::Uri,
     /// Stands for the API, the server and the model.
     pub(in crate::model) origin: &'a str,
@@ -69,7 +72,7 @@ pub(in crate::model) struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    pub(super) fn parse(raw: &'a str) -> Result<Self, Error> {
+    pub(super) fn parse(raw: &'a str) -> serde_json::Result<Self> {
         Ok(Self { json: serde_json::from_str(raw)?, raw, written: OnceCell::new() })
     }
 

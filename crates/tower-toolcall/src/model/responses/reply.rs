@@ -109,6 +109,8 @@ impl Decoder for Reply {
     }
 
     fn finish(self: Box<Self>, _: bool) -> Result<(Turn, Value), Error> {
-        if self.is_finished { Ok((self.turn, self.items.into())) } else { Err(broke_off()) }
+        // Items that were cut off would be refused.
+        let items = if self.turn.finish == Finish::Complete { self.items.into() } else { Value::Null };
+        if self.is_finished { Ok((self.turn, items)) } else { Err(broke_off()) }
     }
 }

@@ -55,11 +55,15 @@ fn items(request: &Request<'_>, turn: &Turn) -> Vec<Value> {
     };
     if items.iter().any(is_hollow) {
         items.retain(|item| !is_hollow(item));
-        items
-            .iter_mut()
-            .filter(|item| is_call(item))
-            .filter_map(Value::as_object_mut)
-            .for_each(|call| drop(call.remove("id")));
+        for item in &mut items {
+            if item["type"] == "message" {
+                let mut plain = message(&text_in(item).collect::<String>());
+                set_given(&mut plain, [("phase", item["phase"].take())]);
+                *item = plain;
+            } else if is_call(item) {
+                *item = json!({"type": "function_call"});
+            }
+        }
     }
     for (item, call) in items.iter_mut().filter(|item| is_call(item)).zip(&turn.calls) {
         let (id, arguments) = (request.id_of(turn, call), legal_arguments(call));
@@ -69,6 +73,10 @@ fn items(request: &Request<'_>, turn: &Turn) -> Vec<Value> {
 }
 
 fn made_up(turn: &Turn) -> Vec<Value> {
-    let message = (!turn.text.is_empty()).then(|| json!({"role": "assistant", "content": turn.text}));
-    message.into_iter().chain(turn.calls.iter().map(|_| json!({"type": "function_call"}))).collect()
+    let text = (!turn.text.is_empty()).then(|| message(&turn.text));
+    text.into_iter().chain(turn.calls.iter().map(|_| json!({"type": "function_call"}))).collect()
+}
+
+fn message(text: &str) -> Value {
+    json!({"type": "message", "role": "assistant", "content": text})
 }
