@@ -11,5 +11,6 @@ mod layers;
 mod mcp;
 mod planner;
 mod plans;
+mod providers;
 mod simulation;
 mod support;
