@@ -17,6 +17,10 @@ mod arguments {}
 mod agent {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/models.md")]
+mod models {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/planner.md")]
 mod planner {}
 
