@@ -1,8 +1,9 @@
+use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tower_toolcall::{
-    CallContext, Effect, Error, ErrorKind, Progress, Tools,
+    CallContext, Effect, Error, ErrorKind, Items, Progress, Tools,
     layer::{FallbackLayer, RetryLayer},
     plan::{Dispatcher, Rules},
     tool,
@@ -140,4 +141,21 @@ async fn cancelling_drops_the_call() {
     until(&is_running).await;
     wire.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})).await;
     until(|| !is_running()).await;
+}
+
+/// Gives two words, and then nothing more without ending.
+#[tool(read_only)]
+async fn dictate() -> Items<String> {
+    Items::new(stream::iter(["a", "b"]).map(|word| Ok::<_, Error>(word.to_owned())).chain(stream::pending()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn items_arrive_while_the_call_runs() {
+    let (mut wire, start) = (Wire::to(one(dictate::tool())), tokio::time::Instant::now());
+    wire.send(call("dictate", json!({}))).await;
+    for (progress, message) in [(1.0, r#""a""#), (2.0, r#""b""#)] {
+        let params = &wire.next().await.unwrap()["params"];
+        assert_eq!((&params["progress"], &params["message"]), (&json!(progress), &json!(message)));
+    }
+    assert!(start.elapsed().is_zero());
 }
