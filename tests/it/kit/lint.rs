@@ -53,6 +53,7 @@ fn a_missing_description_is_found_at_any_depth() {
 #[test]
 fn a_schema_that_is_not_strict_is_told_where_and_what_to_do() {
     let tool = function("tag", "Tags.", json!({"labels": {"description": "Anything."}}));
+    assert!(findings([tool.clone()], Dialect::Mcp, FindingKind::NotStrict).is_empty());
     assert_eq!(
         findings([tool], Dialect::Responses, FindingKind::NotStrict),
         ["tag: it is not sent in strict mode: at `#/properties/labels`: the value has no type; give it one"]

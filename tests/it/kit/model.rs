@@ -1,7 +1,7 @@
 use serde_json::json;
 use tower::{Layer, ServiceExt};
 use tower_toolcall::{
-    Agent, Call, Effect, ErrorKind, Tools,
+    Agent, Call, Effect, ErrorKind, Event, Tools,
     layer::{FallbackLayer, RetryLayer},
     model::{Prompt, Turn},
 };
@@ -25,6 +25,16 @@ async fn it_fails_calls_and_reacts_in_order_and_keeps_the_prompts() {
     assert_eq!(answer.text().trim(), "call_2_1 true call_2_2 true call_3_1 false");
     assert!(model.prompts().iter().map(|prompt| prompt.conversation.entries().len()).eq([1, 1, 4, 6]));
     model.assert_finished();
+}
+
+#[tokio::test]
+async fn it_streams_word_by_word() {
+    let mut run = Agent::new(ScriptedModel::saying(["Rain all day."]), Tools::new()).run("Go.").stream();
+    let mut pieces = Vec::new();
+    while let Some(Event::Text(piece)) = run.next().await {
+        pieces.push(piece);
+    }
+    assert_eq!(pieces, ["Rain ", "all ", "day."]);
 }
 
 #[tokio::test]

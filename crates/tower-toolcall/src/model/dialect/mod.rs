@@ -60,7 +60,12 @@ impl Dialect {
     }
 
     /// For each function that [`tools`](Self::tools) does not send in strict mode, why not and what would help.
+    ///
+    /// MCP has no strict mode to fall short of, and gives no reasons.
     pub fn why_not_strict(self, manifest: &[Definition]) -> Vec<Option<String>> {
+        if self == Self::Mcp {
+            return vec![None; manifest.len()];
+        }
         let mut allowance = Allowance::beside(None);
         let why = |definition: &Definition| {
             let normal = normalise_parameters(definition.parameters());
