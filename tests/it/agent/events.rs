@@ -14,17 +14,23 @@ use tower_toolcall::{
     model::{Conversation, Model, Prompt, Turn},
     plan::ToolCall,
 };
+use tower_toolcall_test::ScriptedModel;
 
-use super::fixture::{Script, Shop, asking, call, refund_plan};
+use super::fixture::{Shop, asking, call, refund_plan};
 use crate::support::{Act, Upstream, definition, fail, ms, secs};
+
+/// A model that does not stream: the script gets a call with no reader.
+fn whole(script: ScriptedModel) -> impl Model {
+    script.map_request(|call: Call<Prompt>| Call::new(call.into_input()))
+}
 
 /// Streams each turn's text by character. Before a failure, it streams "partial".
 fn streaming(replies: impl IntoIterator<Item = Result<Turn, Error>>) -> impl Model {
-    let script = Script::with_failures(replies);
+    let script = whole(ScriptedModel::from_iter(replies));
     service_fn(move |call: Call<Prompt>| {
         let (script, context) = (script.clone(), call.context().clone());
         async move {
-            let reply = script.oneshot(call).await;
+            let reply = script.oneshot(call).await.map_err(Into::<tower::BoxError>::into);
             for c in reply.as_ref().map_or("partial", |reply| &reply.data().text).chars() {
                 context.stream_text(&c.to_string()).await;
             }
@@ -63,13 +69,13 @@ async fn read<T: DeserializeOwned>(run: Run<T>) -> (String, Vec<String>) {
 async fn every_requested_call_ends_once_and_done_is_last() {
     let upstream = Upstream::new([fail(ErrorKind::Transient), Act::Answer]);
     let tools = Shop::default().tools().tool(upstream.tool(Effect::ReadOnly).layer(RetryLayer::new()));
-    let model = Script::new([
+    let model = ScriptedModel::from_iter([
         Turn::calls([call("a", "look", 1), call("b", "lok", 1)]),
         Turn::calls([call("c", "refund", 0), call("d", "refund", 2)]),
         Turn::calls([ToolCall::new("e", "probe", r#"{"n": "1"}"#)]),
         Turn::text("Done."),
     ]);
-    let (text, lines) = read(Agent::new(model, tools).run("Go")).await;
+    let (text, lines) = read(Agent::new(whole(model), tools).run("Go")).await;
     assert_eq!(text, "Done.");
     assert_eq!(
         lines.join(", "),
@@ -81,8 +87,10 @@ async fn every_requested_call_ends_once_and_done_is_last() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cancelled_run_ends_its_calls_before_done() {
-    let agent =
-        Agent::new(Script::new([asking(&[("refund", 1), ("look", 1), ("refund", 2)])]), Shop::default().tools());
+    let agent = Agent::new(
+        ScriptedModel::from_iter([asking(&[("refund", 1), ("look", 1), ("refund", 2)])]),
+        Shop::default().tools(),
+    );
     let (_, lines) = read(agent.run("Go").cancel_on(sleep(ms(2)))).await;
     assert_eq!(lines[3..], ["finish c1 false", "finish c0 true", "finish c2 false", "done false"]);
 }
@@ -114,7 +122,7 @@ async fn a_planner_shows_its_steps_and_its_answer_but_not_its_plan() {
 
 #[tokio::test(start_paused = true)]
 async fn a_resumed_answer_is_shown() {
-    let agent = Agent::new(Script::new([Turn::text("Hello.")]), Tools::new());
+    let agent = Agent::new(ScriptedModel::from_iter([Turn::text("Hello.")]), Tools::new());
     let said = agent.run("Hi").await.unwrap().into_conversation();
     assert_eq!(read(agent.resume(said)).await.0, "Hello.");
 }
@@ -129,8 +137,10 @@ async fn the_events_of_an_agent_inside_a_function_stay_there() {
         async { Ok(run.await?.data().to_string()) }
     });
     for tool in [as_service, inner().into_tool("probe", "Asks.", "Go")] {
-        let model =
-            Script::new([Turn::calls([ToolCall::new("a", "probe", json!({}).to_string())]), Turn::text("outer")]);
+        let model = ScriptedModel::from_iter([
+            Turn::calls([ToolCall::new("a", "probe", json!({}).to_string())]),
+            Turn::text("outer"),
+        ]);
         let (text, lines) = read(Agent::new(model, Tools::new().tool(tool)).run("Go")).await;
         assert_eq!((&*text, &*lines.join(", ")), ("outer", "request a, finish a true, done true"));
     }
@@ -162,9 +172,10 @@ async fn a_slow_reader_holds_up_the_model_and_one_that_skips_to_the_end_does_not
 #[tokio::test(start_paused = true)]
 async fn dropping_the_stream_stops_all_but_a_started_write() {
     let shop = Shop::default();
-    let mut run = Agent::new(Script::new([asking(&[("refund", 1), ("look", 1), ("refund", 2)])]), shop.tools())
-        .run("Go")
-        .stream();
+    let mut run =
+        Agent::new(ScriptedModel::from_iter([asking(&[("refund", 1), ("look", 1), ("refund", 2)])]), shop.tools())
+            .run("Go")
+            .stream();
     run.next().await.unwrap();
     sleep(ms(1)).await;
     drop(run);

@@ -1,18 +1,14 @@
-//! A shop whose functions keep a log, and a model that follows a script.
+//! A shop whose functions keep a log.
 
 use std::{
-    collections::VecDeque,
-    future::{Ready, ready},
     sync::{Arc, Mutex},
-    task::{Context, Poll},
     time::Duration,
 };
 
 use serde_json::{Value, json};
-use tower::Service;
 use tower_toolcall::{
-    Call, Definition, Effect, Error, Reply, Tool, Tools,
-    model::{Conversation, Prompt, Turn},
+    Definition, Effect, Error, Tool, Tools,
+    model::{Conversation, Turn},
     plan::{ToolCall, ToolResult},
 };
 
@@ -70,42 +66,6 @@ pub fn envelope(result: &ToolResult) -> Value {
 /// Each result's error code, or `OK`.
 pub fn codes<'a>(results: impl IntoIterator<Item = &'a ToolResult>) -> Vec<&'static str> {
     results.into_iter().map(|result| result.envelope.result().map_or_else(|e| e.kind().code(), |_| "OK")).collect()
-}
-
-/// Gives its replies in order, and keeps the prompts.
-#[derive(Clone)]
-pub struct Script {
-    replies: Arc<Mutex<VecDeque<Result<Turn, Error>>>>,
-    prompts: Arc<Mutex<Vec<Prompt>>>,
-}
-
-impl Script {
-    pub fn new(turns: impl IntoIterator<Item = Turn>) -> Self {
-        Self::with_failures(turns.into_iter().map(Ok))
-    }
-
-    pub fn with_failures(replies: impl IntoIterator<Item = Result<Turn, Error>>) -> Self {
-        Self { replies: Arc::new(Mutex::new(replies.into_iter().collect())), prompts: Arc::default() }
-    }
-
-    pub fn prompts(&self) -> Vec<Prompt> {
-        self.prompts.lock().unwrap().clone()
-    }
-}
-
-impl Service<Call<Prompt>> for Script {
-    type Response = Reply<Turn>;
-    type Error = Error;
-    type Future = Ready<Result<Reply<Turn>, Error>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, call: Call<Prompt>) -> Self::Future {
-        self.prompts.lock().unwrap().push(call.into_input());
-        ready(self.replies.lock().unwrap().pop_front().expect("the script has run out").map(Reply::new))
-    }
 }
 
 /// A turn that calls each function with its order.

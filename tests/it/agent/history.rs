@@ -3,13 +3,14 @@ use tower_toolcall::{
     Agent,
     model::{Conversation, Entry, Message, Turn},
 };
+use tower_toolcall_test::ScriptedModel;
 
-use super::fixture::{Script, Shop, asking, assert_paired, call, codes};
+use super::fixture::{Shop, asking, assert_paired, call, codes};
 
 /// Two requests, each answered after a turn of calls.
 async fn chat() -> Conversation {
     let turns = [asking(&[("look", 1), ("look", 0)]), Turn::text("One."), asking(&[("lok", 2)]), Turn::text("Two.")];
-    let agent = Agent::new(Script::new(turns), Shop::default().tools());
+    let agent = Agent::new(ScriptedModel::from_iter(turns), Shop::default().tools());
     let first = agent.run("first").await.unwrap().into_conversation();
     agent.run("second").continuing(first).await.unwrap().into_conversation()
 }
@@ -56,7 +57,7 @@ async fn the_last_turns_start_with_a_request_and_keep_calls_with_their_results()
 
 #[tokio::test(start_paused = true)]
 async fn shortening_changes_what_is_sent_and_not_the_transcript() {
-    let model = Script::new([asking(&[("look", 1)]), asking(&[("look", 2)]), Turn::text("Done.")]);
+    let model = ScriptedModel::from_iter([asking(&[("look", 1)]), asking(&[("look", 2)]), Turn::text("Done.")]);
     let agent = Agent::new(model.clone(), Shop::default().tools()).shorten(|said| said.last_turns(1));
     assert_eq!(agent.run("Go").await.unwrap().conversation().calls().count(), 2);
     assert_eq!(model.prompts()[2].conversation.calls().count(), 1);
@@ -65,7 +66,7 @@ async fn shortening_changes_what_is_sent_and_not_the_transcript() {
 #[tokio::test(start_paused = true)]
 async fn missing_and_repeated_ids_are_made_distinct() {
     let turn = || Turn::calls([call("", "look", 1), call("a", "look", 2), call("a", "look", 3)]);
-    let agent = Agent::new(Script::new([turn(), turn(), Turn::text("Done.")]), Shop::default().tools());
+    let agent = Agent::new(ScriptedModel::from_iter([turn(), turn(), Turn::text("Done.")]), Shop::default().tools());
     let said = agent.run("Go").await.unwrap().into_conversation();
     assert_paired(&said);
     let ids: std::collections::HashSet<_> = said.calls().map(|call| &call.id).filter(|id| !id.is_empty()).collect();

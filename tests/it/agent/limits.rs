@@ -6,8 +6,9 @@ use tower_toolcall::{
     model::{Entry, Finish, Turn, Usage},
     plan::{Dispatcher, History, ToolCall},
 };
+use tower_toolcall_test::ScriptedModel;
 
-use super::fixture::{Script, Shop, asking, assert_paired, call, codes};
+use super::fixture::{Shop, asking, assert_paired, call, codes};
 use crate::support::{Act, Upstream, definition, secs};
 
 fn probe() -> ToolCall {
@@ -23,7 +24,7 @@ async fn each_limit_stops_the_run_with_its_usage_and_a_result_for_every_call() {
             turn.usage = Usage::new(10, 5);
             turn
         });
-        Agent::new(Script::new(turns), shop.tools())
+        Agent::new(ScriptedModel::from_iter(turns), shop.tools())
     };
     let limited = [
         (agent().max_turns(2), "TurnLimit", "OK"),
@@ -43,7 +44,8 @@ async fn each_limit_stops_the_run_with_its_usage_and_a_result_for_every_call() {
 async fn a_model_that_repeats_itself_is_told_and_then_stopped() {
     let spellings = [r#"{"order": 0, "x": 1}"#, r#"{"x":1,"order":0}"#];
     for spellings in [spellings, [r#"{"order": 0}"#, "{order: 0}"], [r#"{"order":1}"#; 2]] {
-        let model = Script::new((0..25).map(|at| Turn::calls([ToolCall::new("a", "look", spellings[at % 2])])));
+        let model =
+            ScriptedModel::from_iter((0..25).map(|at| Turn::calls([ToolCall::new("a", "look", spellings[at % 2])])));
         let error = Agent::new(model.clone(), Shop::default().tools()).max_turns(25).run("Go").await.unwrap_err();
         assert!(matches!(error.stop(), Stop::Repeating));
         let prompts = model.prompts();
@@ -54,7 +56,7 @@ async fn a_model_that_repeats_itself_is_told_and_then_stopped() {
 
 #[tokio::test]
 async fn a_poll_whose_result_changes_is_not_stopped() {
-    let model = Script::new((0..8).map(|_| Turn::calls([probe()])).chain([Turn::text("Ready.")]));
+    let model = ScriptedModel::from_iter((0..8).map(|_| Turn::calls([probe()])).chain([Turn::text("Ready.")]));
     let tools = Tools::new().tool(Upstream::new([Act::Answer]).tool(Effect::ReadOnly));
     assert_eq!(Agent::new(model, tools).run("Go").await.unwrap().text(), "Ready.");
 }
@@ -76,7 +78,7 @@ async fn a_call_that_was_told_to_wait_is_not_sent_again_early() {
 #[tokio::test]
 async fn a_large_result_is_cut_for_the_model_and_whole_for_the_program() {
     let tool = Tool::from_fn(definition(Effect::ReadOnly), |_, _| async { Ok("€".repeat(1_000_000)) });
-    let model = Script::new([Turn::calls([probe()]), Turn::text("Done.")]);
+    let model = ScriptedModel::from_iter([Turn::calls([probe()]), Turn::text("Done.")]);
     let answer = Agent::new(model.clone(), Tools::new().tool(tool)).max_result_bytes(1000).run("Go").await.unwrap();
     let sent = model.prompts()[1].conversation.results().next().unwrap().text();
     assert!((998..=1000).contains(&sent.len()));
@@ -107,11 +109,11 @@ async fn a_turn_that_is_cut_off_refused_filtered_or_empty_ends_the_run_and_runs_
     for finish in [Finish::CutOff, Finish::Refused, Finish::Filtered] {
         let mut turn = asking(&[("refund", 1)]);
         turn.finish = finish;
-        let error = Agent::new(Script::new([turn]), shop.tools()).run("Go").await.unwrap_err();
+        let error = Agent::new(ScriptedModel::from_iter([turn]), shop.tools()).run("Go").await.unwrap_err();
         assert_eq!(format!("{:?}", error.stop()), format!("{finish:?}"));
         assert_eq!(codes(error.conversation().results()), ["NOT_RUN"]);
     }
-    let error = Agent::new(Script::new([Turn::text(" \n")]), shop.tools()).run("Go").await.unwrap_err();
+    let error = Agent::new(ScriptedModel::from_iter([Turn::text(" \n")]), shop.tools()).run("Go").await.unwrap_err();
     assert!(matches!(error.stop(), Stop::Empty));
     assert!(shop.log().is_empty());
 }
@@ -120,7 +122,7 @@ async fn a_turn_that_is_cut_off_refused_filtered_or_empty_ends_the_run_and_runs_
 async fn a_panic_stays_in_its_call_and_only_the_host_can_read_it() {
     let tools = Shop::default().tools().tool(Upstream::new([Act::Panic]).tool(Effect::ReadOnly));
     let turn = Turn::calls([call("a", "look", 1), probe(), call("b", "look", 2)]);
-    let model = Script::new([turn, asking(&[("look", 3)]), Turn::text("[3]")]);
+    let model = ScriptedModel::from_iter([turn, asking(&[("look", 3)]), Turn::text("[3]")]);
     let answer = Agent::new(model, tools).run("Go").typed::<Vec<u8>>().await.unwrap();
     assert_eq!(codes(answer.conversation().results()), ["OK", "INTERNAL", "OK", "OK"]);
     assert!(!json!(answer.conversation()).to_string().contains("db.internal"));
@@ -133,7 +135,7 @@ async fn a_panic_stays_in_its_call_and_only_the_host_can_read_it() {
 async fn an_unknown_function_runs_nothing_and_the_model_is_given_the_nearest_name() {
     let shop = Shop::default();
     let wrapped = json!({"tool_uses": [{"recipient_name": "functions.look", "parameters": {"order": 1}}]});
-    let model = Script::new([
+    let model = ScriptedModel::from_iter([
         asking(&[("look", 1), ("refund", 1), ("refnd", 2)]),
         Turn::calls([ToolCall::new("w", "multi_tool_use.parallel", wrapped.to_string())]),
         Turn::text("Sorry."),

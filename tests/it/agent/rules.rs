@@ -6,8 +6,9 @@ use tower_toolcall::{
     model::Turn,
     plan::{Dispatcher, Rules, ToolResult},
 };
+use tower_toolcall_test::ScriptedModel;
 
-use super::fixture::{Script, Shop, call, codes, envelope};
+use super::fixture::{Shop, call, codes, envelope};
 
 #[derive(Deserialize)]
 struct Order {
@@ -43,7 +44,7 @@ async fn an_async_rule_sees_the_caller_of_the_run() {
         context.caller().map(drop).ok_or_else(|| Error::denied("sign in first"))
     });
     let script = [1, 2].into_iter().flat_map(|order| [Turn::calls([call("a", "refund", order)]), Turn::text("Over.")]);
-    let agent = Agent::new(Script::new(script), shop.tools()).rules(rules);
+    let agent = Agent::new(ScriptedModel::from_iter(script), shop.tools()).rules(rules);
 
     // A subset of the tools keeps the rules.
     let guest = agent.run("Refund it.").tools(|tool| tool.name() == "refund").await.unwrap();
@@ -84,5 +85,5 @@ async fn a_rule_whose_type_cannot_hold_the_arguments_refuses() {
 #[should_panic(expected = "\"refnud\", which is not registered")]
 fn a_rule_for_a_misspelt_function_panics_at_start_up() {
     let rules = Rules::new().arguments("refnud", |_: Order, _| Ok(()));
-    Agent::new(Script::new([]), Shop::default().tools()).rules(rules);
+    Agent::new(ScriptedModel::new(), Shop::default().tools()).rules(rules);
 }

@@ -7,8 +7,9 @@ use tower_toolcall::{
     model::{Entry, Prompt, Turn, Usage},
     plan::ToolCall,
 };
+use tower_toolcall_test::ScriptedModel;
 
-use super::fixture::{Script, Shop, call, codes, envelope};
+use super::fixture::{Shop, call, codes, envelope};
 
 fn offered(prompt: &Prompt) -> Vec<&str> {
     prompt.tools.iter().map(Definition::name).collect()
@@ -18,7 +19,7 @@ fn offered(prompt: &Prompt) -> Vec<&str> {
 async fn the_model_gets_the_manifest_and_then_a_result_for_each_call() {
     let mut turns = [Turn::calls([call("a", "look", 1), call("b", "look", 0)]), Turn::text("One of two.")];
     (turns[0].usage, turns[1].usage) = (Usage::new(10, 1), Usage::new(20, 2));
-    let model = Script::new(turns);
+    let model = ScriptedModel::from_iter(turns);
 
     let answer = Agent::new(model.clone(), Shop::default().tools()).run("Find them.").await.unwrap();
 
@@ -34,7 +35,7 @@ async fn the_model_gets_the_manifest_and_then_a_result_for_each_call() {
 #[tokio::test(start_paused = true)]
 async fn a_refused_call_stops_its_siblings_and_the_model_can_correct_it() {
     let shop = Shop::default();
-    let model = Script::new([
+    let model = ScriptedModel::from_iter([
         Turn::calls([call("a", "refund", 1), call("b", "look", -1), call("c", "teleport", 1)]),
         Turn::calls([call("d", "refund", 1)]),
         Turn::text("Refunded."),
@@ -49,7 +50,8 @@ async fn a_refused_call_stops_its_siblings_and_the_model_can_correct_it() {
 #[tokio::test(start_paused = true)]
 async fn a_model_that_never_answers_is_stopped_at_the_turn_limit() {
     for limit in [None, Some(3)] {
-        let model = Script::new((0..20).map(|turn| Turn::calls([call(&format!("c{turn}"), "look", turn)])));
+        let model =
+            ScriptedModel::from_iter((0..20).map(|turn| Turn::calls([call(&format!("c{turn}"), "look", turn)])));
         let agent = Agent::new(model.clone(), Shop::default().tools());
 
         let error = limit.into_iter().fold(agent, Agent::max_turns).run("Go.").await.unwrap_err();
@@ -63,7 +65,11 @@ async fn a_model_that_never_answers_is_stopped_at_the_turn_limit() {
 #[tokio::test(start_paused = true)]
 async fn instructions_and_the_subset_of_tools_hold_for_one_run_only() {
     let shop = Shop::default();
-    let model = Script::new([Turn::calls([call("a", "refund", 1)]), Turn::text("I cannot."), Turn::text("Hello.")]);
+    let model = ScriptedModel::from_iter([
+        Turn::calls([call("a", "refund", 1)]),
+        Turn::text("I cannot."),
+        Turn::text("Hello."),
+    ]);
     let agent = Agent::new(model.clone(), shop.tools()).instructions("Be brief.");
 
     let run = agent.run("Refund it.").instructions("Only look.").tools(|tool| tool.effect() == Effect::ReadOnly);
@@ -85,7 +91,7 @@ async fn a_function_sees_the_caller_and_the_extensions_of_its_own_run() {
     let whoami = Tool::from_fn(definition, |_, context| async move {
         Ok(json!([context.caller().map(|caller| caller.as_str()), context.extension::<u32>()]))
     });
-    let model = Script::new(vec![Turn::calls([ToolCall::new("a", "whoami", "{}")]); 2]);
+    let model = ScriptedModel::from_iter(vec![Turn::calls([ToolCall::new("a", "whoami", "{}")]); 2]);
     let agent = Agent::new(model, Tools::new().tool(whoami.ends_run()));
 
     assert_eq!(agent.run("Who?").caller("acme/ada").extension(7_u32).await.unwrap().text(), r#"["acme/ada",7]"#);
@@ -95,7 +101,8 @@ async fn a_function_sees_the_caller_and_the_extensions_of_its_own_run() {
 #[tokio::test(start_paused = true)]
 async fn a_function_ends_the_run_only_when_it_succeeds() {
     let tools = Tools::new().tool(Shop::default().function("submit", Effect::Writes).ends_run());
-    let model = Script::new([Turn::calls([call("a", "submit", 0)]), Turn::calls([call("b", "submit", 2)])]);
+    let model =
+        ScriptedModel::from_iter([Turn::calls([call("a", "submit", 0)]), Turn::calls([call("b", "submit", 2)])]);
 
     let answer = Agent::new(model.clone(), tools).run("Submit it.").await.unwrap();
 
@@ -107,7 +114,7 @@ async fn a_function_ends_the_run_only_when_it_succeeds() {
 #[tokio::test(start_paused = true)]
 async fn a_failed_run_keeps_its_transcript_and_continuing_it_repeats_no_call() {
     let shop = Shop::default();
-    let model = Script::with_failures([
+    let model = ScriptedModel::from_iter([
         Ok(Turn::calls([call("a", "refund", 1)])),
         Err(ErrorKind::Transient.into()),
         Ok(Turn::text("Refunded.")),

@@ -11,8 +11,9 @@ use tower_toolcall::{
     model::{Conversation, Entry, Finish, Turn},
     plan::ToolCall,
 };
+use tower_toolcall_test::ScriptedModel;
 
-use super::fixture::{Script, Shop, asking, assert_paired, call, codes, refund_plan};
+use super::fixture::{Shop, asking, assert_paired, call, codes, refund_plan};
 use crate::support::{Act, Upstream, ms, secs};
 
 /// Keeps each entry as a line of JSON, which takes 2 ms.
@@ -38,7 +39,7 @@ impl Store {
 
 fn busy(shop: &Shop) -> Agent {
     let turns = [asking(&[("refund", 1), ("look", 1), ("refund", 2)]), asking(&[("refund", 3)]), Turn::text("Done.")];
-    Agent::new(Script::new(turns), shop.tools())
+    Agent::new(ScriptedModel::from_iter(turns), shop.tools())
 }
 
 #[tokio::test(start_paused = true)]
@@ -76,7 +77,7 @@ async fn whenever_a_run_is_dropped_or_cancelled_each_call_is_saved_with_what_bec
 #[tokio::test(start_paused = true)]
 async fn a_shutdown_waits_until_a_dropped_run_has_saved_its_write() {
     let (tools, store) = (Shop::default().tools(), Store::default());
-    let agent = Agent::new(Script::new([asking(&[("refund", 1)])]), tools.clone());
+    let agent = Agent::new(ScriptedModel::from_iter([asking(&[("refund", 1)])]), tools.clone());
     timeout(ms(6), store.saving(agent.run("Go"))).await.unwrap_err();
     tools.writes_finished().await;
     assert_eq!(codes(store.load().results()), ["OK"]);
@@ -107,7 +108,7 @@ async fn after_a_crash_a_finished_write_is_kept_and_nothing_is_run_again() {
     let (shop, store, slow) = (Shop::default(), Store::default(), Upstream::new([Act::Hang]));
     let tools = shop.tools().tool(slow.tool(Effect::ReadOnly));
     let turn = Turn::calls([call("a", "refund", 1), ToolCall::new("b", "probe", "{}"), call("c", "refund", 2)]);
-    let agent = Agent::new(Script::new([turn, Turn::text("Done.")]), tools);
+    let agent = Agent::new(ScriptedModel::from_iter([turn, Turn::text("Done.")]), tools);
     let mut run = store.saving(agent.run("Go")).into_future();
     timeout(ms(13), &mut run).await.unwrap_err();
 
@@ -118,7 +119,7 @@ async fn after_a_crash_a_finished_write_is_kept_and_nothing_is_run_again() {
 
 #[tokio::test]
 async fn resuming_a_run_that_had_answered_gives_that_answer() {
-    let model = Script::new([Turn::text("[1]")]);
+    let model = ScriptedModel::from_iter([Turn::text("[1]")]);
     let agent = Agent::new(model.clone(), Tools::new());
     let said = agent.run("Go").await.unwrap().into_conversation();
     assert_eq!(agent.resume(said).typed::<Vec<u8>>().await.unwrap().into_value(), [1]);
@@ -129,7 +130,7 @@ async fn resuming_a_run_that_had_answered_gives_that_answer() {
 async fn resuming_a_reply_that_was_cut_off_asks_for_another() {
     let mut cut = Turn::text("It wi");
     cut.finish = Finish::CutOff;
-    let model = Script::new([cut, Turn::text("It will rain.")]);
+    let model = ScriptedModel::from_iter([cut, Turn::text("It will rain.")]);
     let agent = Agent::new(model.clone(), Tools::new());
     let said = agent.run("Go").await.unwrap_err().into_conversation();
     assert_eq!(agent.resume(said).await.unwrap().text(), "It will rain.");
@@ -139,7 +140,7 @@ async fn resuming_a_reply_that_was_cut_off_asks_for_another() {
 #[tokio::test]
 async fn a_plan_that_was_saved_without_its_results_is_said_to_have_maybe_run() {
     let crashed = Conversation::from_iter([Entry::User("Go".into()), Entry::Model(refund_plan())]);
-    let agent = || Agent::new(Script::new([Turn::text("Let me check.")]), Shop::default().tools());
+    let agent = || Agent::new(ScriptedModel::from_iter([Turn::text("Let me check.")]), Shop::default().tools());
     let planner = Planner::new(agent()).simple_when(|_| true);
     for run in [agent().resume(crashed.clone()), planner.run("Well?").continuing(crashed)] {
         let answer = run.await.unwrap();
@@ -149,7 +150,7 @@ async fn a_plan_that_was_saved_without_its_results_is_said_to_have_maybe_run() {
 
 #[tokio::test(start_paused = true)]
 async fn cancelling_does_not_wait_for_a_rule_on_the_answer() {
-    let (agent, start) = (Agent::new(Script::new([Turn::text("[1]")]), Tools::new()), Instant::now());
+    let (agent, start) = (Agent::new(ScriptedModel::from_iter([Turn::text("[1]")]), Tools::new()), Instant::now());
     let run = agent.run("Go").typed::<Vec<u8>>().check(|_, _| pending::<Result<(), Error>>());
     assert!(matches!(run.cancel_on(sleep(ms(3))).await.unwrap_err().stop(), Stop::Cancelled));
     assert_eq!(start.elapsed(), ms(3));
@@ -157,7 +158,7 @@ async fn cancelling_does_not_wait_for_a_rule_on_the_answer() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cancelled_plan_is_not_reported_as_breaking_a_rule() {
-    let agent = Agent::new(Script::new([refund_plan()]), Shop::default().tools());
+    let agent = Agent::new(ScriptedModel::from_iter([refund_plan()]), Shop::default().tools());
     let planner = Planner::new(agent).plans_only().max_plans(1).check_results(|_, _| Err(Error::rejected("too few")));
     let error = planner.run("Go").cancel_on(sleep(ms(2))).await.unwrap_err();
     assert!(matches!(error.stop(), Stop::Cancelled), "{error:?}");

@@ -8,8 +8,9 @@ use tower_toolcall::{
     model::{Conversation, Turn},
     plan::{Executor, Outcome, Plan, Status, Step, ValidatePlanLayer},
 };
+use tower_toolcall_test::ScriptedModel;
 
-use super::fixture::{Script, Shop, call};
+use super::fixture::{Shop, call};
 
 async fn execute(shop: &Shop, steps: &[(&str, i64)]) -> Result<Outcome, Error> {
     let steps = steps.iter().map(|(name, order)| Step::new(format!("{name}{order}"), *name, json!({"order": order})));
@@ -54,7 +55,7 @@ async fn a_plan_with_problems_names_each_and_runs_nothing() {
 fn interrupted(shop: &Shop, function: &str) -> Agent {
     let turn = || Ok(Turn::calls([call("a", function, 1)]));
     let script = [turn(), Err(ErrorKind::Transient.into()), turn(), Ok(Turn::text("Done."))];
-    Agent::new(Script::with_failures(script), shop.tools())
+    Agent::new(ScriptedModel::from_iter(script), shop.tools())
 }
 
 fn request() -> Call<Conversation> {
