@@ -9,7 +9,7 @@ use futures_util::Stream;
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::{CallContext, Envelope, Error, ErrorKind, Repair};
+use crate::{CallContext, Effect, Envelope, Error, ErrorKind, Repair};
 
 /// Something that happened in a call or a run, as it happened. An `id` is a call's.
 #[derive(Clone, Debug)]
@@ -190,15 +190,21 @@ impl Sink {
 }
 
 impl CallContext {
-    /// Tells whoever reads the call's events how far it has got. It waits if that reader is far behind.
+    /// Tells whoever reads the call's events how far it has got.
+    ///
+    /// If that reader is far behind, a read-only function waits for it, and a write goes on without it.
     pub async fn report_progress(&self, progress: Progress) {
         self.emit(|| Event::Progress { id: self.id().to_owned(), progress }).await;
     }
 
     /// Sends an event of which there may be any number, once the reader has room for it.
     pub(crate) async fn emit(&self, event: impl FnOnce() -> Event) {
-        if let Some(sink) = self.sink() {
+        let Some(sink) = self.sink() else { return };
+        if self.effect().is_none_or(|effect| effect == Effect::ReadOnly) {
             sink.send(event()).await;
+        } else if let Ok(room) = sink.room.clone().try_acquire_owned() {
+            // A reader that stalls must not hold a write up until its timeout, so it misses events instead.
+            let _ = sink.queue.send((event(), Some(room)));
         }
     }
 

@@ -33,6 +33,8 @@ pub enum ProblemKind {
     UnknownField,
     /// A result can never be of the type that the parameter takes.
     TypeMismatch,
+    /// A person has to approve the step.
+    NeedsApproval,
     /// A rule refused.
     Rule,
 }

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::{Attempt, session::Record};
+use super::{Attempt, Paused, session::Record};
 use crate::{
     Error, ErrorKind, Problem, Reply, Source,
     model::{Conversation, Usage},
@@ -84,6 +84,9 @@ pub enum Stop {
     /// The model was still asking for calls after the last turn allowed.
     #[error("The model gave no answer within the limit on turns.")]
     TurnLimit,
+    /// Calls wait for a person's approval.
+    #[error("The run is paused until a person has decided about its calls.")]
+    Paused(Paused),
     /// The model asked for more calls than were left.
     #[error("The model gave no answer within the limit on calls.")]
     CallLimit,
@@ -127,6 +130,7 @@ impl Stop {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Failed(error) => error.kind().code(),
+            Self::Paused(_) => "PAUSED",
             Self::TurnLimit => "TURN_LIMIT",
             Self::CallLimit => "CALL_LIMIT",
             Self::TokenLimit => "TOKEN_LIMIT",
@@ -155,6 +159,11 @@ impl RunError {
     /// Why the run ended.
     pub fn stop(&self) -> &Stop {
         &self.stop
+    }
+
+    /// The state to store, if the run is paused for approval.
+    pub fn paused(&self) -> Option<&Paused> {
+        if let Stop::Paused(paused) = &self.stop { Some(paused) } else { None }
     }
 
     /// The transcript, in which every call has its result.
@@ -201,6 +210,7 @@ impl From<RunError> for Error {
     fn from(run: RunError) -> Self {
         match &run.stop {
             Stop::Failed(error) => error.clone(),
+            stop @ Stop::Paused(_) => Error::needs_approval(stop.to_string()).indefinite(),
             stop @ (Stop::NotSaved(_) | Stop::Cancelled) => Error::new(ErrorKind::Internal, stop.to_string()),
             stop => Error::new(ErrorKind::UpstreamError, stop.to_string()),
         }

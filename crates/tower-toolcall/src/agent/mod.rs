@@ -21,6 +21,7 @@ mod as_tool;
 mod correction;
 mod limits;
 mod output;
+mod pause;
 mod planner;
 mod reviewer;
 mod run;
@@ -29,10 +30,12 @@ mod saving;
 mod session;
 mod span;
 mod turns;
+mod unsettled;
 
 use std::{
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use tower::Service;
@@ -41,6 +44,7 @@ use self::limits::Limits;
 pub use self::{
     answer::{Answer, RunError, Stop},
     correction::{Attempt, Flaw},
+    pause::Paused,
     planner::Planner,
     reviewer::Reviewer,
     run::Run,
@@ -48,6 +52,7 @@ pub use self::{
 };
 use crate::{
     Call, Error, Reply, ResponseFuture,
+    layer::idempotency::IdempotencyStore,
     model::{Conversation, Model, Prompt, Turn},
     plan::{Dispatcher, Rules},
     util::Route,
@@ -64,6 +69,7 @@ pub struct Agent {
     instructions: Option<Arc<str>>,
     name: Option<Arc<str>>,
     limits: Limits,
+    approval_expiry: Duration,
     shorten: Option<Shorten>,
 }
 
@@ -81,6 +87,7 @@ impl Agent {
             instructions: None,
             name: None,
             limits: Limits::default(),
+            approval_expiry: Duration::from_secs(24 * 3600),
             shorten: None,
         }
     }
@@ -144,6 +151,21 @@ impl Agent {
     pub fn shorten(mut self, shorten: impl Fn(&Conversation) -> Conversation + Send + Sync + 'static) -> Self {
         self.shorten = Some(Shorten(Arc::new(shorten)));
         self
+    }
+
+    /// Sets how long a [paused](Paused) run, and any approval of it, is valid. The default is 24 hours.
+    pub fn approvals_expire_after(mut self, expiry: Duration) -> Self {
+        self.approval_expiry = expiry;
+        self
+    }
+
+    /// Prepares a run that goes on with `paused`, whose calls are checked again before they run.
+    ///
+    /// Give it the same [caller](Run::caller), fresh extensions, and whatever else was particular to
+    /// the run. It claims the pause in `store`, so every process that may proceed has to share one:
+    /// a second try is `KEY_CONFLICT`, and runs nothing.
+    pub fn proceed(&self, paused: Paused, store: impl IdempotencyStore) -> Run {
+        Run::new(self.clone(), None, None).taking_up(paused, store)
     }
 
     /// Prepares a run that takes up a stopped `conversation` with no new message.

@@ -9,11 +9,18 @@ use tower::BoxError;
 use tracing::Instrument;
 
 use super::{
-    Agent, Answer, RunError, RunFuture, RunStream, Stop, output::Output, planner::Planning, running::WindUp,
-    saving::Saver, session::Session, span,
+    Agent, Answer, Paused, RunError, RunFuture, RunStream, Stop,
+    output::Output,
+    pause::{Resumed, Resuming},
+    planner::Planning,
+    running::WindUp,
+    saving::Saver,
+    session::Session,
+    span,
 };
 use crate::{
     Call, CallContext, Caller, Definition, Error, ErrorKind, ResponseFuture,
+    layer::idempotency::IdempotencyStore,
     model::{Conversation, Entry},
     plan::{BoxRule, Rule, Verdict},
 };
@@ -29,6 +36,7 @@ pub struct Run<T = ()> {
     message: Option<String>,
     output: Option<Output>,
     saver: Saver,
+    resuming: Option<Resuming>,
     cancel_on: Option<BoxFuture<'static, ()>>,
     answer: PhantomData<fn() -> T>,
 }
@@ -36,7 +44,17 @@ pub struct Run<T = ()> {
 impl Run {
     pub(super) fn new(agent: Agent, planning: Option<Arc<Planning>>, message: Option<String>) -> Self {
         let (call, saver) = (Call::new(Conversation::new()), Saver::default());
-        Self { agent, planning, call, message, output: None, saver, cancel_on: None, answer: PhantomData }
+        Self {
+            agent,
+            planning,
+            call,
+            message,
+            output: None,
+            saver,
+            resuming: None,
+            cancel_on: None,
+            answer: PhantomData,
+        }
     }
 
     /// Makes the answer a `T`. A reply that is not JSON, does not fit `T` or breaks a rule is sent
@@ -68,6 +86,10 @@ impl Run {
         self.answering(Some(Output::of::<T>()))
     }
 
+    pub(super) fn taking_up(self, paused: Paused, store: impl IdempotencyStore) -> Self {
+        Self { resuming: Some(Resuming::new(paused, store)), ..self }
+    }
+
     /// Runs `call` as a service does.
     pub(super) fn serve(self, call: Call<Conversation>) -> ResponseFuture<Answer> {
         ResponseFuture::new(async move {
@@ -93,6 +115,13 @@ impl<T> Run<T> {
     pub fn tools(mut self, keep: impl FnMut(&Definition) -> bool) -> Self {
         self.agent.dispatcher = self.agent.dispatcher.filter(keep);
         self
+    }
+
+    /// Gives each of the run's calls an idempotency key, from `id` and the call's place in the conversation.
+    ///
+    /// Under an idempotency layer, a run that is started again with the same id does not repeat its writes.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { call: self.call.with_idempotency_key(id), ..self }
     }
 
     /// Says on whose behalf the calls are made.
@@ -130,8 +159,8 @@ impl<T> Run<T> {
 
     /// The same run, whose answer is what passes as `output`.
     pub(super) fn answering<A>(self, output: Option<Output>) -> Run<A> {
-        let Self { agent, planning, call, message, saver, cancel_on, .. } = self;
-        Run { agent, planning, call, message, output, saver, cancel_on, answer: PhantomData }
+        let Self { agent, planning, call, message, saver, resuming, cancel_on, .. } = self;
+        Run { agent, planning, call, message, output, saver, resuming, cancel_on, answer: PhantomData }
     }
 
     /// Makes the run a child of `context`, as a function must that runs an agent of its own.
@@ -219,7 +248,7 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
     type IntoFuture = RunFuture<T>;
 
     fn into_future(self) -> RunFuture<T> {
-        let Self { agent, planning, call, message, output, saver, cancel_on, .. } = self;
+        let Self { agent, planning, call, message, output, saver, resuming, cancel_on, .. } = self;
         let mut session = Session::new(agent, call, saver);
         let cancel = session.cancel.clone();
         let wind_up = session
@@ -229,10 +258,14 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
         let run = async move {
             let operation = span::start(session.agent.name.as_deref());
             let end = async {
-                session.open(message, planning.is_some()).await?;
-                match &planning {
-                    Some(planning) => session.by_plans(planning, output.as_ref()).await,
-                    None => session.call_by_call(output.as_ref()).await,
+                let resumed = match resuming {
+                    Some(resuming) => Some(session.take_up(resuming, planning.is_some()).await?),
+                    None => session.open(message, planning.is_some()).await.map(|()| None)?,
+                };
+                match (&planning, resumed) {
+                    (Some(planning), resumed) => session.by_plans(planning, output.as_ref(), resumed).await,
+                    (None, Some(Resumed::Calls(calls))) => session.go_on_with(calls, output.as_ref()).await,
+                    (None, _) => session.call_by_call(output.as_ref()).await,
                 }
             };
             let end = end.instrument(operation.span.clone()).await.map_err(|stop| match stop {
@@ -242,7 +275,7 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
                 _ => stop,
             });
             span::end(operation, session.turns, session.calls, end.as_ref().err());
-            // Calls are open only if their turn could not be saved, so there is nothing more to save.
+            // Calls are open only if the run is paused or could not be saved, and then nothing more is saved.
             let _ = session.close_calls(|_| ErrorKind::NotRun.into()).await;
             (end, session.record)
         };

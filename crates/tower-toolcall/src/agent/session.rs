@@ -2,13 +2,13 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Stop, correction::json_in, saving::Saver};
+use super::{Agent, Stop, correction::json_in, saving::Saver, unsettled::unsettled_writes};
 use crate::{
     Call, CallContext, Effect, Error, ErrorKind, Reply, Source,
     event::Sink,
     model::{Conversation, Entry, Finish, Prompt, Turn, Usage},
-    plan::{History, Plan, ToolResult, make_ids_distinct},
-    util::{Limit, Timed},
+    plan::{History, Plan, ToolCall, ToolResult, make_ids_distinct},
+    util::{Limit, Timed, digest},
 };
 
 const UNFINISHED_REPLY: &str = "Your last reply was not complete. Reply again.";
@@ -52,6 +52,8 @@ pub(super) struct Session {
     last_turn: CallContext,
     pub(super) turns: usize,
     pub(super) calls: usize,
+    /// When the approvals that the run was taken up with expire, in seconds since 1970.
+    pub(super) approved_until: u64,
 }
 
 impl Session {
@@ -59,11 +61,21 @@ impl Session {
         let (conversation, mut context) = call.into_parts();
         context.set_sink(context.sink().and_then(Sink::for_run));
         agent.dispatcher = agent.dispatcher.visible_to(&context);
-        let history = History::new().with_goal(conversation.last_message().unwrap_or_default());
-        let record = Record { conversation, history, usage: Usage::default(), model_source: Source::Live };
+        let record =
+            Record { conversation, history: History::new(), usage: Usage::default(), model_source: Source::Live };
         let mut last_turn = context.clone();
         last_turn.set_sink(context.sink().map(Sink::for_turn));
-        Self { agent, context, record, saver, cancel: CancellationToken::new(), last_turn, turns: 0, calls: 0 }
+        Self {
+            agent,
+            context,
+            record,
+            saver,
+            cancel: CancellationToken::new(),
+            last_turn,
+            turns: 0,
+            calls: 0,
+            approved_until: 0,
+        }
     }
 
     /// Makes good a conversation that was stopped in the middle of a turn, and adds the user's message.
@@ -75,17 +87,37 @@ impl Session {
             _ => ErrorKind::OutcomeUnknown.into(),
         })
         .await?;
-        let note = self.last_words().and_then(|turn| match turn.finish {
-            Finish::Complete => ((is_planner || message.is_none()) && self.is_plan(turn)).then_some(UNFINISHED_PLAN),
+        let unfinished =
+            self.last_words().filter(|_| is_planner || message.is_none()).and_then(|turn| self.plan_in(turn));
+        let is_cut_short = self.last_words().is_some_and(|turn| turn.finish != Finish::Complete);
+        if let Some(plan) = unfinished.filter(|_| !is_cut_short) {
+            for step in plan.steps() {
+                self.add(Entry::Unsettled(ToolCall::new(step.id(), step.function(), step.arguments().to_string())))
+                    .await?;
+            }
+            self.add(Entry::Feedback(UNFINISHED_PLAN.into())).await?;
+        } else if is_cut_short && message.is_none() {
             // A provider takes a conversation that ends in the model's words for a reply to go on with, or refuses it.
-            _ => message.is_none().then_some(UNFINISHED_REPLY),
-        });
-        if let Some(note) = note {
-            self.add(Entry::Feedback(note.into())).await?;
+            self.add(Entry::Feedback(UNFINISHED_REPLY.into())).await?;
         }
-        let Some(message) = message else { return Ok(()) };
-        self.record.history = History::new().with_goal(&*message);
-        self.add(Entry::User(message)).await
+        if let Some(message) = message {
+            self.add(Entry::User(message)).await?;
+        }
+        self.start_history();
+        Ok(())
+    }
+
+    pub(super) fn start_history(&mut self) {
+        let conversation = &self.record.conversation;
+        let history = History::new().with_goal(conversation.last_message().unwrap_or_default());
+        self.record.history = history.after_unsettled(unsettled_writes(conversation, self.agent.dispatcher.registry()));
+    }
+
+    /// The call that dispatches the latest turn's work. If the run has an id, it has a key for its place.
+    pub(super) fn dispatching<T>(&self, work: T) -> Call<T> {
+        let turns = self.record.conversation.entries().iter().filter(|entry| matches!(entry, Entry::Model(_))).count();
+        let key = self.context.idempotency_key().map(|run| digest([run, &turns.to_string()]));
+        key.into_iter().fold(self.context.child(work), Call::with_idempotency_key)
     }
 
     /// The turn that the conversation ends in, if that asks for no call.
@@ -96,10 +128,10 @@ impl Session {
         }
     }
 
-    fn is_plan(&self, turn: &Turn) -> bool {
+    fn plan_in(&self, turn: &Turn) -> Option<Plan> {
         let plan = Plan::read_json(json_in(&turn.text)).ok().and_then(|json| Plan::from_written(json).ok());
         let tools = self.agent.dispatcher.tools();
-        plan.is_some_and(|plan| plan.steps().iter().any(|step| tools.resolve(step.function()).is_ok()))
+        plan.filter(|plan| plan.steps().iter().any(|step| tools.resolve(step.function()).is_ok()))
     }
 
     /// Gives each call of the last turn that has no result the error for its function's effect.

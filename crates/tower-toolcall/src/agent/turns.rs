@@ -17,6 +17,16 @@ use crate::{
 };
 
 impl Session {
+    /// Runs the calls that a pause held up, and goes on from there.
+    pub(super) async fn go_on_with(&mut self, calls: Vec<ToolCall>, output: Option<&Output>) -> Result<End, Stop> {
+        let results = self.run_calls(calls).await?;
+        self.spend_approvals().await?;
+        match self.ending_of(&results) {
+            Some(reply) => self.answer_with(reply.clone(), output).await,
+            None => self.call_by_call(output).await,
+        }
+    }
+
     pub(super) async fn call_by_call(&mut self, output: Option<&Output>) -> Result<End, Stop> {
         let setting = Prompt {
             instructions: self.instructions_with(&[output.map(Output::instructions)]),
@@ -64,8 +74,8 @@ impl Session {
     async fn run_calls(&mut self, calls: Vec<ToolCall>) -> Result<Vec<ToolResult>, Stop> {
         let (ended, mut steps) = mpsc::unbounded_channel();
         let watch = Watch { cancel: self.cancel.clone(), ended: Some(ended).filter(|_| self.saver.is_set()) };
-        let dispatcher = &self.agent.dispatcher;
-        let running = dispatcher.dispatch_watched(&mut self.record.history, self.context.child(calls), watch);
+        let (dispatcher, turn) = (&self.agent.dispatcher, self.dispatching(calls));
+        let running = dispatcher.dispatch_watched(&mut self.record.history, turn, watch);
         let saving = async {
             let mut saved = Ok(());
             while let Some(step) = steps.recv().await {
@@ -77,7 +87,10 @@ impl Session {
             }
             saved
         };
-        let (results, mut saved) = join(running, saving).await;
+        let ((results, waiting), mut saved) = join(running, saving).await;
+        if !waiting.is_empty() {
+            return Err(self.pause(&waiting, None));
+        }
         let open = self.record.conversation.open_calls();
         for result in results.iter().filter(|result| open.iter().any(|call| call.id == result.id)) {
             saved = saved.and(self.add(Entry::Result(result.clone())).await);

@@ -54,7 +54,13 @@ impl Checker {
         if arguments.passed(self.id) {
             return Ok(arguments);
         }
-        let (reading, mut repairs) = (binding.reading, Vec::new());
+        let checked = self.check_quietly(arguments, binding.reading)?;
+        checked.repairs().iter().for_each(|repair| crate::telemetry::repaired(binding.definition.name(), repair));
+        Ok(checked)
+    }
+
+    pub(crate) fn check_quietly(&self, arguments: Arguments, reading: Reading) -> Result<Arguments, Error> {
+        let mut repairs = Vec::new();
         let checked = match arguments.given() {
             Given::Text(text) => self.check_text(text, reading, &mut repairs),
             Given::Value(value) => match measure(value, reading) {
@@ -68,7 +74,6 @@ impl Checker {
             },
         };
         let value = checked.map_err(|problems| Error::from(ErrorKind::InvalidArguments).with_problems(problems))?;
-        repairs.iter().for_each(|repair| crate::telemetry::repaired(binding.definition.name(), repair));
         Ok(Arguments::checked(value, self.id, repairs))
     }
 

@@ -73,6 +73,11 @@ impl Error {
         Self::new(ErrorKind::Denied, message)
     }
 
+    /// For a rule: this may run only once a person has approved it, for this `reason`.
+    pub fn needs_approval(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::ApprovalRequired, reason)
+    }
+
     /// The argument at `path`, a JSON Pointer such as `/days`, cannot be used.
     pub fn invalid_argument(path: impl Into<String>, message: impl Into<String>) -> Self {
         Self::from(ErrorKind::InvalidArguments).with_problems([Problem::new(message).at(path)])

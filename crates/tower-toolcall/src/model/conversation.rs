@@ -3,7 +3,7 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc};
 use super::Turn;
 use crate::{
     Envelope, ErrorKind,
-    plan::{ToolCall, ToolResult},
+    plan::{Approval, ToolCall, ToolResult},
 };
 
 /// What has been said, in order. It is only ever added to, and clones are cheap.
@@ -26,6 +26,10 @@ pub enum Entry {
     Model(Turn),
     /// The result of one call in the turn before it.
     Result(ToolResult),
+    /// What a person decided about a call, and who. The model is not sent it.
+    Approval(Approval),
+    /// A step of a plan that may or may not have taken effect, and so is not run again unapproved. The model is not sent it.
+    Unsettled(ToolCall),
 }
 
 /// One message as a provider needs it: each call has exactly one result, in the calls' order.
@@ -72,6 +76,7 @@ impl Conversation {
         let mut later_results = HashMap::new();
         let messages = self.entries.iter().rev().filter_map(|entry| match entry {
             Entry::User(text) | Entry::Feedback(text) => Some(Message::User(text)),
+            Entry::Approval(_) | Entry::Unsettled(_) => None,
             Entry::Result(result) => later_results.insert(result.id.as_str(), result).and(None),
             Entry::Model(turn) if turn.calls.is_empty() && turn.text.trim().is_empty() => None,
             Entry::Model(turn) => {
@@ -93,7 +98,8 @@ impl Conversation {
         let is_turn = |at: &usize| matches!(self.entries[*at], Entry::Model(_));
         let Some(last_dropped) = (0..self.entries.len()).rev().filter(is_turn).nth(turns) else { return self.clone() };
         let (dropped, kept) = self.entries.split_at(last_dropped + 1);
-        let kept = &kept[kept.iter().take_while(|entry| matches!(entry, Entry::Result(_))).count()..];
+        let kept =
+            &kept[kept.iter().take_while(|entry| matches!(entry, Entry::Result(_) | Entry::Approval(_))).count()..];
         let is_user = |entry: &&Entry| matches!(entry, Entry::User(_));
         let opens_with_user =
             kept.iter().take_while(|entry| !matches!(entry, Entry::Model(_))).any(|entry| is_user(&entry));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Conversation, Entry, Turn};
 use crate::{
-    plan::ToolResult,
+    plan::{Approval, ToolCall, ToolResult},
     util::versioned::{Versioned, fields_of},
 };
 
@@ -17,6 +17,8 @@ enum EntryFields {
     Feedback(String),
     Model(Turn),
     Result(ToolResult),
+    Approval(Approval),
+    Unsettled(ToolCall),
 }
 
 #[derive(Serialize)]

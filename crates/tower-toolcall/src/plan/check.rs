@@ -11,7 +11,7 @@ use super::{
     reference::{self, Hole, Reference},
 };
 use crate::{
-    Arguments, Problem, ProblemKind, Tool, Tools,
+    Arguments, Problem, ProblemKind, Reply, Tool, Tools,
     call::Reading,
     check::{Holes, Types, Written, names::nearest_listed},
     util::text::{listed, quoted},
@@ -137,7 +137,17 @@ impl<'p> Check<'p> {
                 self.report(step, problem.kind().unwrap_or(ProblemKind::InvalidArguments), problem);
             }
         });
-        let template = written.filter(|_| !inputs.is_empty()).map(|written| Arc::new(Template { written, inputs }));
+        let result_of = |id: &str| match self.sources.get(id)? {
+            Source::Done(done) => done.envelope().result().ok().map(Reply::data),
+            Source::Listed(..) => None,
+        };
+        let written = written.filter(|_| !inputs.is_empty());
+        // Where it cannot be filled, the step fails with the reason when its turn comes.
+        let filled = written.as_ref().filter(|_| inputs.iter().all(|id| result_of(id).is_some()));
+        let filled =
+            filled.and_then(|written| tool.recheck(reference::resolve(written, reading.max_bytes, result_of).ok()?));
+        let template = written.map(|written| Arc::new(Template { written, inputs, is_filled: filled.is_some() }));
+        let arguments = arguments.map(|around_holes| filled.unwrap_or(around_holes));
         Some(CheckedStep { given: Arc::new(step.clone()), tool: tool.clone(), arguments: arguments.ok()?, template })
     }
 

@@ -67,6 +67,8 @@ pub(super) struct Template {
     pub(super) written: Written,
     /// The ids of those steps.
     pub(super) inputs: Vec<String>,
+    /// They are all done, so the step's arguments are known already.
+    pub(super) is_filled: bool,
 }
 
 impl CheckedStep {
@@ -85,10 +87,14 @@ impl CheckedStep {
     /// It fails if `A` needs a value that is still a reference. Pass that error on: a rule on a
     /// step then waits for the value, and a rule on the plan refuses.
     pub fn arguments<A: DeserializeOwned>(&self) -> Result<A, Error> {
-        match (&self.template, self.arguments.as_value()) {
-            (Some(_), Some(template)) => known::parse(self.id(), template),
+        match self.arguments.as_value() {
+            Some(template) if !self.is_known() => known::parse(self.id(), template),
             _ => self.arguments.parse().map_err(Error::internal),
         }
+    }
+
+    pub(super) fn is_known(&self) -> bool {
+        self.template.as_ref().is_none_or(|template| template.is_filled)
     }
 
     pub(super) fn calls(&self, function: &str) -> bool {

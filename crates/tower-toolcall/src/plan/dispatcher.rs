@@ -6,7 +6,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tower::Service;
 
-use super::{Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ValidatePlanLayer, Watch, watch::cancelled};
+use super::{
+    Approval, Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ValidatePlanLayer, Watch, waiting_in,
+    watch::cancelled,
+};
 use crate::{
     Arguments, Call, CallContext, Definition, Envelope, Error, ErrorKind, Event, Invocation, Problem, ProblemKind,
     Reply, ResponseFuture, Tools, call::new_call_id,
@@ -139,15 +142,16 @@ impl Dispatcher {
     ///
     /// If the future is dropped once the turn has passed, its writes count as having happened.
     pub async fn dispatch_in(&self, history: &mut History, turn: Call<Vec<ToolCall>>) -> Vec<ToolResult> {
-        self.dispatch_watched(history, turn, Watch::default()).await
+        self.dispatch_watched(history, turn, Watch::default()).await.0
     }
 
+    /// Also gives the calls that wait for a person, if that is why none ran.
     pub(crate) async fn dispatch_watched(
         &self,
         history: &mut History,
         turn: Call<Vec<ToolCall>>,
         watch: Watch,
-    ) -> Vec<ToolResult> {
+    ) -> (Vec<ToolResult>, Vec<Approval>) {
         let (calls, context) = turn.into_parts();
         let mut ids: Vec<_> = calls.iter().map(|call| call.id.clone()).collect();
         make_ids_distinct(&mut ids, HashSet::new());
@@ -165,7 +169,8 @@ impl Dispatcher {
                 for step in outcome.steps().iter().filter(|step| step.called_until.is_none()) {
                     context.notify(|| step.finished(step.id()));
                 }
-                return calls.iter().zip(outcome.steps()).map(|(call, step)| self.result_of(&call.id, step)).collect();
+                let results = calls.iter().zip(outcome.steps()).map(|(call, step)| self.result_of(&call.id, step));
+                return (results.collect(), Vec::new());
             }
             Err(refusal) => refusal,
         };
@@ -174,7 +179,7 @@ impl Dispatcher {
             context.notify(|| Event::CallRefused { id: id.clone(), name: call.name.clone(), error: error.clone() });
             self.within_limit(ToolResult::failed(call, error))
         };
-        calls.iter().zip(&ids).map(refuse).collect()
+        (calls.iter().zip(&ids).map(refuse).collect(), waiting_in(&refusal).to_vec())
     }
 
     pub(crate) fn result_of(&self, id: &str, step: &StepOutcome) -> ToolResult {
@@ -197,6 +202,11 @@ impl Dispatcher {
         *history = earlier;
         history.record(&outcome);
         Ok(outcome)
+    }
+
+    /// Every function, also those that are not offered.
+    pub(crate) fn registry(&self) -> &Tools {
+        &self.checks.registry
     }
 
     pub(crate) fn rule_timeout(&self) -> std::time::Duration {
@@ -251,7 +261,7 @@ pub(crate) fn make_ids_distinct<'a>(ids: impl IntoIterator<Item = &'a mut String
 
 /// What the refusal of a whole turn means for one of its calls.
 fn share_of(refusal: &Error, id: &str, ids: &[String]) -> Error {
-    if refusal.kind() != ErrorKind::InvalidPlan {
+    if !matches!(refusal.kind(), ErrorKind::InvalidPlan | ErrorKind::ApprovalRequired) {
         return refusal.clone();
     }
     let own: Vec<_> = refusal
@@ -269,6 +279,7 @@ fn share_of(refusal: &Error, id: &str, ids: &[String]) -> Error {
             Error::new(ErrorKind::UnknownFunction, message.to_owned())
         }
         Some((Some(ProblemKind::InvalidArguments), _)) => Error::from(ErrorKind::InvalidArguments).with_problems(plain),
+        Some((Some(ProblemKind::NeedsApproval), _)) => Error::from(ErrorKind::ApprovalRequired).with_problems(plain),
         Some(_) => Error::new(ErrorKind::InvalidPlan, "The call was refused, and did not run.").with_problems(plain),
     }
 }

@@ -1,7 +1,7 @@
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use super::{CheckedPlan, CheckedStep, Outcome, Status, StepOutcome};
-use crate::{Error, ErrorKind};
+use super::{Approval, CheckedPlan, CheckedStep, Outcome, Plan, Status, StepOutcome};
+use crate::{Arguments, Error, ErrorKind};
 
 /// What a run has done so far. Clones are cheap.
 ///
@@ -10,6 +10,10 @@ use crate::{Error, ErrorKind};
 pub struct History {
     goal: Option<Arc<str>>,
     steps: Arc<Vec<StepOutcome>>,
+    /// Writes from before this run whose outcome is unknown, by function and arguments.
+    unsettled: Arc<HashSet<(String, Arguments)>>,
+    /// What people decided about the plan or turn that is being taken up again.
+    approvals: Arc<[Approval]>,
 }
 
 impl History {
@@ -41,6 +45,39 @@ impl History {
     /// Every step of every plan that was accepted, oldest first.
     pub fn steps(&self) -> &[StepOutcome] {
         &self.steps
+    }
+
+    pub(crate) fn after_unsettled(self, writes: HashSet<(String, Arguments)>) -> Self {
+        Self { unsettled: Arc::new(writes), ..self }
+    }
+
+    pub(crate) fn restore(&mut self, steps: Vec<StepOutcome>, approvals: Vec<Approval>) {
+        (self.steps, self.approvals) = (Arc::new(steps), approvals.into());
+    }
+
+    pub(crate) fn approvals(&self) -> &[Approval] {
+        &self.approvals
+    }
+
+    pub(crate) fn forget_approvals(&mut self) {
+        self.approvals = Arc::default();
+    }
+
+    /// What became of each step of a plan that ran in parts, of which `last` is the last.
+    pub(crate) fn outcome_of(&self, plan: &Plan, last: Outcome) -> Outcome {
+        let latest = |id: &str| self.steps.iter().rfind(|step| step.id() == id).cloned();
+        Outcome { steps: plan.steps().iter().filter_map(|step| latest(step.id())).collect(), ..last }
+    }
+
+    /// Whether `step` repeats a write that may or may not have happened.
+    pub(super) fn is_unsettled(&self, step: &CheckedStep) -> bool {
+        match self.steps.iter().rfind(|earlier| earlier.may_have_written && earlier.step.is_same_call(step)) {
+            Some(earlier) => earlier.envelope.result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown),
+            None => {
+                !self.unsettled.is_empty()
+                    && self.unsettled.contains(&(step.function().name().into(), step.arguments.clone()))
+            }
+        }
     }
 
     pub(super) fn goal(&self) -> Option<&str> {

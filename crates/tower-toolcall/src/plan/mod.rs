@@ -25,6 +25,7 @@
 //!
 //! The calls of one turn are a plan without edges, and [`Dispatcher`] is the door for them.
 
+mod approval;
 mod check;
 mod checked;
 mod dispatcher;
@@ -38,10 +39,19 @@ mod reference;
 mod render;
 mod rules;
 mod step;
+mod stored;
 mod validate;
 mod watch;
 
+pub(crate) use self::{
+    approval::waiting_in,
+    dispatcher::make_ids_distinct,
+    rules::BoxRule,
+    stored::{StoredOutcome, StoredStep},
+    watch::Watch,
+};
 pub use self::{
+    approval::{Approval, Decision},
     checked::{CheckedPlan, CheckedStep, Proposal},
     dispatcher::{Dispatcher, ToolCall, ToolResult},
     executor::Executor,
@@ -51,4 +61,3 @@ pub use self::{
     step::{Plan, Step},
     validate::{ValidatePlan, ValidatePlanLayer},
 };
-pub(crate) use self::{dispatcher::make_ids_distinct, rules::BoxRule, watch::Watch};

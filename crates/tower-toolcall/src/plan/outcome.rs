@@ -3,7 +3,7 @@ use serde::{Serialize, Serializer, ser::SerializeStruct};
 use tokio::time::Instant;
 
 use super::CheckedStep;
-use crate::{Arguments, Definition, Envelope, Event, Problem};
+use crate::{Arguments, Definition, Envelope, ErrorKind, Event, Problem};
 
 /// What became of each step of a plan, in the order in which they were listed.
 #[derive(Clone, Debug, Serialize)]
@@ -27,7 +27,7 @@ pub struct StepOutcome {
 }
 
 /// Whether a step ran, and how it ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// It gave a result.
@@ -52,6 +52,13 @@ impl Outcome {
     /// Whether every step is done.
     pub fn is_success(&self) -> bool {
         self.steps.iter().all(|step| step.status == Status::Done)
+    }
+
+    /// Whether all that stopped the plan is a step that needs approval, now that its arguments are known.
+    pub(crate) fn awaits_approval(&self) -> bool {
+        let awaits =
+            |step: &StepOutcome| step.envelope.result().is_err_and(|error| error.kind() == ErrorKind::ApprovalRequired);
+        self.steps.iter().any(awaits) && self.steps.iter().all(|step| step.status != Status::Failed)
     }
 
     /// What [lenient](super::Rules::lenient) rules held against the plan.

@@ -6,13 +6,13 @@ use std::{
 use tower::{BoxError, Layer, Service};
 
 use super::{CheckedPlan, Plan, Rules, check::check};
-use crate::{Call, CallContext, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, util::WhenReady};
+use crate::{Call, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, util::WhenReady};
 
 /// Applies [`ValidatePlan`], which turns a [`Plan`] into the [`CheckedPlan`] that an
 /// [`Executor`](super::Executor) takes.
 #[derive(Clone, Debug)]
 pub struct ValidatePlanLayer {
-    registry: Tools,
+    pub(super) registry: Tools,
     /// The part of the registry that a plan may use.
     pub(super) tools: Tools,
     pub(super) rules: Arc<Rules>,
@@ -43,21 +43,18 @@ impl ValidatePlanLayer {
         self
     }
 
-    /// Checks a plan and runs none of it. The error is `INVALID_PLAN`, with every problem.
+    /// Checks a plan and runs none of it. The error is `INVALID_PLAN` with every problem or, if all
+    /// that it lacks is a person's approval, `APPROVAL_REQUIRED`.
     pub async fn check(&self, call: Call<Plan>) -> Result<CheckedPlan, Error> {
-        self.sign_off(call.input(), &call)
-            .await
-            .map_err(|problems| Error::from(ErrorKind::InvalidPlan).indefinite().with_problems(problems))
-    }
-
-    async fn sign_off(&self, plan: &Plan, context: &CallContext) -> Result<CheckedPlan, Vec<Problem>> {
-        let (count, limit) = (plan.steps.len(), self.step_limit);
+        let invalid = |problems: Vec<Problem>| Error::from(ErrorKind::InvalidPlan).indefinite().with_problems(problems);
+        let (count, limit) = (call.input().steps.len(), self.step_limit);
         if count > limit {
-            return Err(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]);
+            return Err(invalid(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]));
         }
-        let proposal = check(plan, &self.tools.visible_to(context), &self.registry)?;
-        let notes = self.rules.judge(&proposal, context).await?;
-        Ok(CheckedPlan { proposal, rules: self.rules.clone(), notes })
+        let proposal = check(call.input(), &self.tools.visible_to(&call), &self.registry).map_err(invalid)?;
+        let passed = self.rules.judge(&proposal, &call).await.map_err(invalid)?;
+        proposal.ensure_approved(&passed.marks, &call)?;
+        Ok(CheckedPlan { proposal, rules: self.rules.clone(), notes: passed.notes })
     }
 }
 

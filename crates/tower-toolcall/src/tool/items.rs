@@ -11,7 +11,7 @@ const MAX_LIST_BYTES: usize = 1 << 20;
 /// A function's result as a stream.
 ///
 /// Each item goes to the reader of the call's [events](crate::Event::Item) as it comes, and the
-/// stream is not polled while that reader is far behind. The model gets the first items as a list,
+/// stream of a read-only function is not polled while that reader is far behind. The model gets the first items as a list,
 /// `{"items": […], "omitted": 0}`. An error ends the call, and the function's timeout covers all of it.
 ///
 /// ```

@@ -12,6 +12,7 @@ pub(crate) mod schema;
 
 use std::{
     fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, OnceLock},
     task::{Context, Poll},
     time::Duration,
@@ -28,7 +29,7 @@ pub use self::{
     plugin::Plugin,
 };
 use crate::{
-    Arguments, Call, CallContext, Definition, DefinitionError, Error, Problem, Repair, RepairKind, Reply,
+    Arguments, Call, CallContext, Definition, DefinitionError, Error, ErrorKind, Problem, Repair, RepairKind, Reply,
     ResponseFuture,
     call::{Binding, Reading},
     check::{Checker, Holes, ResultShape, Types, Written, as_parameters},
@@ -66,8 +67,12 @@ pub struct Tool {
     type_check: Option<TypeCheck>,
     /// For which calls a registry has it. It is for all if there are none.
     pub(crate) audience: Vec<Audience>,
+    /// A call needs a person if any of these says so.
+    approval: Vec<Arc<AsksApproval>>,
     route: Route<Arguments, Value>,
 }
+
+type AsksApproval = dyn Fn(&Arguments, &CallContext) -> bool + Send + Sync;
 
 pub(crate) type Audience = Arc<dyn Fn(&CallContext, &Definition) -> bool + Send + Sync>;
 
@@ -100,6 +105,7 @@ impl Tool {
             result_shape: Arc::default(),
             type_check: None,
             audience: Vec::new(),
+            approval: Vec::new(),
             route: Route(Arc::new(function)),
         })
     }
@@ -170,6 +176,23 @@ impl Tool {
         self
     }
 
+    /// Lets no call run, by any door, until a person has approved it.
+    ///
+    /// An agent's run [pauses](crate::agent::Paused). Any other call is `APPROVAL_REQUIRED`, unless
+    /// the host has given it [`Call::with_approval`].
+    pub fn needs_approval(self) -> Self {
+        self.needs_approval_when(|_, _| true)
+    }
+
+    /// The same, for the calls whose checked arguments `needs` picks.
+    pub fn needs_approval_when(
+        mut self,
+        needs: impl Fn(&Arguments, &CallContext) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.approval.push(Arc::new(needs));
+        self
+    }
+
     /// Records the arguments and the result on the call's span. They may hold personal data.
     pub fn record_content(mut self) -> Self {
         Arc::make_mut(&mut self.binding).records_content = true;
@@ -228,6 +251,9 @@ impl Tool {
     fn check_and_send(&self, call: Call) -> ResponseFuture {
         let (arguments, context) = call.into_parts();
         match self.checker.check(arguments, &self.binding) {
+            Ok(arguments) if self.asks_approval(&arguments, &context) && context.approved_by().is_none() => {
+                ResponseFuture::failed(context.hand_over(ErrorKind::ApprovalRequired.into()))
+            }
             Ok(arguments) if arguments.repairs().is_empty() => self.route.send(Call::from_parts(arguments, context)),
             Ok(arguments) => {
                 let repairs = arguments.repairs().to_vec();
@@ -236,6 +262,16 @@ impl Tool {
             }
             Err(error) => ResponseFuture::failed(context.hand_over(error)),
         }
+    }
+
+    /// A predicate that panics has not waived the approval.
+    pub(crate) fn asks_approval(&self, arguments: &Arguments, context: &CallContext) -> bool {
+        self.approval.iter().any(|needs| catch_unwind(AssertUnwindSafe(|| needs(arguments, context))).unwrap_or(true))
+    }
+
+    /// The arguments of an earlier call as they ran, without counting their repairs again.
+    pub(crate) fn recheck(&self, arguments: Arguments) -> Option<Arguments> {
+        self.checker.check_quietly(arguments, self.binding.reading).ok()
     }
 
     /// Checks and repairs what is known of arguments that have holes.

@@ -10,7 +10,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tower::{BoxError, Layer, Service};
 
 use crate::{
-    Arguments, Call, CallContext, Definition, DefinitionError, Error, ErrorKind, Reply, ResponseFuture, Tool,
+    Arguments, Call, CallContext, Definition, DefinitionError, Effect, Error, ErrorKind, Reply, ResponseFuture, Tool,
     check::names::{nearest_listed, only_function_like},
     definition::check_name,
     tool::{Audience, Inner, or_panic},
@@ -157,6 +157,11 @@ impl Tools {
             tool.audience.push(may_use.clone());
             tool
         })
+    }
+
+    /// Makes each function that is here now, and is not read-only, [need approval](Tool::needs_approval).
+    pub fn writes_need_approval(self) -> Self {
+        self.map(|tool| if tool.definition().effect() == Effect::ReadOnly { tool } else { tool.needs_approval() })
     }
 
     /// The functions that [`restrict`](Self::restrict) leaves to this call.

@@ -9,9 +9,10 @@ use std::{
 
 use tower::Service;
 
-use super::{Agent, Answer, Run};
+use super::{Agent, Answer, Paused, Run};
 use crate::{
     Call, CallContext, Error, Reply, ResponseFuture,
+    layer::idempotency::IdempotencyStore,
     model::Conversation,
     plan::{BoxRule, Outcome, Verdict},
 };
@@ -105,6 +106,11 @@ impl Planner {
     ) -> Self {
         Arc::make_mut(&mut self.planning).result_rules.push(BoxRule::from_fn(rule));
         self
+    }
+
+    /// Like [`Agent::proceed`], for a run of this planner.
+    pub fn proceed(&self, paused: Paused, store: impl IdempotencyStore) -> Run {
+        Run::new(self.agent.clone(), Some(self.planning.clone()), None).taking_up(paused, store)
     }
 
     /// Prepares a run towards `goal`. Await it, or first set what is particular to it.

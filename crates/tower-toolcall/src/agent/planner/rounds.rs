@@ -9,10 +9,11 @@ use crate::{
         Attempt, Flaw, Stop,
         correction::{Correction, json_in},
         output::Output,
+        pause::{PausedPlan, Resumed},
         session::{End, Session},
     },
     model::{Entry, Prompt},
-    plan::{BoxRule, Outcome, Plan, Status, Watch},
+    plan::{BoxRule, Outcome, Plan, Status, ToolCall, Watch, waiting_in},
 };
 
 /// How one exchange with the model ended.
@@ -28,9 +29,10 @@ impl Session {
         &mut self,
         planning: &Planning,
         output: Option<&Output>,
+        mut resumed: Option<Resumed>,
     ) -> Result<End, Stop> {
         let request = self.record.conversation.last_message().unwrap_or_default();
-        if planning.may_hand_over() && (planning.is_simple)(request) {
+        if resumed.is_none() && planning.may_hand_over() && (planning.is_simple)(request) {
             return self.call_by_call(output).await;
         }
         let how_to_plan = words::instructions(&self.agent.dispatcher.tools().manifest(), planning.needs_plan);
@@ -39,7 +41,20 @@ impl Session {
         let mut answering = Correction::new(output.map_or(0, Output::tries));
         let (mut plans, mut unmet) = (0, Vec::new());
         loop {
-            match self.round(planning, &setting, output, plans).await {
+            let round = match resumed.take() {
+                None => self.round(planning, &setting, output, plans, None).await,
+                Some(Resumed::Calls(calls)) => return self.go_on_with(calls, output).await,
+                Some(Resumed::Plan(PausedPlan { steps, plans: before })) => {
+                    plans = before;
+                    self.round(planning, &setting, output, plans, Some(Plan::new(steps.into_iter().map(Into::into))))
+                        .await
+                }
+                Some(Resumed::DeniedPlan(before)) => {
+                    plans = before + 1;
+                    continue;
+                }
+            };
+            match round {
                 Ok(Round::Simple) => return self.call_by_call(output).await,
                 Ok(Round::Answered(_)) if !unmet.is_empty() => return Err(Stop::Unmet(unmet)),
                 Ok(Round::Answered(text)) => match self.answer(text, output).await {
@@ -88,8 +103,18 @@ impl Session {
         setting: &Prompt,
         output: Option<&Output>,
         plans: usize,
+        approved: Option<Plan>,
     ) -> Result<Round, Stop> {
         let mut correction = Correction::new(planning.tries);
+        if let Some(plan) = approved {
+            let text = plan.to_string();
+            let ran = self.run_plan(plan, plans).await?;
+            self.spend_approvals().await?;
+            match ran {
+                Ok(outcome) => return Ok(Round::Ran(outcome)),
+                Err(refusal) => correction.correct(self, refused(&text, refusal)?).await?,
+            }
+        }
         loop {
             let turn = self.ask(setting, false).await?;
             let (text, has_calls) = (turn.text.clone(), !turn.calls.is_empty());
@@ -115,29 +140,54 @@ impl Session {
                     Attempt::new(&text, Flaw::Format, vec![Problem::new("functions are called only through a plan")])
                 }
                 Err(attempt) => attempt,
-                Ok(plan) => match self.run_plan(plan).await? {
+                Ok(plan) => match self.run_plan(plan, plans).await? {
                     Ok(outcome) => return Ok(Round::Ran(outcome)),
-                    Err(error) if error.kind() == ErrorKind::InvalidPlan => {
-                        let by_rule = error.problems().iter().any(|problem| problem.kind() == Some(ProblemKind::Rule));
-                        Attempt::new(&text, if by_rule { Flaw::Rule } else { Flaw::Schema }, error.problems().to_vec())
-                    }
-                    Err(error) => return Err(Stop::Failed(error)),
+                    Err(refusal) => refused(&text, refusal)?,
                 },
             };
             correction.correct(self, attempt).await?;
         }
     }
 
-    async fn run_plan(&mut self, plan: Plan) -> Result<Result<Outcome, Error>, Stop> {
-        self.has_room_for(plan.steps().len())?;
+    /// Gives the outcome of a plan, or its refusal.
+    async fn run_plan(&mut self, plan: Plan, plans: usize) -> Result<Result<Outcome, Error>, Stop> {
+        let is_done =
+            |id: &str| self.record.history.steps().iter().any(|step| step.id() == id && step.status() == Status::Done);
+        self.has_room_for(plan.steps().iter().filter(|step| !is_done(step.id())).count())?;
         let watch = Watch { cancel: self.cancel.clone(), ended: None };
-        let ran = self.agent.dispatcher.run(&mut self.record.history, self.context.child(plan), &watch).await;
-        match &ran {
-            Ok(outcome) => self.count_calls(outcome.steps().len())?,
-            Err(_) if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
-            Err(_) => {}
+        let mut is_in_parts = !self.record.history.approvals().is_empty();
+        loop {
+            let call = self.dispatching(plan.clone());
+            let outcome = match self.agent.dispatcher.run(&mut self.record.history, call, &watch).await {
+                Ok(outcome) => outcome,
+                Err(_) if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
+                Err(refusal) if waiting_in(&refusal).is_empty() => return Ok(Err(refusal)),
+                Err(refusal) => {
+                    let paused = PausedPlan { steps: plan.steps().iter().map(Into::into).collect(), plans };
+                    return Err(self.pause(waiting_in(&refusal), Some(paused)));
+                }
+            };
+            let started = outcome.steps().iter().filter(|step| step.status() != Status::NotRun).count();
+            self.calls += started;
+            // Checked again, the step has its arguments, and a person can be asked.
+            if outcome.awaits_approval() && started > 0 {
+                is_in_parts = true;
+                continue;
+            }
+            for step in outcome.steps() {
+                if step.envelope().result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown)
+                    && !step.is_reused()
+                {
+                    self.add(Entry::Unsettled(ToolCall::new(
+                        step.id(),
+                        step.function().name(),
+                        step.arguments().to_string(),
+                    )))
+                    .await?;
+                }
+            }
+            return Ok(Ok(if is_in_parts { self.record.history.outcome_of(&plan, outcome) } else { outcome }));
         }
-        Ok(ran)
     }
 
     /// The result that ends the run. There is none if a step failed, as the answer would hide that.
@@ -150,4 +200,12 @@ impl Session {
 fn read(reply: &str) -> Result<Plan, Attempt> {
     let json = Plan::read_json(json_in(reply)).map_err(|problem| Attempt::new(reply, Flaw::Format, vec![problem]))?;
     Plan::from_written(json).map_err(|problems| Attempt::new(reply, Flaw::Schema, problems))
+}
+
+fn refused(plan: &str, refusal: Error) -> Result<Attempt, Stop> {
+    if refusal.kind() != ErrorKind::InvalidPlan {
+        return Err(Stop::Failed(refusal));
+    }
+    let by_rule = refusal.problems().iter().any(|problem| problem.kind() == Some(ProblemKind::Rule));
+    Ok(Attempt::new(plan, if by_rule { Flaw::Rule } else { Flaw::Schema }, refusal.problems().to_vec()))
 }

@@ -45,7 +45,7 @@ impl Executor {
             while running.len() < self.concurrency
                 && let Some(at) = schedule.next_ready()
             {
-                let job = Job::prepare(&plan.steps()[at], &schedule, self.allows_degraded_writes);
+                let job = Job::prepare(&plan.steps()[at], at, &schedule, self.allows_degraded_writes);
                 running.push(job.run(&plan, &context, watch, schedule.failures()).map(move |ended| (at, ended)));
             }
             let Some((at, (outcome, noted))) = running.next().await else { break };

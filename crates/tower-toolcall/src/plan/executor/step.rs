@@ -6,12 +6,13 @@ use super::schedule::{FirstFailure, Schedule, not_run};
 use crate::{
     Call, CallContext, Error, ErrorKind, Event, Problem, Reply, Source,
     plan::{CheckedPlan, CheckedStep, Status, StepOutcome, Watch, reference, watch::cancelled},
-    util::text::quoted,
+    util::{digest, text::quoted},
 };
 
 /// A step whose inputs are ready.
 pub(super) struct Job {
     step: CheckedStep,
+    place: usize,
     /// The most degraded of its inputs.
     inputs: Source,
     /// Its arguments were not known when the rules were checked.
@@ -20,9 +21,19 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) fn prepare(step: &CheckedStep, schedule: &Schedule<'_>, allows_degraded_writes: bool) -> Self {
-        let mut job =
-            Self { step: step.clone(), inputs: Source::Live, is_newly_known: step.template.is_some(), refusal: None };
+    pub(super) fn prepare(
+        step: &CheckedStep,
+        place: usize,
+        schedule: &Schedule<'_>,
+        allows_degraded_writes: bool,
+    ) -> Self {
+        let mut job = Self {
+            step: step.clone(),
+            place,
+            inputs: Source::Live,
+            is_newly_known: step.template.is_some(),
+            refusal: None,
+        };
         let Some(template) = &step.template else { return job };
         for id in &template.inputs {
             job.inputs = job.inputs.or_worse(schedule.reply_of(id).map_or(Source::Live, Reply::source));
@@ -67,24 +78,39 @@ impl Job {
         failure: &FirstFailure,
         notes: &mut Vec<Problem>,
     ) -> StepOutcome {
-        let Self { step, inputs, is_newly_known, refusal } = self;
+        let Self { step, place, inputs, is_newly_known, refusal } = self;
+        let place = place.to_string();
         if let Some((status, error)) = refusal {
             return StepOutcome::unstarted(step, status, error);
         }
         let sound = &plan.proposal.0;
-        if let Some(earlier) = sound.history.write_repeated_by(&step).filter(|_| !sound.is_turn) {
+        let is_unsettled = sound.history.is_unsettled(&step);
+        if let Some(earlier) = sound.history.write_repeated_by(&step).filter(|_| !sound.is_turn && !is_unsettled) {
             return StepOutcome { step, is_reused: true, called_until: None, ..earlier.clone() };
         }
         if is_newly_known {
             match watch.cancel.run_until_cancelled(plan.rules.judge_known_step(&step, context)).await {
                 None => return StepOutcome::unstarted(step, Status::NotRun, cancelled()),
-                Some(Ok(noted)) => *notes = noted,
+                Some(Ok(passed)) => {
+                    *notes = passed.notes;
+                    if let Some(reason) = plan.proposal.reason_to_ask(&step, &passed.marks, context) {
+                        let error = Error::from(ErrorKind::ApprovalRequired).with_problems([Problem::new(reason)]);
+                        return StepOutcome::unstarted(step, Status::NotRun, error);
+                    }
+                }
                 Some(Err(problems)) => {
                     let error =
                         Error::new(ErrorKind::InvalidPlan, "A rule refused the step once its arguments were known.");
                     return StepOutcome::unstarted(step, Status::Failed, error.with_problems(problems));
                 }
             }
+        }
+        let approver = plan.proposal.approver_of(&step, context);
+        if is_unsettled && approver.is_none() {
+            let message = "The same call was made before, and may have taken effect, so it was not run again. \
+                Check whether it did, or tell the user.";
+            let refused = StepOutcome::unstarted(step, Status::Failed, Error::new(ErrorKind::OutcomeUnknown, message));
+            return StepOutcome { is_reused: true, ..refused };
         }
         if let Some(cause) = failure.get().filter(|_| step.is_write()) {
             return StepOutcome::unstarted(step, Status::NotRun, not_run(cause));
@@ -95,7 +121,11 @@ impl Job {
         if let Some(error) = sound.history.wait_asked_of(&step) {
             return StepOutcome::unstarted(step, Status::Failed, error);
         }
-        let call = context.child(step.arguments.clone());
+        let mut call = approver.into_iter().fold(context.child(step.arguments.clone()), Call::with_approval);
+        if let Some(key) = context.idempotency_key() {
+            // A model makes up new ids each time that it is asked, so a call's place has to stand for it.
+            call = call.with_idempotency_key(digest([key, if sound.is_turn { &place } else { step.id() }]));
+        }
         // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
         let call = if sound.is_turn { call.with_id(step.id()) } else { call };
         if !sound.is_turn {

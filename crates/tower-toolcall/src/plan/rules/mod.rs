@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::rule::BoxRule;
 use self::rule::as_problems;
 pub use self::rule::{Rule, Verdict};
-use super::{CheckedStep, Proposal, known::StillAReference};
+use super::{CheckedStep, Proposal, approval::is_mark, known::StillAReference};
 use crate::{CallContext, Effect, Problem, Tools};
 
 /// The rules that a plan, or the calls of a turn, must pass before any of it runs.
@@ -98,7 +98,7 @@ impl Rules {
     }
 
     /// Turns what these rules find into notes, and lets the plan run. A plan that is not sound,
-    /// with an unknown function or a cycle, is still refused.
+    /// with an unknown function or a cycle, is still refused, and an approval is still needed.
     pub fn lenient(mut self) -> Self {
         self.is_lenient = true;
         self
@@ -131,15 +131,18 @@ impl Rules {
         }
     }
 
-    /// The notes on a plan that may run, or the problems of one that may not.
-    pub(super) async fn judge(&self, proposal: &Proposal, context: &CallContext) -> Result<Vec<Problem>, Vec<Problem>> {
+    /// Checks a plan against every rule.
+    pub(super) async fn judge(&self, proposal: &Proposal, context: &CallContext) -> Result<Passed, Vec<Problem>> {
         let mut problems = BoxRule::problems(&self.of_plan, proposal, context, self.wait()).await;
         for step in proposal.new_steps() {
-            problems.extend(self.step_problems(step, context).await);
+            // An approval is of exact arguments, so a step that has none yet is marked when it has.
+            problems.extend(
+                self.step_problems(step, context).await.into_iter().filter(|found| step.is_known() || !is_mark(found)),
+            );
         }
-        if problems.is_empty() {
+        if problems.iter().all(is_mark) {
             let wait = self.timeout.unwrap_or(Duration::from_secs(600));
-            problems = BoxRule::problems(&self.reviews, proposal, context, wait).await;
+            problems.extend(BoxRule::problems(&self.reviews, proposal, context, wait).await);
         }
         self.weigh(problems)
     }
@@ -149,7 +152,7 @@ impl Rules {
         &self,
         step: &CheckedStep,
         context: &CallContext,
-    ) -> Result<Vec<Problem>, Vec<Problem>> {
+    ) -> Result<Passed, Vec<Problem>> {
         self.weigh(self.step_problems(step, context).await)
     }
 
@@ -169,12 +172,21 @@ impl Rules {
         problems
     }
 
-    fn weigh(&self, problems: Vec<Problem>) -> Result<Vec<Problem>, Vec<Problem>> {
+    fn weigh(&self, problems: Vec<Problem>) -> Result<Passed, Vec<Problem>> {
+        let (marks, problems): (Vec<_>, Vec<_>) = problems.into_iter().partition(is_mark);
         if !problems.is_empty() && !self.is_lenient {
             return Err(problems);
         }
         // The results of a turn have no place for notes.
         problems.iter().for_each(|note| tracing::info!(note = ?note.to_string(), "a lenient rule let this pass"));
-        Ok(problems)
+        Ok(Passed { notes: problems, marks })
     }
+}
+
+/// What the rules had to say of something that they did not refuse.
+#[derive(Default)]
+pub(super) struct Passed {
+    pub(super) notes: Vec<Problem>,
+    /// What needs a person, however lenient the rules.
+    pub(super) marks: Vec<Problem>,
 }

@@ -10,7 +10,8 @@ use crate::{
 /// A check of something that a model proposed.
 ///
 /// To refuse, return [`Error::rejected`] with what would be right; add
-/// [problems](Error::with_problems) to name several. A rule that fails in any other way, or
+/// [problems](Error::with_problems) to name several. To ask a person, return
+/// [`Error::needs_approval`]. A rule that fails in any other way, or
 /// panics, refuses too.
 pub trait Rule<T>: Send + Sync + 'static {
     /// Checks `subject` on behalf of the call that `context` belongs to.
@@ -77,14 +78,17 @@ impl<T: Clone + Send + Sync + 'static> BoxRule<T> {
 
 pub(super) fn as_problems(error: Error) -> impl Iterator<Item = Problem> {
     let problems = match (error.kind(), error.problems()) {
-        (ErrorKind::Rejected | ErrorKind::Denied, []) => vec![Problem::new(error.message())],
+        (ErrorKind::Rejected | ErrorKind::Denied | ErrorKind::ApprovalRequired, []) => {
+            vec![Problem::new(error.message())]
+        }
         (_, []) => {
             tracing::warn!(?error, "a rule failed, which refuses what it was checking");
             vec![Problem::new(format!("a rule could not be checked, so this is not approved: {}", error.message()))]
         }
         (_, problems) => problems.to_vec(),
     };
-    problems.into_iter().map(|problem| problem.of_kind(ProblemKind::Rule))
+    let kind = if error.kind() == ErrorKind::ApprovalRequired { ProblemKind::NeedsApproval } else { ProblemKind::Rule };
+    problems.into_iter().map(move |problem| problem.of_kind(kind))
 }
 
 impl<T> Clone for BoxRule<T> {
