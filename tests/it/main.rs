@@ -6,6 +6,7 @@ mod classify;
 mod contract;
 mod dialects;
 mod functions;
+mod http;
 mod kit;
 mod layers;
 mod mcp;

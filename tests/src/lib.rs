@@ -13,6 +13,10 @@ mod functions {}
 mod arguments {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/http.md")]
+mod http {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/agent.md")]
 mod agent {}
 

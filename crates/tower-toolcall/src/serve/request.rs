@@ -4,7 +4,6 @@ use std::{
     error::Error as StdError,
     iter,
     panic::{AssertUnwindSafe, catch_unwind},
-    pin::pin,
     sync::Arc,
     time::Duration,
 };
@@ -13,8 +12,9 @@ use bytes::BufMut;
 use http::{
     Extensions, HeaderMap, StatusCode,
     header::{CONTENT_LENGTH, CONTENT_TYPE},
+    request::Parts,
 };
-use http_body::Body;
+use http_body::{Body, SizeHint};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tower::BoxError;
 
@@ -40,38 +40,49 @@ impl Reader {
     }
 
     /// A call on behalf of whoever sent the request.
-    pub(super) fn call<T>(&self, extensions: Extensions, input: T) -> Result<Call<T>, Error> {
-        let identify = AssertUnwindSafe(|| self.identify.as_ref()?(&extensions));
+    pub(super) fn call<T>(&self, head: Parts, input: T) -> Result<Call<T>, Error> {
+        let identify = AssertUnwindSafe(|| self.identify.as_ref()?(&head.extensions));
         let caller = catch_unwind(identify).map_err(Error::from_panic)?;
-        let call = Call::new(input).with_extensions(extensions);
+        let call = Call::new(input).with_extensions(head.extensions);
         Ok(match caller {
             Some(caller) => call.with_caller(caller),
             None => call,
         })
     }
 
-    /// The body of a `POST`.
-    pub(super) async fn text<B>(&self, headers: &HeaderMap, body: B) -> Result<String, Failure>
-    where
-        B: Body<Error: Into<BoxError>>,
-    {
+    /// Refuses a `POST` whose body is not worth reading.
+    pub(super) fn admit(&self, headers: &HeaderMap, size: SizeHint) -> Result<(), Failure> {
         // A page of another origin cannot send this type unless the server agrees to it first. That
         // is what stops a forged request, so it is asked of an empty body too.
         if !is_json(headers) {
             let error = Error::new(ErrorKind::InvalidArguments, "The Content-Type must be application/json.");
             return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
         }
-        if declared_length(headers).unwrap_or(0).max(body.size_hint().lower()) > self.max_body_bytes as u64 {
+        if declared_length(headers).unwrap_or(0).max(size.lower()) > self.max_body_bytes as u64 {
             let message = format!("The body is larger than the limit of {} bytes.", self.max_body_bytes);
             return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, Error::new(ErrorKind::InvalidArguments, message)));
         }
-        let reading = collect(Limited::new(body, self.max_body_bytes));
+        Ok(())
+    }
+
+    /// The body of a `POST`.
+    pub(super) async fn text(&self, body: impl Body<Error: Into<BoxError>> + Unpin) -> Result<String, Failure> {
+        let (mut body, mut bytes) = (Limited::new(body, self.max_body_bytes), Vec::new());
+        // Kept as they come, one-byte frames would take many times the limit, so each is copied.
+        let reading = async {
+            while let Some(frame) = body.frame().await {
+                if let Ok(data) = frame?.into_data() {
+                    bytes.put(data);
+                }
+            }
+            Ok(())
+        };
         let Some(read) = Timed::new(reading, Limit::of(self.body_timeout)).await else {
             let error = Error::new(ErrorKind::Timeout, "The body took too long to arrive, so nothing ran.");
             return Err(Failure::new(StatusCode::REQUEST_TIMEOUT, error));
         };
-        String::from_utf8(read.map_err(unreadable)?)
-            .map_err(|_| Error::new(ErrorKind::InvalidArguments, "The body is not UTF-8.").into())
+        read.map_err(unreadable)?;
+        String::from_utf8(bytes).map_err(|_| Error::new(ErrorKind::InvalidArguments, "The body is not UTF-8.").into())
     }
 }
 
@@ -82,17 +93,6 @@ fn is_json(headers: &HeaderMap) -> bool {
 
 fn declared_length(headers: &HeaderMap) -> Option<u64> {
     headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
-}
-
-/// Copies each frame as it comes. Kept as they are, one-byte frames would take many times the limit.
-async fn collect<B: Body>(body: B) -> Result<Vec<u8>, B::Error> {
-    let (mut body, mut bytes) = (pin!(body), Vec::new());
-    while let Some(frame) = body.frame().await {
-        if let Ok(data) = frame?.into_data() {
-            bytes.put(data);
-        }
-    }
-    Ok(bytes)
 }
 
 fn unreadable(cause: BoxError) -> Failure {

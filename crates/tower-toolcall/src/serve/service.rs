@@ -1,14 +1,16 @@
 use std::{
     convert::Infallible,
+    future::ready,
+    pin::pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use http::{HeaderValue, Method, Request, Response, header::CACHE_CONTROL, request::Parts};
-use http_body::Body;
+use http_body::{Body, SizeHint};
 use http_body_util::Full;
 use serde_json::{Value, json};
 use tower::{BoxError, Service, ServiceExt};
@@ -18,7 +20,7 @@ use super::{
     response::{Failure, respond},
 };
 use crate::{
-    Arguments, Call, Caller, Error, ErrorKind, Invocation, Reply, Tools,
+    Arguments, Call, CallContext, Caller, Error, ErrorKind, Invocation, Reply, ResponseFuture, Tools,
     plan::{Dispatcher, Outcome, Plan},
     util::{Route, text::quoted},
 };
@@ -46,6 +48,12 @@ struct Endpoints {
     dispatcher: Dispatcher,
     plans: Option<Route<Plan, Value>>,
     reader: Reader,
+}
+
+/// What a `POST` is for.
+enum Target {
+    Function(String),
+    Plans(Route<Plan, Value>),
 }
 
 impl Tools {
@@ -106,11 +114,12 @@ impl Endpoints {
         if head.method != Method::GET && head.method != Method::HEAD {
             return Err(Failure::wrong_method("GET, HEAD"));
         }
-        let call = self.reader.call(head.extensions, ())?;
+        let call = self.reader.call(head, ())?;
         Ok(Reply::new(json!(self.dispatcher.tools().visible_to(&call).manifest())))
     }
 
-    async fn post(&self, head: Parts, body: impl Body<Error: Into<BoxError>>) -> Result<Reply, Failure> {
+    /// All that needs only the head. It is done at once, so that the future is small and holds no headers.
+    fn route(&self, head: Parts, size: SizeHint) -> Result<Call<Target>, Failure> {
         let path = head.uri.path().strip_prefix('/').unwrap_or(head.uri.path());
         let plans = self.plans.as_ref().filter(|_| path == PLAN_PATH);
         if plans.is_none() && path.contains('/') {
@@ -119,26 +128,28 @@ impl Endpoints {
         if head.method != Method::POST {
             return Err(Failure::wrong_method("POST"));
         }
-        let text = self.reader.text(&head.headers, body).await?;
-        let call = self.reader.call(head.extensions, text)?;
-        let reply = match plans {
-            Some(plans) => {
-                let plan: Plan = call.input().parse()?;
-                plans.send(call.map(|_| plan))
+        self.reader.admit(&head.headers, size)?;
+        let target = plans.cloned().map_or_else(|| Target::Function(path.to_owned()), Target::Plans);
+        Ok(self.reader.call(head, target)?)
+    }
+
+    fn send(&self, call: Call<Target>, text: String) -> Result<ResponseFuture, Error> {
+        let (target, context) = call.into_parts();
+        Ok(match target {
+            Target::Plans(plans) => plans.send(Call::from_parts(text.parse()?, context)),
+            Target::Function(name) => {
+                self.ensure_exact(&name, &context)?;
+                let invocation = Invocation::new(name, Arguments::from_text(text));
+                self.dispatcher.clone().call(Call::from_parts(invocation, context))
             }
-            None => {
-                self.ensure_exact(path, &call)?;
-                self.dispatcher.clone().call(call.map(|text| Invocation::new(path, Arguments::from_text(text))))
-            }
-        };
-        Ok(reply.await?)
+        })
     }
 
     /// A name in a path is not repaired: another spelling would get past a proxy's rule about that path.
-    fn ensure_exact(&self, name: &str, call: &Call<String>) -> Result<(), Error> {
+    fn ensure_exact(&self, name: &str, context: &CallContext) -> Result<(), Error> {
         let tools = self.dispatcher.tools();
         if tools.get(name).is_none()
-            && let Ok(meant) = tools.visible_to(call).resolve(name)
+            && let Ok(meant) = tools.visible_to(context).resolve(name)
         {
             let (name, meant) = (quoted(name), quoted(meant.definition().name()));
             let message = format!("There is no function named {name}. The nearest name is {meant}.");
@@ -161,16 +172,23 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (endpoints, (head, body)) = (self.0.clone(), request.into_parts());
+        let (head, body) = request.into_parts();
         if matches!(head.uri.path(), "" | "/") {
-            return Box::pin(async move {
-                let mut response = respond(endpoints.manifest(head));
-                // It differs by caller, in ways that a cache cannot see.
-                response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-                Ok(response)
-            });
+            let mut response = respond(self.0.manifest(head));
+            // It differs by caller, in ways that a cache cannot see.
+            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+            return Box::pin(ready(Ok(response)));
         }
-        Box::pin(async move { Ok(respond(endpoints.post(head, body).await)) })
+        let call = match self.0.route(head, body.size_hint()) {
+            Ok(call) => call,
+            Err(failure) => return Box::pin(ready(Ok(respond(Err(failure))))),
+        };
+        let endpoints = self.0.clone();
+        let outcome = async move {
+            let text = endpoints.reader.text(pin!(body)).await?;
+            Ok(endpoints.send(call, text)?.await?)
+        };
+        Box::pin(outcome.map(|outcome| Ok(respond(outcome))))
     }
 }
 
