@@ -13,5 +13,7 @@ mod mcp;
 mod planner;
 mod plans;
 mod providers;
+mod rate_limit;
+mod redis;
 mod simulation;
 mod support;

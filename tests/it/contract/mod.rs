@@ -8,11 +8,17 @@ mod strict;
 
 use tower_toolcall::{
     Call, ErrorKind,
-    layer::{CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RetryLayer, StaleLayer, TimeoutLayer, from_fn},
+    layer::{
+        CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RateLimitLayer, RetryLayer, StaleLayer, TimeoutLayer,
+        from_fn,
+    },
 };
 use tower_toolcall_test::{Fault, FaultLayer};
 
-use crate::support::{Upstream, fail, secs};
+use crate::{
+    rate_limit::Unreachable,
+    support::{Upstream, fail, secs},
+};
 
 macro_rules! contract {
     ($name:ident, $layer:expr) => {
@@ -48,6 +54,8 @@ contract!(faults, FaultLayer::script(vec![Fault::none(); 9].into_iter().chain([F
 contract!(fixed_fallback, FallbackLayer::json("none"));
 contract!(service_fallback, FallbackLayer::service(Upstream::new([fail(ErrorKind::NotFound)]).service()));
 contract!(closure, from_fn(|call, next| next.run(call)));
+contract!(rate_limit, RateLimitLayer::new(8, secs(600)));
+contract!(rate_limit_in_a_store, RateLimitLayer::per_caller(8, secs(600)).store(Unreachable, "test"));
 contract!(retry, RetryLayer::new().budget(5));
 contract!(stale, StaleLayer::shared(secs(600)));
 contract!(timeout, TimeoutLayer::new(secs(60)));

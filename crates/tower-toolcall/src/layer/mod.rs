@@ -29,6 +29,7 @@ pub mod deadline;
 pub mod fallback;
 pub mod from_fn;
 pub mod idempotency;
+pub mod rate_limit;
 pub mod retry;
 pub mod stale;
 pub mod timeout;
@@ -41,6 +42,7 @@ pub use self::{
     deadline::DeadlineLayer,
     fallback::FallbackLayer,
     from_fn::{Next, from_fn},
+    rate_limit::RateLimitLayer,
     retry::RetryLayer,
     stale::StaleLayer,
     timeout::TimeoutLayer,

@@ -5,13 +5,8 @@ use std::sync::{
 
 use tokio::{sync::watch, time::Instant};
 
-use super::{
-    CircuitBreakerLayer,
-    lease::Lease,
-    machine::{Machine, Ticket, Verdict},
-    map::Worth,
-};
-use crate::{CallContext, Error, ErrorKind, layer::Predicate, telemetry};
+use super::{CircuitBreakerLayer, CircuitStore, machine::Machine, map::Worth, sharing::Link};
+use crate::{layer::Predicate, telemetry};
 
 /// Whether a circuit lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
@@ -43,16 +38,17 @@ impl CircuitState {
 ///
 /// It is a [`Layer`](tower::Layer) itself.
 #[derive(Clone, Debug)]
-pub struct CircuitBreaker(Arc<Circuit>);
+pub struct CircuitBreaker(pub(super) Arc<Circuit>);
 
 #[derive(Debug)]
-struct Circuit {
-    summary: Summary,
+pub(super) struct Circuit {
+    pub(super) summary: Summary,
     machine: Mutex<Machine>,
-    counts: Predicate,
+    pub(super) counts: Predicate,
     /// For logs and metrics. Unless it was given, it is the first function that failed.
-    name: OnceLock<Arc<str>>,
+    pub(super) name: OnceLock<Arc<str>>,
     changes: watch::Sender<CircuitState>,
+    pub(super) link: Option<Box<Link>>,
 }
 
 /// What a healthy call needs to know of the machine, so that it takes no lock and writes nothing.
@@ -60,7 +56,7 @@ struct Circuit {
 /// It has a cache line to itself, away from the reference count that every call changes.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-struct Summary(AtomicU64);
+pub(super) struct Summary(AtomicU64);
 
 impl Summary {
     const CLOSED: u64 = 1;
@@ -71,7 +67,7 @@ impl Summary {
         self.0.store(machine.closed().map_or(0, pack), Ordering::Release);
     }
 
-    fn closed(&self) -> Option<(u64, bool)> {
+    pub(super) fn closed(&self) -> Option<(u64, bool)> {
         let word = self.0.load(Ordering::Acquire);
         (word & Self::CLOSED != 0).then_some((word >> 2, word & Self::AT_REST != 0))
     }
@@ -102,10 +98,10 @@ impl CircuitBreaker {
 
     /// Closes the circuit and forgets its failures.
     pub fn reset(&self) {
-        self.update(Machine::close);
+        self.update(Machine::reset);
     }
 
-    pub(super) fn with(machine: Machine, counts: Predicate, name: Option<Arc<str>>) -> Self {
+    pub(super) fn with(machine: Machine, counts: Predicate, name: Option<Arc<str>>, link: Option<Box<Link>>) -> Self {
         let summary = Summary::default();
         summary.write(&machine);
         let changes = watch::Sender::new(machine.state());
@@ -115,7 +111,18 @@ impl CircuitBreaker {
             counts,
             name: name.map_or_else(OnceLock::new, OnceLock::from),
             changes,
+            link,
         }))
+    }
+
+    pub(super) fn in_store(mut machine: Machine, counts: Predicate, store: impl CircuitStore, name: &str) -> Self {
+        machine.start_sharing();
+        let mark = machine.mark();
+        let breaker = Self::with(machine, counts, Some(name.into()), Some(Box::default()));
+        if let Some(link) = &breaker.0.link {
+            link.start(Arc::downgrade(&breaker.0), store, name, mark);
+        }
+        breaker
     }
 
     /// What would be lost if the map that holds this handle dropped it.
@@ -129,11 +136,14 @@ impl CircuitBreaker {
         }
     }
 
-    fn update<R>(&self, change: impl FnOnce(&mut Machine) -> R) -> R {
+    pub(super) fn update<R>(&self, change: impl FnOnce(&mut Machine) -> R) -> R {
         let mut machine = self.lock();
-        let before = machine.state();
+        let (before, mark) = (machine.state(), machine.mark());
         let result = change(&mut machine);
         self.0.summary.write(&machine);
+        if let Some(link) = &self.0.link {
+            link.announce(mark, &machine);
+        }
         let state = machine.state();
         if state != before {
             self.0.changes.send_replace(state);
@@ -145,7 +155,7 @@ impl CircuitBreaker {
         result
     }
 
-    fn lock(&self) -> MutexGuard<'_, Machine> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Machine> {
         self.0.machine.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -161,56 +171,5 @@ impl Drop for Circuit {
 impl Default for CircuitBreaker {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-/// An admitted call. It reports when dropped, so a probe that is cancelled frees its place.
-pub(super) struct Permit {
-    breaker: Lease,
-    ticket: Ticket,
-    verdict: Verdict,
-}
-
-impl Permit {
-    pub(super) fn acquire(breaker: Lease) -> Result<Self, Error> {
-        let ticket = match breaker.0.summary.closed() {
-            Some((epoch, _)) => Ticket { epoch, is_probe: false },
-            None => breaker.update(|machine| machine.admit(Instant::now())).map_err(|wait| {
-                let error = Error::from(ErrorKind::CircuitOpen);
-                wait.into_iter().fold(error, Error::with_retry_after)
-            })?,
-        };
-        Ok(Self { breaker, ticket, verdict: Verdict::Unknown })
-    }
-
-    pub(super) fn finish(mut self, context: &CallContext, error: Option<&Error>) {
-        use ErrorKind::{ContextOverflow, Denied, NotFound, Rejected, UpstreamError};
-        self.verdict = match error {
-            None => Verdict::Healthy,
-            Some(error) if error.left_upstream_untouched() => Verdict::Unknown,
-            Some(error) if self.breaker.0.counts.holds(error) => Verdict::Failed,
-            Some(error)
-                if matches!(error.cause_kind(), NotFound | Rejected | Denied | UpstreamError | ContextOverflow) =>
-            {
-                Verdict::Healthy
-            }
-            Some(_) => Verdict::Unknown,
-        };
-        if self.verdict == Verdict::Failed {
-            self.breaker.0.name.get_or_init(|| telemetry::function_label(context).into());
-        }
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        let changes_nothing = match self.verdict {
-            Verdict::Healthy => self.breaker.0.summary.closed().is_some_and(|(_, at_rest)| at_rest),
-            Verdict::Unknown => !self.ticket.is_probe,
-            Verdict::Failed => false,
-        };
-        if !changes_nothing {
-            self.breaker.update(|machine| machine.record(self.ticket, self.verdict, Instant::now()));
-        }
     }
 }

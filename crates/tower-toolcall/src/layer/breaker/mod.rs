@@ -21,7 +21,10 @@ mod keyed;
 mod lease;
 mod machine;
 mod map;
+mod permit;
 mod service;
+mod sharing;
+mod store;
 mod trip;
 
 use std::{hash::Hash, sync::Arc, time::Duration};
@@ -32,6 +35,7 @@ pub use self::{
     handle::{CircuitBreaker, CircuitState},
     keyed::{KeyedBreaker, KeyedCircuitBreaker},
     service::{Breaker, ResponseFuture},
+    store::{CircuitRecord, CircuitStore},
 };
 use self::{
     machine::{Machine, Policy},
@@ -100,7 +104,20 @@ impl CircuitBreakerLayer {
 
     /// Makes one circuit with these settings, to share among services or to keep a handle on.
     pub fn shared(&self) -> CircuitBreaker {
-        CircuitBreaker::with(Machine::new(self.policy.clone()), self.counts.clone(), self.name.clone())
+        CircuitBreaker::with(Machine::new(self.policy.clone()), self.counts.clone(), self.name.clone(), None)
+    }
+
+    /// Like [`shared`](Self::shared), and the same circuit on every replica that has this `store` and `name`.
+    ///
+    /// Each replica counts its own failures. A task, which ends with the circuit, exchanges changes of state
+    /// with the store, so only a call that would be the probe waits for it. While the store fails, the circuit
+    /// works by itself. The name is also the one in logs and metrics.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn shared_in(&self, store: impl CircuitStore, name: &str) -> CircuitBreaker {
+        CircuitBreaker::in_store(Machine::new(self.policy.clone()), self.counts.clone(), store, name)
     }
 
     /// Makes a circuit with these settings for each key, such as a host or a tenant, and keeps at

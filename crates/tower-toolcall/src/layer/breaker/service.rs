@@ -8,8 +8,8 @@ use tower::{BoxError, Layer, Service};
 
 use super::{
     CircuitBreaker,
-    handle::Permit,
     lease::{Lease, Lender},
+    permit::Permit,
 };
 use crate::{Call, CallContext, Error, util::WhenReady};
 
@@ -78,7 +78,14 @@ where
     type Output = Result<S::Response, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+        let mut this = self.project();
+        if let Some(permit) = this.permit
+            && permit.is_candidate()
+            && let Err(error) = ready!(permit.poll_turn(cx))
+        {
+            *this.permit = None;
+            this.future.set(WhenReady::refused(this.context.settle_by_count(error)));
+        }
         let result = ready!(this.future.poll(cx));
         let Some(permit) = this.permit.take() else { return Poll::Ready(result) };
         permit.finish(this.context, result.as_ref().err());

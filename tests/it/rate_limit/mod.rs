@@ -1,0 +1,4 @@
+mod limits;
+mod stores;
+
+pub use self::stores::Unreachable;
