@@ -1,11 +1,11 @@
 use std::{
     pin::Pin,
     sync::{Arc, Mutex, PoisonError},
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use futures_util::Stream;
+use futures_util::{Stream, StreamExt};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
@@ -127,7 +127,11 @@ impl Progress {
 /// How many events that can wait for room may be unread.
 const CAPACITY: usize = 64;
 
-type Queued = (Event, Option<OwnedSemaphorePermit>);
+/// How many more may be unread of those that cannot wait, so that a write's burst reaches a reader who keeps up.
+const SPARE: usize = 1024;
+
+/// `None` ends the stream.
+type Queued = Option<(Event, Option<OwnedSemaphorePermit>)>;
 
 /// The events of a call and its children, from [`Call::with_events`](crate::Call::with_events).
 ///
@@ -138,16 +142,24 @@ pub struct Events(mpsc::UnboundedReceiver<Queued>);
 impl Events {
     pub(crate) fn channel() -> (Sink, Self) {
         let (queue, events) = mpsc::unbounded_channel();
-        (Sink { queue, room: Arc::new(Semaphore::new(CAPACITY)), turn_text: None, is_taken: false }, Self(events))
+        let [room, spare] = [CAPACITY, SPARE].map(|events| Arc::new(Semaphore::new(events)));
+        (Sink { queue, room, spare, turn_text: None, is_taken: false }, Self(events))
+    }
+
+    /// Takes the events of `context`, to pass them on. A run is as welcome to report there as it was before.
+    pub(crate) fn divert(context: &mut CallContext) -> Self {
+        let (sink, events) = Self::channel();
+        context.set_sink(Some(Sink { is_taken: context.sink().is_none_or(|sink| sink.is_taken), ..sink }));
+        events
     }
 
     /// The next event, or `None` once the call has ended and all have been read.
     pub async fn next(&mut self) -> Option<Event> {
-        self.0.recv().await.map(|(event, _)| event)
+        StreamExt::next(self).await
     }
 
     pub(crate) fn try_next(&mut self) -> Option<Event> {
-        self.0.try_recv().ok().map(|(event, _)| event)
+        self.0.try_recv().ok()?.map(|(event, _)| event)
     }
 }
 
@@ -155,7 +167,12 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        self.0.poll_recv(cx).map(|queued| queued.map(|(event, _)| event))
+        loop {
+            match ready!(self.0.poll_recv(cx)) {
+                Some(None) => self.0.close(),
+                queued => return Poll::Ready(queued.flatten().map(|(event, _)| event)),
+            }
+        }
     }
 }
 
@@ -163,6 +180,7 @@ impl Stream for Events {
 pub(crate) struct Sink {
     queue: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
+    spare: Arc<Semaphore>,
     /// What has been streamed of the turn, in the one call whose text is for the reader.
     turn_text: Option<Arc<Mutex<String>>>,
     /// A run reports here already.
@@ -183,9 +201,9 @@ impl Sink {
         Some(f(&mut self.turn_text.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
-    async fn send(&self, event: Event) {
+    async fn send(&self, event: impl FnOnce() -> Event) {
         let room = self.room.clone().acquire_owned().await.ok();
-        let _ = self.queue.send((event, room));
+        let _ = self.queue.send(Some((event(), room)));
     }
 }
 
@@ -199,12 +217,18 @@ impl CallContext {
 
     /// Sends an event of which there may be any number, once the reader has room for it.
     pub(crate) async fn emit(&self, event: impl FnOnce() -> Event) {
+        // A function that never waits for anything else would keep its thread, and outrun its timeout.
+        tokio::task::coop::consume_budget().await;
         let Some(sink) = self.sink() else { return };
         if self.effect().is_none_or(|effect| effect == Effect::ReadOnly) {
-            sink.send(event()).await;
-        } else if let Ok(room) = sink.room.clone().try_acquire_owned() {
+            sink.send(event).await;
+        } else if let Ok(room) = sink.spare.clone().try_acquire_owned() {
             // A reader that stalls must not hold a write up until its timeout, so it misses events instead.
-            let _ = sink.queue.send((event(), Some(room)));
+            let _ = sink.queue.send(Some((event(), Some(room))));
+            if sink.spare.available_permits() < SPARE - CAPACITY {
+                // The reader may only be waiting for this thread.
+                tokio::task::yield_now().await;
+            }
         }
     }
 
@@ -218,7 +242,7 @@ impl CallContext {
     /// Whatever turns out not to be the turn's text is taken back for you.
     pub async fn stream_text(&self, text: &str) {
         if let Some(sink) = self.sink().filter(|sink| sink.turn_text.is_some() && !text.is_empty()) {
-            sink.send(Event::Text(text.to_owned())).await;
+            sink.send(|| Event::Text(text.to_owned())).await;
             sink.with_turn_text(|streamed| streamed.push_str(text));
         }
     }
@@ -242,7 +266,14 @@ impl CallContext {
     /// Sends one of the events that a run's limits keep few, without waiting for room.
     pub(crate) fn notify(&self, event: impl FnOnce() -> Event) {
         if let Some(sink) = self.sink() {
-            let _ = sink.queue.send((event(), None));
+            let _ = sink.queue.send(Some((event(), None)));
+        }
+    }
+
+    /// Ends the events of a call that has ended, though its work goes on. A child's are its ancestor's to end.
+    pub(crate) fn end_events(&self) {
+        if let Some(sink) = self.sink().filter(|_| !self.is_child()) {
+            let _ = sink.queue.send(None);
         }
     }
 }

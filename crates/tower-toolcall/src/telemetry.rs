@@ -4,10 +4,11 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{Instrument, Span, field::Empty};
 
-use crate::{Call, CallContext, Error, ErrorKind, Repair, Reply, ResponseFuture, Source};
+use crate::{Call, CallContext, Definition, Error, ErrorKind, Repair, Reply, ResponseFuture, Source};
 
 /// The label of a function that does not exist, and of a call that is not a function's.
 const UNKNOWN: &str = "_unknown";
@@ -79,7 +80,10 @@ impl Operation {
 impl Drop for Operation {
     fn drop(&mut self) {
         if let Some(error) = self.error {
-            self.span.record(ERROR, error).record("otel.status_code", "ERROR");
+            self.span.record(ERROR, error);
+            if !GOES_ON.contains(&error) {
+                self.span.record("otel.status_code", "ERROR");
+            }
         }
         let mut labels = self.labels();
         labels.push((ERROR, self.error));
@@ -89,6 +93,9 @@ impl Drop for Operation {
         }
     }
 }
+
+/// The codes of work that has not failed, and goes on later.
+const GOES_ON: [&str; 2] = ["IN_PROGRESS", "PAUSED"];
 
 const TOOL_DURATION: &str = "gen_ai.execute_tool.duration";
 const CALLS: &str = "tower_toolcall.calls";
@@ -139,9 +146,25 @@ pub(crate) fn refused(function: Option<&str>, kind: ErrorKind) {
     meter::count(CALLS, &[(TOOL, Some(function)), (ERROR, Some(kind.code()))]);
 }
 
-pub(crate) fn repaired(function: &str, repair: &Repair) {
-    tracing::info!(function, repair = repair.kind().name(), path = ?repair.path(), "call repaired");
+pub(crate) fn repaired(definition: &Definition, repair: &Repair) {
+    let function = definition.name();
+    tracing::info!(function, repair = repair.kind().name(), path = ?masked(repair.path(), definition.parameters()), "call repaired");
     meter::count("tower_toolcall.repairs", &[(TOOL, Some(function)), ("repair", Some(repair.kind().name()))]);
+}
+
+/// `path` with `*` for all but the names in `schema`, as the keys of a map are part of the arguments.
+fn masked(path: &str, schema: &Value) -> String {
+    path.split('/').skip(1).flat_map(|name| ["/", if has_property(schema, name) { name } else { "*" }]).collect()
+}
+
+fn has_property(schema: &Value, name: &str) -> bool {
+    match schema {
+        Value::Array(members) => members.iter().any(|member| has_property(member, name)),
+        Value::Object(keywords) => {
+            schema["properties"].get(name).is_some() || keywords.values().any(|inner| has_property(inner, name))
+        }
+        _ => false,
+    }
 }
 
 pub(crate) fn retrying(context: &CallContext, attempt: u32, wait: Duration, cause: ErrorKind) {
@@ -157,6 +180,12 @@ pub(crate) fn fell_back(context: &CallContext, source: Source, cause: ErrorKind)
         "tower_toolcall.fallbacks",
         &[(TOOL, Some(function)), ("source", Some(source)), (ERROR, Some(cause.code()))],
     );
+}
+
+pub(crate) fn job_ended(context: &CallContext, error: Option<ErrorKind>) {
+    let (function, error) = (function_label(context), error.map(|kind| kind.code()));
+    tracing::info!(function, error, "job ended");
+    meter::count("tower_toolcall.jobs", &[(TOOL, Some(function)), (ERROR, error)]);
 }
 
 /// Counts the circuits in each state but closed. Several may have one name.

@@ -3,13 +3,20 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{Jobs, table::Job};
-use crate::{Call, Definition, Effect, Error, Reply, Source, Tool, Tools};
+use crate::{Call, CallContext, Definition, Effect, Error, Reply, Source, Tool, Tools};
 
-/// Waiting saves the model turns, and ends well within a function's timeout.
+/// Waiting saves the model turns.
 const LONG_POLL: Duration = Duration::from_secs(20);
+
+const JOB_ID: &str = "The `jobId` of an IN_PROGRESS error.";
+
+/// Whether `function` is one of these, under whatever name.
+pub(super) fn follows_a_job(function: &Definition) -> bool {
+    function.parameters()["properties"]["job_id"]["description"] == JOB_ID
+}
 
 impl Jobs {
     /// The functions `get_job` and `cancel_job`, to register beside the slow ones.
@@ -20,26 +27,33 @@ impl Jobs {
     }
 
     fn tool(&self, name: &str, description: &str, cancels: bool) -> Tool {
-        let id = json!({"type": "string", "description": "The `jobId` of an IN_PROGRESS error."});
+        let id = json!({"type": "string", "description": JOB_ID});
         let parameters = json!({"type": "object", "properties": {"job_id": id}, "required": ["job_id"]});
         let effect = if cancels { Effect::Idempotent } else { Effect::ReadOnly };
         let jobs = self.clone();
         let service = tower::service_fn(move |call: Call| {
             let job = jobs.find(call.input().get("job_id").and_then(Value::as_str).unwrap_or_default(), &call);
+            let wait = patience(&call);
             async move {
                 let job = job?;
                 if cancels {
                     job.cancel.cancel();
                 }
                 let mut state = job.state.subscribe();
-                let _ =
-                    timeout(LONG_POLL, state.wait_for(|state| state.ended.is_some() || (cancels && state.cannot_stop)))
-                        .await;
+                let _ = timeout(wait, state.wait_for(|state| state.ended.is_some() || (cancels && state.cannot_stop)))
+                    .await;
                 Ok::<_, Error>(report(&job))
             }
         });
         Tool::new(Definition::new(name, description, parameters).with_effect(effect), service)
     }
+}
+
+/// How long a poll can wait and still answer within its timeout and its deadline.
+fn patience(context: &CallContext) -> Duration {
+    let timeout = context.binding().map(|binding| binding.timeout);
+    let left = context.deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    timeout.into_iter().chain(left).map(|limit| limit - limit / 4).fold(LONG_POLL, Duration::min)
 }
 
 fn report(job: &Job) -> Reply {

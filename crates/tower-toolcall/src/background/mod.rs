@@ -18,6 +18,7 @@
 mod functions;
 mod service;
 mod table;
+mod work;
 
 use std::{sync::Arc, time::Duration};
 
@@ -36,12 +37,12 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    /// Room for 1,024 jobs and 16 running ones of each caller, which expire after an hour.
+    /// Room for 1,024 jobs and 16 open ones of each caller, which expire after an hour.
     pub fn new() -> Self {
         Self { table: Arc::default(), capacity: 1024, per_caller: 16, expiry: Duration::from_secs(3600) }
     }
 
-    /// Sets how many jobs are kept in all, and how many of one caller's may be running.
+    /// Sets how many jobs are kept in all, and how many of one caller's may be open: running, or ended and unread.
     ///
     /// A slow call that finds no room is simply waited for. To make room, a job whose outcome has
     /// been read may be forgotten early.

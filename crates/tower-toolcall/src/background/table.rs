@@ -26,6 +26,7 @@ pub(super) struct State {
     pub(super) progress: Option<Progress>,
     /// It was asked to stop, but had started to write.
     pub(super) cannot_stop: bool,
+    /// Until when the outcome is kept, and the outcome.
     pub(super) ended: Option<(Instant, Envelope)>,
     pub(super) was_read: bool,
 }
@@ -39,9 +40,8 @@ impl Jobs {
         }
         let owner = context.caller().cloned();
         // Calls without a caller may be anybody's, so they are not held to one caller's share.
-        let running =
-            jobs.values().filter(|job| owner.is_some() && job.owner == owner && job.state.borrow().ended.is_none());
-        if jobs.len() >= self.capacity || running.count() >= self.per_caller {
+        let is_open = |job: &&Arc<Job>| owner.is_some() && job.owner == owner && !job.state.borrow().was_read;
+        if jobs.len() >= self.capacity || jobs.values().filter(is_open).count() >= self.per_caller {
             return None;
         }
         let id = format!("job_{}", uuid::Uuid::new_v4().simple());
@@ -63,7 +63,7 @@ impl Jobs {
 
     fn unexpired(&self) -> MutexGuard<'_, HashMap<String, Arc<Job>>> {
         let mut jobs = self.table.0.lock().unwrap_or_else(PoisonError::into_inner);
-        jobs.retain(|_, job| job.state.borrow().ended.as_ref().is_none_or(|(at, _)| at.elapsed() < self.expiry));
+        jobs.retain(|_, job| job.state.borrow().ended.as_ref().is_none_or(|(until, _)| Instant::now() < *until));
         jobs
     }
 }

@@ -195,7 +195,7 @@ impl CallContext {
         })
     }
 
-    pub(super) fn is_child(&self) -> bool {
+    pub(crate) fn is_child(&self) -> bool {
         self.owner().is(Relation::Child)
     }
 

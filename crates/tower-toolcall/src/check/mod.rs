@@ -55,7 +55,7 @@ impl Checker {
             return Ok(arguments);
         }
         let checked = self.check_quietly(arguments, binding.reading)?;
-        checked.repairs().iter().for_each(|repair| crate::telemetry::repaired(binding.definition.name(), repair));
+        checked.repairs().iter().for_each(|repair| crate::telemetry::repaired(&binding.definition, repair));
         Ok(checked)
     }
 

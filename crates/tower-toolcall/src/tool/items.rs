@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{CallContext, Error, Event, Reply};
 
-/// However few the items, a list stops growing at this size.
+/// However few the items, a list does not grow past this size.
 const MAX_LIST_BYTES: usize = 1 << 20;
 
 /// A function's result as a stream.
@@ -64,15 +64,15 @@ impl Items<Value> {
         let (mut list, mut bytes) = (List { items: Vec::new(), omitted: 0 }, 0);
         while let Some(item) = self.stream.next().await.transpose()? {
             context.emit(|| Event::Item { id: context.id().to_owned(), item: item.clone() }).await;
-            let has_room = list.omitted == 0 && list.items.len() < self.listed && bytes < MAX_LIST_BYTES;
-            if has_room {
+            let has_place = list.omitted == 0 && list.items.len() < self.listed;
+            if has_place {
                 bytes += item.to_string().len();
+            }
+            if has_place && bytes <= MAX_LIST_BYTES {
                 list.items.push(item);
             } else {
                 list.omitted += 1;
             }
-            // A stream that is always ready would otherwise keep its thread, and outrun its timeout.
-            tokio::task::coop::consume_budget().await;
         }
         serde_json::to_value(list).map(Reply::new).map_err(Error::internal)
     }

@@ -292,7 +292,7 @@ impl Tool {
             return Ok(arguments);
         }
         let repair = Repair::new("", RepairKind::FunctionName);
-        telemetry::repaired(self.definition().name(), &repair);
+        telemetry::repaired(self.definition(), &repair);
         Ok(arguments.after_repair(repair))
     }
 }

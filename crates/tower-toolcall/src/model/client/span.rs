@@ -5,7 +5,7 @@ use tracing::{Span, field::Empty};
 
 use crate::{
     Error,
-    model::{Finish, Turn},
+    model::{Finish, Turn, Usage},
     telemetry::{Operation, record},
 };
 
@@ -49,15 +49,22 @@ pub(super) fn end(operation: Operation, result: &Result<Turn, Error>) {
             Finish::Refused => "refusal",
             Finish::Filtered => "content_filter",
         };
-        // OpenTelemetry has no unsigned integer, and would get a string.
-        let signed = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
-        operation
-            .span
-            .record("gen_ai.response.finish_reasons", reason)
-            .record("gen_ai.usage.input_tokens", signed(usage.input_tokens))
-            .record("gen_ai.usage.output_tokens", signed(usage.output_tokens));
-        record("gen_ai.client.inference.usage.input_tokens", &operation.labels(), usage.input_tokens as f64);
-        record("gen_ai.client.inference.usage.output_tokens", &operation.labels(), usage.output_tokens as f64);
+        operation.span.record("gen_ai.response.finish_reasons", reason);
+        // No turn is free, so a server that counts nothing has not said what it cost.
+        if usage.total() > 0 {
+            note_usage(&operation, usage);
+        }
     }
     operation.end(result.as_ref().err().map(|error| error.kind().code()));
+}
+
+fn note_usage(operation: &Operation, usage: &Usage) {
+    // OpenTelemetry has no unsigned integer, and would get a string.
+    let signed = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
+    operation
+        .span
+        .record("gen_ai.usage.input_tokens", signed(usage.input_tokens))
+        .record("gen_ai.usage.output_tokens", signed(usage.output_tokens));
+    record("gen_ai.client.inference.usage.input_tokens", &operation.labels(), usage.input_tokens as f64);
+    record("gen_ai.client.inference.usage.output_tokens", &operation.labels(), usage.output_tokens as f64);
 }
