@@ -16,4 +16,6 @@ mod providers;
 mod rate_limit;
 mod redis;
 mod simulation;
+mod slow;
 mod support;
+mod telemetry;

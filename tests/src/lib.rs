@@ -51,3 +51,11 @@ mod plans {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/mcp.md")]
 mod mcp {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/slow-functions.md")]
+mod slow_functions {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/telemetry.md")]
+mod telemetry {}

@@ -8,6 +8,7 @@ mod strict;
 
 use tower_toolcall::{
     Call, ErrorKind,
+    background::Jobs,
     layer::{
         CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RateLimitLayer, RetryLayer, StaleLayer, TimeoutLayer,
         from_fn,
@@ -46,6 +47,7 @@ macro_rules! contract {
     )*};
 }
 
+contract!(background, Jobs::new().layer(secs(60)));
 contract!(breaker, CircuitBreakerLayer::new().consecutive(3));
 contract!(breaker_by_rate, CircuitBreakerLayer::new().failure_rate(0.5, 4, secs(600)));
 contract!(keyed_breaker, CircuitBreakerLayer::new().consecutive(3).keyed(8, |call: &Call| call.caller().cloned()));

@@ -1,0 +1,97 @@
+use tokio::time::Instant;
+use tower::{Layer, ServiceBuilder};
+use tower_toolcall::{
+    Agent,
+    Effect::*,
+    Error,
+    layer::{DeadlineLayer, FallbackLayer, RetryLayer, StaleLayer},
+    model::{Prompt, Turn},
+    plan::{Executor, Plan, Status, ToolCall, ValidatePlanLayer},
+};
+use tower_toolcall_test::ScriptedModel;
+
+use super::*;
+use crate::support::{Act, Upstream, after, code, definition};
+
+#[tokio::test(start_paused = true)]
+async fn no_layer_repeats_or_replaces_a_job_whatever_its_predicate() {
+    for effect in [ReadOnly, Idempotent, Writes] {
+        let (upstream, backup) =
+            (Upstream::new([Act::Answer, after(secs(9), Act::Answer)]), Upstream::new([Act::Answer]));
+        let tool = upstream.tool(effect).layer(
+            ServiceBuilder::new()
+                .layer(FallbackLayer::json("none").when(|_| true))
+                .layer(FallbackLayer::service(backup.service()).when(|_| true))
+                .layer(StaleLayer::shared(secs(600)).when(|_| true))
+                .layer(RetryLayer::new().when(|_| true))
+                .layer(Jobs::new().layer(secs(1))),
+        );
+        assert_eq!([code(&tool).await, code(&tool).await], ["OK", "IN_PROGRESS"], "{effect:?}");
+        assert_eq!((upstream.runs(), backup.runs()), (2, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_does_not_go_on_from_a_job() {
+    let upstream = Upstream::new([after(secs(9), Act::Answer)]);
+    let plan = json!({"steps": [
+        {"id": "a", "function": "probe", "arguments": {}},
+        {"id": "b", "function": "probe", "arguments": {"n": {"$from": "a"}}},
+    ]});
+    let plans = ValidatePlanLayer::new(slow(upstream.tool(ReadOnly), &Jobs::new())).layer(Executor::new());
+    let outcome = plans.oneshot(Call::new(plan.to_string().parse::<Plan>().unwrap())).await.unwrap().into_data();
+    assert!(outcome.steps()[0].envelope().result().unwrap_err().job_id().is_some());
+    assert_eq!((outcome.steps()[1].status(), upstream.runs()), (Status::NotRun, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poll_answers_under_a_registrys_job_layer_deadline_or_timeout() {
+    let jobs = Jobs::new();
+    let tools = slow(Upstream::new([Act::Hang]).tool(ReadOnly), &jobs);
+    let job = start(&tools, "ann").await;
+    for tools in [
+        tools.clone().layer(jobs.layer(secs(1))),
+        tools.clone().layer(DeadlineLayer::new(secs(2))),
+        tools.map(|tool| tool.timeout(secs(2))),
+    ] {
+        assert_eq!(follow(&tools, "get_job", &job).await["status"], "running");
+    }
+}
+
+fn poll_until_ended(prompt: &Prompt) -> Result<Turn, Error> {
+    let results: Vec<_> = prompt.conversation.results().map(|result| json!(result.envelope)).collect();
+    let (job, last) = (json!({"job_id": results[0]["error"]["jobId"]}), &results[results.len() - 1]["data"]);
+    Ok(match last["status"].as_str() {
+        Some("ended") => Turn::text(last["outcome"]["data"].to_string()),
+        _ => Turn::calls([ToolCall::new(format!("poll{}", results.len()), "get_job", job.to_string())]),
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_follows_a_job_to_its_end() {
+    let upstream = Upstream::new([after(secs(150), Act::Answer)]);
+    let model = (0..9).fold(ScriptedModel::new().call("probe", "{}"), |model, _| model.react(poll_until_ended));
+    let agent = Agent::new(model.clone(), slow(upstream.tool(Writes), &Jobs::new()));
+    assert_eq!(agent.run("Go.").caller("ann").await.unwrap().text(), "1");
+    model.assert_finished();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_streamed_run_ends_before_its_job_and_hears_nothing_of_a_run_inside_it() {
+    let inner = Agent::new(ScriptedModel::new().say("Private."), Tools::new());
+    let tool = Tool::from_fn(definition(ReadOnly), move |_, context| {
+        let run = inner.run("Think.").child_of(&context);
+        async move {
+            run.await.unwrap();
+            std::future::pending::<Result<(), Error>>().await
+        }
+    });
+    let agent = Agent::new(ScriptedModel::new().call("probe", "{}").say("Started."), slow(tool, &Jobs::new()));
+    let began = Instant::now();
+    let events: Vec<_> = agent.run("Go.").stream().collect().await;
+    assert!(
+        matches!(&events[..], [Event::CallRequested { .. }, Event::CallFinished { .. }, Event::Text(text), Event::Done { .. }] if text == "Started."),
+        "{events:?}"
+    );
+    assert_eq!(began.elapsed(), secs(1));
+}
