@@ -1,6 +1,7 @@
 //! Tests of the public API, built as one binary.
 
 mod agent;
+mod approval;
 mod arguments;
 mod classify;
 mod contract;

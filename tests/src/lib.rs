@@ -21,6 +21,10 @@ mod http {}
 mod agent {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/approvals.md")]
+mod approvals {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/models.md")]
 mod models {}
 

@@ -144,7 +144,8 @@ async fn a_plan_that_was_saved_without_its_results_is_said_to_have_maybe_run() {
     let planner = Planner::new(agent()).simple_when(|_| true);
     for run in [agent().resume(crashed.clone()), planner.run("Well?").continuing(crashed)] {
         let answer = run.await.unwrap();
-        assert!(matches!(&answer.conversation().entries()[2], Entry::Feedback(note) if note.contains("may have")));
+        let added = &answer.conversation().entries()[2..4];
+        assert!(matches!(added, [Entry::Unsettled(_), Entry::Feedback(note)] if note.contains("may have")));
     }
 }
 

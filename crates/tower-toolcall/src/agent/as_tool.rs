@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Agent, output::Output};
+use super::{Agent, Run, output::Output};
 use crate::{Call, Definition, Effect, Error, Tool};
 
 impl Agent {
@@ -65,6 +65,7 @@ impl Agent {
                 Piece::Parameter(name) => arguments[name].as_str().unwrap_or_default(),
             });
             let run = self.run(filled.collect::<String>()).child_of(&context).answering::<Value>(output.clone());
+            let run = context.idempotency_key().into_iter().fold(run, Run::id);
             async move {
                 // The agent writes only through its calls, and they are counted for it.
                 let reply = run.await.map_err(|error| Error::from(error).nothing_written())?.into_reply();

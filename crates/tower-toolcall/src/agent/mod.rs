@@ -20,6 +20,7 @@ mod answer;
 mod as_tool;
 mod correction;
 mod limits;
+mod opening;
 mod output;
 mod pause;
 mod planner;
@@ -44,7 +45,7 @@ use self::limits::Limits;
 pub use self::{
     answer::{Answer, RunError, Stop},
     correction::{Attempt, Flaw},
-    pause::Paused,
+    pause::{ClaimOnce, Paused},
     planner::Planner,
     reviewer::Reviewer,
     run::Run,
@@ -52,7 +53,6 @@ pub use self::{
 };
 use crate::{
     Call, Error, Reply, ResponseFuture,
-    layer::idempotency::IdempotencyStore,
     model::{Conversation, Model, Prompt, Turn},
     plan::{Dispatcher, Rules},
     util::Route,
@@ -163,8 +163,8 @@ impl Agent {
     ///
     /// Give it the same [caller](Run::caller), fresh extensions, and whatever else was particular to
     /// the run. It claims the pause in `store`, so every process that may proceed has to share one:
-    /// a second try is `KEY_CONFLICT`, and runs nothing.
-    pub fn proceed(&self, paused: Paused, store: impl IdempotencyStore) -> Run {
+    /// a second try is `KEY_CONFLICT`, and runs nothing. A run that is not taken up has an empty transcript.
+    pub fn proceed(&self, paused: Paused, store: impl ClaimOnce) -> Run {
         Run::new(self.clone(), None, None).taking_up(paused, store)
     }
 

@@ -9,7 +9,7 @@ use tower::BoxError;
 use tracing::Instrument;
 
 use super::{
-    Agent, Answer, Paused, RunError, RunFuture, RunStream, Stop,
+    Agent, Answer, ClaimOnce, Paused, RunError, RunFuture, RunStream, Stop,
     output::Output,
     pause::{Resumed, Resuming},
     planner::Planning,
@@ -20,7 +20,6 @@ use super::{
 };
 use crate::{
     Call, CallContext, Caller, Definition, Error, ErrorKind, ResponseFuture,
-    layer::idempotency::IdempotencyStore,
     model::{Conversation, Entry},
     plan::{BoxRule, Rule, Verdict},
 };
@@ -86,7 +85,7 @@ impl Run {
         self.answering(Some(Output::of::<T>()))
     }
 
-    pub(super) fn taking_up(self, paused: Paused, store: impl IdempotencyStore) -> Self {
+    pub(super) fn taking_up(self, paused: Paused, store: impl ClaimOnce) -> Self {
         Self { resuming: Some(Resuming::new(paused, store)), ..self }
     }
 
@@ -167,7 +166,9 @@ impl<T> Run<T> {
     ///
     /// It replaces the caller, the deadline and the extensions that were set before.
     pub fn child_of(self, context: &CallContext) -> Self {
-        let (conversation, mut context) = context.child(self.call.into_input()).into_parts();
+        let id = self.call.idempotency_key().map(str::to_owned);
+        let child = id.into_iter().fold(context.child(self.call.into_input()), Call::with_idempotency_key);
+        let (conversation, mut context) = child.into_parts();
         // Whoever reads the outer run's events has not asked for this one's.
         context.set_sink(None);
         Self { call: Call::from_parts(conversation, context), ..self }

@@ -2,18 +2,14 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Stop, correction::json_in, saving::Saver, unsettled::unsettled_writes};
+use super::{Agent, Stop, saving::Saver};
 use crate::{
     Call, CallContext, Effect, Error, ErrorKind, Reply, Source,
     event::Sink,
     model::{Conversation, Entry, Finish, Prompt, Turn, Usage},
-    plan::{History, Plan, ToolCall, ToolResult, make_ids_distinct},
+    plan::{History, ToolResult, make_ids_distinct},
     util::{Limit, Timed, digest},
 };
-
-const UNFINISHED_REPLY: &str = "Your last reply was not complete. Reply again.";
-const UNFINISHED_PLAN: &str = "That plan was interrupted, and its results are not known. Any of its writes may have \
-    taken effect: check whether it did, or tell the user, before you send one again.";
 
 /// What a run has to show for itself, however it ends.
 #[derive(Clone, Debug)]
@@ -78,41 +74,6 @@ impl Session {
         }
     }
 
-    /// Makes good a conversation that was stopped in the middle of a turn, and adds the user's message.
-    pub(super) async fn open(&mut self, message: Option<String>, is_planner: bool) -> Result<(), Stop> {
-        self.close_calls(|effect| match effect {
-            Some(Effect::ReadOnly) => {
-                Error::new(ErrorKind::NotRun, "This call was interrupted. Send it again if it is still needed.")
-            }
-            _ => ErrorKind::OutcomeUnknown.into(),
-        })
-        .await?;
-        let unfinished =
-            self.last_words().filter(|_| is_planner || message.is_none()).and_then(|turn| self.plan_in(turn));
-        let is_cut_short = self.last_words().is_some_and(|turn| turn.finish != Finish::Complete);
-        if let Some(plan) = unfinished.filter(|_| !is_cut_short) {
-            for step in plan.steps() {
-                self.add(Entry::Unsettled(ToolCall::new(step.id(), step.function(), step.arguments().to_string())))
-                    .await?;
-            }
-            self.add(Entry::Feedback(UNFINISHED_PLAN.into())).await?;
-        } else if is_cut_short && message.is_none() {
-            // A provider takes a conversation that ends in the model's words for a reply to go on with, or refuses it.
-            self.add(Entry::Feedback(UNFINISHED_REPLY.into())).await?;
-        }
-        if let Some(message) = message {
-            self.add(Entry::User(message)).await?;
-        }
-        self.start_history();
-        Ok(())
-    }
-
-    pub(super) fn start_history(&mut self) {
-        let conversation = &self.record.conversation;
-        let history = History::new().with_goal(conversation.last_message().unwrap_or_default());
-        self.record.history = history.after_unsettled(unsettled_writes(conversation, self.agent.dispatcher.registry()));
-    }
-
     /// The call that dispatches the latest turn's work. If the run has an id, it has a key for its place.
     pub(super) fn dispatching<T>(&self, work: T) -> Call<T> {
         let turns = self.record.conversation.entries().iter().filter(|entry| matches!(entry, Entry::Model(_))).count();
@@ -126,12 +87,6 @@ impl Session {
             Entry::Model(turn) if turn.calls.is_empty() && !turn.text.trim().is_empty() => Some(turn),
             _ => None,
         }
-    }
-
-    fn plan_in(&self, turn: &Turn) -> Option<Plan> {
-        let plan = Plan::read_json(json_in(&turn.text)).ok().and_then(|json| Plan::from_written(json).ok());
-        let tools = self.agent.dispatcher.tools();
-        plan.filter(|plan| plan.steps().iter().any(|step| tools.resolve(step.function()).is_ok()))
     }
 
     /// Gives each call of the last turn that has no result the error for its function's effect.

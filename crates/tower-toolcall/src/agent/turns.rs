@@ -19,9 +19,10 @@ use crate::{
 impl Session {
     /// Runs the calls that a pause held up, and goes on from there.
     pub(super) async fn go_on_with(&mut self, calls: Vec<ToolCall>, output: Option<&Output>) -> Result<End, Stop> {
-        let results = self.run_calls(calls).await?;
+        let any_denied = self.record.history.approvals().iter().any(|approval| approval.denial().is_some());
+        let results = if calls.is_empty() { Vec::new() } else { self.run_calls(calls).await? };
         self.spend_approvals().await?;
-        match self.ending_of(&results) {
+        match self.ending_of(&results).filter(|_| !any_denied) {
             Some(reply) => self.answer_with(reply.clone(), output).await,
             None => self.call_by_call(output).await,
         }
@@ -73,7 +74,12 @@ impl Session {
     /// Runs a turn's calls and records their results. If the run is being saved, each is saved as it comes.
     async fn run_calls(&mut self, calls: Vec<ToolCall>) -> Result<Vec<ToolResult>, Stop> {
         let (ended, mut steps) = mpsc::unbounded_channel();
-        let watch = Watch { cancel: self.cancel.clone(), ended: Some(ended).filter(|_| self.saver.is_set()) };
+        let listed = self.record.conversation.entries().iter().rev().find_map(|entry| match entry {
+            Entry::Model(turn) => Some(turn.calls.iter().map(|call| call.id.clone()).collect()),
+            _ => None,
+        });
+        let ended = Some(ended).filter(|_| self.saver.is_set());
+        let watch = Watch { cancel: self.cancel.clone(), ended, listed: listed.unwrap_or_default() };
         let (dispatcher, turn) = (&self.agent.dispatcher, self.dispatching(calls));
         let running = dispatcher.dispatch_watched(&mut self.record.history, turn, watch);
         let saving = async {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{CheckedStep, Proposal};
-use crate::{CallContext, Error, ErrorKind, Problem, ProblemKind};
+use crate::{Arguments, CallContext, Error, ErrorKind, Problem, ProblemKind};
 
 /// A call that needs a person's approval, and what they decided.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct Approval {
     /// The function's name.
     pub function: String,
     /// The arguments, repaired, exactly as they would run.
+    ///
+    /// If a rule marks a whole plan they may hold references, and the step waits again once it has their values.
     pub arguments: Value,
     /// Why it needs a person.
     pub reason: String,
@@ -50,13 +52,29 @@ pub enum Decision {
 }
 
 impl Approval {
+    fn is_about(&self, step: &CheckedStep) -> bool {
+        self.id == step.id() && step.calls(&self.function)
+    }
+
     fn approver_of(&self, step: &CheckedStep) -> Option<&str> {
-        match self.decision.as_ref().filter(|_| self.id == step.id() && step.calls(&self.function))? {
-            Decision::Approved { by } if step.arguments.as_value() == Some(&self.arguments) => Some(by),
-            // The step was given the edited arguments, and has only had them repaired since.
-            Decision::Edited { by, .. } => Some(by),
-            _ => None,
+        match self.decision.as_ref().filter(|_| self.is_about(step))? {
+            Decision::Approved { by } => (step.arguments.as_value() == Some(&self.arguments)).then_some(by.as_str()),
+            Decision::Edited { by, arguments } => {
+                let repaired = step.tool.recheck(Arguments::from_text(arguments.to_string()))?;
+                (repaired == step.arguments).then_some(by.as_str())
+            }
+            Decision::Denied { .. } => None,
         }
+    }
+
+    /// The arguments that a person put in place of the model's, as text.
+    pub(crate) fn edit(&self) -> Option<String> {
+        if let Some(Decision::Edited { arguments, .. }) = &self.decision { Some(arguments.to_string()) } else { None }
+    }
+
+    /// Why a person refused it.
+    pub(crate) fn denial(&self) -> Option<&str> {
+        if let Some(Decision::Denied { reason, .. }) = &self.decision { Some(reason) } else { None }
     }
 }
 
@@ -99,7 +117,12 @@ impl Proposal {
         if !reasons.is_empty() && history.is_unsettled(step) {
             reasons.push("an earlier, identical call may already have taken effect");
         }
-        (!reasons.is_empty()).then(|| reasons.join("; "))
+        if reasons.is_empty() {
+            // A person was asked about this step, and what they approved is not what would run.
+            let asked = history.approvals().iter().find(|approval| approval.is_about(step));
+            return asked.map(|approval| approval.reason.clone());
+        }
+        Some(reasons.join("; "))
     }
 
     /// Fails with `APPROVAL_REQUIRED` if a step waits for a person.

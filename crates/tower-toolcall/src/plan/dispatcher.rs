@@ -3,67 +3,16 @@ use std::{
     task::{Context, Poll},
 };
 
-use serde::{Deserialize, Serialize};
 use tower::Service;
 
 use super::{
-    Approval, Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ValidatePlanLayer, Watch, waiting_in,
-    watch::cancelled,
+    Approval, Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ToolCall, ToolResult, ValidatePlanLayer,
+    Watch, make_ids_distinct, waiting_in, watch::cancelled,
 };
 use crate::{
-    Arguments, Call, CallContext, Definition, Envelope, Error, ErrorKind, Event, Invocation, Problem, ProblemKind,
-    Reply, ResponseFuture, Tools, call::new_call_id,
+    Arguments, Call, CallContext, Definition, Error, ErrorKind, Event, Invocation, Problem, ProblemKind, Reply,
+    ResponseFuture, Tools,
 };
-
-/// A call exactly as a model wrote it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ToolCall {
-    /// The id that its result must carry.
-    pub id: String,
-    /// The function's name, which may not exist.
-    pub name: String,
-    /// The arguments as text, which may not be JSON.
-    pub arguments: String,
-}
-
-impl ToolCall {
-    /// A call from its three parts.
-    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
-        Self { id: id.into(), name: name.into(), arguments: arguments.into() }
-    }
-}
-
-/// The answer to a [`ToolCall`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ToolResult {
-    /// The call's id.
-    pub id: String,
-    /// The name of the function that was called, or the name as given if the call was refused.
-    pub name: String,
-    /// The outcome, whole.
-    pub envelope: Envelope,
-    /// The envelope as it was cut for the model, if it was too large.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    cut: Option<String>,
-}
-
-impl ToolResult {
-    /// The result of `call`.
-    pub fn new(call: &ToolCall, envelope: Envelope) -> Self {
-        Self { id: call.id.clone(), name: call.name.clone(), envelope, cut: None }
-    }
-
-    /// What to tell the model: the envelope as JSON, cut if it is over the size limit.
-    pub fn text(&self) -> String {
-        self.cut.clone().unwrap_or_else(|| self.envelope.to_string())
-    }
-
-    pub(crate) fn failed(call: &ToolCall, error: Error) -> Self {
-        Self::new(call, Err(error).into())
-    }
-}
 
 /// Takes the raw calls of one model turn and gives one result for each: the door for any agent loop.
 ///
@@ -247,15 +196,6 @@ impl Service<Call<Invocation>> for Dispatcher {
 impl From<Tools> for Dispatcher {
     fn from(tools: Tools) -> Self {
         Self::new(tools)
-    }
-}
-
-/// Replaces each id that is empty, repeated or `taken`.
-pub(crate) fn make_ids_distinct<'a>(ids: impl IntoIterator<Item = &'a mut String>, mut taken: HashSet<String>) {
-    for id in ids {
-        if id.trim().is_empty() || !taken.insert(id.clone()) {
-            *id = new_call_id();
-        }
     }
 }
 

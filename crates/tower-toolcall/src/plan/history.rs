@@ -1,7 +1,9 @@
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use super::{Approval, CheckedPlan, CheckedStep, Outcome, Plan, Status, StepOutcome};
-use crate::{Arguments, Error, ErrorKind};
+use super::{
+    Approval, CheckedPlan, CheckedStep, Outcome, Plan, Status, StepOutcome, UnsettledWrite, unsettled::mean_the_same,
+};
+use crate::{Error, ErrorKind};
 
 /// What a run has done so far. Clones are cheap.
 ///
@@ -10,8 +12,10 @@ use crate::{Arguments, Error, ErrorKind};
 pub struct History {
     goal: Option<Arc<str>>,
     steps: Arc<Vec<StepOutcome>>,
-    /// Writes from before this run whose outcome is unknown, by function and arguments.
-    unsettled: Arc<HashSet<(String, Arguments)>>,
+    /// Writes from before this run whose outcome is unknown.
+    unsettled: Arc<[UnsettledWrite]>,
+    /// Where the steps of the plan that is running in parts begin.
+    plan_start: Option<usize>,
     /// What people decided about the plan or turn that is being taken up again.
     approvals: Arc<[Approval]>,
 }
@@ -47,8 +51,8 @@ impl History {
         &self.steps
     }
 
-    pub(crate) fn after_unsettled(self, writes: HashSet<(String, Arguments)>) -> Self {
-        Self { unsettled: Arc::new(writes), ..self }
+    pub(crate) fn after_unsettled(self, writes: Vec<UnsettledWrite>) -> Self {
+        Self { unsettled: writes.into(), ..self }
     }
 
     pub(crate) fn restore(&mut self, steps: Vec<StepOutcome>, approvals: Vec<Approval>) {
@@ -63,6 +67,11 @@ impl History {
         self.approvals = Arc::default();
     }
 
+    /// Says that the steps from `start` on belong to the plan that is running, so none stands in for another.
+    pub(crate) fn set_plan_start(&mut self, start: Option<usize>) {
+        self.plan_start = start;
+    }
+
     /// What became of each step of a plan that ran in parts, of which `last` is the last.
     pub(crate) fn outcome_of(&self, plan: &Plan, last: Outcome) -> Outcome {
         let latest = |id: &str| self.steps.iter().rfind(|step| step.id() == id).cloned();
@@ -71,12 +80,14 @@ impl History {
 
     /// Whether `step` repeats a write that may or may not have happened.
     pub(super) fn is_unsettled(&self, step: &CheckedStep) -> bool {
-        match self.steps.iter().rfind(|earlier| earlier.may_have_written && earlier.step.is_same_call(step)) {
+        let Some(arguments) = step.arguments.as_value().filter(|_| step.is_known()) else { return false };
+        let is_same = |earlier: &CheckedStep| {
+            earlier.calls(step.function().name())
+                && earlier.arguments.as_value().is_some_and(|earlier| mean_the_same(&step.tool, earlier, arguments))
+        };
+        match self.steps.iter().rfind(|earlier| earlier.may_have_written && is_same(&earlier.step)) {
             Some(earlier) => earlier.envelope.result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown),
-            None => {
-                !self.unsettled.is_empty()
-                    && self.unsettled.contains(&(step.function().name().into(), step.arguments.clone()))
-            }
+            None => self.unsettled.iter().any(|write| write.is_repeated_by(&step.tool, arguments)),
         }
     }
 
@@ -124,8 +135,8 @@ impl History {
         // An idempotent write that failed is safe to send again.
         self.steps
             .iter()
-            .rev()
-            .find(stands)
+            .take(self.plan_start.unwrap_or(usize::MAX))
+            .rfind(stands)
             .filter(|earlier| !earlier.envelope().result().is_err_and(|error| error.is_retryable()))
     }
 }

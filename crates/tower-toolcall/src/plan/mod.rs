@@ -40,24 +40,28 @@ mod render;
 mod rules;
 mod step;
 mod stored;
+mod tool_call;
+mod unsettled;
 mod validate;
 mod watch;
 
 pub(crate) use self::{
     approval::waiting_in,
-    dispatcher::make_ids_distinct,
     rules::BoxRule,
     stored::{StoredOutcome, StoredStep},
+    tool_call::make_ids_distinct,
+    unsettled::UnsettledWrite,
     watch::Watch,
 };
 pub use self::{
     approval::{Approval, Decision},
     checked::{CheckedPlan, CheckedStep, Proposal},
-    dispatcher::{Dispatcher, ToolCall, ToolResult},
+    dispatcher::Dispatcher,
     executor::Executor,
     history::History,
     outcome::{Outcome, Status, StepOutcome},
     rules::{Rule, Rules, Verdict},
     step::{Plan, Step},
+    tool_call::{ToolCall, ToolResult},
     validate::{ValidatePlan, ValidatePlanLayer},
 };

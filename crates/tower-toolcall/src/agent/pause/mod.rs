@@ -1,5 +1,7 @@
 //! A run that waits for a person.
 
+mod claim;
+mod decisions;
 mod resuming;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -7,9 +9,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-pub(super) use self::resuming::{Resumed, Resuming, edit_of};
+pub use self::claim::ClaimOnce;
+pub(super) use self::resuming::{Resumed, Resuming};
 use crate::{
-    Caller, Error,
+    Caller, Error, Problem,
     model::{Conversation, Usage},
     plan::{Approval, Decision, StoredOutcome, StoredStep},
     util::{
@@ -63,8 +66,18 @@ struct State {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct PausedPlan {
     pub(super) steps: Vec<StoredStep>,
-    /// How many plans the run had executed before it.
+    /// Where in the history the steps of it that have run begin.
+    pub(super) start: usize,
+    pub(super) progress: Progress,
+}
+
+/// What a planner's run has come to between two plans.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Progress {
+    /// How many plans it has executed.
     pub(super) plans: usize,
+    /// What the rules on results hold against the last of them.
+    pub(super) unmet: Vec<Problem>,
 }
 
 impl Paused {
@@ -88,7 +101,7 @@ impl Paused {
         self.0.approvals.iter().filter(|approval| approval.decision.is_none()).cloned().collect()
     }
 
-    /// Lets the call `id` run with the arguments that are shown. It fails if no such call waits.
+    /// Lets the call `id` run with the arguments that are shown. It fails if the pause has no such call.
     pub fn approve(&mut self, id: &str, by: impl Into<String>) -> Result<(), Error> {
         self.decide(id, Decision::Approved { by: by.into() })
     }

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::{LATEST, Paused, PausedPlan, State, now};
+use super::{ClaimOnce, LATEST, Paused, PausedPlan, Progress, State, now};
 use crate::{
-    Call, Effect, Error, ErrorKind,
+    Call, Error, ErrorKind,
     agent::{Stop, saving::Saver, session::Session},
-    layer::idempotency::{IdempotencyStore, claim_once},
     model::Entry,
-    plan::{Approval, Decision, ToolCall, ToolResult},
+    plan::{Approval, ToolCall},
     util::digest,
 };
 
@@ -26,8 +25,8 @@ pub(in crate::agent) struct Resuming {
 }
 
 impl Resuming {
-    pub(in crate::agent) fn new(paused: Paused, store: impl IdempotencyStore) -> Self {
-        Self { paused, claim: Box::new(|key, keep| Box::pin(async move { claim_once(&store, &key, keep).await })) }
+    pub(in crate::agent) fn new(paused: Paused, store: impl ClaimOnce) -> Self {
+        Self { paused, claim: Box::new(|key, keep| Box::pin(async move { store.claim_once(&key, keep).await })) }
     }
 }
 
@@ -35,8 +34,8 @@ impl Resuming {
 pub(in crate::agent) enum Resumed {
     Calls(Vec<ToolCall>),
     Plan(PausedPlan),
-    /// A person refused the plan, after this many had run.
-    DeniedPlan(usize),
+    /// A person refused the plan.
+    DeniedPlan(Progress),
 }
 
 impl Session {
@@ -74,6 +73,9 @@ impl Session {
         if paused.caller() != self.context.caller() {
             return Err(failed(ErrorKind::Denied, "The paused run is another caller's."));
         }
+        let Some(left) = paused.0.expires_at.checked_sub(now()).filter(|left| *left > 0) else {
+            return Err(failed(ErrorKind::Denied, "The paused run has expired, and any approval with it."));
+        };
         if !paused.waiting().is_empty() {
             return Err(Stop::Paused(paused));
         }
@@ -91,15 +93,12 @@ impl Session {
             plan,
             ..
         } = *paused.0;
-        let Some(left) = expires_at.checked_sub(now()).filter(|left| *left > 0) else {
-            return Err(failed(ErrorKind::Denied, "The paused run has expired, and any approval with it."));
-        };
         if plan.is_some() && !is_planner {
             return Err(failed(ErrorKind::Misconfigured, "A planner paused this run, so it takes `Planner::proceed`."));
         }
         let (registry, age) = (self.agent.dispatcher.registry(), Duration::from_secs(now().saturating_sub(paused_at)));
         for approval in &approvals {
-            if let (Some(arguments), Some(tool)) = (edit_of(approval), registry.get(&approval.function)) {
+            if let (Some(arguments), Some(tool)) = (approval.edit(), registry.get(&approval.function)) {
                 tool.check(crate::Arguments::from_text(arguments)).map_err(Stop::Failed)?;
             }
         }
@@ -108,6 +107,10 @@ impl Session {
             .map(|step| step.restore(registry, age))
             .collect::<Result<_, _>>()
             .map_err(Stop::Failed)?;
+        // A run that could start nothing must not use up the approval.
+        if self.cancel.is_cancelled() || self.context.is_past_deadline() {
+            return Err(Stop::Failed(Error::too_late()));
+        }
         if !claim(digest(["paused run", &id]), Duration::from_secs(left).saturating_add(CLOCK_MARGIN))
             .await
             .map_err(Stop::Failed)?
@@ -139,70 +142,4 @@ impl Session {
             None => self.decided_calls(&approvals).await.map(Resumed::Calls),
         }
     }
-
-    async fn decided_plan(&mut self, mut plan: PausedPlan, approvals: &[Approval]) -> Result<Resumed, Stop> {
-        let denials: String =
-            approvals.iter().filter_map(|step| Some(format!("- step {:?}: {}\n", step.id, denial_of(step)?))).collect();
-        if !denials.is_empty() {
-            self.record.history.forget_approvals();
-            let told = format!(
-                "A person refused the plan, so no more of it was run:\n{denials}Send another plan, or give your final answer."
-            );
-            self.add(Entry::Feedback(told)).await?;
-            return Ok(Resumed::DeniedPlan(plan.plans));
-        }
-        for step in &mut plan.steps {
-            if let Some(arguments) = approvals.iter().find(|approval| approval.id == step.id).and_then(edit_of) {
-                step.arguments = arguments;
-            }
-        }
-        Ok(Resumed::Plan(plan))
-    }
-
-    async fn decided_calls(&mut self, approvals: &[Approval]) -> Result<Vec<ToolCall>, Stop> {
-        let any_denied = approvals.iter().any(|approval| denial_of(approval).is_some());
-        let mut to_run = Vec::new();
-        for mut call in self.record.conversation.open_calls() {
-            let approval = approvals.iter().find(|approval| approval.id == call.id);
-            let is_read = self
-                .agent
-                .dispatcher
-                .tools()
-                .resolve(&call.name)
-                .is_ok_and(|tool| tool.definition().effect() == Effect::ReadOnly);
-            let refusal = match approval.map(denial_of) {
-                Some(Some(reason)) => Error::denied(format!("A person refused this call: {reason}")),
-                // It may have been meant to follow the one that was refused.
-                None if any_denied && !is_read => Error::new(
-                    ErrorKind::NotRun,
-                    "This call did not run, as a person refused another in the same turn.",
-                ),
-                _ => {
-                    call.arguments = approval.and_then(edit_of).unwrap_or(call.arguments);
-                    to_run.push(call);
-                    continue;
-                }
-            };
-            self.add(Entry::Result(ToolResult::failed(&call, refusal))).await?;
-        }
-        Ok(to_run)
-    }
-
-    /// Tells the model of the edits in the work that has just run, whose approvals are now spent.
-    pub(in crate::agent) async fn spend_approvals(&mut self) -> Result<(), Stop> {
-        let edit = |call: &Approval| {
-            Some(format!("A person changed the arguments of {:?} ({}) to {}.", call.id, call.function, edit_of(call)?))
-        };
-        let edits: Vec<_> = self.record.history.approvals().iter().filter_map(edit).collect();
-        self.record.history.forget_approvals();
-        if edits.is_empty() { Ok(()) } else { self.add(Entry::Feedback(edits.join("\n"))).await }
-    }
-}
-
-pub(in crate::agent) fn edit_of(approval: &Approval) -> Option<String> {
-    if let Some(Decision::Edited { arguments, .. }) = &approval.decision { Some(arguments.to_string()) } else { None }
-}
-
-fn denial_of(approval: &Approval) -> Option<&str> {
-    if let Some(Decision::Denied { reason, .. }) = &approval.decision { Some(reason) } else { None }
 }

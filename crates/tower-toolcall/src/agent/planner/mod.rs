@@ -1,4 +1,5 @@
 mod intent;
+mod parts;
 mod rounds;
 mod words;
 
@@ -9,10 +10,9 @@ use std::{
 
 use tower::Service;
 
-use super::{Agent, Answer, Paused, Run};
+use super::{Agent, Answer, ClaimOnce, Paused, Run};
 use crate::{
     Call, CallContext, Error, Reply, ResponseFuture,
-    layer::idempotency::IdempotencyStore,
     model::Conversation,
     plan::{BoxRule, Outcome, Verdict},
 };
@@ -109,7 +109,7 @@ impl Planner {
     }
 
     /// Like [`Agent::proceed`], for a run of this planner.
-    pub fn proceed(&self, paused: Paused, store: impl IdempotencyStore) -> Run {
+    pub fn proceed(&self, paused: Paused, store: impl ClaimOnce) -> Run {
         Run::new(self.agent.clone(), Some(self.planning.clone()), None).taking_up(paused, store)
     }
 

@@ -9,11 +9,11 @@ use crate::{
         Attempt, Flaw, Stop,
         correction::{Correction, json_in},
         output::Output,
-        pause::{PausedPlan, Resumed},
+        pause::{PausedPlan, Progress, Resumed},
         session::{End, Session},
     },
     model::{Entry, Prompt},
-    plan::{BoxRule, Outcome, Plan, Status, ToolCall, Watch, waiting_in},
+    plan::{BoxRule, Outcome, Plan, Status},
 };
 
 /// How one exchange with the model ended.
@@ -39,24 +39,24 @@ impl Session {
         let instructions = self.instructions_with(&[Some(&how_to_plan), output.map(Output::instructions)]);
         let setting = Prompt { instructions, ..Prompt::default() };
         let mut answering = Correction::new(output.map_or(0, Output::tries));
-        let (mut plans, mut unmet) = (0, Vec::new());
+        let mut progress = Progress::default();
         loop {
             let round = match resumed.take() {
-                None => self.round(planning, &setting, output, plans, None).await,
+                None => self.round(planning, &setting, output, &progress, None).await,
                 Some(Resumed::Calls(calls)) => return self.go_on_with(calls, output).await,
-                Some(Resumed::Plan(PausedPlan { steps, plans: before })) => {
-                    plans = before;
-                    self.round(planning, &setting, output, plans, Some(Plan::new(steps.into_iter().map(Into::into))))
-                        .await
+                Some(Resumed::Plan(paused)) => {
+                    progress = paused.progress.clone();
+                    self.round(planning, &setting, output, &progress, Some(paused)).await
                 }
                 Some(Resumed::DeniedPlan(before)) => {
-                    plans = before + 1;
+                    progress = Progress { plans: before.plans + 1, ..before };
                     continue;
                 }
             };
+            let Progress { plans, unmet } = &mut progress;
             match round {
                 Ok(Round::Simple) => return self.call_by_call(output).await,
-                Ok(Round::Answered(_)) if !unmet.is_empty() => return Err(Stop::Unmet(unmet)),
+                Ok(Round::Answered(_)) if !unmet.is_empty() => return Err(Stop::Unmet(progress.unmet)),
                 Ok(Round::Answered(text)) => match self.answer(text, output).await {
                     Ok(end) => {
                         self.show(&end.text);
@@ -65,23 +65,23 @@ impl Session {
                     Err(attempt) => answering.correct(self, attempt).await?,
                 },
                 Ok(Round::Ran(outcome)) => {
-                    plans += 1;
+                    *plans += 1;
                     let outcome = Arc::new(outcome);
                     // A plan that gave nothing new, such as the last one sent again, has put nothing right.
                     if unmet.is_empty() || outcome.steps().iter().any(|step| step.status() == Status::Done) {
                         let wait = self.agent.dispatcher.rule_timeout();
-                        unmet = BoxRule::problems(&planning.result_rules, &outcome, &self.context, wait).await;
+                        *unmet = BoxRule::problems(&planning.result_rules, &outcome, &self.context, wait).await;
                     }
-                    let may_plan = plans < planning.max_plans;
+                    let may_plan = *plans < planning.max_plans;
                     self.add(Entry::Feedback(words::results(
                         &outcome,
-                        &unmet,
+                        unmet,
                         may_plan,
                         self.agent.dispatcher.max_result_bytes,
                     )))
                     .await?;
                     if !unmet.is_empty() && !may_plan {
-                        return Err(Stop::Unmet(unmet));
+                        return Err(Stop::Unmet(progress.unmet));
                     }
                     if let Some(reply) = self.ending(&outcome).filter(|_| unmet.is_empty()) {
                         return self.answer_with(reply.clone(), output).await;
@@ -90,6 +90,11 @@ impl Session {
                 Err(Stop::Invalid(_)) if planning.may_hand_over() && !self.record.history.has_written() => {
                     self.add(Entry::Feedback(words::TAKING_OVER.into())).await?;
                     return self.call_by_call(output).await;
+                }
+                // Whoever continues the conversation would take its last plan for one that was interrupted.
+                Err(stop @ (Stop::PlanLimit | Stop::CallLimit)) if self.ends_in_a_plan() => {
+                    self.add(Entry::Feedback("That plan was not run.".into())).await?;
+                    return Err(stop);
                 }
                 Err(stop) => return Err(stop),
             }
@@ -102,13 +107,15 @@ impl Session {
         planning: &Planning,
         setting: &Prompt,
         output: Option<&Output>,
-        plans: usize,
-        approved: Option<Plan>,
+        progress: &Progress,
+        approved: Option<PausedPlan>,
     ) -> Result<Round, Stop> {
         let mut correction = Correction::new(planning.tries);
-        if let Some(plan) = approved {
+        let plans = progress.plans;
+        if let Some(PausedPlan { steps, start, .. }) = approved {
+            let plan = Plan::new(steps.into_iter().map(Into::into));
             let text = plan.to_string();
-            let ran = self.run_plan(plan, plans).await?;
+            let ran = self.run_plan(plan, start, progress).await?;
             self.spend_approvals().await?;
             match ran {
                 Ok(outcome) => return Ok(Round::Ran(outcome)),
@@ -126,8 +133,9 @@ impl Session {
                 return Ok(Round::Simple);
             }
             self.add_unrun(turn, "This call did not run. Put it in a plan.").await?;
-            // Once a plan has run, words are the answer: the model may have found that no plan will do.
-            if !is_plan && !has_calls && (plans > 0 || (is_opening && !planning.needs_plan)) {
+            // Once any of a plan has run, words are the answer: the model may have found that no plan will do.
+            let has_run = plans > 0 || !self.record.history.steps().is_empty();
+            if !is_plan && !has_calls && (has_run || (is_opening && !planning.needs_plan)) {
                 return Ok(Round::Answered(text));
             }
             let attempt = match plan {
@@ -140,7 +148,7 @@ impl Session {
                     Attempt::new(&text, Flaw::Format, vec![Problem::new("functions are called only through a plan")])
                 }
                 Err(attempt) => attempt,
-                Ok(plan) => match self.run_plan(plan, plans).await? {
+                Ok(plan) => match self.run_plan(plan, self.record.history.steps().len(), progress).await? {
                     Ok(outcome) => return Ok(Round::Ran(outcome)),
                     Err(refusal) => refused(&text, refusal)?,
                 },
@@ -149,45 +157,8 @@ impl Session {
         }
     }
 
-    /// Gives the outcome of a plan, or its refusal.
-    async fn run_plan(&mut self, plan: Plan, plans: usize) -> Result<Result<Outcome, Error>, Stop> {
-        let is_done =
-            |id: &str| self.record.history.steps().iter().any(|step| step.id() == id && step.status() == Status::Done);
-        self.has_room_for(plan.steps().iter().filter(|step| !is_done(step.id())).count())?;
-        let watch = Watch { cancel: self.cancel.clone(), ended: None };
-        let mut is_in_parts = !self.record.history.approvals().is_empty();
-        loop {
-            let call = self.dispatching(plan.clone());
-            let outcome = match self.agent.dispatcher.run(&mut self.record.history, call, &watch).await {
-                Ok(outcome) => outcome,
-                Err(_) if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
-                Err(refusal) if waiting_in(&refusal).is_empty() => return Ok(Err(refusal)),
-                Err(refusal) => {
-                    let paused = PausedPlan { steps: plan.steps().iter().map(Into::into).collect(), plans };
-                    return Err(self.pause(waiting_in(&refusal), Some(paused)));
-                }
-            };
-            let started = outcome.steps().iter().filter(|step| step.status() != Status::NotRun).count();
-            self.calls += started;
-            // Checked again, the step has its arguments, and a person can be asked.
-            if outcome.awaits_approval() && started > 0 {
-                is_in_parts = true;
-                continue;
-            }
-            for step in outcome.steps() {
-                if step.envelope().result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown)
-                    && !step.is_reused()
-                {
-                    self.add(Entry::Unsettled(ToolCall::new(
-                        step.id(),
-                        step.function().name(),
-                        step.arguments().to_string(),
-                    )))
-                    .await?;
-                }
-            }
-            return Ok(Ok(if is_in_parts { self.record.history.outcome_of(&plan, outcome) } else { outcome }));
-        }
+    fn ends_in_a_plan(&self) -> bool {
+        self.last_words().is_some() && self.unfinished_plan().is_some()
     }
 
     /// The result that ends the run. There is none if a step failed, as the answer would hide that.

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::{
     Definition, Problem,
-    plan::{Outcome, Plan},
+    plan::{Outcome, Plan, StepOutcome},
 };
 
 const EXAMPLE: &str = r#"{"steps": [{"id": "a", "function": "…", "arguments": {"x": 1}}, {"id": "b", "function": "…", "arguments": {"y": {"$from": "a/field"}}}]}"#;
@@ -32,17 +32,14 @@ pub(super) fn instructions(manifest: &[Definition], needs_plan: bool) -> String 
     text
 }
 
+pub(super) fn result(step: &StepOutcome, max_bytes: usize) -> String {
+    let envelope = step.envelope().cut_to(max_bytes).unwrap_or_else(|| step.envelope().to_string());
+    format!("- {:?} ({}): {envelope}\n", step.id(), step.function().name())
+}
+
 pub(super) fn results(outcome: &Outcome, unmet: &[Problem], may_plan: bool, max_bytes: usize) -> String {
     let mut text = String::from("The plan was run. What became of each step:\n");
-    for step in outcome.steps() {
-        let _ = writeln!(
-            text,
-            "- {:?} ({}): {}",
-            step.id(),
-            step.function().name(),
-            step.envelope().cut_to(max_bytes).unwrap_or_else(|| step.envelope().to_string())
-        );
-    }
+    text.extend(outcome.steps().iter().map(|step| result(step, max_bytes)));
     if outcome.steps().is_empty() {
         text.push_str("All of them were done already, and none was run again.\n");
     }

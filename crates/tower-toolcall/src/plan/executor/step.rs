@@ -79,7 +79,6 @@ impl Job {
         notes: &mut Vec<Problem>,
     ) -> StepOutcome {
         let Self { step, place, inputs, is_newly_known, refusal } = self;
-        let place = place.to_string();
         if let Some((status, error)) = refusal {
             return StepOutcome::unstarted(step, status, error);
         }
@@ -89,7 +88,7 @@ impl Job {
             return StepOutcome { step, is_reused: true, called_until: None, ..earlier.clone() };
         }
         if is_newly_known {
-            match watch.cancel.run_until_cancelled(plan.rules.judge_known_step(&step, context)).await {
+            match watch.cancel.run_until_cancelled(plan.rules.judge_known_step(&plan.proposal, &step, context)).await {
                 None => return StepOutcome::unstarted(step, Status::NotRun, cancelled()),
                 Some(Ok(passed)) => {
                     *notes = passed.notes;
@@ -124,7 +123,9 @@ impl Job {
         let mut call = approver.into_iter().fold(context.child(step.arguments.clone()), Call::with_approval);
         if let Some(key) = context.idempotency_key() {
             // A model makes up new ids each time that it is asked, so a call's place has to stand for it.
-            call = call.with_idempotency_key(digest([key, if sound.is_turn { &place } else { step.id() }]));
+            let place = watch.listed.iter().position(|id| id == step.id()).or(sound.is_turn.then_some(place));
+            let place = place.map_or_else(|| step.id().to_owned(), |place| place.to_string());
+            call = call.with_idempotency_key(digest([key, &place]));
         }
         // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
         let call = if sound.is_turn { call.with_id(step.id()) } else { call };

@@ -9,7 +9,7 @@ pub(crate) use self::rule::BoxRule;
 use self::rule::as_problems;
 pub use self::rule::{Rule, Verdict};
 use super::{CheckedStep, Proposal, approval::is_mark, known::StillAReference};
-use crate::{CallContext, Effect, Problem, Tools};
+use crate::{CallContext, Effect, Problem, ProblemKind, Tools};
 
 /// The rules that a plan, or the calls of a turn, must pass before any of it runs.
 ///
@@ -40,6 +40,7 @@ pub struct Rules {
     /// The functions that the rules call.
     called: Vec<String>,
     is_lenient: bool,
+    asks_before_repeating: bool,
     timeout: Option<Duration>,
 }
 
@@ -137,7 +138,10 @@ impl Rules {
         for step in proposal.new_steps() {
             // An approval is of exact arguments, so a step that has none yet is marked when it has.
             problems.extend(
-                self.step_problems(step, context).await.into_iter().filter(|found| step.is_known() || !is_mark(found)),
+                self.step_problems(proposal, step, context)
+                    .await
+                    .into_iter()
+                    .filter(|found| step.is_known() || !is_mark(found)),
             );
         }
         if problems.iter().all(is_mark) {
@@ -150,18 +154,22 @@ impl Rules {
     /// The same for a step whose references have just been resolved.
     pub(super) async fn judge_known_step(
         &self,
+        proposal: &Proposal,
         step: &CheckedStep,
         context: &CallContext,
     ) -> Result<Passed, Vec<Problem>> {
-        self.weigh(self.step_problems(step, context).await)
+        self.weigh(self.step_problems(proposal, step, context).await)
     }
 
     pub(crate) fn wait(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(30))
     }
 
-    async fn step_problems(&self, step: &CheckedStep, context: &CallContext) -> Vec<Problem> {
+    async fn step_problems(&self, proposal: &Proposal, step: &CheckedStep, context: &CallContext) -> Vec<Problem> {
         let mut problems = Vec::new();
+        if self.asks_before_repeating && proposal.0.history.is_unsettled(step) {
+            problems.push(Problem::new("the call is a repeat").of_kind(ProblemKind::NeedsApproval).in_step(step.id()));
+        }
         for rule in &self.of_step {
             let waits = |error: &crate::Error| {
                 step.template.is_some() && error.source().is_some_and(|source| source.is::<StillAReference>())

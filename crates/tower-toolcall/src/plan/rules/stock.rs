@@ -83,13 +83,9 @@ impl Rules {
 
     /// Asks a person before repeating a write whose outcome is unknown. Without this, and unless its
     /// function needs approval anyway, the repeat is not run and is `OUTCOME_UNKNOWN` too.
-    pub fn ask_before_repeating(self) -> Self {
-        self.plan(|plan, _| {
-            let repeats = plan.new_steps().iter().filter(|step| plan.0.history.is_unsettled(step));
-            let marks = repeats.map(|step| Problem::new("the call is a repeat").in_step(step.id()));
-            let marked = Error::from(ErrorKind::ApprovalRequired).with_problems(marks);
-            if marked.problems().is_empty() { Ok(()) } else { Err(marked) }
-        })
+    pub fn ask_before_repeating(mut self) -> Self {
+        self.asks_before_repeating = true;
+        self
     }
 
     /// Asks a registered, read-only function, such as a budget check, with what `arguments` makes of the plan.

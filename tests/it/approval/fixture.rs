@@ -1,0 +1,115 @@
+//! A bank whose functions keep a record of their calls.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+use tower_toolcall::{
+    Agent, CallContext, Definition, Effect, ErrorKind, Planner, Tool, Tools,
+    agent::{Paused, Run, RunError, Stop},
+    layer::idempotency::MemoryStore,
+    model::{Conversation, Entry},
+    plan::Rules,
+};
+use tower_toolcall_test::ScriptedModel;
+
+/// `look` reads, `note` writes, and `refund` writes and needs approval. Each gives its arguments back.
+///
+/// The first call for order 13 times out.
+#[derive(Clone, Default)]
+pub struct Bank(Arc<Mutex<Vec<(String, Value, CallContext)>>>);
+
+impl Bank {
+    pub fn function(&self, name: &'static str, effect: Effect) -> Tool {
+        let schema = json!({"type": "object", "required": ["order"], "properties": {
+            "order": {"type": "integer"},
+            "amount": {"type": "number", "default": 5},
+            "memo": {},
+        }});
+        let calls = self.0.clone();
+        Tool::from_fn(Definition::new(name, "Acts on an order.", schema).with_effect(effect), move |given, context| {
+            let mut calls = calls.lock().unwrap();
+            let fails = effect == Effect::Writes
+                && given["order"] == 13
+                && calls.iter().all(|(function, earlier, _)| function != name || earlier["order"] != 13);
+            calls.push((name.into(), given.clone(), context));
+            std::future::ready(if fails { Err(ErrorKind::Timeout.into()) } else { Ok(given) })
+        })
+    }
+
+    pub fn tools(&self) -> Tools {
+        Tools::new()
+            .tool(self.function("look", Effect::ReadOnly))
+            .tool(self.function("note", Effect::Writes))
+            .tool(self.function("refund", Effect::Writes).needs_approval())
+    }
+
+    pub fn agent(&self, model: ScriptedModel) -> Agent {
+        Agent::new(model, self.tools())
+    }
+
+    pub fn planner(&self, model: ScriptedModel, rules: Rules) -> Planner {
+        Planner::new(self.agent(model).rules(rules))
+    }
+
+    /// Each call as its function and order.
+    pub fn ran(&self) -> Vec<String> {
+        self.0.lock().unwrap().iter().map(|(name, given, _)| format!("{name} {}", given["order"])).collect()
+    }
+
+    pub fn contexts(&self) -> Vec<CallContext> {
+        self.0.lock().unwrap().iter().map(|(.., context)| context.clone()).collect()
+    }
+}
+
+pub fn script() -> ScriptedModel {
+    ScriptedModel::new()
+}
+
+pub fn store() -> MemoryStore {
+    MemoryStore::new()
+}
+
+pub fn order(order: impl Into<Value>) -> Value {
+    json!({"order": order.into()})
+}
+
+pub fn order_from(step: &str) -> Value {
+    order(json!({"$from": format!("{step}/order")}))
+}
+
+pub fn plan<const N: usize>(steps: [(&str, &str, Value); N]) -> String {
+    let steps = steps.map(|(id, function, arguments)| json!({"id": id, "function": function, "arguments": arguments}));
+    json!({"steps": steps.to_vec()}).to_string()
+}
+
+/// The pause that `run` ends in, as another process would read it.
+pub async fn pause_of(run: Run) -> Paused {
+    let error = run.await.unwrap_err();
+    let paused = error.paused().unwrap_or_else(|| panic!("not paused: {error:?}"));
+    serde_json::from_str(&serde_json::to_string(paused).unwrap()).unwrap()
+}
+
+pub fn approved(mut paused: Paused) -> Paused {
+    for call in paused.waiting() {
+        paused.approve(&call.id, "support/7").unwrap();
+    }
+    paused
+}
+
+pub fn kind_of(error: &RunError) -> ErrorKind {
+    let Stop::Failed(error) = error.stop() else { panic!("not a failure: {error:?}") };
+    error.kind()
+}
+
+/// Each result's error code, or `OK`.
+pub fn codes(conversation: &Conversation) -> Vec<&'static str> {
+    conversation.results().map(|result| result.envelope.result().map_or_else(|e| e.kind().code(), |_| "OK")).collect()
+}
+
+/// All that the loop told the model.
+pub fn told(conversation: &Conversation) -> String {
+    let entries = conversation.entries().iter();
+    entries
+        .filter_map(|entry| if let Entry::Feedback(text) = entry { Some(format!("{text}\n")) } else { None })
+        .collect()
+}

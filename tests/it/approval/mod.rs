@@ -1,0 +1,7 @@
+mod doors;
+mod fixture;
+mod keys;
+mod plans;
+mod stored;
+mod turns;
+mod unsettled;
