@@ -8,6 +8,7 @@ mod contract;
 mod dialects;
 mod functions;
 mod http;
+mod idempotency;
 mod kit;
 mod layers;
 mod mcp;

@@ -63,3 +63,7 @@ mod slow_functions {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/telemetry.md")]
 mod telemetry {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/writes.md")]
+mod writes {}

@@ -27,6 +27,7 @@
 //! | make a function or a model fail | [`FaultLayer`] |
 //! | see what was called | [`Recorder`] |
 //! | find what a model or its provider would stumble on | [`lint()`] |
+//! | test an idempotency store of your own | [`check_store`] |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -36,6 +37,7 @@ mod model;
 mod recorder;
 #[cfg(feature = "wiremock")]
 mod server;
+mod store;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -46,6 +48,7 @@ pub use self::{
     lint::{Finding, FindingKind, lint},
     model::ScriptedModel,
     recorder::{Record, Recorder, Recording},
+    store::check_store,
 };
 
 /// A failed assertion elsewhere must not hide what was recorded.

@@ -10,8 +10,8 @@ use tower_toolcall::{
     Call, ErrorKind,
     background::Jobs,
     layer::{
-        CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RateLimitLayer, RetryLayer, StaleLayer, TimeoutLayer,
-        from_fn,
+        CircuitBreakerLayer, DeadlineLayer, FallbackLayer, IdempotencyLayer, RateLimitLayer, RetryLayer, StaleLayer,
+        TimeoutLayer, from_fn,
     },
 };
 use tower_toolcall_test::{Fault, FaultLayer};
@@ -56,6 +56,7 @@ contract!(faults, FaultLayer::script(vec![Fault::none(); 9].into_iter().chain([F
 contract!(fixed_fallback, FallbackLayer::json("none"));
 contract!(service_fallback, FallbackLayer::service(Upstream::new([fail(ErrorKind::NotFound)]).service()));
 contract!(closure, from_fn(|call, next| next.run(call)));
+contract!(idempotency, IdempotencyLayer::new());
 contract!(rate_limit, RateLimitLayer::new(8, secs(600)));
 contract!(rate_limit_in_a_store, RateLimitLayer::per_caller(8, secs(600)).store(Unreachable, "test"));
 contract!(retry, RetryLayer::new().budget(5));

@@ -9,7 +9,10 @@ use tower::{
 };
 use tower_toolcall::{
     Call, Effect, Reply, Source,
-    layer::{CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RetryLayer, StaleLayer, TimeoutLayer, from_fn},
+    layer::{
+        CircuitBreakerLayer, DeadlineLayer, FallbackLayer, IdempotencyLayer, RetryLayer, StaleLayer, TimeoutLayer,
+        from_fn,
+    },
 };
 
 use super::function::{RequestNumber, Site, World};
@@ -39,6 +42,8 @@ pub enum Part {
     },
     Deadline(Duration),
     Timeout(Duration),
+    /// Keys each call by its request, where it is beneath a tool.
+    Idempotency,
     /// Swaps some calls' arguments for ones that fail the schema.
     Garble,
 
@@ -59,7 +64,7 @@ impl Part {
     /// An `eager` layer has a predicate that takes every error.
     pub fn random() -> Self {
         let (eager, wait) = (fastrand::u8(..3) == 0, ms(fastrand::u64(1..6000)));
-        match fastrand::u8(..16) {
+        match fastrand::u8(..18) {
             0..=2 => Self::Retry { eager },
             3 => Self::Breaker(fastrand::u32(1..4)),
             4 => Self::KeyedBreaker,
@@ -73,6 +78,7 @@ impl Part {
             12 => Self::TowerTimeout(wait),
             13 => Self::Limit,
             14 => Self::Buffer,
+            15 | 16 => Self::Idempotency,
             _ => Self::LoadShed,
         }
     }
@@ -116,6 +122,13 @@ impl Builder {
             Part::Stale { eager } => predicated!(StaleLayer::per_caller(MAX_AGE), eager),
             Part::Deadline(wait) => boxed(DeadlineLayer::new(wait).layer(inner)),
             Part::Timeout(wait) => boxed(TimeoutLayer::new(wait).layer(inner)),
+            Part::Idempotency => {
+                let keyed = |call: Call| {
+                    let request = call.extension::<RequestNumber>().unwrap().0;
+                    if call.function().is_some() { call.with_idempotency_key(request.to_string()) } else { call }
+                };
+                boxed(tower.map_request(keyed).layer(IdempotencyLayer::new().allow_anonymous()).service(inner))
+            }
             Part::Garble => boxed(
                 from_fn(|call, next| {
                     let garbles = call.extension::<RequestNumber>().unwrap().0 % 5 == 4;

@@ -6,7 +6,7 @@ use std::{
 use http::Extensions;
 use tokio::time::Instant;
 
-use super::{Binding, Call, Caller, ledger::Ledger};
+use super::{Binding, Call, Caller, Hold, ledger::Ledger};
 use crate::{Definition, Effect, event::Sink};
 
 /// What a [`Call`] carries beside its input: id, caller, deadline, extensions and where its events go.
@@ -42,6 +42,7 @@ struct Inherited {
 pub(super) struct Own {
     pub(super) idempotency_key: Option<String>,
     pub(super) approved_by: Option<String>,
+    pub(super) hold: Option<Arc<Hold>>,
 }
 
 /// What a head is to the one it was made from.
@@ -182,6 +183,16 @@ impl CallContext {
     /// Every function that this call and its ancestors have passed through, nearest first.
     pub(crate) fn bindings(&self) -> impl Iterator<Item = &Binding> {
         self.lineage().filter_map(|head| head.binding.as_deref())
+    }
+
+    /// The idempotency key that is held for this call.
+    pub(crate) fn hold(&self) -> Option<&Hold> {
+        self.head.own.as_ref()?.hold.as_deref()
+    }
+
+    /// Every key that is held for this call or its ancestors.
+    pub(super) fn holds(&self) -> impl Iterator<Item = &Hold> {
+        self.lineage().filter_map(|head| head.own.as_ref()?.hold.as_deref())
     }
 
     pub(crate) fn ledger(&self) -> &Ledger {

@@ -3,11 +3,11 @@
 //! Clones of a call share one ledger, so the count holds under any layer that retries by cloning.
 
 use std::sync::{
-    Mutex, MutexGuard, PoisonError,
+    Arc, Mutex, MutexGuard, PoisonError,
     atomic::{AtomicU8, AtomicU32, Ordering::SeqCst},
 };
 
-use super::CallContext;
+use super::{CallContext, Hold};
 use crate::{Effect, Error, ErrorKind};
 
 const READ_ONLY: u8 = 1;
@@ -21,6 +21,8 @@ const ROUTED: u8 = 1 << 4;
 const RIVAL: u8 = 1 << 5;
 /// The ledger of a fallback to another service. What is idempotent there is not with the first service.
 const BACKUP: u8 = 1 << 6;
+/// A write beneath has an idempotency key. Another call with that key may write, or may have.
+const KEYED: u8 = 1 << 7;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -110,10 +112,13 @@ impl CallContext {
         !self.has_written() && !error.is_open_ended() && !self.ledger().uncounted(Effect::Writes, error)
     }
 
-    /// Whether the call that ended in `error` left the world as it was.
+    /// Whether the call that ended in `error` left the world as it was, so that another service may answer it.
     pub(crate) fn wrote_nothing(&self, error: &Error) -> bool {
         let ledger = self.ledger();
-        self.may_retry(error) && ledger.idempotent.load(SeqCst) == 0 && !ledger.uncounted(Effect::Idempotent, error)
+        self.may_retry(error)
+            && !ledger.has(KEYED)
+            && ledger.idempotent.load(SeqCst) == 0
+            && !ledger.uncounted(Effect::Idempotent, error)
     }
 
     /// Turns `error` into `OUTCOME_UNKNOWN` if a write under this call may have taken effect.
@@ -163,8 +168,22 @@ impl CallContext {
         self.begin_run().inspect(|inside| inside.ledger().set(BACKUP))
     }
 
+    /// Keeps every fallback further out from making a keyed write where no record would show it.
+    pub(crate) fn declare_keyed(&self) {
+        self.ledgers().for_each(|(ledger, _)| ledger.set(KEYED));
+    }
+
+    /// Starts what runs under an idempotency key, with a count of its own.
+    pub(crate) fn begin_held(&self, hold: Arc<Hold>) -> Result<CallContext, Error> {
+        let mut inside = self.begin_run()?;
+        inside.ledger().declare_counted(self.effect().unwrap_or(Effect::Writes));
+        inside.own_mut().hold = Some(hold);
+        Ok(inside)
+    }
+
     /// Counts an attempt at a write, and gives the context for whatever makes it.
     pub(crate) fn begin_write(&self, effect: Effect) -> Result<(Attempt, CallContext), Error> {
+        self.hold().map_or(Ok(()), Hold::ensure_open)?;
         let _counting = self.lock_counts();
         let attempt = Attempt { context: self.clone(), effect };
         let mut nested = self.ledgers().zip(self.ledgers().skip(1));

@@ -1,5 +1,6 @@
 mod binding;
 mod context;
+mod hold;
 mod ledger;
 mod write;
 
@@ -11,6 +12,7 @@ pub use self::context::CallContext;
 pub(crate) use self::{
     binding::{Binding, Reading},
     context::new_call_id,
+    hold::Hold,
     ledger::Ledger,
 };
 use crate::{Arguments, Effect, Events};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::{CallContext, ledger::Attempt};
@@ -24,7 +25,9 @@ impl CallContext {
         attempt: Attempt,
         write: impl Future<Output = Result<R, Error>> + Send + 'static,
     ) -> Result<R, Error> {
-        let running: Vec<_> = self.bindings().map(|binding| binding.running_writes.token()).collect();
+        let trackers = self.bindings().map(|binding| &binding.running_writes);
+        let trackers = trackers.chain(self.holds().map(|hold| &hold.running));
+        let running: Vec<_> = trackers.map(TaskTracker::token).collect();
         let context = self.clone();
         let task = async move {
             let result = write.await.map_err(|error| attempt.fail(error));
@@ -34,7 +37,8 @@ impl CallContext {
             drop(running);
             result
         };
-        match Timed::new(tokio::spawn(task.in_current_span()), Limit::until(self.deadline())).await {
+        let deadline = self.deadline().filter(|_| self.hold().is_none_or(|hold| hold.deadline != self.deadline()));
+        match Timed::new(tokio::spawn(task.in_current_span()), Limit::until(deadline)).await {
             Some(Ok(result)) => result,
             Some(Err(cancelled)) => Err(self.settle(Error::internal(cancelled))),
             None => Err(self.settle(ErrorKind::Timeout.into())),

@@ -42,6 +42,7 @@ pub use self::{
     deadline::DeadlineLayer,
     fallback::FallbackLayer,
     from_fn::{Next, from_fn},
+    idempotency::IdempotencyLayer,
     rate_limit::RateLimitLayer,
     retry::RetryLayer,
     stale::StaleLayer,

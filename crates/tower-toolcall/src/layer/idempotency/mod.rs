@@ -1,13 +1,211 @@
-//! Runs a write at most once for each key.
-#![allow(dead_code, unused_imports)]
+//! Runs a write at most once for each key, and gives a repeat the first outcome.
+//!
+//! ```
+//! use serde_json::json;
+//! use tower::ServiceExt;
+//! use tower_toolcall::{Call, Definition, Error, Tool, layer::IdempotencyLayer};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! let definition = Definition::new("order", "Places an order.", json!({"type": "object"}));
+//! let order = Tool::from_fn(definition, |_, _| async { Ok(fastrand::u64(..)) }).layer(IdempotencyLayer::new());
+//!
+//! let call = || Call::new(json!({"item": "tea"}).into()).with_caller("acme/ada").with_idempotency_key("k1");
+//! let first = order.clone().oneshot(call()).await?;
+//! assert_eq!(order.oneshot(call()).await?, first);
+//! # Ok(()) }
+//! ```
 
+mod admit;
 mod erased;
+mod keeper;
+mod key;
 mod memory;
 mod once;
+mod outcome;
+mod service;
 mod store;
+mod write;
 
-pub(crate) use self::{erased::AnyStore, once::claim_once};
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use serde_json::Value;
+use tower::Layer;
+
+#[allow(unused_imports)]
+pub(crate) use self::{erased::AnyStore, key::fingerprint, once::claim_once};
+use self::{
+    key::Source,
+    once::{STORE_TIMEOUT, new_owner, storable, within},
+};
 pub use self::{
     memory::MemoryStore,
+    service::{Idempotency, ResponseFuture},
     store::{Claim, IdempotencyStore, Lease},
 };
+use crate::{Arguments, Call, Error, Reply};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+type Reconcile = dyn Fn(Call) -> BoxFuture<'static, Result<Settlement, Error>> + Send + Sync;
+
+/// Applies [`Idempotency`]. Give it to [`Tool::layer`](crate::Tool::layer) or
+/// [`Tools::layer`](crate::Tools::layer). Clones share the store.
+///
+/// A key is scoped to the caller and the function. Reads, and calls with no key, pass through.
+/// Around a tool, where neither the function nor its checked arguments are known, a keyed call is
+/// refused as `MISCONFIGURED`.
+///
+/// A keyed write never goes to a fallback outside this layer, which would write without a record.
+#[derive(Clone)]
+pub struct IdempotencyLayer {
+    store: AnyStore,
+    source: Source,
+    allows_anonymous: bool,
+    reconcile: Option<Arc<Reconcile>>,
+    keep: Duration,
+    keep_unknown: Duration,
+    wait: Duration,
+    lease: Duration,
+    store_timeout: Duration,
+}
+
+/// What became of a write whose outcome was unknown.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Settlement {
+    /// It took effect. This is its result from now on.
+    Happened(Value),
+    /// It did not take effect and no longer can, so it may run.
+    DidNotHappen,
+    /// It is still not known.
+    Unknown,
+}
+
+impl IdempotencyLayer {
+    /// Goes by each call's [own key](Call::with_idempotency_key), with a new [`MemoryStore`].
+    pub fn new() -> Self {
+        Self {
+            store: AnyStore::new(MemoryStore::new()),
+            source: Source::Call,
+            allows_anonymous: false,
+            reconcile: None,
+            keep: DAY,
+            keep_unknown: 30 * DAY,
+            wait: Duration::from_secs(10),
+            lease: Duration::from_secs(15),
+            store_timeout: STORE_TIMEOUT,
+        }
+    }
+
+    /// Keeps the records in `store`.
+    pub fn store(self, store: impl IdempotencyStore) -> Self {
+        Self { store: AnyStore::new(store), ..self }
+    }
+
+    /// Takes the key from the checked arguments. The call's own counts only where this gives `None`.
+    pub fn key_from(self, key: impl Fn(&Arguments) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { source: Source::Arguments(Arc::new(key)), ..self }
+    }
+
+    /// Takes all of the arguments as the key, so that equal calls are one.
+    pub fn keyed_by_arguments(self) -> Self {
+        self.key_from(|arguments| Some(fingerprint(arguments)))
+    }
+
+    /// Lets calls with no caller share one scope, for a program with one user.
+    ///
+    /// Without this they are refused if they have a key, as one user could get another's result.
+    pub fn allow_anonymous(self) -> Self {
+        Self { allows_anonymous: true, ..self }
+    }
+
+    /// Asks `hook` what became of a write whose outcome is unknown, when it is sent again.
+    ///
+    /// The hook gets the arguments and the [key](crate::CallContext::idempotency_key) that the function
+    /// got, and runs for one caller at a time under the function's timeout. If it fails, nothing changes.
+    pub fn reconcile<F, Fut>(self, hook: F) -> Self
+    where
+        F: Fn(Call) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Settlement, Error>> + Send + 'static,
+    {
+        Self { reconcile: Some(Arc::new(move |call| hook(call).boxed())), ..self }
+    }
+
+    /// Sets how long an outcome is kept. The default is 24 hours.
+    pub fn keep(self, keep: Duration) -> Self {
+        Self { keep: storable(keep), ..self }
+    }
+
+    /// Sets how long a key whose outcome is unknown stays closed: 30 days by default, and never less than
+    /// [`keep`](Self::keep).
+    pub fn keep_unknown(self, keep: Duration) -> Self {
+        Self { keep_unknown: storable(keep), ..self }
+    }
+
+    /// Sets how long a duplicate waits for the first call to end. The default is 10 seconds.
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { wait, ..self }
+    }
+
+    /// Sets how long after it last reached the store a call may still start an attempt. The default
+    /// is 15 seconds, and the least is 100 ms.
+    ///
+    /// A call counts as dead once it has been silent for this plus the function's timeout.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease: storable(lease).max(Duration::from_millis(100)), ..self }
+    }
+
+    /// Sets how long a call waits for one answer of the store. The default is 2 seconds.
+    pub fn store_timeout(self, timeout: Duration) -> Self {
+        Self { store_timeout: timeout, ..self }
+    }
+
+    /// The scoped key of this call to `function`, as the function sees it and [`settle`](Self::settle) takes it.
+    pub fn key_of(&self, function: &str, call: &Call) -> Option<String> {
+        self.source.key(call).map(|key| key.scoped(function, call.caller()))
+    }
+
+    /// Decides the unknown outcome of the write with this [scoped key](Self::key_of).
+    ///
+    /// Says whether there was one to decide. A write that has an outcome, or may still be running, is left alone.
+    pub async fn settle(&self, key: &str, settlement: Settlement) -> Result<bool, Error> {
+        let owner = new_owner();
+        let settling = async {
+            let lease = self.lease_of(&owner, self.lease);
+            if !within(self.store_timeout, self.store.take_over(key, lease)).await? {
+                return Ok(false);
+            }
+            let outcome;
+            let deciding = match settlement {
+                Settlement::Happened(result) => {
+                    outcome = outcome::write(Ok(Reply::new(result)));
+                    self.store.finish(key, &owner, &outcome, self.keep).boxed()
+                }
+                Settlement::DidNotHappen => self.store.release(key, &owner).boxed(),
+                Settlement::Unknown => self.store.renew(key, self.lease_of(&owner, Duration::ZERO)).boxed(),
+            };
+            within(self.store_timeout, deciding).await
+        };
+        settling.await.map_err(|cause| Error::store_unavailable(cause).with_message("The store did not answer."))
+    }
+
+    fn lease_of<'a>(&self, owner: &'a str, duration: Duration) -> Lease<'a> {
+        Lease { owner, duration, keep: storable(self.keep_unknown.max(self.keep) + duration) }
+    }
+}
+
+impl Default for IdempotencyLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S> Layer<S> for IdempotencyLayer {
+    type Service = Idempotency<S>;
+
+    fn layer(&self, inner: S) -> Idempotency<S> {
+        Idempotency { inner, settings: Arc::new(self.clone()) }
+    }
+}
+
+opaque_debug!(IdempotencyLayer);
