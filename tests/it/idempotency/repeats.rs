@@ -147,6 +147,16 @@ async fn only_a_fallback_inside_the_layer_takes_a_keyed_write() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_idempotent_write_that_may_have_happened_runs_again_but_nowhere_else() {
+    let primary = Upstream::new([fail(Timeout), unwritten(Transient), Act::Answer]);
+    let backup = Upstream::new([Act::Answer]);
+    let tool = primary.tool(Idempotent).layer(FallbackLayer::service(backup.tool(Idempotent)));
+    let tool = tool.layer(IdempotencyLayer::new());
+    assert_eq!([again(&tool).await, again(&tool).await, again(&tool).await], ["TIMEOUT", "TRANSIENT", "3"]);
+    assert_eq!(backup.runs(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_outcome_is_kept_for_a_day_and_an_unknown_one_for_thirty() {
     for (first, days, kept) in [(Act::Answer, 1, "1"), (fail(Timeout), 30, "OUTCOME_UNKNOWN")] {
         let (_, tool) = guarded([first, Act::Answer], &IdempotencyLayer::new());

@@ -177,6 +177,10 @@ impl CallContext {
     pub(crate) fn begin_held(&self, hold: Arc<Hold>) -> Result<CallContext, Error> {
         let mut inside = self.begin_run()?;
         inside.ledger().declare_counted(self.effect().unwrap_or(Effect::Writes));
+        if self.function().is_some_and(|function| function.effect() == Effect::Idempotent) {
+            // Its failures free the key, so an earlier call may have written and left no record.
+            inside.declare_keyed();
+        }
         inside.own_mut().hold = Some(hold);
         Ok(inside)
     }

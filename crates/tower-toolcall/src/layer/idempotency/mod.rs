@@ -32,10 +32,10 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 use tower::Layer;
 
-#[allow(unused_imports)]
-pub(crate) use self::{erased::AnyStore, key::fingerprint, once::claim_once};
+pub(crate) use self::once::claim_once;
 use self::{
-    key::Source,
+    erased::AnyStore,
+    key::{Source, fingerprint},
     once::{STORE_TIMEOUT, new_owner, storable, within},
 };
 pub use self::{
