@@ -1,6 +1,6 @@
 //! An axum app that serves two functions, over plain HTTP and MCP, behind a bearer token.
 //!
-//! It reads `PORT`, `TOKEN` and `UPSTREAM_URL`, and prints commands to try.
+//! It reads `PORT`, `TOKEN`, `UPSTREAM_URL` and `REDIS_URL`, and prints commands to try.
 
 mod auth;
 mod shop;
@@ -19,6 +19,7 @@ use tower_http::{
 };
 use tower_toolcall::Tools;
 use tower_toolcall_mcp::Server;
+use tower_toolcall_redis::RedisStore;
 
 use crate::auth::Bearer;
 
@@ -33,16 +34,21 @@ struct Settings {
     /// The API that the functions call. By default, an embedded mock.
     #[arg(long, env)]
     upstream_url: Option<reqwest::Url>,
+    /// Where replicas share their orders' keys and their circuits. By default, these are in memory.
+    #[arg(long, env, hide_env_values = true)]
+    redis_url: Option<String>,
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     tracing_subscriber::fmt::init();
     let settings = Settings::parse();
-    let tools = shop::tools(match settings.upstream_url {
+    let redis = settings.redis_url.map(|url| RedisStore::open(url, "server-example")).transpose()?;
+    let upstream_url = match settings.upstream_url {
         Some(url) => url.into(),
         None => upstream::start().await?,
-    })?;
+    };
+    let tools = shop::tools(upstream_url, redis)?;
     let token = settings.token.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, settings.port)).await?;
@@ -78,7 +84,7 @@ fn print_commands(address: SocketAddr, token: &str) {
     println!("{curl}/tools");
     println!(r#"{curl}/tools/get_forecast {json} '{{"city": "Oslo", "days": 3}}'"#);
     println!(r#"{curl}/tools/get_forecast {json} '{{"city": "Oslo", "days": 99}}'"#);
-    println!(r#"{curl}/tools/place_order {json} '{{"item": "umbrella", "quantity": 1}}'"#);
+    println!(r#"{curl}/tools/place_order -H 'Idempotency-Key: 1' {json} '{{"item": "umbrella", "quantity": 1}}'"#);
     let accept = "-H 'Accept: application/json, text/event-stream'";
     println!(r#"{curl}/mcp {accept} {json} '{{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}}'"#);
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tower::ServiceBuilder;
 use tower_toolcall::{
-    Classify, Error, SendWrite, State, Tools,
-    layer::{CircuitBreakerLayer, RetryLayer},
+    Classify, Error, SendWrite, State, Tool, Tools,
+    layer::{CircuitBreakerLayer, IdempotencyLayer, RetryLayer},
     tool,
 };
+use tower_toolcall_redis::RedisStore;
 
 #[derive(Clone)]
 struct Api {
@@ -44,12 +45,18 @@ async fn place_order(
     Ok(request.send_write().await?.json().await?)
 }
 
-pub fn tools(upstream_url: String) -> reqwest::Result<Tools> {
+pub fn tools(upstream_url: String, redis: Option<RedisStore>) -> reqwest::Result<Tools> {
     let client = reqwest::Client::builder().no_proxy().build()?;
     let api = Api { client, url: upstream_url.trim_end_matches('/').to_owned() };
-    Ok(Tools::new()
-        .tool(get_forecast::with_state(api.clone()))
-        .tool(place_order::with_state(api))
-        .map(|tool| tool.timeout(Duration::from_secs(2)))
-        .layer(ServiceBuilder::new().layer(RetryLayer::new()).layer(CircuitBreakerLayer::new())))
+    let protect = |tool: Tool| {
+        let (once, breaker) = (IdempotencyLayer::new(), CircuitBreakerLayer::new());
+        let (once, breaker) = match &redis {
+            Some(redis) => (once.store(redis.clone()), breaker.shared_in(redis.clone(), tool.definition().name())),
+            None => (once, breaker.shared()),
+        };
+        // Reads pass through the idempotency layer.
+        tool.timeout(Duration::from_secs(2))
+            .layer(ServiceBuilder::new().layer(once).layer(RetryLayer::new()).layer(breaker))
+    };
+    Ok(Tools::new().tool(get_forecast::with_state(api.clone())).tool(place_order::with_state(api)).map(protect))
 }

@@ -49,6 +49,10 @@ mod performance {}
 mod resilience {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/replicas.md")]
+mod replicas {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/plans.md")]
 mod plans {}
 

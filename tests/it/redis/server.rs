@@ -4,7 +4,7 @@ use std::{
     env, fs,
     io::{self, BufRead, BufReader},
     net::{Ipv4Addr, TcpListener},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread,
 };
@@ -19,7 +19,7 @@ pub const PASSWORD: &str = "open-sesame";
 
 pub struct Server {
     process: Child,
-    pub port: u16,
+    port: u16,
     folder: PathBuf,
 }
 
@@ -91,7 +91,7 @@ pub fn free_port() -> u16 {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port()
 }
 
-fn spawn(port: u16, folder: &PathBuf, options: &[&str]) -> Option<Child> {
+fn spawn(port: u16, folder: &Path, options: &[&str]) -> Option<Child> {
     let mut process = Command::new(env::var_os("VALKEY_SERVER").unwrap_or("valkey-server".into()))
         .args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--requirepass", PASSWORD, "--save", ""])
         .args(["--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "noeviction"])
