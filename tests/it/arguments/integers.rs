@@ -96,3 +96,20 @@ fn an_integer_too_large_for_its_rust_type_is_told_the_range() {
     ];
     insta::assert_snapshot!(texts.map(|text| told(&stock::tool(), text)).join("\n"));
 }
+
+#[test]
+fn a_hidden_fraction_and_a_huge_number_are_told_apart() {
+    let tool = taking(json!({"type": "integer"}));
+    assert_eq!(told(&tool, &x("4.0000000000000000001")), "/x: 4.0000000000000000001 is not an integer");
+    assert!(told(&tool, &x("1e30")).starts_with("/x: 1e30 is not an exact integer from -9223372036854775808 to"));
+}
+
+#[test]
+fn a_parsed_float_is_an_integer_only_while_no_other_rounds_to_it() {
+    let (tool, limit) = (taking(json!({"type": "integer"})), 1_i64 << 53);
+    for sign in [1, -1] {
+        let check = |size: i64| tool.check(json!({"x": (sign * size) as f64}).into());
+        assert_eq!(check(limit - 1).unwrap().as_value(), Some(&json!({"x": sign * (limit - 1)})));
+        assert!(check(limit).unwrap_err().problems()[0].message().contains("not an exact integer"));
+    }
+}

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use tower_toolcall::{Arguments, Tool};
 
-use super::fixture::{accepted, echo, refused_at, taking, told, x};
+use super::fixture::{accepted, echo, refused, refused_at, taking, told, x};
 
 fn problem_as_text_and_value(tool: &Tool, value: &Value) -> [Option<String>; 2] {
     [Arguments::from_text(value.to_string()), value.clone().into()]
@@ -86,4 +86,15 @@ fn a_number_too_large_for_an_f32_is_refused() {
     }
     accepted(&weigh::tool(), &x("1e38"));
     assert_eq!(refused_at(&weigh::tool(), &x("1e300")), ["/x"]);
+}
+
+#[test]
+fn ten_problems_are_spelt_out_however_they_are_spread() {
+    let bad = vec!["?"; 7];
+    let nested = (echo(json!({"additionalProperties": {"items": {"type": "integer"}}})), json!({"a": bad, "b": bad}));
+    let missing = (echo(json!({"required": Vec::from_iter('a'..='n')})), json!({}));
+    for (tool, given) in [nested, missing] {
+        let error = refused(&tool, &given.to_string());
+        assert_eq!((error.problems().len(), error.problems()[10].message()), (11, "and 4 more problems"));
+    }
 }

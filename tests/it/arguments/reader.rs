@@ -59,6 +59,8 @@ fn a_value_that_would_need_a_guess_is_refused_at_its_path() {
     for (value, reason) in [
         ("5*11", "not a JSON number"),
         ("007", "not a JSON number"),
+        ("007.5", "not a JSON number"),
+        ("01e3", "not a JSON number"),
         ("1_000", "not a JSON number"),
         ("2024-01-05", "not a JSON number"),
         ("0x", "not a JSON number"),
@@ -134,4 +136,9 @@ fn nesting_is_read_up_to_the_limit() {
     for depth in [65, 100_000] {
         assert!(refusal(&open(), &nested(depth)).message().contains("64 levels"));
     }
+}
+
+#[test]
+fn a_sum_in_place_of_the_arguments_is_not_called_cut_off() {
+    assert!(refusal(&open(), "5*11").message().contains("not a JSON number"));
 }

@@ -187,3 +187,9 @@ fn null_is_left_out_only_where_it_is_not_allowed() {
     }
     assert_eq!(refused_at(&label::tool(), r#"{"name":null,"ids":[]}"#), ["/name"]);
 }
+
+#[test]
+fn a_string_may_hold_its_array_or_object_in_a_code_fence() {
+    let given = json!({"ids": "```json\n[4, 5]\n```", "inner": "```{\"a\": 1}```"});
+    becomes(&given.to_string(), &json!({"ids": [4, 5], "inner": {"a": 1}}));
+}

@@ -102,7 +102,7 @@ fn a_union_is_repaired_only_if_it_has_one_reading() {
 fn a_branch_with_two_readings_does_not_hand_the_value_to_another() {
     let (twins, third) = (json!({"enum": ["a_b", "a-b"], "minLength": 1}), json!({"enum": ["ab"], "minLength": 1}));
     let nested = json!({"anyOf": [{"const": "a_b", "minLength": 1}, {"const": "a-b"}]});
-    for first in [twins.clone(), nested] {
+    for first in [twins.clone(), nested, json!({"anyOf": [{"type": "integer"}, twins], "minLength": 1})] {
         let tool = taking(json!({"anyOf": [first, third]}));
         refused(&tool, &x(r#""AB""#));
         assert_eq!(accepted(&tool, r#"{"X": "ab"}"#), json!({"x": "ab"}));

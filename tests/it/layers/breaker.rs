@@ -149,3 +149,34 @@ async fn a_deadline_that_had_already_passed_is_not_the_upstreams_failure() {
     assert_eq!(send(&tool, call(0).with_deadline(tokio::time::Instant::now())).await.unwrap_err().kind(), Timeout);
     assert_eq!(code(&tool).await, "OK");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_rate_remembers_a_failure_for_the_length_of_the_window() {
+    for (quiet, gap, opens) in
+        [(0, 1, true), (0, 9, true), (0, 10, false), (0, 11, false), (37, 9, true), (37, 10, false)]
+    {
+        let breaker = CircuitBreakerLayer::new().failure_rate(0.5, 2, secs(10)).shared();
+        let upstream = Upstream::new([fail(Transient)]);
+        let tool = upstream.tool(ReadOnly).layer(&breaker);
+        code(&tool).await;
+        advance(secs(20 + quiet)).await;
+        code(&tool).await;
+        assert_eq!(breaker.state(), CircuitState::Closed);
+        advance(secs(gap)).await;
+        code(&tool).await;
+        assert_eq!(breaker.state() == CircuitState::Open, opens, "{gap} s apart, after {quiet} s");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn successes_dilute_a_failure_rate_and_never_open_the_circuit() {
+    for (calls, opens) in [("+++--", false), ("+++---", true), ("---+", false), ("---+-", true)] {
+        let act = |sign| if sign == '+' { Act::Answer } else { fail(Transient) };
+        let breaker = CircuitBreakerLayer::new().failure_rate(0.5, 4, secs(10)).shared();
+        let tool = Upstream::new(calls.chars().map(act)).tool(ReadOnly).layer(&breaker);
+        for _ in calls.chars() {
+            assert_ne!(code(&tool).await, "CIRCUIT_OPEN", "{calls}");
+        }
+        assert_eq!(breaker.state() == CircuitState::Open, opens, "{calls}");
+    }
+}

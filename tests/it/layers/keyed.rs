@@ -75,3 +75,11 @@ async fn a_map_with_no_room_still_breaks_and_still_obeys_an_operator() {
         assert_eq!(circuits.circuits().len(), 4);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_open_circuit_outlasts_newer_ones_that_have_only_begun_to_fail() {
+    let (circuits, tool) = keyed(4);
+    pass(&tool, [-1, -1]).await;
+    pass(&tool, -100..-1).await;
+    assert_eq!(circuits.circuit(&-1).state(), Open);
+}

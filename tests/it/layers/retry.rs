@@ -99,3 +99,14 @@ async fn a_call_that_was_shed_holds_no_permit_while_it_backs_off() {
     };
     assert_eq!(tokio::join!(code(&limited), code(&retried), third), ("OK", "OK", "OK"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_ends_on_the_deadline_leaves_no_time_to_try() {
+    let (upstream, start) = (Upstream::new([asks_to_wait(5), Act::Answer]), Instant::now());
+    let tool = upstream.tool(ReadOnly).layer(RetryLayer::new());
+    let error = send(&tool, call(0).with_deadline(start + secs(5))).await.unwrap_err();
+    assert_eq!((error.kind(), start.elapsed()), (RateLimited, ms(0)));
+
+    upstream.then([asks_to_wait(5), Act::Answer]);
+    assert!(send(&tool, call(0).with_deadline(start + ms(5001))).await.is_ok());
+}

@@ -1,7 +1,7 @@
 use serde_json::json;
 use tower_toolcall::{
-    Call, ProblemKind,
-    plan::{Plan, Rules, ValidatePlanLayer},
+    Arguments, Call, ProblemKind, RepairKind,
+    plan::{Plan, Rules, Step, ValidatePlanLayer},
 };
 
 use super::fixture::{Desk, bare, from, lines, plan, step, trip_then_pay};
@@ -74,4 +74,14 @@ async fn a_plan_can_be_checked_without_running() {
     let call = Call::new(trip_then_pay(json!({"cents": from("t/cents")})));
     let checked = ValidatePlanLayer::new(desk.tools.clone()).check(call).await.unwrap();
     assert_eq!((checked.steps().len(), desk.calls().len()), (2, 0));
+}
+
+#[tokio::test]
+async fn a_step_keeps_the_record_of_its_repairs() {
+    let outcome = Desk::new().run(Plan::new([Step::new("p", "pay", Arguments::from_text("{cents: '1'}"))])).await;
+    let repairs = outcome.steps()[0].envelope().result().unwrap().repairs();
+    assert_eq!(
+        Vec::from_iter(repairs.iter().map(|repair| repair.kind())),
+        [RepairKind::Syntax, RepairKind::FromString]
+    );
 }

@@ -71,3 +71,13 @@ async fn a_missing_field_of_a_finished_step_says_what_exists() {
     let told = lines(&desk.refusal(Rules::new(), next.following(history)).await);
     assert!(told.contains("city") && told.contains("length 1"), "{told}");
 }
+
+#[tokio::test]
+async fn the_id_of_a_finished_step_cannot_be_given_to_another_call() {
+    let (desk, mut history) = (Desk::new(), History::new());
+    history.record(&desk.run(plan([step("p", "pay", json!({"cents": 1}))])).await);
+    for other in [step("p", "pay", json!({"cents": 2})), step("p", "echo", json!({"cents": 1}))] {
+        let told = lines(&desk.refusal(Rules::new(), plan([other]).following(history.clone())).await);
+        assert!(told.starts_with("duplicate_step") && told.contains("done already"), "{told}");
+    }
+}

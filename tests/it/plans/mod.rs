@@ -4,5 +4,6 @@ mod fixture;
 mod history;
 mod properties;
 mod reading;
+mod references;
 mod rendering;
 mod rules;
