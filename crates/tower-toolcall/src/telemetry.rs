@@ -14,6 +14,9 @@ use crate::{Call, CallContext, Definition, Error, ErrorKind, Repair, Reply, Resp
 const UNKNOWN: &str = "_unknown";
 const NO_FUNCTION: &str = "_none";
 
+/// The target of the events that may quote an argument. They are all at the level `TRACE`.
+pub(crate) const DETAILS: &str = "tower_toolcall::details";
+
 const TOOL: &str = "gen_ai.tool.name";
 const ERROR: &str = "error.type";
 

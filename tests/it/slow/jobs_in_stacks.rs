@@ -95,3 +95,17 @@ async fn a_streamed_run_ends_before_its_job_and_hears_nothing_of_a_run_inside_it
     );
     assert_eq!(began.elapsed(), secs(1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_is_still_a_job_is_not_run_again_until_its_end_has_been_seen() {
+    let upstream = Upstream::new([after(secs(15), Act::Answer)]);
+    let model = ScriptedModel::new().call("probe", "{}").call("probe", "{}").say("It is under way.");
+    let model = model.call("probe", "{}").react(poll_until_ended).say("It is done.").call("probe", "{}").say("Again.");
+    let agent = Agent::new(model, slow(upstream.tool(Writes), &Jobs::new()));
+
+    let first = agent.run("Pay.").await.unwrap();
+    let second = agent.run("Well?").continuing(first.into_conversation()).await.unwrap();
+    assert_eq!((second.text(), upstream.runs()), ("It is done.", 1));
+    agent.run("Pay once more.").continuing(second.into_conversation()).await.unwrap();
+    assert_eq!(upstream.runs(), 2);
+}

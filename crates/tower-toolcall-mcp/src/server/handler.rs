@@ -81,7 +81,7 @@ impl ServerHandler for Handler {
                 Err(ErrorData::invalid_params(error.message().to_owned(), None))
             }
             Some(Err(error)) => {
-                tracing::debug!(?error, "a call over MCP failed");
+                tracing::trace!(target: "tower_toolcall::details", ?error, "a call over MCP failed");
                 Ok(result::failure(error).into())
             }
             None => Err(ErrorData::internal_error("The call was cancelled. A write that had started goes on.", None)),

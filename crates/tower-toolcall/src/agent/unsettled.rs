@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     Effect, ErrorKind, Tools,
+    background::job_settled_by,
     model::{Conversation, Entry},
     plan::UnsettledWrite,
 };
@@ -11,6 +12,7 @@ use crate::{
 pub(super) fn unsettled_writes(conversation: &Conversation, registry: &Tools) -> Vec<UnsettledWrite> {
     let writer = |name: &str| registry.resolve(name).ok().filter(|tool| tool.definition().effect() == Effect::Writes);
     let (mut asked, mut unsettled) = (HashMap::new(), Vec::new());
+    let mut jobs = HashMap::new();
     for entry in conversation.entries() {
         match entry {
             Entry::Model(turn) => asked = turn.calls.iter().map(|call| (&call.id, call.arguments.clone())).collect(),
@@ -19,10 +21,14 @@ pub(super) fn unsettled_writes(conversation: &Conversation, registry: &Tools) ->
                 unsettled.extend(writer(&step.name).and_then(|tool| UnsettledWrite::of_step(tool, &step.arguments)));
             }
             Entry::Result(result) => {
+                if let Some(job) = job_settled_by(&result.envelope) {
+                    jobs.remove(job);
+                }
                 let Some(tool) = writer(&result.name) else { continue };
                 let write = || UnsettledWrite::of_call(tool, asked.get(&result.id)?);
                 match result.envelope.result() {
                     Err(error) if error.kind() == ErrorKind::OutcomeUnknown => unsettled.extend(write()),
+                    Err(error) => jobs.extend(error.job_id().and_then(|job| Some((job, write()?)))),
                     // Only a repeat that a person approved can have succeeded.
                     Ok(_) if !unsettled.is_empty() => {
                         let Some(done) = write() else { continue };
@@ -34,5 +40,6 @@ pub(super) fn unsettled_writes(conversation: &Conversation, registry: &Tools) ->
             Entry::User(_) | Entry::Feedback(_) => {}
         }
     }
+    unsettled.extend(jobs.into_values());
     unsettled
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::{
     Approval, CheckedPlan, CheckedStep, Outcome, Plan, Status, StepOutcome, UnsettledWrite, unsettled::mean_the_same,
 };
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, background::job_settled_by};
 
 /// What a run has done so far. Clones are cheap.
 ///
@@ -78,15 +78,18 @@ impl History {
         Outcome { steps: plan.steps().iter().filter_map(|step| latest(step.id())).collect(), ..last }
     }
 
-    /// Whether `step` repeats a write that may or may not have happened.
+    /// Whether `step` repeats a write that may or may not have happened, or is still a job.
     pub(super) fn is_unsettled(&self, step: &CheckedStep) -> bool {
         let Some(arguments) = step.arguments.as_value().filter(|_| step.is_known()) else { return false };
         let is_same = |earlier: &CheckedStep| {
             earlier.calls(step.function().name())
                 && earlier.arguments.as_value().is_some_and(|earlier| mean_the_same(&step.tool, earlier, arguments))
         };
+        let has_ended = |error: &Error| {
+            error.job_id().is_some_and(|job| self.steps.iter().any(|poll| job_settled_by(&poll.envelope) == Some(job)))
+        };
         match self.steps.iter().rfind(|earlier| earlier.may_have_written && is_same(&earlier.step)) {
-            Some(earlier) => earlier.envelope.result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown),
+            Some(earlier) => earlier.envelope.result().is_err_and(|error| error.is_open_ended() && !has_ended(error)),
             None => self.unsettled.iter().any(|write| write.is_repeated_by(&step.tool, arguments)),
         }
     }

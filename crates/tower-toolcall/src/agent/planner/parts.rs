@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::{
-    Error, ErrorKind,
+    Error,
     agent::{
         Stop,
         pause::{PausedPlan, Progress},
@@ -74,5 +74,5 @@ impl Session {
 }
 
 fn is_newly_unsettled(step: &StepOutcome) -> bool {
-    !step.is_reused() && step.envelope().result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown)
+    !step.is_reused() && step.envelope().result().is_err_and(|error| error.is_open_ended())
 }

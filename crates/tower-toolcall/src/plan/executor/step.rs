@@ -154,7 +154,11 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
     });
     let (status, may_have_written) = match &result {
         Ok(_) => (Status::Done, step.is_write() || own.may_have_written()),
-        Err(error) => (Status::Failed, own.may_have_written() || error.kind() == ErrorKind::OutcomeUnknown),
+        Err(error) => {
+            // A job may be a write that has yet to start.
+            let is_open = error.kind() == ErrorKind::OutcomeUnknown || (error.is_open_ended() && step.is_write());
+            (Status::Failed, own.may_have_written() || is_open)
+        }
     };
     let called_until = Some(Instant::now());
     let outcome =

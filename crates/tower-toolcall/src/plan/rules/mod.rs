@@ -186,7 +186,10 @@ impl Rules {
             return Err(problems);
         }
         // The results of a turn have no place for notes.
-        problems.iter().for_each(|note| tracing::info!(note = ?note.to_string(), "a lenient rule let this pass"));
+        if !problems.is_empty() {
+            tracing::info!(notes = problems.len(), "a lenient rule let this pass");
+            tracing::trace!(target: crate::telemetry::DETAILS, notes = ?problems, "what the lenient rules found");
+        }
         Ok(Passed { notes: problems, marks })
     }
 }

@@ -82,7 +82,8 @@ pub(super) fn as_problems(error: Error) -> impl Iterator<Item = Problem> {
             vec![Problem::new(error.message())]
         }
         (_, []) => {
-            tracing::warn!(?error, "a rule failed, which refuses what it was checking");
+            tracing::warn!(code = error.kind().code(), "a rule failed, which refuses what it was checking");
+            tracing::trace!(target: crate::telemetry::DETAILS, ?error, "why the rule failed");
             vec![Problem::new(format!("a rule could not be checked, so this is not approved: {}", error.message()))]
         }
         (_, problems) => problems.to_vec(),
