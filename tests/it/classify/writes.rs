@@ -87,7 +87,9 @@ async fn a_refused_write_keeps_its_code() {
 
 #[tokio::test]
 async fn a_5xx_a_redirect_or_a_200_that_does_not_decode_leaves_the_outcome_unknown() {
-    for response in [status(500), status(503), status(303).insert_header("location", "/receipt"), status(200)] {
+    for response in
+        [status(424), status(500), status(503), status(303).insert_header("location", "/receipt"), status(200)]
+    {
         let server = serve([response, ok()]).await;
         let (tool, _) = tool(Effect::Writes, &server.uri(), post_once);
         assert_unknown(&envelope(&tool.layer(retry())).await);

@@ -103,3 +103,15 @@ async fn a_silence_is_filled_with_comments() {
         assert_eq!(text_of(settings.respond(agent.run("Go."))).await.matches(": keep-alive\n\n").count(), comments);
     }
 }
+
+#[tokio::test]
+async fn the_host_gets_a_paused_run_before_the_reader_hears_that_it_is_done() {
+    let tool = Tool::from_fn(definition(Effect::Writes), |_, _| async { Ok(()) }).needs_approval();
+    let (store, mut stored) = tokio::sync::oneshot::channel();
+    let response = Sse::new().respond_then(calling(Tools::new().tool(tool)).run("Go."), |result| async move {
+        store.send(result.unwrap_err().paused().cloned()).unwrap();
+    });
+    let text = text_of(response).await;
+    assert_eq!(events(&text).last(), Some(&("done", json!({"success": false, "code": "APPROVAL_REQUIRED"}))));
+    assert_eq!(stored.try_recv().unwrap().unwrap().waiting()[0].function, "probe");
+}

@@ -16,7 +16,9 @@ pub(crate) fn classify_status(status: StatusCode, headers: &HeaderMap) -> Option
     };
     // A redirect is no refusal: a 303 is a common answer to a write that succeeded.
     // Nor is a status that invites a repeat, as the function may have made other requests.
-    let refused = (status.is_client_error() || status == StatusCode::NOT_IMPLEMENTED) && !kind.is_retryable();
+    // Nor is a 424, which says that something further on failed, and is how we serve `OUTCOME_UNKNOWN`.
+    let turned_down = status.is_client_error() || status == StatusCode::NOT_IMPLEMENTED;
+    let refused = turned_down && !kind.is_retryable() && status != StatusCode::FAILED_DEPENDENCY;
     let stock = Error::from(if refused && kind == ErrorKind::UpstreamError { ErrorKind::Rejected } else { kind });
     let mut error = Error::new(kind, format!("{} (HTTP {})", stock.message(), status.as_u16()));
     if refused {

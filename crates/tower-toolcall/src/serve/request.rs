@@ -2,13 +2,17 @@
 
 use std::{
     error::Error as StdError,
+    future::poll_fn,
     iter,
     panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
     sync::Arc,
+    task::Poll,
     time::Duration,
 };
 
 use bytes::BufMut;
+use futures_util::future::{Either, select};
 use http::{
     Extensions, HeaderMap, StatusCode,
     header::{CONTENT_LENGTH, CONTENT_TYPE},
@@ -79,7 +83,13 @@ impl Reader {
             }
             Ok(())
         };
-        let Some(read) = Timed::new(reading, Limit::of(self.body_timeout)).await else {
+        let mut reading = pin!(reading);
+        // hyper hands over even a body that came with its head only on the second poll, which needs no timer.
+        let read = match select(reading.as_mut(), pin!(next_poll())).await {
+            Either::Left((read, _)) => Some(read),
+            Either::Right(((), reading)) => Timed::new(reading, Limit::of(self.body_timeout)).await,
+        };
+        let Some(read) = read else {
             let error = Error::new(ErrorKind::Timeout, "The body took too long to arrive, so nothing ran.");
             return Err(Failure::new(StatusCode::REQUEST_TIMEOUT, error));
         };
@@ -119,6 +129,18 @@ fn read_key(text: &str) -> Option<String> {
         }
     };
     (1..=MAX_KEY_BYTES).contains(&key.len()).then_some(key)
+}
+
+/// Ends when it is polled again, which it asks for at once.
+fn next_poll() -> impl Future<Output = ()> {
+    let mut was_polled = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut was_polled, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
 }
 
 fn is_json(headers: &HeaderMap) -> bool {

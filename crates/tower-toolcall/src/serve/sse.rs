@@ -8,7 +8,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use http::{
     HeaderValue, Response,
     header::{CACHE_CONTROL, CONTENT_TYPE},
@@ -18,7 +21,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use crate::{Envelope, Error, Event, Source, agent::Run, definition::check_name, envelope::whole_seconds, util::after};
+use crate::{
+    Envelope, Error, Event, Source,
+    agent::{Answer, Run, RunError},
+    definition::check_name,
+    envelope::whole_seconds,
+    util::after,
+};
 
 impl<T: DeserializeOwned + Send + 'static> Run<T> {
     /// Streams the run as server-sent events: its text, and the name and status of each call.
@@ -65,7 +74,31 @@ impl Sse {
 
     /// The response that streams `run`.
     pub fn respond<T: DeserializeOwned + Send + 'static>(self, run: Run<T>) -> Response<SseBody> {
-        let mut response = Response::new(SseBody { events: run.stream().boxed(), settings: self, silence: None });
+        self.respond_then(run, |_| async {})
+    }
+
+    /// The same, and hands the run's result to `then` before the reader is told that it is done.
+    ///
+    /// That is where to store the conversation, or a [paused](crate::agent::RunError::paused) run.
+    pub fn respond_then<T, F>(
+        self,
+        run: Run<T>,
+        then: impl FnOnce(Result<Answer<T>, RunError>) -> F + Send + 'static,
+    ) -> Response<SseBody>
+    where
+        T: DeserializeOwned + Send + 'static,
+        F: Future<Output = ()> + Send,
+    {
+        let events = stream::unfold(Some((run.stream(), then)), |running| async {
+            let (mut run, then) = running?;
+            let event = run.next().await?;
+            if !matches!(event, Event::Done { .. }) {
+                return Some((event, Some((run, then))));
+            }
+            then(run.finish().await).await;
+            Some((event, None))
+        });
+        let mut response = Response::new(SseBody { events: events.fuse().boxed(), settings: self, silence: None });
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -1,11 +1,16 @@
 //! Requests a second for one function, served by us and by a hand-written axum handler.
 
-use axum::{Json, Router, routing::post};
+use axum::{
+    Json, Router, extract,
+    http::StatusCode,
+    routing::{MethodRouter, post},
+};
 use bench::work::{ARGUMENTS, Forecast, Unit, forecast};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tower::ServiceBuilder;
 use tower_toolcall::{
-    Tools,
+    Error, State, Tool, Tools,
     layer::{CircuitBreakerLayer, RetryLayer},
     tool,
 };
@@ -28,34 +33,69 @@ struct Query {
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct Answer<T> {
     success: bool,
-    data: Forecast,
+    data: T,
 }
 
-async fn by_hand(Json(Query { city, days, unit }): Json<Query>) -> Json<Answer> {
+async fn by_hand(Json(Query { city, days, unit }): Json<Query>) -> Json<Answer<Forecast>> {
     Json(Answer { success: true, data: forecast(city, days, unit, false).await })
 }
 
+#[derive(Clone)]
+struct Upstream {
+    client: reqwest::Client,
+    url: String,
+}
+
+impl Upstream {
+    async fn get(&self, city: &str, days: u32) -> Result<Value, reqwest::Error> {
+        let request = self.client.get(&self.url).query(&[("city", city), ("days", &days.to_string())]);
+        request.send().await?.error_for_status()?.json().await
+    }
+}
+
+/// The forecast for a city, as the `server` example gets it.
+#[tool(read_only, name = "get_forecast")]
+async fn fetch(
+    State(api): State<Upstream>,
+    city: String,
+    #[arg(range(min = 1, max = 14))] days: u32,
+    _unit: Unit,
+) -> Result<Value, Error> {
+    Ok(api.get(&city, days).await?)
+}
+
+async fn fetch_by_hand(
+    extract::State(api): extract::State<Upstream>,
+    Json(query): Json<Query>,
+) -> Result<Json<Answer<Value>>, StatusCode> {
+    let data = api.get(&query.city, query.days).await.map_err(|_| StatusCode::BAD_GATEWAY)?;
+    Ok(Json(Answer { success: true, data }))
+}
+
 pub fn run(serve: impl Fn(Router) -> String) {
-    let tools = Tools::new().tool(get_forecast::tool());
+    let upstream = serve(Router::new().fallback(async || r#"{"city":"Seattle","high":4,"unit":"celsius"}"#));
+    let api = Upstream { client: reqwest::Client::builder().no_proxy().build().unwrap(), url: upstream };
+    compare("one request upstream", &serve, post(fetch_by_hand).with_state(api.clone()), fetch::with_state(api));
+    compare("no I/O", &serve, post(by_hand), get_forecast::tool());
+}
+
+/// Nesting has a cost of its own in axum, so the first side is mounted as ours are.
+fn compare(work: &str, serve: impl Fn(Router) -> String, by_hand: MethodRouter, tool: Tool) {
+    let tools = Tools::new().tool(tool);
     let layered = tools.clone().layer(ServiceBuilder::new().layer(RetryLayer::new()).layer(CircuitBreakerLayer::new()));
     let sides = [
-        ("by hand, `route`", "/tools", Router::new().route("/tools/get_forecast", post(by_hand))),
-        (
-            "by hand, `nest`",
-            "/tools",
-            Router::new().nest("/tools", Router::new().route("/get_forecast", post(by_hand))),
-        ),
-        ("`into_http`, `route_service`", "", Router::new().route_service("/get_forecast", tools.clone().into_http())),
-        ("`into_http`, `nest_service`", "/tools", Router::new().nest_service("/tools", tools.into_http())),
-        ("the same, with retry and breaker", "/tools", Router::new().nest_service("/tools", layered.into_http())),
+        ("by hand", Router::new().nest("/tools", Router::new().route("/get_forecast", by_hand.clone()))),
+        ("`into_http`", Router::new().nest_service("/tools", tools.into_http())),
+        ("`into_http`, retry and breaker", Router::new().nest_service("/tools", layered.into_http())),
+        ("by hand, not nested", Router::new().route("/tools/get_forecast", by_hand)),
     ]
-    .map(|(name, prefix, app)| (name, format!("{}{prefix}/get_forecast", serve(app))));
+    .map(|(name, app)| (name, format!("{}/tools/get_forecast", serve(app))));
 
     // The sides take turns, so a change in the machine's load falls on all alike.
     let rounds: Vec<_> = (0..ROUNDS).map(|_| sides.each_ref().map(|(_, url)| rate(url))).collect();
-    println!("| server | requests a second | over the first | quartiles |\n|---|--:|--:|--:|");
+    println!("| {work} | requests a second | over the first | quartiles |\n|---|--:|--:|--:|");
     for (side, (name, _)) in sides.iter().enumerate() {
         let [_, rate, _] = quartiles(rounds.iter().map(|round| round[side]).collect());
         let [low, ratio, high] = quartiles(rounds.iter().map(|round| round[side] / round[0]).collect());
