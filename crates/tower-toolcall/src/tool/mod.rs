@@ -1,5 +1,6 @@
 //! One function as a service.
 
+mod checking;
 mod extract;
 mod function;
 #[cfg(feature = "macros")]
@@ -9,13 +10,12 @@ pub mod generated;
 mod items;
 mod plugin;
 pub(crate) mod schema;
+mod settings;
 
 use std::{
     fmt,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, OnceLock},
     task::{Context, Poll},
-    time::Duration,
 };
 
 use serde::Serialize;
@@ -29,10 +29,9 @@ pub use self::{
     plugin::Plugin,
 };
 use crate::{
-    Arguments, Call, CallContext, Definition, DefinitionError, Error, ErrorKind, Problem, Repair, RepairKind, Reply,
-    ResponseFuture,
-    call::{Binding, Reading},
-    check::{Checker, Holes, ResultShape, Types, Written, as_parameters},
+    Arguments, Call, CallContext, Definition, DefinitionError, Error, ErrorKind, Reply, ResponseFuture,
+    call::Binding,
+    check::{Checker, ResultShape, as_parameters},
     definition::check_name,
     telemetry,
     util::Route,
@@ -146,89 +145,9 @@ impl Tool {
         Self { route: Route::new(layer.layer(Inner(self.route))), ..self }
     }
 
-    /// Sets how long one attempt of the function may run. The default is 30 seconds.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        Arc::make_mut(&mut self.binding).timeout = timeout;
-        self
-    }
-
-    /// Sets how long a call waits for a layer, such as a concurrency limit, to be ready before it
-    /// is `OVERLOADED`. The default is 30 seconds.
-    pub fn ready_timeout(mut self, timeout: Duration) -> Self {
-        Arc::make_mut(&mut self.binding).ready_timeout = timeout;
-        self
-    }
-
-    /// Turns repairs off: the name must be exact, and the arguments strict JSON that fits as given.
-    pub fn strict(mut self) -> Self {
-        let binding = Arc::make_mut(&mut self.binding);
-        binding.reading.strict = true;
-        binding.definition = binding.definition.clone().without_repairs();
-        self
-    }
-
-    /// Sets the size and the depth of nesting above which arguments are refused unread.
-    ///
-    /// The default is 1 MiB and 64 levels. The depth is at most 128.
-    pub fn argument_limits(mut self, bytes: usize, depth: usize) -> Self {
-        let reading = &mut Arc::make_mut(&mut self.binding).reading;
-        (reading.max_bytes, reading.max_depth) = (bytes, depth.min(Reading::DEEPEST));
-        self
-    }
-
-    /// Lets no call run, by any door, until a person has approved it.
-    ///
-    /// An agent's run [pauses](crate::agent::Paused). Any other call is `APPROVAL_REQUIRED`, unless
-    /// the host has given it [`Call::with_approval`].
-    pub fn needs_approval(self) -> Self {
-        self.needs_approval_when(|_, _| true)
-    }
-
-    /// The same, for the calls whose checked arguments `needs` picks.
-    pub fn needs_approval_when(
-        mut self,
-        needs: impl Fn(&Arguments, &CallContext) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        self.approval.push(Arc::new(needs));
-        self
-    }
-
-    /// Records the arguments and the result on the call's span. They may hold personal data.
-    pub fn record_content(mut self) -> Self {
-        Arc::make_mut(&mut self.binding).records_content = true;
-        self
-    }
-
-    /// Makes a successful call end an agent's run, with the function's result as the answer.
-    pub fn ends_run(mut self) -> Self {
-        Arc::make_mut(&mut self.binding).ends_run = true;
-        self
-    }
-
-    /// Gives the function another name.
-    ///
-    /// # Panics
-    ///
-    /// If the name is not 1 to 64 ASCII letters, digits, `_` and `-`.
-    #[track_caller]
-    pub fn named(mut self, name: impl Into<String>) -> Self {
-        let name = name.into();
-        or_panic(check_name(&name));
-        let binding = Arc::make_mut(&mut self.binding);
-        binding.definition = binding.definition.clone().with_name(name);
-        self
-    }
-
     /// What the model is told about the function.
     pub fn definition(&self) -> &Definition {
         &self.binding.definition
-    }
-
-    /// Checks and repairs arguments as a call would, and runs nothing.
-    pub fn check(&self, arguments: Arguments) -> Result<Arguments, Error> {
-        let arguments = self.checker.check(arguments, &self.binding)?;
-        self.type_check.map_or(Ok(()), |check| check(&arguments))?;
-        Ok(arguments)
     }
 
     /// Waits until no write that came through this tool is running, for a graceful shutdown.
@@ -262,38 +181,6 @@ impl Tool {
             }
             Err(error) => ResponseFuture::failed(context.hand_over(error)),
         }
-    }
-
-    /// A predicate that panics has not waived the approval.
-    pub(crate) fn asks_approval(&self, arguments: &Arguments, context: &CallContext) -> bool {
-        self.approval.iter().any(|needs| catch_unwind(AssertUnwindSafe(|| needs(arguments, context))).unwrap_or(true))
-    }
-
-    /// The arguments of an earlier call as they ran, without counting their repairs again.
-    pub(crate) fn recheck(&self, arguments: Arguments) -> Option<Arguments> {
-        self.checker.check_quietly(arguments, self.binding.reading).ok()
-    }
-
-    /// Checks and repairs what is known of arguments that have holes.
-    pub(crate) fn check_around(&self, written: &Written, holes: &Holes) -> Result<Value, Vec<Problem>> {
-        self.checker.check_around(written, holes, self.binding.reading)
-    }
-
-    /// The types that the result may have at a JSON Pointer, or what it has instead.
-    pub(crate) fn result_types_at(&self, pointer: &str) -> Result<Types, String> {
-        let shape = self.result_shape.get_or_init(|| ResultShape::new(self.definition().returns()?));
-        shape.as_ref().map_or(Ok(Types::ANY), |shape| shape.types_at(pointer))
-    }
-
-    /// Like [`check`](Self::check), for a call that was routed here by `name`.
-    pub(crate) fn check_as(&self, name: &str, arguments: Arguments) -> Result<Arguments, Error> {
-        let arguments = self.check(arguments)?;
-        if name == self.definition().name() {
-            return Ok(arguments);
-        }
-        let repair = Repair::new("", RepairKind::FunctionName);
-        telemetry::repaired(self.definition(), &repair);
-        Ok(arguments.after_repair(repair))
     }
 }
 

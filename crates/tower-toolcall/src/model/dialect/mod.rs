@@ -88,6 +88,7 @@ impl Dialect {
     }
 
     /// The strict form of a typed answer's schema, if it has one.
+    #[cfg_attr(not(any(feature = "openai", feature = "anthropic")), expect(dead_code))]
     pub(crate) fn output_schema(self, schema: &Value) -> Option<Value> {
         tighten(&normalise(schema), self.provider(), Nulls::Harmless, &mut Allowance::beside(None))
             .inspect_err(|reason| tracing::debug!(%reason, "the answer's schema is not strict"))

@@ -1,5 +1,7 @@
+mod lineage;
+
 use std::{
-    fmt, iter,
+    fmt,
     sync::{Arc, OnceLock},
 };
 
@@ -39,10 +41,10 @@ struct Inherited {
 
 /// What holds for one call, and not for its children.
 #[derive(Clone, Default)]
-pub(super) struct Own {
-    pub(super) idempotency_key: Option<String>,
-    pub(super) approved_by: Option<String>,
-    pub(super) hold: Option<Arc<Hold>>,
+pub(in crate::call) struct Own {
+    pub(in crate::call) idempotency_key: Option<String>,
+    pub(in crate::call) approved_by: Option<String>,
+    pub(in crate::call) hold: Option<Arc<Hold>>,
 }
 
 /// What a head is to the one it was made from.
@@ -129,19 +131,19 @@ impl CallContext {
         Call::from_parts(input, self.derive(Relation::Child))
     }
 
-    pub(super) fn new() -> Self {
+    pub(in crate::call) fn new() -> Self {
         Self { head: Arc::default(), deadline: None }
     }
 
-    pub(super) fn set_id(&mut self, id: Box<str>) {
+    pub(in crate::call) fn set_id(&mut self, id: Box<str>) {
         self.head_mut().id = OnceLock::from(id);
     }
 
-    pub(super) fn set_caller(&mut self, caller: Caller) {
+    pub(in crate::call) fn set_caller(&mut self, caller: Caller) {
         self.inherited_mut().caller = Some(caller);
     }
 
-    pub(super) fn tighten_deadline(&mut self, deadline: Instant) {
+    pub(in crate::call) fn tighten_deadline(&mut self, deadline: Instant) {
         self.deadline = Some(self.deadline.map_or(deadline, |current| current.min(deadline)));
     }
 
@@ -149,7 +151,7 @@ impl CallContext {
         &mut self.inherited_mut().extensions
     }
 
-    pub(super) fn own_mut(&mut self) -> &mut Own {
+    pub(in crate::call) fn own_mut(&mut self) -> &mut Own {
         Arc::make_mut(self.head_mut().own.get_or_insert_default())
     }
 
@@ -167,6 +169,14 @@ impl CallContext {
         }
     }
 
+    pub(crate) fn without_deadline(self) -> Self {
+        Self { deadline: None, ..self }
+    }
+
+    pub(in crate::call) fn replace_deadline(&mut self, deadline: Instant) {
+        self.deadline = Some(deadline);
+    }
+
     pub(crate) fn is_past_deadline(&self) -> bool {
         self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
@@ -178,99 +188,6 @@ impl CallContext {
 
     pub(crate) fn binding(&self) -> Option<&Binding> {
         self.head.binding.as_deref()
-    }
-
-    /// Every function that this call and its ancestors have passed through, nearest first.
-    pub(crate) fn bindings(&self) -> impl Iterator<Item = &Binding> {
-        self.lineage().filter_map(|head| head.binding.as_deref())
-    }
-
-    /// The idempotency key that is held for this call.
-    pub(crate) fn hold(&self) -> Option<&Hold> {
-        self.head.own.as_ref()?.hold.as_deref()
-    }
-
-    /// Every key that is held for this call or its ancestors.
-    pub(super) fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.lineage().filter_map(|head| head.own.as_ref()?.hold.as_deref())
-    }
-
-    pub(crate) fn ledger(&self) -> &Ledger {
-        &self.owner().ledger
-    }
-
-    /// Every ledger from the nearest outwards, and whether it is this call's rather than an ancestor's.
-    pub(super) fn ledgers(&self) -> impl Iterator<Item = (&Ledger, bool)> {
-        self.lineage().filter(|head| !head.is(Relation::Revision)).scan(true, |is_own, head| {
-            Some((&head.ledger, std::mem::replace(is_own, *is_own && !head.is(Relation::Child))))
-        })
-    }
-
-    pub(crate) fn is_child(&self) -> bool {
-        self.owner().is(Relation::Child)
-    }
-
-    pub(super) fn is_inside_attempt(&self) -> bool {
-        self.owner().is(Relation::Attempt)
-    }
-
-    /// Takes a call that a layer made up, in place of the one it was given, for that call again.
-    pub(crate) fn rejoin(&mut self, given: &Self) {
-        if !std::ptr::eq(self.owner(), given.owner()) {
-            self.revise(&given.head);
-            given.deadline.into_iter().for_each(|deadline| self.tighten_deadline(deadline));
-        }
-    }
-
-    /// The same, for a child of a call that was routed to `function`. Says whether there was one.
-    pub(crate) fn rejoin_function(&mut self, function: &Binding) -> bool {
-        let heads = iter::successors(Some(&self.head), |head| head.origin.as_ref().map(|(_, origin)| origin));
-        let is_routed =
-            |head: &&Arc<Head>| head.binding.as_ref().is_some_and(|binding| binding.is_same_function(function));
-        let routed = heads.into_iter().find(is_routed).cloned();
-        routed.inspect(|routed| self.revise(routed)).is_some()
-    }
-
-    fn revise(&mut self, origin: &Arc<Head>) {
-        let made_up = std::mem::replace(&mut self.head, origin.derive(Relation::Revision));
-        if let Some(Inherited { caller, extensions, .. }) = made_up.inherited.as_deref().cloned() {
-            let inherited = self.inherited_mut();
-            inherited.caller = caller.or(inherited.caller.take());
-            inherited.extensions.extend(extensions);
-        }
-    }
-
-    pub(crate) fn without_deadline(self) -> Self {
-        Self { deadline: None, ..self }
-    }
-
-    pub(super) fn replace_deadline(&mut self, deadline: Instant) {
-        self.deadline = Some(deadline);
-    }
-
-    /// The head that holds this call's ledger.
-    fn owner(&self) -> &Head {
-        self.lineage().find(|head| !head.is(Relation::Revision)).unwrap_or(&self.head)
-    }
-
-    /// The same call as seen from inside one attempt, with a ledger of its own.
-    pub(super) fn inside_attempt(&self) -> Self {
-        self.derive(Relation::Attempt)
-    }
-
-    fn derive(&self, relation: Relation) -> Self {
-        Self { head: self.head.derive(relation), deadline: self.deadline }
-    }
-
-    fn lineage(&self) -> impl Iterator<Item = &Head> {
-        iter::successors(Some(&*self.head), |head| head.origin.as_ref().map(|(_, origin)| &**origin))
-    }
-
-    fn head_mut(&mut self) -> &mut Head {
-        if Arc::strong_count(&self.head) > 1 {
-            self.head = self.head.derive(Relation::Revision);
-        }
-        Arc::get_mut(&mut self.head).expect("a head that was shared has just been replaced")
     }
 }
 

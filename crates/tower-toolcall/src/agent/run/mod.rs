@@ -1,27 +1,18 @@
-use std::{future::IntoFuture, marker::PhantomData, pin::pin, sync::Arc};
+mod rules;
+mod start;
 
-use futures_util::future::{BoxFuture, Either, select};
+use std::{marker::PhantomData, sync::Arc};
+
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::time::Instant;
 use tower::BoxError;
-use tracing::Instrument;
 
-use super::{
-    Agent, Answer, ClaimOnce, Paused, RunError, RunFuture, RunStream, Stop,
-    output::Output,
-    pause::{Resumed, Resuming},
-    planner::Planning,
-    running::WindUp,
-    saving::Saver,
-    session::Session,
-    span,
-};
+use super::{Agent, Answer, ClaimOnce, Paused, output::Output, pause::Resuming, planner::Planning, saving::Saver};
 use crate::{
-    Call, CallContext, Caller, Definition, Error, ErrorKind, ResponseFuture,
+    Call, CallContext, Caller, Definition, ResponseFuture,
     model::{Conversation, Entry},
-    plan::{BoxRule, Rule, Verdict},
 };
 
 /// One run of an [`Agent`] or a [`Planner`](super::Planner), before it starts. Await it.
@@ -172,125 +163,6 @@ impl<T> Run<T> {
         // Whoever reads the outer run's events has not asked for this one's.
         context.set_sink(None);
         Self { call: Call::from_parts(conversation, context), ..self }
-    }
-}
-
-impl<T: DeserializeOwned + Send + Sync + 'static> Run<T> {
-    /// Adds a closure, sync or async, as a rule on a [`typed`](Run::typed) answer.
-    ///
-    /// # Panics
-    ///
-    /// If the run is not typed.
-    #[track_caller]
-    pub fn check<V: Verdict<M>, M>(mut self, rule: impl Fn(T, CallContext) -> V + Send + Sync + 'static) -> Self {
-        self.output_mut().rules.push(BoxRule::from_fn(move |value: Arc<Value>, context| {
-            let verdict = T::deserialize(&*value).map(|answer| rule(answer, context));
-            async move { Verdict::into_future(verdict.map_err(Error::internal)?).await }
-        }));
-        self
-    }
-
-    /// Adds a rule on a [`typed`](Run::typed) answer.
-    ///
-    /// # Panics
-    ///
-    /// If the run is not typed.
-    #[track_caller]
-    pub fn rule(self, rule: impl Rule<T>) -> Self {
-        let rule = Arc::new(rule);
-        self.check(move |answer, context| {
-            let rule = rule.clone();
-            async move { rule.check(&answer, &context).await }
-        })
-    }
-
-    /// Sets how many tries the model has at a [`typed`](Run::typed) answer. The default is 3.
-    ///
-    /// # Panics
-    ///
-    /// If the run is not typed.
-    #[track_caller]
-    pub fn tries(mut self, tries: usize) -> Self {
-        self.output_mut().tries = tries;
-        self
-    }
-
-    #[track_caller]
-    fn output_mut(&mut self) -> &mut Output {
-        self.output.as_mut().expect("only a typed answer is checked: call `typed::<T>()` first")
-    }
-}
-
-impl<T: DeserializeOwned> Run<T> {
-    /// Starts the run as a stream of events.
-    ///
-    /// ```
-    /// use tower_toolcall::{Agent, Error, Event};
-    ///
-    /// async fn chat(agent: &Agent) -> Result<(), Error> {
-    ///     let mut run = agent.run("Will it rain in Oslo?").stream();
-    ///     while let Some(event) = run.next().await {
-    ///         if let Event::Text(text) = event {
-    ///             print!("{text}");
-    ///         }
-    ///     }
-    ///     println!("({} tokens)", run.finish().await?.usage().total());
-    ///     Ok(())
-    /// }
-    /// ```
-    pub fn stream(self) -> RunStream<T> {
-        let (call, events) = self.call.with_events();
-        RunStream::new(events, Self { call, ..self }.into_future())
-    }
-}
-
-impl<T: DeserializeOwned> IntoFuture for Run<T> {
-    type Output = Result<Answer<T>, RunError>;
-    type IntoFuture = RunFuture<T>;
-
-    fn into_future(self) -> RunFuture<T> {
-        let Self { agent, planning, call, message, output, saver, resuming, cancel_on, .. } = self;
-        let mut session = Session::new(agent, call, saver);
-        let cancel = session.cancel.clone();
-        let wind_up = session
-            .saver
-            .is_set()
-            .then(|| WindUp { cancel: cancel.clone(), tools: session.agent.dispatcher.tools().clone() });
-        let run = async move {
-            let operation = span::start(session.agent.name.as_deref());
-            let end = async {
-                let resumed = match resuming {
-                    Some(resuming) => Some(session.take_up(resuming, planning.is_some()).await?),
-                    None => session.open(message, planning.is_some()).await.map(|()| None)?,
-                };
-                match (&planning, resumed) {
-                    (Some(planning), resumed) => session.by_plans(planning, output.as_ref(), resumed).await,
-                    (None, Some(Resumed::Calls(calls))) => session.go_on_with(calls, output.as_ref()).await,
-                    (None, _) => session.call_by_call(output.as_ref()).await,
-                }
-            };
-            let end = end.instrument(operation.span.clone()).await.map_err(|stop| match stop {
-                // What follows from calls that were cancelled, such as a repeat or a broken rule, is not the cause.
-                Stop::NotSaved(_) => stop,
-                _ if session.cancel.is_cancelled() => Stop::Cancelled,
-                _ => stop,
-            });
-            span::end(operation, session.turns, session.calls, end.as_ref().err());
-            // Calls are open only if the run is paused or could not be saved, and then nothing more is saved.
-            let _ = session.close_calls(|_| ErrorKind::NotRun.into()).await;
-            (end, session.record)
-        };
-        let run = async move {
-            let Some(signal) = cancel_on else { return run.await };
-            match select(signal, pin!(run)).await {
-                Either::Left(((), run)) => {
-                    cancel.cancel();
-                    run.await
-                }
-                Either::Right((ended, _)) => ended,
-            }
-        };
-        RunFuture::new(Box::pin(run), wind_up)
     }
 }
 

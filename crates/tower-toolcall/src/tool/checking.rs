@@ -1,0 +1,53 @@
+//! What can be asked of a tool without running it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use serde_json::Value;
+
+use super::Tool;
+use crate::{
+    Arguments, CallContext, Error, Problem, Repair, RepairKind,
+    check::{Holes, ResultShape, Types, Written},
+    telemetry,
+};
+
+impl Tool {
+    /// Checks and repairs arguments as a call would, and runs nothing.
+    pub fn check(&self, arguments: Arguments) -> Result<Arguments, Error> {
+        let arguments = self.checker.check(arguments, &self.binding)?;
+        self.type_check.map_or(Ok(()), |check| check(&arguments))?;
+        Ok(arguments)
+    }
+
+    /// A predicate that panics has not waived the approval.
+    pub(crate) fn asks_approval(&self, arguments: &Arguments, context: &CallContext) -> bool {
+        self.approval.iter().any(|needs| catch_unwind(AssertUnwindSafe(|| needs(arguments, context))).unwrap_or(true))
+    }
+
+    /// The arguments of an earlier call as they ran, without counting their repairs again.
+    pub(crate) fn recheck(&self, arguments: Arguments) -> Option<Arguments> {
+        self.checker.check_quietly(arguments, self.binding.reading).ok()
+    }
+
+    /// Checks and repairs what is known of arguments that have holes.
+    pub(crate) fn check_around(&self, written: &Written, holes: &Holes) -> Result<Value, Vec<Problem>> {
+        self.checker.check_around(written, holes, self.binding.reading)
+    }
+
+    /// The types that the result may have at a JSON Pointer, or what it has instead.
+    pub(crate) fn result_types_at(&self, pointer: &str) -> Result<Types, String> {
+        let shape = self.result_shape.get_or_init(|| ResultShape::new(self.definition().returns()?));
+        shape.as_ref().map_or(Ok(Types::ANY), |shape| shape.types_at(pointer))
+    }
+
+    /// Like [`check`](Self::check), for a call that was routed here by `name`.
+    pub(crate) fn check_as(&self, name: &str, arguments: Arguments) -> Result<Arguments, Error> {
+        let arguments = self.check(arguments)?;
+        if name == self.definition().name() {
+            return Ok(arguments);
+        }
+        let repair = Repair::new("", RepairKind::FunctionName);
+        telemetry::repaired(self.definition(), &repair);
+        Ok(arguments.after_repair(repair))
+    }
+}

@@ -1,0 +1,81 @@
+//! The settings of a tool. Each holds whether it is given before the layers or after.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Tool, or_panic};
+use crate::{Arguments, CallContext, call::Reading, definition::check_name};
+
+impl Tool {
+    /// Sets how long one attempt of the function may run. The default is 30 seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        Arc::make_mut(&mut self.binding).timeout = timeout;
+        self
+    }
+
+    /// Sets how long a call waits for a layer, such as a concurrency limit, to be ready before it
+    /// is `OVERLOADED`. The default is 30 seconds.
+    pub fn ready_timeout(mut self, timeout: Duration) -> Self {
+        Arc::make_mut(&mut self.binding).ready_timeout = timeout;
+        self
+    }
+
+    /// Turns repairs off: the name must be exact, and the arguments strict JSON that fits as given.
+    pub fn strict(mut self) -> Self {
+        let binding = Arc::make_mut(&mut self.binding);
+        binding.reading.strict = true;
+        binding.definition = binding.definition.clone().without_repairs();
+        self
+    }
+
+    /// Sets the size and the depth of nesting above which arguments are refused unread.
+    ///
+    /// The default is 1 MiB and 64 levels. The depth is at most 128.
+    pub fn argument_limits(mut self, bytes: usize, depth: usize) -> Self {
+        let reading = &mut Arc::make_mut(&mut self.binding).reading;
+        (reading.max_bytes, reading.max_depth) = (bytes, depth.min(Reading::DEEPEST));
+        self
+    }
+
+    /// Lets no call run, by any door, until a person has approved it.
+    ///
+    /// An agent's run [pauses](crate::agent::Paused). Any other call is `APPROVAL_REQUIRED`, unless
+    /// the host has given it [`Call::with_approval`](crate::Call::with_approval).
+    pub fn needs_approval(self) -> Self {
+        self.needs_approval_when(|_, _| true)
+    }
+
+    /// The same, for the calls whose checked arguments `needs` picks.
+    pub fn needs_approval_when(
+        mut self,
+        needs: impl Fn(&Arguments, &CallContext) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.approval.push(Arc::new(needs));
+        self
+    }
+
+    /// Records the arguments and the result on the call's span. They may hold personal data.
+    pub fn record_content(mut self) -> Self {
+        Arc::make_mut(&mut self.binding).records_content = true;
+        self
+    }
+
+    /// Makes a successful call end an agent's run, with the function's result as the answer.
+    pub fn ends_run(mut self) -> Self {
+        Arc::make_mut(&mut self.binding).ends_run = true;
+        self
+    }
+
+    /// Gives the function another name.
+    ///
+    /// # Panics
+    ///
+    /// If the name is not 1 to 64 ASCII letters, digits, `_` and `-`.
+    #[track_caller]
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        or_panic(check_name(&name));
+        let binding = Arc::make_mut(&mut self.binding);
+        binding.definition = binding.definition.clone().with_name(name);
+        self
+    }
+}
