@@ -1,20 +1,8 @@
 //! Compiles and runs the Rust blocks of the manual. The integration tests are in `it/`.
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/errors.md")]
-mod errors {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/functions.md")]
-mod functions {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/arguments.md")]
-mod arguments {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/http.md")]
-mod http {}
+#[doc = include_str!("../../README.md")]
+mod readme {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/agent.md")]
@@ -25,40 +13,56 @@ mod agent {}
 mod approvals {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/architecture.md")]
+mod architecture {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/arguments.md")]
+mod arguments {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/errors.md")]
+mod errors {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/functions.md")]
+mod functions {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/http.md")]
+mod http {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/mcp.md")]
+mod mcp {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/models.md")]
 mod models {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/planner.md")]
-mod planner {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/testing.md")]
-mod testing {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-mod readme {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/performance.md")]
 mod performance {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/resilience.md")]
-mod resilience {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/replicas.md")]
-mod replicas {}
+#[doc = include_str!("../../docs/planner.md")]
+mod planner {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/plans.md")]
 mod plans {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/mcp.md")]
-mod mcp {}
+#[doc = include_str!("../../docs/replicas.md")]
+mod replicas {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/resilience.md")]
+mod resilience {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/semantic-kernel.md")]
+mod semantic_kernel {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/slow-functions.md")]
@@ -67,6 +71,10 @@ mod slow_functions {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/telemetry.md")]
 mod telemetry {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/writes.md")]
