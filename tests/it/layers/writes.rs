@@ -260,3 +260,13 @@ async fn a_call_does_not_return_to_the_first_service_once_an_idempotent_backup_m
         assert_eq!((first.runs(), backup.runs()), (1, 3));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_keyed_write_that_is_turned_away_before_its_record_does_not_fall_back() {
+    let (backup, breaker) = (Upstream::new([Act::Answer]), CircuitBreakerLayer::new().shared());
+    breaker.force_open();
+    let stack = ServiceBuilder::new().layer(FallbackLayer::service(backup.tool(Writes))).layer(breaker);
+    let tool = Upstream::new([Act::Answer]).tool(Writes).layer(stack);
+    assert_eq!(send(&tool, call(0).with_idempotency_key("k")).await.unwrap_err().kind(), CircuitOpen);
+    assert_eq!((code(&tool).await, backup.runs()), ("OK", 1));
+}

@@ -47,7 +47,7 @@ async fn a_poll_gives_the_calls_own_progress_and_then_its_outcome_as_it_comes() 
     for name in ["get_job", "get_job", "cancel_job"] {
         assert_eq!(
             follow(&tools, name, &job).await,
-            json!({"status": "ended", "jobId": job, "outcome": {"success": true, "data": "done"}})
+            json!({"status": "ended", "jobId": job["job_id"], "outcome": {"success": true, "data": "done"}})
         );
     }
     assert_eq!(began.elapsed(), secs(54));

@@ -12,7 +12,7 @@ use crate::{
 pub(super) fn unsettled_writes(conversation: &Conversation, registry: &Tools) -> Vec<UnsettledWrite> {
     let writer = |name: &str| registry.resolve(name).ok().filter(|tool| tool.definition().effect() == Effect::Writes);
     let (mut asked, mut unsettled) = (HashMap::new(), Vec::new());
-    let mut jobs = HashMap::new();
+    let mut jobs: HashMap<_, UnsettledWrite> = HashMap::new();
     for entry in conversation.entries() {
         match entry {
             Entry::Model(turn) => asked = turn.calls.iter().map(|call| (&call.id, call.arguments.clone())).collect(),
@@ -27,7 +27,11 @@ pub(super) fn unsettled_writes(conversation: &Conversation, registry: &Tools) ->
                 let Some(tool) = writer(&result.name) else { continue };
                 let write = || UnsettledWrite::of_call(tool, asked.get(&result.id)?);
                 match result.envelope.result() {
-                    Err(error) if error.kind() == ErrorKind::OutcomeUnknown => unsettled.extend(write()),
+                    // A repeat that was held back while its job ran is settled with that job.
+                    Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
+                        let is_a_job = |write: &UnsettledWrite| jobs.values().any(|job| job.is_settled_by(tool, write));
+                        unsettled.extend(write().filter(|write| !is_a_job(write)));
+                    }
                     Err(error) => jobs.extend(error.job_id().and_then(|job| Some((job, write()?)))),
                     // Only a repeat that a person approved can have succeeded.
                     Ok(_) if !unsettled.is_empty() => {

@@ -17,7 +17,7 @@ impl CallContext {
     }
 
     /// Every key that is held for this call or its ancestors.
-    pub(in crate::call) fn holds(&self) -> impl Iterator<Item = &Hold> {
+    pub(crate) fn holds(&self) -> impl Iterator<Item = &Hold> {
         self.lineage().filter_map(|head| head.own.as_ref()?.hold.as_deref())
     }
 

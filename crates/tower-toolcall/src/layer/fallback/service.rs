@@ -92,8 +92,11 @@ where
         let call = this.call.take().expect("the primary future ends once");
         let effect = this.shared.effect_of(&call);
         let settings = &this.shared.settings;
+        // Outside the idempotency layer, a backup would make a keyed write where no record shows it.
+        let is_unrecorded =
+            || effect != Some(Effect::ReadOnly) && call.idempotency_key().is_some() && call.holds().next().is_none();
         match result {
-            Err(error) if call.wrote_nothing(&error) && settings.applies.holds(&error) => {
+            Err(error) if call.wrote_nothing(&error) && !is_unrecorded() && settings.applies.holds(&error) => {
                 Pin::new(this.second.insert(settings.alternative.answer(call, effect, error))).poll(cx)
             }
             result => Poll::Ready(result.map_err(|error| call.settle(error))),
