@@ -30,8 +30,12 @@ fn post(message: &Value) -> Request<String> {
 }
 
 async fn ask_as(service: &HttpService, caller: &str, message: Value) -> Value {
+    ask_with(service, Caller::from(caller), message).await
+}
+
+async fn ask_with(service: &HttpService, extension: impl Clone + Send + Sync + 'static, message: Value) -> Value {
     let mut request = post(&message);
-    request.extensions_mut().insert(Caller::from(caller));
+    request.extensions_mut().insert(extension);
     let body = service.clone().oneshot(request).await.unwrap().into_body();
     let body = axum::body::to_bytes(axum::body::Body::new(body), usize::MAX).await.unwrap();
     let mut lines = str::from_utf8(&body).unwrap().lines();
@@ -70,6 +74,24 @@ async fn the_caller_decides_what_is_listed_and_callable() {
         assert_eq!(ask_as(&service, "ada", call("whoami", json!({}))).await["result"]["content"][0]["text"], "ada");
         assert_eq!(ask_as(&service, "bob", call("whoami", json!({}))).await["error"]["code"], -32602);
     }
+}
+
+#[tokio::test]
+async fn the_caller_can_come_from_an_extension_of_the_hosts() {
+    #[derive(Clone)]
+    struct User(Option<&'static str>);
+
+    let tools = one(whoami::tool()).restrict(|context, _| context.caller().is_some());
+    let service = Server::new(tools).caller(|user: &User| user.0.expect("a secret")).into_http();
+    let (list, ask) = (|| request("tools/list", json!({})), || call("whoami", json!({})));
+    assert_eq!(ask_with(&service, User(Some("ada")), list()).await["result"]["tools"][0]["name"], "whoami");
+    assert_eq!(ask_with(&service, User(Some("ada")), ask()).await["result"]["content"][0]["text"], "ada");
+    assert_eq!(ask_as(&service, "bob", ask()).await["result"]["content"][0]["text"], "bob");
+    assert_eq!(ask_with(&service, (), ask()).await["error"]["code"], -32602);
+
+    let panicked = ask_with(&service, User(None), ask()).await;
+    assert_eq!(panicked["error"]["code"], -32603);
+    assert!(!panicked.to_string().contains("secret"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tower::ServiceExt;
 use tower_toolcall::{Call, Error, ErrorKind, Invocation, Reply, plan::Dispatcher};
 
-use super::{listing::Listing, numbers::refuse_rounded, progress::Reporter, result};
+use super::{Identify, listing::Listing, numbers::refuse_rounded, progress::Reporter, result};
 
 /// Answers `tools/list` and `tools/call`, on any transport.
 #[derive(Clone)]
@@ -21,13 +21,14 @@ struct Shared {
     dispatcher: Dispatcher,
     listings: BTreeMap<String, Listing>,
     info: ServerConfig,
+    identify: Identify,
 }
 
 impl Handler {
-    pub(super) fn new(dispatcher: Dispatcher, info: ServerConfig) -> Self {
+    pub(super) fn new(dispatcher: Dispatcher, info: ServerConfig, identify: Identify) -> Self {
         let manifest = dispatcher.tools().manifest();
         let listings = manifest.iter().map(|function| (function.name().to_owned(), Listing::new(function))).collect();
-        Self(Arc::new(Shared { dispatcher, listings, info }))
+        Self(Arc::new(Shared { dispatcher, listings, info, identify }))
     }
 
     async fn run(&self, call: Call<Invocation>, request: &RequestContext<RoleServer>) -> Result<Reply, Error> {
@@ -52,7 +53,8 @@ impl ServerHandler for Handler {
         if page.is_some_and(|page| page.cursor.is_some()) {
             return Err(ErrorData::invalid_params("The list has one page, so no cursor is valid.", None));
         }
-        let visible = self.0.dispatcher.tools().visible_to(&call_for(&mut request, ()));
+        let call = self.0.identify.call(&mut request)?;
+        let visible = self.0.dispatcher.tools().visible_to(&call);
         let listings = self.0.listings.iter().filter(|(name, _)| visible.get(name).is_some());
         Ok(ListToolsResult {
             // What a caller sees may depend on who it is, and change at any time.
@@ -68,7 +70,7 @@ impl ServerHandler for Handler {
         mut request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let (name, arguments) = (params.name, Value::Object(params.arguments.unwrap_or_default()));
-        let call = call_for(&mut request, ());
+        let call = self.0.identify.call(&mut request)?;
         let is_visible = self.0.dispatcher.tools().visible_to(&call).get(&name).is_some();
         let listing = self.0.listings.get(&*name).filter(|_| is_visible);
         if let Err(error) = refuse_rounded(&arguments, listing.map_or(&Value::Null, |listing| &listing.input)) {
@@ -87,9 +89,4 @@ impl ServerHandler for Handler {
             None => Err(ErrorData::internal_error("The call was cancelled. A write that had started goes on.", None)),
         }
     }
-}
-
-fn call_for<T>(request: &mut RequestContext<RoleServer>, input: T) -> Call<T> {
-    let head = request.extensions.remove::<http::request::Parts>();
-    Call::new(input).with_extensions(head.map(|head| head.extensions).unwrap_or_default())
 }

@@ -1,3 +1,4 @@
+mod caller;
 mod handler;
 mod http;
 mod listing;
@@ -13,10 +14,10 @@ use rmcp::{
     service::ServerInitializeError,
 };
 use tokio::io::{AsyncRead, AsyncWrite};
-use tower_toolcall::plan::Dispatcher;
+use tower_toolcall::{Caller, plan::Dispatcher};
 
-use self::handler::Handler;
 pub use self::http::HttpService;
+use self::{caller::Identify, handler::Handler};
 
 /// Offers functions to MCP clients. Each call goes through their checks, layers and rules.
 ///
@@ -34,6 +35,7 @@ pub use self::http::HttpService;
 pub struct Server {
     dispatcher: Dispatcher,
     info: ServerConfig,
+    identify: Identify,
     hosts: Vec<String>,
     origins: Vec<String>,
 }
@@ -45,6 +47,7 @@ impl Server {
         let server = Self {
             dispatcher: tools.into(),
             info: ServerConfig::new(ServerCapabilities::builder().enable_tools().build()),
+            identify: Identify::new(|_| None),
             hosts: loopback.map(str::to_owned).into(),
             origins: loopback.map(|host| format!("http://{host}:*")).into(),
         };
@@ -60,6 +63,16 @@ impl Server {
     /// Tells a client's model how to use the functions.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.info.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Takes the [`Caller`] from an HTTP request's extension of type `E`. A request without one gets none from here.
+    pub fn caller<E, C>(mut self, caller: impl Fn(&E) -> C + Send + Sync + 'static) -> Self
+    where
+        E: Send + Sync + 'static,
+        C: Into<Caller>,
+    {
+        self.identify = Identify::new(move |extensions| Some(caller(extensions.get()?).into()));
         self
     }
 
@@ -84,7 +97,7 @@ impl Server {
     ///
     /// A request's extensions reach functions, rules and [`Tools::restrict`](tower_toolcall::Tools::restrict).
     pub fn into_http(self) -> HttpService {
-        HttpService::new(Handler::new(self.dispatcher, self.info), self.hosts, self.origins)
+        HttpService::new(Handler::new(self.dispatcher, self.info, self.identify), self.hosts, self.origins)
     }
 
     /// Serves the process that started this one, until it closes standard input and running writes have ended.
@@ -102,7 +115,7 @@ impl Server {
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
         let tools = self.dispatcher.tools().clone();
-        let ended = match Handler::new(self.dispatcher, self.info).serve((input, output)).await {
+        let ended = match Handler::new(self.dispatcher, self.info, self.identify).serve((input, output)).await {
             Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(error)),
