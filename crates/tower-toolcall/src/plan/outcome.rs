@@ -29,6 +29,7 @@ pub struct StepOutcome {
 /// Whether a step ran, and how it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Status {
     /// It gave a result.
     Done,

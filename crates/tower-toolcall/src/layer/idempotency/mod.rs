@@ -72,6 +72,7 @@ pub struct IdempotencyLayer {
 
 /// What became of a write whose outcome was unknown.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Settlement {
     /// It took effect. This is its result from now on.
     Happened(Value),
