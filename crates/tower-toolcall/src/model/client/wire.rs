@@ -35,6 +35,7 @@ pub(in crate::model) struct Request<'a> {
     /// What will be merged into the body.
     #[cfg_attr(not(feature = "anthropic"), allow(dead_code))]
     pub(in crate::model) extra: &'a [Value],
+    #[cfg_attr(not(feature = "openai"), expect(dead_code))]
     pub(in crate::model) url: &'a http::Uri,
     /// Stands for the API, the server and the model.
     pub(in crate::model) origin: &'a str,
