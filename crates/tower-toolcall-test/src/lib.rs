@@ -27,10 +27,12 @@
 //! | make a function or a model fail | [`FaultLayer`] |
 //! | see what was called | [`Recorder`] |
 //! | find what a model or its provider would stumble on | [`lint()`] |
+//! | test a layer of your own | [`check_layer`] |
 //! | test an idempotency store of your own | [`check_store`] |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod contract;
 mod fault;
 mod lint;
 mod model;
@@ -44,6 +46,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 #[cfg(feature = "wiremock")]
 pub use self::server::ModelServer;
 pub use self::{
+    contract::check_layer,
     fault::{Fault, FaultLayer, Faulty},
     lint::{Finding, FindingKind, lint},
     model::ScriptedModel,

@@ -1,10 +1,6 @@
-//! What every layer must do. A new layer gets a line here.
-//!
-//! Give it settings under which its state shows within a few calls, and under which a healthy call
-//! succeeds an hour after any failure.
+//! Every layer passes `check_layer`. A new layer gets a line here.
 
-mod checks;
-mod strict;
+mod broken;
 
 use tower_toolcall::{
     Call, ErrorKind,
@@ -14,7 +10,7 @@ use tower_toolcall::{
         TimeoutLayer, from_fn,
     },
 };
-use tower_toolcall_test::{Fault, FaultLayer};
+use tower_toolcall_test::{Fault, FaultLayer, check_layer};
 
 use crate::{
     rate_limit::Unreachable,
@@ -23,28 +19,11 @@ use crate::{
 
 macro_rules! contract {
     ($name:ident, $layer:expr) => {
-        mod $name {
-            use super::*;
-
-            contract!(@each $layer;
-                every_attempt_calls_the_instance_that_it_readied
-                it_works_over_a_limit_and_a_buffer
-                a_service_that_is_not_ready_is_not_called
-                a_readiness_error_is_passed_on
-                dropping_at_any_await_leaves_nothing_behind
-                a_panic_inside_stays_in_its_call
-                clones_share_state
-                a_boxed_error_is_recognised
-                a_write_that_was_cut_short_is_neither_repeated_nor_retryable
-            );
+        #[tokio::test(start_paused = true)]
+        async fn $name() {
+            check_layer(|| $layer).await;
         }
     };
-    (@each $layer:expr; $($check:ident)*) => {$(
-        #[tokio::test(start_paused = true)]
-        async fn $check() {
-            checks::$check(&|inner| strict::boxed(tower::Layer::layer(&$layer, inner))).await;
-        }
-    )*};
 }
 
 contract!(background, Jobs::new().layer(secs(60)));

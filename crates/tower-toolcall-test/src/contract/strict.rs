@@ -5,33 +5,26 @@ use std::{
     task::{Context, Poll},
 };
 
-use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
+use tower::{BoxError, Service};
 use tower_toolcall::{Call, Reply};
 
-pub type Boxed = BoxCloneSyncService<Call, Reply, BoxError>;
-
-pub fn boxed<S>(service: S) -> Boxed
-where
-    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
-{
-    Boxed::new(service.map_err(Into::into))
-}
+use super::{Boxed, boxed};
 
 type Readiness = dyn Fn() -> Poll<Result<(), BoxError>> + Send + Sync;
 
 /// Each instance is pending once before every call, and panics if it is called unready.
-pub struct Strict {
+struct Strict {
     inner: Boxed,
     readiness: Arc<Readiness>,
     was_polled: bool,
     is_ready: bool,
 }
 
-pub fn strict(inner: Boxed) -> Boxed {
+pub(super) fn strict(inner: Boxed) -> Boxed {
     with_readiness(inner, || Poll::Ready(Ok(())))
 }
 
-pub fn with_readiness(
+pub(super) fn with_readiness(
     inner: Boxed,
     readiness: impl Fn() -> Poll<Result<(), BoxError>> + Send + Sync + 'static,
 ) -> Boxed {
@@ -53,7 +46,7 @@ impl Service<Call> for Strict {
     }
 
     fn call(&mut self, call: Call) -> Self::Future {
-        assert!(self.is_ready, "called an instance that was not readied");
+        assert!(self.is_ready, "the layer called an instance that it had not readied");
         (self.was_polled, self.is_ready) = (false, false);
         self.inner.call(call)
     }
