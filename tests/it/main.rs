@@ -9,6 +9,7 @@ mod dialects;
 mod functions;
 mod http;
 mod idempotency;
+mod keys;
 mod kit;
 mod layers;
 mod mcp;

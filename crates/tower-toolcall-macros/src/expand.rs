@@ -145,7 +145,7 @@ fn property(argument: &Argument, ty: &Type) -> TokenStream {
     property.extend(default(argument, ty).map(|default| {
         quote!(.default({
             #[allow(unused_imports)]
-            use ::tower_toolcall::__private::NotSerialize as _;
+            use ::tower_toolcall::__private::{NotSerialize as _, OptionNotSerialize as _};
             ::tower_toolcall::__private::DefaultValue(#default).shown()
         }))
     }));

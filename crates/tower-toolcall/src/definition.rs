@@ -36,6 +36,26 @@ struct Fields {
     /// Whether the function's arguments are repaired.
     #[serde(skip)]
     is_repaired: bool,
+    #[serde(skip)]
+    absence: Absence,
+}
+
+/// What a schema cannot say about whether a function notices that an argument was left out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Absence {
+    pub(crate) nulls: Nulls,
+    /// The JSON Pointers under which it always does.
+    pub(crate) significant: Vec<String>,
+}
+
+/// What `null` is for an optional property whose schema shows no default.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Nulls {
+    /// A value like any other, which may mean "clear this".
+    #[default]
+    AreValues,
+    /// The `None` of a Rust `Option`, as absence is, `except` for the parameters that have a hidden default.
+    AreNone { except: Vec<String> },
 }
 
 impl Definition {
@@ -51,6 +71,7 @@ impl Definition {
             returns: None,
             effect: Effect::Writes,
             is_repaired: true,
+            absence: Absence::default(),
         }))
     }
 
@@ -63,6 +84,29 @@ impl Definition {
     /// Gives the JSON Schema of the result.
     pub fn with_returns(mut self, schema: Value) -> Self {
         Arc::make_mut(&mut self.0).returns = Some(schema);
+        self
+    }
+
+    /// Says that at or under a JSON Pointer into the arguments, sending a default is not the same as
+    /// leaving it out, and neither is sending `null`. Such calls then have different [keys](crate::CallKey).
+    ///
+    /// The body of a PATCH is the usual case. `""` stands for all the arguments, and each use adds a
+    /// pointer. One that leads to no argument is an error when the tool is made.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tower_toolcall::{Definition, Error, Tool};
+    ///
+    /// let schema = json!({"properties": {"body": {"properties": {"private": {"default": false}}}}});
+    /// let definition = Definition::new("update", "Changes a page.", schema).with_significant_defaults("/body");
+    /// let update = Tool::from_fn(definition, |_, _| async { Ok(()) });
+    ///
+    /// let publish = update.check(json!({"body": {"private": false}}).into())?;
+    /// assert_eq!(publish.canonical(), publish);
+    /// # Ok::<_, Error>(())
+    /// ```
+    pub fn with_significant_defaults(mut self, pointer: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.0).absence.significant.push(pointer.into());
         self
     }
 
@@ -93,6 +137,15 @@ impl Definition {
 
     pub(crate) fn is_repaired(&self) -> bool {
         self.0.is_repaired
+    }
+
+    pub(crate) fn absence(&self) -> &Absence {
+        &self.0.absence
+    }
+
+    pub(crate) fn with_nulls(mut self, nulls: Nulls) -> Self {
+        Arc::make_mut(&mut self.0).absence.nulls = nulls;
+        self
     }
 
     pub(crate) fn without_repairs(mut self) -> Self {

@@ -24,6 +24,7 @@ mod macros;
 
 mod arguments;
 mod call;
+mod call_key;
 mod definition;
 mod envelope;
 mod error;
@@ -55,6 +56,7 @@ pub mod serve;
 pub use agent::{Agent, Planner};
 pub use arguments::Arguments;
 pub use call::{Call, CallContext, Caller};
+pub use call_key::CallKey;
 #[doc(inline)]
 #[cfg(feature = "reqwest")]
 pub use classify::SendWrite;

@@ -1,18 +1,19 @@
 use std::{
+    borrow::Cow,
     fmt,
     hash::{Hash, Hasher},
-    num::NonZeroU64,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    panic::RefUnwindSafe,
+    ptr,
+    sync::{Arc, OnceLock},
 };
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use self::fingerprint::as_integer;
 use crate::{Error, Repair};
 
+mod fingerprint;
 mod refusal;
 
 /// The arguments of a call: text as a model wrote it, or a JSON value. Clones are cheap.
@@ -31,18 +32,24 @@ enum Form {
 #[derive(Clone)]
 struct Json {
     value: Value,
-    passed: Option<SchemaId>,
+    passed: Option<Arc<dyn Schema>>,
     repairs: Box<[Repair]>,
+    /// The digest of the canonical form, once it has been asked for.
+    fingerprint: OnceLock<Box<str>>,
 }
 
-/// Tells one compiled schema from every other in the process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SchemaId(NonZeroU64);
+// Neither a schema nor the fingerprint changes once it is worked out.
+impl RefUnwindSafe for Json {}
 
-impl SchemaId {
-    pub(crate) fn next() -> Self {
-        static GIVEN: AtomicU64 = AtomicU64::new(0);
-        Self(NonZeroU64::MIN.saturating_add(GIVEN.fetch_add(1, Ordering::Relaxed)))
+/// A schema that arguments have passed.
+pub(crate) trait Schema: Send + Sync {
+    /// `value` as it is in every spelling of the same call, except for how its numbers are written.
+    fn canonical<'v>(&self, value: &'v Value) -> Cow<'v, Value>;
+}
+
+impl Json {
+    fn canonical(&self) -> Cow<'_, Value> {
+        self.passed.as_ref().map_or(Cow::Borrowed(&self.value), |schema| schema.canonical(&self.value))
     }
 }
 
@@ -84,8 +91,40 @@ impl Arguments {
         if let Form::Json(json) = &self.0 { &json.repairs } else { &[] }
     }
 
-    pub(crate) fn checked(value: Value, schema: SchemaId, repairs: Vec<Repair>) -> Self {
-        Self(Form::Json(Arc::new(Json { value, passed: Some(schema), repairs: repairs.into() })))
+    /// The arguments in the form that their [`CallKey`](crate::CallKey) is a digest of.
+    ///
+    /// A value that equals its default is left out, and so is `null` for an `Option`. Numbers, UUIDs and
+    /// date-times have one spelling. JSON that was not checked has no schema, so only its numbers change,
+    /// and unread text stays as it is.
+    ///
+    /// The result is for comparing calls, not for running one, and does not count as checked.
+    pub fn canonical(&self) -> Self {
+        let Form::Json(json) = &self.0 else { return self.clone() };
+        let mut value = json.canonical().into_owned();
+        fingerprint::respell_numbers(&mut value);
+        value.into()
+    }
+
+    /// The digest of the canonical form.
+    pub(crate) fn fingerprint(&self) -> Cow<'_, str> {
+        let Form::Json(json) = &self.0 else { return self.literal_fingerprint().into() };
+        Cow::Borrowed(json.fingerprint.get_or_init(|| fingerprint::of_value(&json.canonical()).into()))
+    }
+
+    /// The digest of the arguments as they are, which takes no account of their schema.
+    pub(crate) fn literal_fingerprint(&self) -> String {
+        match self.given() {
+            Given::Text(text) => fingerprint::of_text(text),
+            Given::Value(value) => fingerprint::of_value(value),
+        }
+    }
+
+    pub(crate) fn checked(value: Value, schema: Arc<dyn Schema>, repairs: Vec<Repair>) -> Self {
+        Self::json(value, Some(schema), repairs.into())
+    }
+
+    fn json(value: Value, passed: Option<Arc<dyn Schema>>, repairs: Box<[Repair]>) -> Self {
+        Self(Form::Json(Arc::new(Json { value, passed, repairs, fingerprint: OnceLock::new() })))
     }
 
     /// Records a repair that came before the check.
@@ -97,8 +136,8 @@ impl Arguments {
         self
     }
 
-    pub(crate) fn passed(&self, schema: SchemaId) -> bool {
-        matches!(&self.0, Form::Json(json) if json.passed == Some(schema))
+    pub(crate) fn passed(&self, schema: &dyn Schema) -> bool {
+        matches!(&self.0, Form::Json(json) if json.passed.as_deref().is_some_and(|passed| ptr::addr_eq(passed, schema)))
     }
 
     pub(crate) fn given(&self) -> Given<'_> {
@@ -131,7 +170,7 @@ pub(crate) fn parse_value<T: DeserializeOwned>(value: &Value) -> Result<T, Error
 
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
-        Self(Form::Json(Arc::new(Json { value, passed: None, repairs: Box::default() })))
+        Self::json(value, None, Box::default())
     }
 }
 

@@ -3,6 +3,7 @@
 //! Text goes in, and out comes a value that satisfies the schema, or a list of problems. Valid
 //! input is read and validated, and is walked only if a float in it, such as `4.0`, may have to be an integer.
 
+mod canonical;
 mod explain;
 mod fault;
 mod measure;
@@ -15,10 +16,13 @@ mod schema;
 mod shape;
 mod written;
 
+use std::sync::Arc;
+
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 
 use self::{
+    canonical::Spellings,
     fault::Fault,
     measure::{measure, too_large},
     mend::{Finding, MAX_PROBLEMS},
@@ -28,30 +32,43 @@ use self::{
 pub(crate) use self::{mend::Holes, result::ResultShape, schema::as_parameters, shape::Types, written::Written};
 use crate::{
     Arguments, Error, ErrorKind, Problem, Repair, RepairKind,
-    arguments::{Given, SchemaId},
+    arguments::Given,
     call::{Binding, Reading},
+    definition::Absence,
     util::text::{shortened, shown},
 };
 
 /// A compiled schema.
 #[derive(Debug)]
 pub(crate) struct Checker {
-    id: SchemaId,
     validator: Validator,
-    shape: Shape,
+    shape: Arc<Shape>,
+    /// What the arguments that pass remember of this schema.
+    spellings: Arc<Spellings>,
 }
 
 impl Checker {
     pub(crate) fn new(schema: &Value) -> Result<Self, String> {
+        Self::of_parameters(schema, &Absence::default())
+    }
+
+    pub(crate) fn of_parameters(schema: &Value, absence: &Absence) -> Result<Self, String> {
         measure(schema, Reading { max_bytes: usize::MAX, max_depth: Reading::DEEPEST, strict: true })
             .map_err(|fault| fault.message().to_owned())?;
         let validator = schema::compile(schema)?;
-        let shape = Shape::new(schema, validator.draft())?;
-        Ok(Self { id: SchemaId::next(), validator, shape })
+        let shape = Arc::new(Shape::new(schema, validator.draft())?);
+        for pointer in &absence.significant {
+            let mistake = |why| format!("the significant defaults at {pointer:?} are not there: {why}");
+            if !pointer.is_empty() && !pointer.starts_with('/') {
+                return Err(mistake("a JSON Pointer starts with `/`".into()));
+            }
+            shape.types_at(pointer).map_err(|instead| mistake(format!("the schema {instead}")))?;
+        }
+        Ok(Self { validator, spellings: Arc::new(Spellings::new(shape.clone(), absence)), shape })
     }
 
     pub(crate) fn check(&self, arguments: Arguments, binding: &Binding) -> Result<Arguments, Error> {
-        if arguments.passed(self.id) {
+        if arguments.passed(&*self.spellings) {
             return Ok(arguments);
         }
         let checked = self.check_quietly(arguments, binding.reading)?;
@@ -74,7 +91,7 @@ impl Checker {
             },
         };
         let value = checked.map_err(|problems| Error::from(ErrorKind::InvalidArguments).with_problems(problems))?;
-        Ok(Arguments::checked(value, self.id, repairs))
+        Ok(Arguments::checked(value, self.spellings.clone(), repairs))
     }
 
     /// Checks a value that is not a function's arguments, and may be of any type.

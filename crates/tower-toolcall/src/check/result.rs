@@ -22,9 +22,19 @@ impl ResultShape {
 
     /// The types that the result may have at a JSON Pointer, or what it has instead.
     pub(crate) fn types_at(&self, pointer: &str) -> Result<Types, String> {
+        self.0.types_at(pointer)
+    }
+}
+
+/// The keys and indices that a JSON Pointer is made of.
+pub(super) fn segments(pointer: &str) -> impl Iterator<Item = String> {
+    pointer.split('/').skip(1).map(|segment| segment.replace("~1", "/").replace("~0", "~"))
+}
+
+impl Shape {
+    pub(super) fn types_at(&self, pointer: &str) -> Result<Types, String> {
         let mut places = BTreeSet::from([vec![Shape::ROOT]]);
-        for segment in pointer.split('/').skip(1) {
-            let key = segment.replace("~1", "/").replace("~0", "~");
+        for key in segments(pointer) {
             let demands = self.alternatives(&places);
             places = demands.iter().flat_map(|demand| self.within(demand, &key)).collect();
             if places.is_empty() {
@@ -35,7 +45,7 @@ impl ResultShape {
     }
 
     fn alternatives(&self, places: &BTreeSet<Vec<NodeId>>) -> Vec<Demand<'_>> {
-        places.iter().flat_map(|ids| self.0.demand(ids).alternatives()).collect()
+        places.iter().flat_map(|ids| self.demand(ids).alternatives()).collect()
     }
 
     fn within(&self, demand: &Demand<'_>, key: &str) -> impl Iterator<Item = Vec<NodeId>> {
@@ -45,7 +55,7 @@ impl ResultShape {
         let item = index.filter(|_| is_array).map(|index| demand.of_item(index));
         let property = Some(demand.of_property(key))
             .filter(|ids| demand.types().meets(Types::OBJECT) && !(lists_properties && ids.is_empty()));
-        item.into_iter().chain(property).filter(|ids| self.0.demand(ids).types() != Types::NONE)
+        item.into_iter().chain(property).filter(|ids| self.demand(ids).types() != Types::NONE)
     }
 }
 

@@ -188,7 +188,7 @@ fn compile(definition: Definition) -> Result<(Arc<Binding>, Arc<Checker>), Defin
     check_name(definition.name())?;
     let unusable = |reason| DefinitionError::Schema { name: definition.name().into(), reason };
     let schema = as_parameters(definition.parameters()).map_err(unusable)?;
-    let checker = Checker::new(&schema).map_err(unusable)?;
+    let checker = Checker::of_parameters(&schema, definition.absence()).map_err(unusable)?;
     Ok((Arc::new(Binding::new(definition.with_parameters(schema))), Arc::new(checker)))
 }
 

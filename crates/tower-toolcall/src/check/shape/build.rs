@@ -82,6 +82,7 @@ impl<'a> Builder<'a> {
             self.child(place, schema);
         }
         let description = place.schema["description"].as_str().map(str::to_owned);
+        let default = place.schema.get("default").cloned();
         let mut also = Vec::new();
         if let Some(reference) = place.schema["$ref"].as_str() {
             let target = self.references.resolve(place, reference);
@@ -123,6 +124,8 @@ impl<'a> Builder<'a> {
         let node = Node {
             types: types_of(schema, members.as_deref()),
             description,
+            default,
+            format: schema["format"].as_str().map(str::to_owned),
             members: members.map(|values| Members { check: keywords(json!({"enum": values})), values }),
             limits: (!limits.is_empty()).then(|| Keywords::new(limits.into(), self.draft)),
             properties: self.named_children(place, "properties").into_iter().collect(),

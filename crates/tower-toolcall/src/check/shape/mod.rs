@@ -31,6 +31,8 @@ pub(crate) struct Shape {
 pub(crate) struct Node {
     pub(crate) types: Types,
     pub(crate) description: Option<String>,
+    pub(crate) default: Option<Value>,
+    pub(crate) format: Option<String>,
     pub(crate) members: Option<Members>,
     /// Bounds, lengths and patterns.
     pub(crate) limits: Option<Keywords>,
@@ -108,6 +110,10 @@ impl Shape {
         &self.nodes[id]
     }
 
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter()
+    }
+
     pub(crate) fn demand(&self, ids: &[NodeId]) -> Demand<'_> {
         Demand { shape: self, nodes: Vec::new(), unions: Vec::new(), breadth: 1 }.and(ids)
     }
@@ -139,6 +145,11 @@ impl<'s> Demand<'s> {
         // A union of one counts too, which bounds the depth of recursion as well.
         rest.breadth = self.breadth.saturating_mul(union.len().max(2));
         (rest.breadth <= Self::MAX_BREADTH).then(|| union.iter().map(|branch| rest.clone().and(&[*branch])).collect())
+    }
+
+    /// Whether no union is left. One of the [`alternatives`](Self::alternatives) has some if there are too many.
+    pub(crate) fn is_decided(&self) -> bool {
+        self.unions.is_empty()
     }
 
     /// Every way of deciding the unions.

@@ -5,20 +5,20 @@ mod output;
 mod parameter;
 mod property;
 
-use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
     context::{FromContext, SharedState},
     output::{AResult, NotAResult, ReturnType},
     parameter::Parameter,
-    property::{DefaultValue, NotSerialize, Property},
+    property::{DefaultValue, NotSerialize, OptionNotSerialize, Parameters, Property},
 };
 use super::{TypeCheck, schema::unwrap_lines};
-use crate::{Call, CallContext, Definition, Effect, Error, Reply, Tool};
+use crate::{Call, CallContext, Definition, Effect, Error, Reply, Tool, definition::Nulls};
 
-pub fn definition(name: &str, docs: &str, parameters: Value) -> Definition {
-    Definition::new(name, unwrap_lines(docs), parameters)
+pub fn definition(name: &str, docs: &str, parameters: Parameters) -> Definition {
+    Definition::new(name, unwrap_lines(docs), parameters.schema)
+        .with_nulls(Nulls::AreNone { except: parameters.with_hidden_default })
 }
 
 #[track_caller]

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Property;
+use super::{Parameters, Property};
 use crate::{Arguments, Error, tool::schema::schema_for_arguments};
 
 #[diagnostic::on_unimplemented(
@@ -17,7 +17,7 @@ use crate::{Arguments, Error, tool::schema::schema_for_arguments};
 )]
 pub trait Parameter: Sized {
     fn property(name: &'static str) -> Property;
-    fn schema_of_all() -> Value;
+    fn schema_of_all() -> Parameters;
     fn read(arguments: &Arguments, name: &str) -> Result<Self, Error>;
     fn read_if_given(arguments: &Arguments, name: &str) -> Result<Option<Self>, Error>;
     fn read_all(arguments: &Arguments) -> Result<Self, Error>;
@@ -30,8 +30,8 @@ impl<T: DeserializeOwned + JsonSchema> Parameter for T {
     }
 
     #[track_caller]
-    fn schema_of_all() -> Value {
-        schema_for_arguments::<T>()
+    fn schema_of_all() -> Parameters {
+        Parameters { schema: schema_for_arguments::<T>(), with_hidden_default: Vec::new() }
     }
 
     fn read(arguments: &Arguments, name: &str) -> Result<Self, Error> {

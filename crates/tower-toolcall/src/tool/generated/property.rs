@@ -6,9 +6,16 @@ use serde_json::{Map, Value, json};
 
 use crate::tool::schema::input_schema;
 
+pub struct Parameters {
+    pub(super) schema: Value,
+    /// Those whose default the schema cannot show.
+    pub(super) with_hidden_default: Vec<String>,
+}
+
 pub struct Property {
     name: &'static str,
     required: bool,
+    hides_default: bool,
     of_type: fn(&mut SchemaGenerator) -> Schema,
     annotations: Map<String, Value>,
     constraints: Vec<Constraint>,
@@ -25,7 +32,7 @@ struct Constraint {
 impl Property {
     pub(super) fn new<T: JsonSchema>(name: &'static str, required: bool) -> Self {
         let of_type = SchemaGenerator::subschema_for::<T>;
-        Self { name, required, of_type, annotations: Map::new(), constraints: Vec::new() }
+        Self { name, required, hides_default: false, of_type, annotations: Map::new(), constraints: Vec::new() }
     }
 
     pub fn description(mut self, docs: &str) -> Self {
@@ -35,6 +42,7 @@ impl Property {
 
     pub fn default(mut self, shown: Option<Value>) -> Self {
         self.required = false;
+        self.hides_default = shown.is_none();
         self.annotations.extend(shown.map(|value| ("default".into(), value)));
         self
     }
@@ -61,8 +69,10 @@ impl Property {
         self.constrain("pattern", &[("string", "pattern")], pattern.into())
     }
 
-    pub fn schema_of_all<const N: usize>(properties: [Self; N]) -> Value {
-        input_schema(|generator| {
+    pub fn schema_of_all<const N: usize>(properties: [Self; N]) -> Parameters {
+        let with_hidden_default =
+            properties.iter().filter(|each| each.hides_default).map(|each| each.name.into()).collect();
+        let schema = input_schema(|generator| {
             let required: Vec<_> = properties.iter().filter(|each| each.required).map(|each| each.name).collect();
             let properties: Map<_, _> =
                 properties.into_iter().map(|each| (each.name.into(), each.into_schema(generator))).collect();
@@ -71,7 +81,8 @@ impl Property {
                 schema["required"] = required.into();
             }
             schema
-        })
+        });
+        Parameters { schema, with_hidden_default }
     }
 
     fn constrain(mut self, key: &'static str, keywords: &'static [(&str, &str)], value: Value) -> Self {
@@ -123,7 +134,8 @@ fn tighten(schema: &mut Value, keyword: &str, value: &Value) {
     }
 }
 
-/// Shows a default if its type is `Serialize`: an inherent method wins over a trait's.
+/// Shows a default if its type is `Serialize`, or it is `None`. An inherent method wins over a
+/// trait's, and `&self` over `&mut self`.
 pub struct DefaultValue<T>(pub T);
 
 impl<T: Serialize> DefaultValue<T> {
@@ -132,8 +144,18 @@ impl<T: Serialize> DefaultValue<T> {
     }
 }
 
-pub trait NotSerialize {
+pub trait OptionNotSerialize {
+    fn shown(&self) -> Option<Value>;
+}
+
+impl<T> OptionNotSerialize for DefaultValue<Option<T>> {
     fn shown(&self) -> Option<Value> {
+        self.0.is_none().then_some(Value::Null)
+    }
+}
+
+pub trait NotSerialize {
+    fn shown(&mut self) -> Option<Value> {
         None
     }
 }

@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, tr
 use serde_json::{Value, json};
 
 pub(super) use self::prose::unwrap_lines;
-use crate::Definition;
+use crate::{Definition, definition::Nulls};
 
 impl Definition {
     /// Describes a function whose arguments are the fields of `Args`, with the schema that
@@ -33,7 +33,7 @@ impl Definition {
     /// If `Args` is not written as a JSON object.
     #[track_caller]
     pub fn typed<Args: JsonSchema>(name: impl Into<String>, description: impl Into<String>) -> Self {
-        Self::new(name, description, schema_for_arguments::<Args>())
+        Self::new(name, description, schema_for_arguments::<Args>()).with_nulls(Nulls::AreNone { except: Vec::new() })
     }
 }
 
@@ -105,6 +105,12 @@ fn tidy(schema: &mut Schema) {
             let bounds = schema.ensure_object();
             bounds.entry("minimum").or_insert(json!(-3.4e38));
             bounds.entry("maximum").or_insert(json!(3.4e38));
+            // Widened to an `f64`, a default of 0.7 would be shown as 0.699999988079071.
+            if let Some(default) = bounds.get_mut("default")
+                && let Some(Ok(short)) = default.as_f64().map(|wide| (wide as f32).to_string().parse::<f64>())
+            {
+                *default = short.into();
+            }
         }
     }
     // schemars takes a title from a doc comment's opening heading, which may be all that it says.
