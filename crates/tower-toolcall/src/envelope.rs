@@ -161,9 +161,8 @@ impl<'de> Deserialize<'de> for Envelope {
         }
         let wire = wire.error.ok_or_else(|| de::Error::missing_field("error"))?;
         let error = wire.job_id.map_or_else(|| wire.code.into(), |id| Error::in_progress(&id));
-        let mut error = error.with_message(wire.message.into_owned()).with_problems(wire.problems.into_owned());
-        // A stored error was some other attempt's, and makes no claim about the one that returns it.
-        error.take_nothing_written();
+        let mut error =
+            error.with_message(wire.message.into_owned()).with_problems(wire.problems.into_owned()).secondhand();
         if let Some(seconds) = wire.retry_after_seconds {
             error = error.with_retry_after(Duration::from_secs(seconds));
         }

@@ -34,8 +34,11 @@ mod repair;
 mod reply;
 mod telemetry;
 mod util;
+pub mod write;
 
 pub mod classify;
+pub mod kit;
+
 pub mod layer;
 
 mod check;
@@ -65,13 +68,14 @@ pub use definition::{Definition, DefinitionError, Effect};
 pub use envelope::Envelope;
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Events, Progress};
+#[doc(inline)]
+pub use kit::ResponseFuture;
 pub use problem::{Problem, ProblemKind};
 pub use repair::{Repair, RepairKind};
 pub use reply::{Reply, Source};
 #[doc(inline)]
 pub use tool::{Extension, Items, Plugin, State, Tool};
 pub use tools::{Invocation, Tools};
-pub use util::ResponseFuture;
 
 pub use {schemars, serde_json};
 

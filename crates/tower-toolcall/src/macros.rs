@@ -8,3 +8,25 @@ macro_rules! opaque_debug {
         }
     };
 }
+
+/// Gives a service that has an `inner` field the accessors that tower's have.
+macro_rules! inner_accessors {
+    ($name:ident<S $(, $parameter:ident)*>) => {
+        impl<S $(, $parameter)*> $name<S $(, $parameter)*> {
+            /// The inner service.
+            pub fn get_ref(&self) -> &S {
+                &self.inner
+            }
+
+            /// The inner service, to change.
+            pub fn get_mut(&mut self) -> &mut S {
+                &mut self.inner
+            }
+
+            /// Takes the inner service.
+            pub fn into_inner(self) -> S {
+                self.inner
+            }
+        }
+    };
+}

@@ -210,10 +210,11 @@ impl From<RunError> for Error {
     fn from(run: RunError) -> Self {
         match &run.stop {
             Stop::Failed(error) => error.clone(),
-            stop @ Stop::Paused(_) => Error::needs_approval(stop.to_string()).indefinite(),
+            stop @ Stop::Paused(_) => Error::needs_approval(stop.to_string()),
             stop @ (Stop::NotSaved(_) | Stop::Cancelled) => Error::new(ErrorKind::Internal, stop.to_string()),
             stop => Error::new(ErrorKind::UpstreamError, stop.to_string()),
         }
         .with_source(run)
+        .nested()
     }
 }

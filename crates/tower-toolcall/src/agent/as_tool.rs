@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Agent, Run, output::Output};
-use crate::{Call, Definition, Effect, Error, Tool};
+use super::{Agent, output::Output};
+use crate::{Call, Definition, Effect, Error, ErrorKind, Tool};
 
 impl Agent {
     /// Makes the agent a function that fills `template` from its arguments, runs, and gives the answer.
@@ -65,10 +65,16 @@ impl Agent {
                 Piece::Parameter(name) => arguments[name].as_str().unwrap_or_default(),
             });
             let run = self.run(filled.collect::<String>()).child_of(&context).answering::<Value>(output.clone());
-            let run = context.idempotency_key().into_iter().fold(run, Run::id);
+            let run = run.keyed_as(&context);
             async move {
                 // The agent writes only through its calls, and they are counted for it.
                 let reply = run.await.map_err(|error| Error::from(error).nothing_written())?.into_reply();
+                // The inner model was told, but its words cannot be relied on to tell the outer one.
+                if context.write_state().is_in_doubt() {
+                    let message = "The agent ended while one of its writes may or may not have taken effect. \
+                        Do not repeat it: check whether it did, or tell the user. The agent said:";
+                    return Err(Error::new(ErrorKind::OutcomeUnknown, format!("{message} {}", reply.data().text)));
+                }
                 Ok::<_, Error>(reply.map(|answer| if is_typed { answer.value } else { answer.text.into() }))
             }
         });

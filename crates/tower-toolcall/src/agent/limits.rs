@@ -1,10 +1,9 @@
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 
 use foldhash::{HashSet, quality::RandomState};
 
 use crate::{
-    call::Reading,
-    check::{Written, names::folded},
+    Arguments, CallKey, Tools,
     plan::{ToolCall, ToolResult},
 };
 
@@ -35,19 +34,17 @@ impl Repeats {
     pub(super) const WARNING: &str = "You have made these calls before, and got the same results. Repeating them \
         again ends the run. Do something else, or answer with what you have.";
 
-    pub(super) fn count(&mut self, calls: &[ToolCall], results: &[ToolResult]) -> usize {
+    pub(super) fn count(&mut self, calls: &[ToolCall], results: &[ToolResult], tools: &Tools) -> usize {
         let known = self.seen.len();
-        self.seen.extend(calls.iter().zip(results).map(|(call, result)| self.hasher.hash_one(essence(call, result))));
+        for (call, result) in calls.iter().zip(results) {
+            let arguments = || Arguments::from_text(&call.arguments);
+            let key = tools.resolve(&call.name).ok().and_then(|tool| tool.key_of(arguments()));
+            // Ages, waits and ids differ each time.
+            let outcome = result.envelope.result().map(|reply| reply.data()).map_err(|error| error.kind());
+            self.seen
+                .insert(self.hasher.hash_one((key.unwrap_or_else(|| CallKey::new(&call.name, &arguments())), outcome)));
+        }
         self.in_a_row = if self.seen.len() > known { 0 } else { self.in_a_row + 1 };
         self.in_a_row
     }
-}
-
-/// A call and its result, without their spelling, ages, waits and ids.
-fn essence<'a>(call: &'a ToolCall, result: &'a ToolResult) -> impl Hash + 'a {
-    let arguments = Written::from_text(&call.arguments, Reading::default())
-        .map(|written| written.value)
-        .map_err(|_| &call.arguments);
-    let outcome = result.envelope.result().map(|reply| reply.data()).map_err(|error| error.kind());
-    (folded(&result.name), arguments, outcome)
 }

@@ -53,9 +53,9 @@ pub use self::{
 };
 use crate::{
     Call, Error, Reply, ResponseFuture,
+    kit::Route,
     model::{Conversation, Model, Prompt, Turn},
     plan::{Dispatcher, Rules},
-    util::Route,
 };
 
 /// Sends a model the manifest, runs the calls that it asks for, and goes on until it answers.
@@ -65,7 +65,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Agent {
     model: Route<Prompt, Turn>,
-    dispatcher: Dispatcher,
+    /// Shared, so that a layer around the agent does not take its functions' records for the agent's own.
+    dispatcher: Arc<Dispatcher>,
     instructions: Option<Arc<str>>,
     name: Option<Arc<str>>,
     limits: Limits,
@@ -83,7 +84,7 @@ impl Agent {
     pub fn new(model: impl Model, tools: impl Into<Dispatcher>) -> Self {
         Self {
             model: Route::new(model),
-            dispatcher: tools.into(),
+            dispatcher: Arc::new(tools.into()),
             instructions: None,
             name: None,
             limits: Limits::default(),
@@ -111,7 +112,7 @@ impl Agent {
     /// If a rule names a function that is not registered.
     #[track_caller]
     pub fn rules(mut self, rules: Rules) -> Self {
-        self.dispatcher = self.dispatcher.rules(rules);
+        self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).rules(rules).into();
         self
     }
 
@@ -142,7 +143,7 @@ impl Agent {
 
     /// Sets how much of a result the model is shown. The default is 32 KiB. The transcript has all of it.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
-        self.dispatcher = self.dispatcher.max_result_bytes(bytes);
+        self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).max_result_bytes(bytes).into();
         self
     }
 

@@ -1,5 +1,7 @@
 //! The state of one run, and the one place where its model is asked.
 
+use std::sync::Arc;
+
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Stop, saving::Saver};
@@ -56,7 +58,7 @@ impl Session {
     pub(super) fn new(mut agent: Agent, call: Call<Conversation>, saver: Saver) -> Self {
         let (conversation, mut context) = call.into_parts();
         context.set_sink(context.sink().and_then(Sink::for_run));
-        agent.dispatcher = agent.dispatcher.visible_to(&context);
+        agent.dispatcher = Arc::new(Arc::unwrap_or_clone(agent.dispatcher).visible_to(&context));
         let record =
             Record { conversation, history: History::new(), usage: Usage::default(), model_source: Source::Live };
         let mut last_turn = context.clone();
@@ -77,8 +79,14 @@ impl Session {
     /// The call that dispatches the latest turn's work. If the run has an id, it has a key for its place.
     pub(super) fn dispatching<T>(&self, work: T) -> Call<T> {
         let turns = self.record.conversation.entries().iter().filter(|entry| matches!(entry, Entry::Model(_))).count();
-        let key = self.context.idempotency_key().map(|run| digest([run, &turns.to_string()]));
-        key.into_iter().fold(self.context.child(work), Call::with_idempotency_key)
+        let of_turn = |run: &str| digest([run, &turns.to_string()]);
+        let call = self
+            .context
+            .idempotency_key()
+            .map(of_turn)
+            .into_iter()
+            .fold(self.context.child(work), Call::with_idempotency_key);
+        self.context.former_idempotency_key().map(of_turn).into_iter().fold(call, Call::with_former_idempotency_key)
     }
 
     /// The turn that the conversation ends in, if that asks for no call.
@@ -176,7 +184,7 @@ impl Session {
     }
 
     /// The agent's instructions, then `more`.
-    pub(super) fn instructions_with(&self, more: &[Option<&str>]) -> Option<std::sync::Arc<str>> {
+    pub(super) fn instructions_with(&self, more: &[Option<&str>]) -> Option<Arc<str>> {
         let parts: Vec<_> =
             self.agent.instructions.as_deref().into_iter().chain(more.iter().copied().flatten()).collect();
         (!parts.is_empty()).then(|| parts.join("\n\n").into())

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Reply,
     model::{Entry, Prompt},
-    plan::{ToolCall, ToolResult, Watch},
+    plan::{Keys, ToolCall, ToolResult, Watch},
 };
 
 impl Session {
@@ -60,7 +60,7 @@ impl Session {
             if let Some(reply) = self.ending_of(&results) {
                 return self.answer_with(reply.clone(), output).await;
             }
-            match repeats.count(&calls, &results) {
+            match repeats.count(&calls, &results, self.agent.dispatcher.tools()) {
                 0 => {}
                 count if count >= self.agent.limits.repeats => return Err(Stop::Repeating),
                 count if count + 1 == self.agent.limits.repeats => {
@@ -79,9 +79,10 @@ impl Session {
             _ => None,
         });
         let ended = Some(ended).filter(|_| self.saver.is_set());
-        let watch = Watch { cancel: self.cancel.clone(), ended, listed: listed.unwrap_or_default() };
+        let watch = Watch { cancel: self.cancel.clone(), ended };
+        let keys = Keys::ByPlace(listed.unwrap_or_default());
         let (dispatcher, turn) = (&self.agent.dispatcher, self.dispatching(calls));
-        let running = dispatcher.dispatch_watched(&mut self.record.history, turn, watch);
+        let running = dispatcher.dispatch_watched(&mut self.record.history, turn, keys, watch);
         let saving = async {
             let mut saved = Ok(());
             while let Some(step) = steps.recv().await {

@@ -29,14 +29,14 @@ pub(super) fn unsettled_writes(conversation: &Conversation, registry: &Tools) ->
                 match result.envelope.result() {
                     // A repeat that was held back while its job ran is settled with that job.
                     Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
-                        let is_a_job = |write: &UnsettledWrite| jobs.values().any(|job| job.is_settled_by(tool, write));
+                        let is_a_job = |write: &UnsettledWrite| jobs.values().any(|job| job == write);
                         unsettled.extend(write().filter(|write| !is_a_job(write)));
                     }
                     Err(error) => jobs.extend(error.job_id().and_then(|job| Some((job, write()?)))),
                     // Only a repeat that a person approved can have succeeded.
                     Ok(_) if !unsettled.is_empty() => {
                         let Some(done) = write() else { continue };
-                        unsettled.retain(|earlier| !earlier.is_settled_by(tool, &done));
+                        unsettled.retain(|earlier| *earlier != done);
                     }
                     _ => {}
                 }

@@ -112,7 +112,7 @@ impl Arguments {
     }
 
     /// The digest of the arguments as they are, which takes no account of their schema.
-    pub(crate) fn literal_fingerprint(&self) -> String {
+    fn literal_fingerprint(&self) -> String {
         match self.given() {
             Given::Text(text) => fingerprint::of_text(text),
             Given::Value(value) => fingerprint::of_value(value),

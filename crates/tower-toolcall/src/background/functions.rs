@@ -11,13 +11,6 @@ use crate::{Call, CallContext, Definition, Effect, Envelope, Error, ErrorKind, R
 /// Waiting saves the model turns.
 const LONG_POLL: Duration = Duration::from_secs(20);
 
-const JOB_ID: &str = "The `jobId` of an IN_PROGRESS error.";
-
-/// Whether `function` is one of these, under whatever name.
-pub(super) fn follows_a_job(function: &Definition) -> bool {
-    function.parameters()["properties"]["job_id"]["description"] == JOB_ID
-}
-
 impl Jobs {
     /// The functions `get_job` and `cancel_job`, to register beside the slow ones.
     pub fn tools(&self) -> Tools {
@@ -27,7 +20,7 @@ impl Jobs {
     }
 
     fn tool(&self, name: &str, description: &str, cancels: bool) -> Tool {
-        let id = json!({"type": "string", "description": JOB_ID});
+        let id = json!({"type": "string", "description": "The `jobId` of an IN_PROGRESS error."});
         let parameters = json!({"type": "object", "properties": {"job_id": id}, "required": ["job_id"]});
         let effect = if cancels { Effect::Idempotent } else { Effect::ReadOnly };
         let jobs = self.clone();
@@ -45,15 +38,14 @@ impl Jobs {
                 Ok::<_, Error>(report(&job))
             }
         });
-        Tool::new(Definition::new(name, description, parameters).with_effect(effect), service)
+        Tool::new(Definition::new(name, description, parameters).with_effect(effect), service).following_jobs()
     }
 }
 
 /// How long a poll can wait and still answer within its timeout and its deadline.
 fn patience(context: &CallContext) -> Duration {
-    let timeout = context.binding().map(|binding| binding.timeout);
     let left = context.deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
-    timeout.into_iter().chain(left).map(|limit| limit - limit / 4).fold(LONG_POLL, Duration::min)
+    context.timeout().into_iter().chain(left).map(|limit| limit - limit / 4).fold(LONG_POLL, Duration::min)
 }
 
 fn report(job: &Job) -> Reply {

@@ -6,10 +6,11 @@ use std::{
 use serde_json::Value;
 use tower::{BoxError, Layer, Service};
 
-use super::{Jobs, functions::follows_a_job, work::Work};
+use super::{Jobs, work::Work};
 use crate::{
     Arguments, Call, Error, ErrorKind, Reply, ResponseFuture,
-    util::{Limit, Route, Timed},
+    kit::Route,
+    util::{Limit, Timed},
 };
 
 /// Applies [`Background`]. See [`Jobs::layer`].
@@ -49,14 +50,12 @@ impl Service<Call> for Background {
     fn call(&mut self, call: Call) -> ResponseFuture {
         let Self { inner, settings: BackgroundLayer { jobs, wait } } = self.clone();
         // A job for the poll of a job would never be the end of it.
-        if call.function().is_some_and(follows_a_job) {
+        if call.binding().is_some_and(|binding| binding.follows_jobs) {
             return inner.send(call);
         }
         ResponseFuture::new(async move {
             let (arguments, caller) = call.into_parts();
-            if caller.is_past_deadline() {
-                return Err(caller.settle_by_count(Error::too_late()));
-            }
+            caller.ensure_in_time()?;
             let mut work = Work::start(&inner, arguments, caller);
             let limit = Limit { wait, deadline: work.caller().deadline() };
             if let Some(result) = Timed::new(work.in_the_foreground(), limit).await {
@@ -65,7 +64,7 @@ impl Service<Call> for Background {
             let Some(job) = jobs.add(work.caller()) else {
                 let limit = Limit::until(work.caller().deadline());
                 let result = Timed::new(work.in_the_foreground(), limit).await;
-                return result.unwrap_or_else(|| Err(work.caller().settle(ErrorKind::Timeout.into())));
+                return result.unwrap_or_else(|| Err(work.caller().pass_on(ErrorKind::Timeout)));
             };
             let error = Error::in_progress(&job.id);
             work.go_on_as(job, jobs.expiry);

@@ -9,8 +9,10 @@ use tracing::Instrument;
 
 use super::table::Job;
 use crate::{
-    Arguments, Call, CallContext, Effect, Error, ErrorKind, Event, Events, Progress, Reply, ResponseFuture, telemetry,
-    util::{Limit, Route, Timed, after},
+    Arguments, Call, CallContext, Effect, Error, ErrorKind, Event, Events, Progress, Reply, ResponseFuture,
+    kit::Route,
+    telemetry,
+    util::{Limit, Timed, after},
 };
 
 pub(super) struct Work {
@@ -58,15 +60,14 @@ impl Work {
     pub(super) fn go_on_as(mut self, job: Arc<Job>, expiry: Duration) {
         self.caller.end_events();
         job.state.send_modify(|state| state.progress = self.progress.take());
-        // The caller is told that the write goes on, so a shutdown waits even if it has yet to start.
-        let bindings = self.caller.bindings().filter(|_| self.is_write());
-        let running: Vec<_> = bindings.map(|binding| binding.running_writes.token()).collect();
+        // The caller is told that the write goes on, so it counts as running even if it has yet to start.
+        let running = self.is_write().then(|| self.caller.keep_running());
         let task = async move {
             let result = self.in_the_background(&job, expiry).await;
             telemetry::job_ended(&self.caller, result.as_ref().err().map(Error::kind));
             drop(self);
-            job.state.send_modify(|state| state.ended = Some((after(Instant::now(), expiry), result.into())));
-            drop(running);
+            job.state.send_modify(|state| state.ended = Some((after(Instant::now(), expiry), result.clone().into())));
+            running.into_iter().for_each(|running| running.end(&result));
         };
         tokio::spawn(task.in_current_span());
     }
@@ -79,11 +80,11 @@ impl Work {
             None => Error::new(ErrorKind::Timeout, "The job ran too long, and changed nothing."),
         };
         // Where no function keeps the count, a write has to be taken to have started.
-        if self.caller.may_have_written() || (self.is_write() && !self.caller.ledger().is_counted()) {
+        if self.caller.write_state().may_have_written() || (self.is_write() && !self.caller.is_counted()) {
             job.state.send_modify(|state| state.cannot_stop = true);
             return self.keeping_progress(job).await;
         }
-        Err(stopped)
+        Err(self.caller.pass_on(stopped.not_started()))
     }
 
     async fn keeping_progress(&mut self, job: &Job) -> Result<Reply, Error> {

@@ -16,6 +16,8 @@ pub(crate) struct Binding {
     pub(crate) reading: Reading,
     pub(crate) ends_run: bool,
     pub(crate) records_content: bool,
+    /// It polls or cancels a job, and so must not become one.
+    pub(crate) follows_jobs: bool,
     pub(crate) running_writes: TaskTracker,
 }
 
@@ -33,6 +35,7 @@ impl Binding {
             reading: Reading::default(),
             ends_run: false,
             records_content: false,
+            follows_jobs: false,
             running_writes,
         }
     }

@@ -1,8 +1,5 @@
 mod binding;
 mod context;
-mod hold;
-mod ledger;
-mod write;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
@@ -12,8 +9,6 @@ pub use self::context::CallContext;
 pub(crate) use self::{
     binding::{Binding, Reading},
     context::new_call_id,
-    hold::Hold,
-    ledger::Ledger,
 };
 use crate::{Arguments, Effect, Events};
 
@@ -80,9 +75,17 @@ impl<T> Call<T> {
 
     /// Gives the call a key, by which an idempotency layer knows it again.
     ///
-    /// Each step of a plan or a run gets a key of its own, from this one and its place.
+    /// Each step of a plan or a run gets a key of its own from this one.
     pub fn with_idempotency_key(mut self, key: impl Into<String>) -> Self {
-        self.context.own_mut().idempotency_key = Some(key.into());
+        let own = self.context.own_mut();
+        (own.idempotency_key, own.former_idempotency_key) = (Some(key.into()), None);
+        self
+    }
+
+    /// Says that the call's record may be under an earlier key than [its own](Self::with_idempotency_key), which is
+    /// set first. This keeps stored records in force when the way that keys are made changes.
+    pub fn with_former_idempotency_key(mut self, key: impl Into<String>) -> Self {
+        self.context.own_mut().former_idempotency_key = Some(key.into());
         self
     }
 
@@ -132,7 +135,10 @@ impl<T> Call<T> {
         (self.input, self.context)
     }
 
-    pub(crate) fn from_parts(input: T, context: CallContext) -> Self {
+    /// Puts a call together again. It is the same call as the one that `context` came from.
+    ///
+    /// This is for a layer. A function that makes a call of its own uses [`CallContext::child`].
+    pub fn from_parts(input: T, context: CallContext) -> Self {
         Self { input, context }
     }
 }

@@ -61,9 +61,7 @@ pub(super) fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
 fn recognise(error: &Cause) -> Option<Error> {
     if let Some(ours) = downcast::<Error>(error) {
         // Wrapped or shared, it may be about another call, or about one step of several.
-        let mut ours = ours.clone();
-        ours.take_nothing_written();
-        return Some(ours);
+        return Some(ours.clone().secondhand());
     }
     #[cfg(feature = "reqwest")]
     if let Some(error) = downcast(error) {

@@ -22,7 +22,7 @@ pub(crate) fn classify_status(status: StatusCode, headers: &HeaderMap) -> Option
     let stock = Error::from(if refused && kind == ErrorKind::UpstreamError { ErrorKind::Rejected } else { kind });
     let mut error = Error::new(kind, format!("{} (HTTP {})", stock.message(), status.as_u16()));
     if refused {
-        error = error.definite();
+        error = error.refused();
     }
     if kind.is_retryable()
         && let Some(wait) = retry_after(headers)

@@ -51,6 +51,8 @@ pub enum ErrorKind {
     InProgress,
     /// A write failed after it had started, and may have happened.
     OutcomeUnknown,
+    /// A write took effect, and its result could not be given.
+    ResultLost,
 }
 
 impl ErrorKind {
@@ -79,6 +81,7 @@ impl ErrorKind {
             Self::Internal => "INTERNAL",
             Self::InProgress => "IN_PROGRESS",
             Self::OutcomeUnknown => "OUTCOME_UNKNOWN",
+            Self::ResultLost => "RESULT_LOST",
         }
     }
 
@@ -87,13 +90,13 @@ impl ErrorKind {
         self.is_outage() || matches!(self, Self::NotRun | Self::RateLimited | Self::CircuitOpen | Self::Overloaded)
     }
 
-    /// The upstream is failing, as opposed to answering with a refusal.
-    pub(crate) fn is_outage(self) -> bool {
+    /// Whether the upstream is failing, as opposed to answering with a refusal. A breaker counts these.
+    pub fn is_outage(self) -> bool {
         matches!(self, Self::Transient | Self::NetworkError | Self::Timeout)
     }
 
-    /// No answer could be had, so one from elsewhere is better than none.
-    pub(crate) fn is_unavailable(self) -> bool {
+    /// Whether no answer could be had, so that one from elsewhere is better than none.
+    pub fn is_unavailable(self) -> bool {
         self.is_outage()
             || matches!(
                 self,
@@ -150,6 +153,7 @@ impl ErrorKind {
                 "The call had started when it failed, so it may or may not have taken effect. \
                  Do not repeat it: check whether it did, or tell the user."
             }
+            Self::ResultLost => "The write happened and took effect, but its result is lost. Do not repeat it.",
         }
     }
 }

@@ -1,12 +1,12 @@
 mod kind;
-mod marks;
+mod layers;
 
 use std::{borrow::Cow, convert::Infallible, error::Error as StdError, fmt, sync::Arc, time::Duration};
 
 use tower::BoxError;
 
 pub use self::kind::ErrorKind;
-use crate::Problem;
+use crate::{Problem, write::Evidence};
 
 /// Why a call failed.
 ///
@@ -26,7 +26,7 @@ pub struct Error(Box<Details>);
 #[derive(Clone)]
 struct Details {
     kind: ErrorKind,
-    /// What the kind was before it became `OutcomeUnknown`.
+    /// What the kind was before it became `OutcomeUnknown` or `ResultLost`.
     cause: ErrorKind,
     message: Cow<'static, str>,
     retry_after: Option<Duration>,
@@ -34,10 +34,8 @@ struct Details {
     job_id: Option<String>,
     source: Option<Arc<dyn StdError + Send + Sync>>,
     fallback_errors: Vec<Error>,
-    definite: bool,
-    nothing_written: bool,
+    evidence: Evidence,
     retries_spent: bool,
-    upstream_untouched: bool,
 }
 
 impl Error {
@@ -52,10 +50,8 @@ impl Error {
             job_id: None,
             source: None,
             fallback_errors: Vec::new(),
-            definite: kind.is_refusal(),
-            nothing_written: kind == ErrorKind::Rejected,
+            evidence: Evidence::of(kind),
             retries_spent: false,
-            upstream_untouched: false,
         }))
     }
 
@@ -118,21 +114,12 @@ impl Error {
         self
     }
 
-    /// Says that this attempt of a writing function changed nothing, so it is safe to repeat.
-    ///
-    /// It speaks only for the function that returns it, and never for the calls which that
-    /// function made or for the function that called it.
-    pub fn nothing_written(mut self) -> Self {
-        self.0.nothing_written = true;
-        self
-    }
-
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// For [`ErrorKind::OutcomeUnknown`], the failure that left it unknown. Otherwise the kind.
+    /// For [`ErrorKind::OutcomeUnknown`] and [`ErrorKind::ResultLost`], the failure behind it. Otherwise the kind.
     pub fn cause_kind(&self) -> ErrorKind {
         self.0.cause
     }

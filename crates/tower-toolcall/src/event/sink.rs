@@ -135,6 +135,11 @@ impl CallContext {
         }
     }
 
+    /// For a layer that tries a model again, or tries another: takes back the text that was streamed of this turn.
+    pub fn discard_text(&self) {
+        self.settle_text("");
+    }
+
     /// Makes what has been streamed of this turn add up to `text`.
     pub(crate) fn settle_text(&self, text: &str) {
         let Some(streamed) =

@@ -28,7 +28,8 @@ use tower::{BoxError, Layer, Service};
 use super::timeout;
 use crate::{
     Call, Error,
-    util::{Limit, WhenReady, after},
+    kit::WhenReady,
+    util::{Limit, after},
 };
 
 /// Applies [`Deadline`].
@@ -60,6 +61,8 @@ pub struct Deadline<S> {
     inner: S,
     allowed: Duration,
 }
+
+inner_accessors!(Deadline<S>);
 
 impl<S, T> Service<Call<T>> for Deadline<S>
 where

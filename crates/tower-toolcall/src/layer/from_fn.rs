@@ -29,7 +29,7 @@ use tower::{BoxError, Layer, Service};
 
 use crate::{
     Arguments, Call, CallContext, Error, Reply,
-    util::{Contained, Route},
+    kit::{Contained, Route},
 };
 
 /// Makes a layer for tools from a closure that gets each call and the rest of the stack.
@@ -113,9 +113,7 @@ impl<T, U> Next<T, U> {
     ///
     /// Whatever is passed here is an attempt of the call that the closure was given.
     pub fn run(&self, call: Call<T>) -> crate::ResponseFuture<U> {
-        let (input, mut context) = call.into_parts();
-        context.rejoin(&self.given);
-        self.route.send(Call::from_parts(input, context))
+        self.route.send(self.given.rejoin(call))
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Timeout<S> {
     timeout: Duration,
 }
 
+inner_accessors!(Timeout<S>);
+
 impl<S, T> Service<Call<T>> for Timeout<S>
 where
     S: Service<Call<T>, Error: Into<BoxError>>,
@@ -107,7 +109,7 @@ where
             Some(Err(error)) => Error::from_service(error),
             None => ErrorKind::Timeout.into(),
         };
-        Poll::Ready(Err(this.context.settle(error)))
+        Poll::Ready(Err(this.context.pass_on(error)))
     }
 }
 

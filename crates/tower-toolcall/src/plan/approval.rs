@@ -107,8 +107,7 @@ impl Proposal {
         context: &CallContext,
     ) -> Option<String> {
         let history = &self.0.history;
-        let is_reused = !self.0.is_turn && history.write_repeated_by(step).is_some() && !history.is_unsettled(step);
-        if is_reused || self.approver_of(step, context).is_some() {
+        if self.reuses(step) || self.approver_of(step, context).is_some() {
             return None;
         }
         let by_tool = step.is_known() && step.tool.asks_approval(&step.arguments, context);
@@ -152,6 +151,6 @@ impl Proposal {
         }
         let problems =
             waiting.iter().map(|call| Problem::new(&call.reason).of_kind(ProblemKind::NeedsApproval).in_step(&call.id));
-        Err(Error::from(ErrorKind::ApprovalRequired).indefinite().with_problems(problems).with_source(Waiting(waiting)))
+        Err(Error::from(ErrorKind::ApprovalRequired).with_problems(problems).with_source(Waiting(waiting)))
     }
 }

@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::{
     CheckedStep, Plan, Proposal, Step, StepOutcome,
+    budget::Budget,
     checked::{Sound, Template},
     graph,
     reference::{self, Hole, Reference},
 };
 use crate::{
-    Arguments, Problem, ProblemKind, Reply, Tool, Tools,
+    Arguments, CallKey, Problem, ProblemKind, Reply, Tool, Tools,
     call::Reading,
     check::{Holes, Types, Written, names::nearest_listed},
     util::text::{listed, quoted},
@@ -22,8 +23,9 @@ const MAX_WITH_SUGGESTIONS: usize = 32;
 const MAX_PROBLEMS_OF_A_STEP: usize = 64;
 
 pub(super) fn check(plan: &Plan, offered: &Tools, registry: &Tools) -> Result<Proposal, Vec<Problem>> {
+    let (sources, problems, counts) = Default::default();
     let mut check =
-        Check { sources: HashMap::new(), problems: Vec::new(), counts: HashMap::new(), is_turn: plan.is_turn };
+        Check { sources, problems, counts, is_turn: plan.is_turn, budget: Budget::new(Budget::DEFAULT_BYTES) };
     let steps = check.list(plan, offered);
     let (mut checked, mut waits_for) = (Vec::new(), Vec::new());
     for (step, tool) in &steps {
@@ -52,7 +54,8 @@ pub(super) fn check(plan: &Plan, offered: &Tools, registry: &Tools) -> Result<Pr
     let first_new = steps.len();
     steps.extend(checked.into_iter().flatten());
     let (history, is_turn, registry) = (plan.history.clone(), plan.is_turn, registry.clone());
-    Ok(Proposal(Arc::new(Sound { steps, first_new, waits_for, order, history, is_turn, registry })))
+    let (keys, repeats) = (plan.keys.clone(), Vec::new());
+    Ok(Proposal(Arc::new(Sound { steps, first_new, waits_for, order, history, is_turn, keys, repeats, registry })))
 }
 
 struct Check<'p> {
@@ -62,6 +65,8 @@ struct Check<'p> {
     /// How many problems each step has.
     counts: HashMap<&'p str, usize>,
     is_turn: bool,
+    /// For the arguments that are filled in from steps that are done.
+    budget: Budget,
 }
 
 #[derive(Clone, Copy)]
@@ -87,7 +92,7 @@ impl<'p> Check<'p> {
                     Source::Listed(at, _) if at == steps.len() => None,
                     Source::Listed(..) => Some("an earlier step has this id; give each step its own"),
                     // Models often send the whole plan again, with the steps that are done.
-                    Source::Done(done) if tool.as_ref().is_ok_and(|tool| is_listed_again(step, tool, done)) => continue,
+                    Source::Done(done) if tool.as_ref().is_ok_and(|tool| repeats(step, tool, done)) => continue,
                     Source::Done(_) => {
                         Some("a step with this id is done already; refer to its result, or give this step a new id")
                     }
@@ -144,11 +149,14 @@ impl<'p> Check<'p> {
         let written = written.filter(|_| !inputs.is_empty());
         // Where it cannot be filled, the step fails with the reason when its turn comes.
         let filled = written.as_ref().filter(|_| inputs.iter().all(|id| result_of(id).is_some()));
+        let filled = filled.filter(|_| self.budget.ensure_left().is_ok());
         let filled =
             filled.and_then(|written| tool.recheck(reference::resolve(written, reading.max_bytes, result_of).ok()?));
+        let filled = filled.filter(|filled| self.budget.admit(filled).is_ok());
         let template = written.map(|written| Arc::new(Template { written, inputs, is_filled: filled.is_some() }));
         let arguments = arguments.map(|around_holes| filled.unwrap_or(around_holes));
-        Some(CheckedStep { given: Arc::new(step.clone()), tool: tool.clone(), arguments: arguments.ok()?, template })
+        let (given, tool) = (Arc::new(step.clone()), tool.clone());
+        Some(CheckedStep { given, tool, arguments: arguments.ok()?, template, is_repeat: false })
     }
 
     fn types_of(&mut self, step: &'p Step, hole: &Hole<'_>, needed: &mut Vec<usize>) -> Types {
@@ -201,9 +209,13 @@ impl<'p> Check<'p> {
     }
 }
 
-fn is_listed_again(step: &Step, tool: &Tool, done: &StepOutcome) -> bool {
-    let value = |step: &Step| -> Option<Value> {
-        Some(Written::from_arguments(&step.arguments, tool.binding().reading).ok()?.value)
+/// Whether `step` is the call that is `done`, as it ran or with the references that it was written with.
+fn repeats(step: &Step, tool: &Tool, done: &StepOutcome) -> bool {
+    let as_written = |step: &Step| {
+        let written = Written::from_arguments(&step.arguments, tool.binding().reading).ok()?;
+        Some(CallKey::new(tool.definition().name(), &written.value.into()))
     };
-    done.step.calls(tool.definition().name()) && value(step) == value(&done.step.given)
+    let has_same_references = || as_written(step).is_some_and(|key| Some(key) == as_written(&done.step.given));
+    tool.key_of(step.arguments.clone()) == Some(done.step.key())
+        || (done.step.calls(tool.definition().name()) && has_same_references())
 }

@@ -2,14 +2,14 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::{History, Rules, Step, known};
-use crate::{Arguments, Definition, Effect, Error, Problem, Tool, Tools, check::Written};
+use super::{History, Keys, Rules, Step, known};
+use crate::{Arguments, CallKey, Definition, Effect, Error, Problem, Tool, Tools, check::Written};
 
 /// A plan that is sound, as the rules see it. Clones are cheap, and it displays as readable text.
 #[derive(Clone, Debug)]
 pub struct Proposal(pub(super) Arc<Sound>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Sound {
     /// The counted steps of the history, then the new ones.
     pub(super) steps: Vec<CheckedStep>,
@@ -20,6 +20,9 @@ pub(super) struct Sound {
     pub(super) order: Vec<usize>,
     pub(super) history: History,
     pub(super) is_turn: bool,
+    pub(super) keys: Keys,
+    /// The steps that were taken out of the plan, as their idempotency keys have outcomes already.
+    pub(super) repeats: Vec<CheckedStep>,
     /// The whole registry, also what this run's model is not offered.
     pub(super) registry: Tools,
 }
@@ -49,6 +52,11 @@ impl Proposal {
     pub fn goal(&self) -> Option<&str> {
         self.0.history.goal()
     }
+
+    /// Whether `step` repeats a write of an earlier plan, and gets that one's outcome.
+    pub(super) fn reuses(&self, step: &CheckedStep) -> bool {
+        !self.0.is_turn && self.0.history.write_repeated_by(step).is_some() && !self.0.history.is_unsettled(step)
+    }
 }
 
 /// A step whose function exists and whose arguments fit. Clones are cheap.
@@ -59,6 +67,8 @@ pub struct CheckedStep {
     /// Repaired, and complete unless there is a template.
     pub(super) arguments: Arguments,
     pub(super) template: Option<Arc<Template>>,
+    /// Its idempotency key has an outcome already, so it was let through to get that, and may not start.
+    pub(super) is_repeat: bool,
 }
 
 /// Arguments that wait for the results of other steps.
@@ -105,8 +115,8 @@ impl CheckedStep {
         self.function().effect() != Effect::ReadOnly
     }
 
-    pub(super) fn is_same_call(&self, other: &Self) -> bool {
-        self.calls(other.function().name()) && self.arguments == other.arguments
+    pub(super) fn key(&self) -> CallKey {
+        CallKey::new(self.function().name(), &self.arguments)
     }
 }
 

@@ -6,8 +6,8 @@ use std::{
 use tower::Service;
 
 use super::{
-    Approval, Executor, History, Outcome, Plan, Rules, Step, StepOutcome, ToolCall, ToolResult, ValidatePlanLayer,
-    Watch, make_ids_distinct, waiting_in, watch::cancelled,
+    Approval, Executor, History, Keys, Outcome, Plan, Rules, Step, StepOutcome, ToolCall, ToolResult,
+    ValidatePlanLayer, Watch, make_ids_distinct, waiting_in, watch::cancelled,
 };
 use crate::{
     Arguments, Call, CallContext, Definition, Error, ErrorKind, Event, Invocation, Problem, ProblemKind, Reply,
@@ -91,7 +91,7 @@ impl Dispatcher {
     ///
     /// If the future is dropped once the turn has passed, its writes count as having happened.
     pub async fn dispatch_in(&self, history: &mut History, turn: Call<Vec<ToolCall>>) -> Vec<ToolResult> {
-        self.dispatch_watched(history, turn, Watch::default()).await.0
+        self.dispatch_watched(history, turn, Keys::ByWrite, Watch::default()).await.0
     }
 
     /// Also gives the calls that wait for a person, if that is why none ran.
@@ -99,6 +99,7 @@ impl Dispatcher {
         &self,
         history: &mut History,
         turn: Call<Vec<ToolCall>>,
+        keys: Keys,
         watch: Watch,
     ) -> (Vec<ToolResult>, Vec<Approval>) {
         let (calls, context) = turn.into_parts();
@@ -112,7 +113,7 @@ impl Dispatcher {
             });
             Step::new(id, name, Arguments::from_text(arguments))
         });
-        let plan = Plan { is_turn: true, ..Plan::new(steps) };
+        let plan = Plan { is_turn: true, keys, ..Plan::new(steps) };
         let refusal = match self.run(history, Call::from_parts(plan, context.clone()), &watch).await {
             Ok(outcome) => {
                 for step in outcome.steps().iter().filter(|step| step.called_until.is_none()) {
@@ -142,7 +143,7 @@ impl Dispatcher {
 
     /// Checks a plan, runs it, and adds it to the history.
     pub(crate) async fn run(&self, history: &mut History, plan: Call<Plan>, watch: &Watch) -> Result<Outcome, Error> {
-        let (earlier, context) = (history.clone(), plan.begin_run()?);
+        let (earlier, context) = (history.clone(), plan.begin_attempt()?);
         let checking = self.checks.check(plan.map(|plan| plan.following(earlier.clone())));
         let checked = watch.cancel.run_until_cancelled(checking).await.ok_or_else(cancelled)??;
         // This stays if the future is dropped, as a write that has started runs on.
@@ -181,14 +182,14 @@ impl Service<Call<Invocation>> for Dispatcher {
         ResponseFuture::new(async move {
             let (invocation, context) = call.into_parts();
             let step = Step::new(context.id(), invocation.name(), invocation.arguments().clone());
-            let plan = Call::from_parts(Plan { is_turn: true, ..Plan::new([step]) }, context.clone());
-            context.ledger().declare_routed();
+            let plan = Call::from_parts(Plan { is_turn: true, keys: Keys::Same, ..Plan::new([step]) }, context.clone());
+            context.ledger().declare_registry();
             let checked = checks
                 .check(plan)
                 .await
                 .map_err(|refusal| checks.tools.refused(invocation.name(), share_of(&refusal, context.id(), &[])))?;
             let step = &checked.steps()[0];
-            step.tool.send(Call::from_parts(step.arguments.clone(), context)).await
+            step.send(Call::from_parts(step.arguments.clone(), context)).await
         })
     }
 }

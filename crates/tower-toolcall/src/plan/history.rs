@@ -1,9 +1,7 @@
 use std::sync::Arc;
 
-use super::{
-    Approval, CheckedPlan, CheckedStep, Outcome, Plan, Status, StepOutcome, UnsettledWrite, unsettled::mean_the_same,
-};
-use crate::{Error, ErrorKind, background::job_settled_by};
+use super::{Approval, CheckedPlan, CheckedStep, Outcome, Plan, Status, StepOutcome, UnsettledWrite};
+use crate::{Error, ErrorKind, background::job_settled_by, write::WriteState};
 
 /// What a run has done so far. Clones are cheap.
 ///
@@ -40,7 +38,7 @@ impl History {
     /// Adds what has to be assumed of a plan whose outcome never came.
     pub(super) fn record_abandoned(&mut self, plan: &CheckedPlan) {
         let unknown = |step: &CheckedStep| StepOutcome {
-            may_have_written: true,
+            write_state: WriteState::Unknown,
             ..StepOutcome::unstarted(step.clone(), Status::Failed, ErrorKind::OutcomeUnknown.into())
         };
         Arc::make_mut(&mut self.steps).extend(plan.steps().iter().filter(|step| step.is_write()).map(unknown));
@@ -80,17 +78,15 @@ impl History {
 
     /// Whether `step` repeats a write that may or may not have happened, or is still a job.
     pub(super) fn is_unsettled(&self, step: &CheckedStep) -> bool {
-        let Some(arguments) = step.arguments.as_value().filter(|_| step.is_known()) else { return false };
-        let is_same = |earlier: &CheckedStep| {
-            earlier.calls(step.function().name())
-                && earlier.arguments.as_value().is_some_and(|earlier| mean_the_same(&step.tool, earlier, arguments))
-        };
+        if !step.is_known() {
+            return false;
+        }
         let has_ended = |error: &Error| {
             error.job_id().is_some_and(|job| self.steps.iter().any(|poll| job_settled_by(&poll.envelope) == Some(job)))
         };
-        match self.steps.iter().rfind(|earlier| earlier.may_have_written && is_same(&earlier.step)) {
+        match self.same_calls(step, usize::MAX).find(|earlier| earlier.write_state.may_have_written()) {
             Some(earlier) => earlier.envelope.result().is_err_and(|error| error.is_open_ended() && !has_ended(error)),
-            None => self.unsettled.iter().any(|write| write.is_repeated_by(&step.tool, arguments)),
+            None => self.unsettled.iter().any(|write| write.is_repeated_by(&step.tool, &step.arguments)),
         }
     }
 
@@ -99,7 +95,7 @@ impl History {
     }
 
     pub(crate) fn has_written(&self) -> bool {
-        self.steps.iter().any(|step| step.may_have_written)
+        self.steps.iter().any(|step| step.write_state.may_have_written())
     }
 
     pub(super) fn done(&self) -> impl Iterator<Item = &StepOutcome> {
@@ -108,20 +104,22 @@ impl History {
 
     /// The steps that rules have to count: those that are done, or may have taken effect.
     pub(super) fn counted(&self) -> impl Iterator<Item = &StepOutcome> {
-        self.steps.iter().filter(|step| !step.is_reused && (step.status() == Status::Done || step.may_have_written))
+        self.steps
+            .iter()
+            .filter(|step| !step.is_reused && (step.status() == Status::Done || step.write_state.may_have_written()))
     }
 
     /// The other calls that a limit on calls has to count: a function's "no" is an answer too.
     pub(super) fn turned_down(&self) -> impl Iterator<Item = &CheckedStep> {
         let is_final = |step: &StepOutcome| step.envelope.result().is_err_and(|error| !error.is_retryable());
-        let calls = self.steps.iter().filter(|step| step.called_until.is_some() && !step.may_have_written);
+        let calls =
+            self.steps.iter().filter(|step| step.called_until.is_some() && !step.write_state.may_have_written());
         calls.filter(move |step| is_final(step)).map(|ended| &ended.step)
     }
 
     /// The error that the same call last ended in, if the wait that it asked for is not over.
     pub(super) fn wait_asked_of(&self, step: &CheckedStep) -> Option<Error> {
-        let last =
-            self.steps.iter().rfind(|earlier| earlier.called_until.is_some() && earlier.step.is_same_call(step))?;
+        let last = self.same_calls(step, usize::MAX).find(|earlier| earlier.called_until.is_some())?;
         let error = last.envelope.result().err()?;
         let left = error.retry_after()?.checked_sub(last.called_until?.elapsed()).filter(|left| !left.is_zero())?;
         Some(
@@ -134,12 +132,22 @@ impl History {
 
     /// An earlier write that `step` would repeat.
     pub(super) fn write_repeated_by(&self, step: &CheckedStep) -> Option<&StepOutcome> {
-        let stands = |earlier: &&StepOutcome| earlier.may_have_written && earlier.step.is_same_call(step);
         // An idempotent write that failed is safe to send again.
-        self.steps
-            .iter()
-            .take(self.plan_start.unwrap_or(usize::MAX))
-            .rfind(stands)
+        self.same_calls(step, self.plan_start.unwrap_or(usize::MAX))
+            .find(|earlier| earlier.write_state.may_have_written())
             .filter(|earlier| !earlier.envelope().result().is_err_and(|error| error.is_retryable()))
+    }
+
+    /// How many writes of `function` have used up an idempotency key.
+    pub(super) fn writes_of(&self, function: &str) -> usize {
+        self.steps.iter().filter(|earlier| earlier.step.calls(function) && earlier.has_used_its_key()).count()
+    }
+
+    /// Those of the first `steps` that are the same call as `step`, latest first.
+    fn same_calls<'h>(&'h self, step: &CheckedStep, steps: usize) -> impl Iterator<Item = &'h StepOutcome> + use<'h> {
+        let key = (!self.steps.is_empty()).then(|| step.key());
+        self.steps.iter().take(steps).rev().filter(move |earlier| {
+            key.as_ref().is_some_and(|key| earlier.step.calls(key.function()) && earlier.step.key() == *key)
+        })
     }
 }

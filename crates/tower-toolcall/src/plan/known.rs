@@ -1,5 +1,7 @@
 //! Lets a rule read the arguments that are known, while others are still references.
 
+use std::cell::Cell;
+
 use serde::{
     Deserializer,
     de::{
@@ -17,12 +19,11 @@ use crate::{Error, ErrorKind};
 #[error("the arguments hold a reference")]
 pub(super) struct StillAReference(#[source] serde_json::Error);
 
-const NOT_KNOWN: &str = "the value is not known yet";
-
 pub(super) fn parse<A: DeserializeOwned>(step: &str, template: &Value) -> Result<A, Error> {
-    A::deserialize(Known(template)).map_err(|error| {
+    let met_a_hole = Cell::new(false);
+    A::deserialize(Known(template, &met_a_hole)).map_err(|error| {
         // A literal that does not fit will not fit later either, so there is nothing to wait for.
-        if !error.to_string().contains(NOT_KNOWN) {
+        if !met_a_hole.get() {
             return Error::internal(error);
         }
         let message =
@@ -31,19 +32,24 @@ pub(super) fn parse<A: DeserializeOwned>(step: &str, template: &Value) -> Result
     })
 }
 
-/// Like `&Value`, except that a hole can only be skipped.
+/// Like `&Value`, except that a hole can only be skipped. It notes when one is read.
 #[derive(Clone, Copy)]
-struct Known<'v>(&'v Value);
+struct Known<'v>(&'v Value, &'v Cell<bool>);
 
 impl<'v> Deserializer<'v> for Known<'v> {
     type Error = serde_json::Error;
 
     fn deserialize_any<V: Visitor<'v>>(self, visitor: V) -> Result<V::Value, Self::Error> {
         match self.0 {
-            value if is_hole(value) => Err(de::Error::custom(NOT_KNOWN)),
-            Value::Array(items) => SeqDeserializer::new(items.iter().map(Known)).deserialize_any(visitor),
+            value if is_hole(value) => {
+                self.1.set(true);
+                Err(de::Error::custom("the value is not known yet"))
+            }
+            Value::Array(items) => {
+                SeqDeserializer::new(items.iter().map(|item| Known(item, self.1))).deserialize_any(visitor)
+            }
             Value::Object(properties) => {
-                MapDeserializer::new(properties.iter().map(|(key, value)| (key.as_str(), Known(value))))
+                MapDeserializer::new(properties.iter().map(|(key, value)| (key.as_str(), Known(value, self.1))))
                     .deserialize_any(visitor)
             }
             scalar => scalar.deserialize_any(visitor),
@@ -67,7 +73,8 @@ impl<'v> Deserializer<'v> for Known<'v> {
         match self.0 {
             value if is_hole(value) => self.deserialize_any(visitor),
             Value::Object(variant) => {
-                let entries = MapDeserializer::new(variant.iter().map(|(key, value)| (key.as_str(), Known(value))));
+                let entries =
+                    MapDeserializer::new(variant.iter().map(|(key, value)| (key.as_str(), Known(value, self.1))));
                 visitor.visit_enum(MapAccessDeserializer::new(entries))
             }
             other => other.deserialize_enum(name, variants, visitor),

@@ -26,17 +26,20 @@
 //! The calls of one turn are a plan without edges, and [`Dispatcher`] is the door for them.
 
 mod approval;
+mod budget;
 mod check;
 mod checked;
 mod dispatcher;
 mod executor;
 mod graph;
 mod history;
+mod keys;
 mod known;
 mod outcome;
 mod read;
 mod reference;
 mod render;
+mod repeats;
 mod rules;
 mod step;
 mod stored;
@@ -47,6 +50,7 @@ mod watch;
 
 pub(crate) use self::{
     approval::waiting_in,
+    keys::Keys,
     rules::BoxRule,
     stored::{StoredOutcome, StoredStep},
     tool_call::make_ids_distinct,

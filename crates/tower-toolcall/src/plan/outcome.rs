@@ -3,7 +3,7 @@ use serde::{Serialize, Serializer, ser::SerializeStruct};
 use tokio::time::Instant;
 
 use super::CheckedStep;
-use crate::{Arguments, Definition, Envelope, ErrorKind, Event, Problem};
+use crate::{Arguments, Definition, Envelope, ErrorKind, Event, Problem, write::WriteState};
 
 /// What became of each step of a plan, in the order in which they were listed.
 #[derive(Clone, Debug, Serialize)]
@@ -21,7 +21,7 @@ pub struct StepOutcome {
     pub(super) envelope: Envelope,
     /// When its function ended, if it was called.
     pub(super) called_until: Option<Instant>,
-    pub(super) may_have_written: bool,
+    pub(super) write_state: WriteState,
     /// It repeats an earlier write, and was given that one's outcome.
     pub(super) is_reused: bool,
 }
@@ -94,9 +94,19 @@ impl StepOutcome {
         &self.envelope
     }
 
+    /// What it may have done to the world.
+    pub fn write_state(&self) -> WriteState {
+        self.write_state
+    }
+
     /// Whether it repeats a write of an earlier plan, and was given that one's outcome without running.
     pub fn is_reused(&self) -> bool {
         self.is_reused
+    }
+
+    /// Whether it is a write that an idempotency layer would keep a record of.
+    pub(super) fn has_used_its_key(&self) -> bool {
+        self.step.is_write() && !self.is_reused && !self.write_state.allows_retry()
     }
 
     pub(super) fn finished(&self, id: &str) -> Event {

@@ -1,4 +1,4 @@
-use super::History;
+use super::{History, Keys};
 use crate::Arguments;
 
 /// Steps to run, as they were proposed. Nothing in it has been checked.
@@ -11,6 +11,7 @@ pub struct Plan {
     pub(super) history: History,
     /// In the calls of a turn, `$from` is plain data.
     pub(super) is_turn: bool,
+    pub(crate) keys: Keys,
 }
 
 /// One call in a [`Plan`].
@@ -29,7 +30,7 @@ pub struct Step {
 impl Plan {
     /// A plan of these steps.
     pub fn new(steps: impl IntoIterator<Item = Step>) -> Self {
-        Self { steps: steps.into_iter().collect(), history: History::new(), is_turn: false }
+        Self { steps: steps.into_iter().collect(), history: History::new(), is_turn: false, keys: Keys::default() }
     }
 
     /// Makes this the next plan of a run.

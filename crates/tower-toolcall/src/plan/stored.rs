@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{CheckedStep, Status, Step, StepOutcome};
-use crate::{Arguments, Envelope, Error, ErrorKind, Tools};
+use crate::{Arguments, Envelope, Error, ErrorKind, Tools, write::WriteState};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct StoredStep {
@@ -55,7 +55,7 @@ impl From<&StepOutcome> for StoredOutcome {
             status: outcome.status,
             envelope: outcome.envelope.clone(),
             was_called: outcome.called_until.is_some(),
-            may_have_written: outcome.may_have_written,
+            may_have_written: outcome.write_state.may_have_written(),
             is_reused: outcome.is_reused,
         }
     }
@@ -69,8 +69,16 @@ impl StoredOutcome {
             let message = format!("The paused run has called {function:?}, which is not registered here.");
             return Err(Error::new(ErrorKind::Misconfigured, message));
         };
-        let step = CheckedStep { given: Arc::new(given.into()), tool, arguments: arguments.into(), template: None };
+        let arguments = Arguments::from(arguments);
+        let arguments = tool.recheck(arguments.clone()).unwrap_or(arguments);
+        let step = CheckedStep { given: Arc::new(given.into()), tool, arguments, template: None, is_repeat: false };
+        let write_state = match (may_have_written, envelope.result()) {
+            (false, _) => WriteState::Unwritten,
+            (true, Err(error)) if error.is_open_ended() => WriteState::Unknown,
+            (true, Err(error)) if error.is_retryable() => WriteState::Repeatable,
+            (true, _) => WriteState::Written,
+        };
         let called_until = was_called.then(|| Instant::now().checked_sub(age).unwrap_or_else(Instant::now));
-        Ok(StepOutcome { step, status, envelope, called_until, may_have_written, is_reused })
+        Ok(StepOutcome { step, status, envelope, called_until, write_state, is_reused })
     }
 }

@@ -5,8 +5,8 @@ use std::{
 
 use tower::{BoxError, Layer, Service};
 
-use super::{CheckedPlan, Plan, Rules, check::check};
-use crate::{Call, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, util::WhenReady};
+use super::{CheckedPlan, Plan, Proposal, Rules, check::check, rules::Refusal};
+use crate::{Call, CallContext, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, kit::WhenReady};
 
 /// Applies [`ValidatePlan`], which turns a [`Plan`] into the [`CheckedPlan`] that an
 /// [`Executor`](super::Executor) takes.
@@ -46,16 +46,38 @@ impl ValidatePlanLayer {
     /// Checks a plan and runs none of it. The error is `INVALID_PLAN` with every problem or, if all
     /// that it lacks is a person's approval, `APPROVAL_REQUIRED`.
     pub async fn check(&self, call: Call<Plan>) -> Result<CheckedPlan, Error> {
-        let invalid = |problems: Vec<Problem>| Error::from(ErrorKind::InvalidPlan).indefinite().with_problems(problems);
+        self.pass(&call).await.map_err(|error| call.pass_on(error.not_started()))
+    }
+
+    async fn pass(&self, call: &Call<Plan>) -> Result<CheckedPlan, Error> {
         let (count, limit) = (call.input().steps.len(), self.step_limit);
         if count > limit {
             return Err(invalid(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]));
         }
-        let proposal = check(call.input(), &self.tools.visible_to(&call), &self.registry).map_err(invalid)?;
-        let passed = self.rules.judge(&proposal, &call).await.map_err(invalid)?;
-        proposal.ensure_approved(&passed.marks, &call)?;
-        Ok(CheckedPlan { proposal, rules: self.rules.clone(), notes: passed.notes })
+        let mut proposal = check(call.input(), &self.tools.visible_to(call), &self.registry).map_err(invalid)?;
+        let mut verdict = self.judge(&proposal, call).await;
+        if verdict.as_ref().is_err_and(|refusal| !refusal.holds_for_repeats)
+            && let Some(marked) = proposal.with_repeats_marked(call).await
+        {
+            let rest = marked.without_repeats();
+            verdict = if rest.new_steps().is_empty() { Ok(Vec::new()) } else { self.judge(&rest, call).await };
+            proposal = marked;
+        }
+        Ok(CheckedPlan { proposal, rules: self.rules.clone(), notes: verdict.map_err(|refusal| refusal.error)? })
     }
+
+    /// Gives the notes of lenient rules, if the plan passes the rules and has its approvals.
+    async fn judge(&self, proposal: &Proposal, context: &CallContext) -> Result<Vec<Problem>, Refusal> {
+        let passed = self.rules.judge(proposal, context).await?;
+        proposal
+            .ensure_approved(&passed.marks, context)
+            .map_err(|error| Refusal { error, holds_for_repeats: false })?;
+        Ok(passed.notes)
+    }
+}
+
+fn invalid(problems: Vec<Problem>) -> Error {
+    Error::from(ErrorKind::InvalidPlan).with_problems(problems)
 }
 
 impl<S> Layer<S> for ValidatePlanLayer {
@@ -73,6 +95,8 @@ pub struct ValidatePlan<S> {
     checks: ValidatePlanLayer,
 }
 
+inner_accessors!(ValidatePlan<S>);
+
 impl<S, U> Service<Call<Plan>> for ValidatePlan<S>
 where
     S: Service<Call<CheckedPlan>, Response = Reply<U>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
@@ -89,9 +113,11 @@ where
         let Self { inner, checks } = self.clone();
         ResponseFuture::new(async move {
             let context = call.context().clone();
-            context.ensure_unwritten()?;
+            context.ensure_may_start()?;
             let checked = checks.check(call).await?;
-            WhenReady::new(inner, Call::from_parts(checked, context)).await
+            WhenReady::new(inner, Call::from_parts(checked, context.clone()))
+                .await
+                .map_err(|error| context.pass_on(error))
         })
     }
 }

@@ -11,8 +11,6 @@ pub(crate) struct Watch {
     pub(crate) cancel: CancellationToken,
     /// Gets each step as it ends, before the others have.
     pub(crate) ended: Option<UnboundedSender<StepOutcome>>,
-    /// The ids as the model listed them, with those that are done or were refused.
-    pub(crate) listed: Vec<String>,
 }
 
 pub(super) fn cancelled() -> Error {

@@ -46,7 +46,7 @@ fn status_of(kind: ErrorKind) -> StatusCode {
         ErrorKind::InvalidPlan | ErrorKind::KeyConflict | ErrorKind::Rejected | ErrorKind::ContextOverflow => {
             StatusCode::UNPROCESSABLE_ENTITY
         }
-        ErrorKind::OutcomeUnknown => StatusCode::FAILED_DEPENDENCY,
+        ErrorKind::OutcomeUnknown | ErrorKind::ResultLost => StatusCode::FAILED_DEPENDENCY,
         ErrorKind::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         ErrorKind::Internal | ErrorKind::Misconfigured => StatusCode::INTERNAL_SERVER_ERROR,
         ErrorKind::UpstreamError | ErrorKind::Transient | ErrorKind::NetworkError => StatusCode::BAD_GATEWAY,

@@ -21,8 +21,9 @@ use super::{
 };
 use crate::{
     Arguments, Call, CallContext, Caller, Error, ErrorKind, Invocation, Reply, ResponseFuture, Tools,
+    kit::Route,
     plan::{Dispatcher, Outcome, Plan},
-    util::{Route, text::quoted},
+    util::text::quoted,
 };
 
 /// No function's name has a slash.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Tool;
 use crate::{
-    Arguments, CallContext, Error, Problem, Repair, RepairKind,
+    Arguments, Call, CallContext, CallKey, Error, Problem, Repair, RepairKind,
     check::{Holes, ResultShape, Types, Written},
     telemetry,
 };
@@ -27,6 +27,18 @@ impl Tool {
     /// The arguments of an earlier call as they ran, without counting their repairs again.
     pub(crate) fn recheck(&self, arguments: Arguments) -> Option<Arguments> {
         self.checker.check_quietly(arguments, self.binding.reading).ok()
+    }
+
+    /// The key of a call with these arguments, if they can run.
+    pub(crate) fn key_of(&self, arguments: Arguments) -> Option<CallKey> {
+        Some(CallKey::new(self.definition().name(), &self.recheck(arguments)?))
+    }
+
+    /// Whether a layer has the outcome of `call`, whose arguments are checked, under its idempotency key.
+    pub(crate) async fn has_outcome(&self, call: Call) -> bool {
+        let (arguments, mut context) = call.into_parts();
+        context.bind(self.binding.clone());
+        self.records().have_outcome(&Call::from_parts(arguments, context)).await
     }
 
     /// Checks and repairs what is known of arguments that have holes.

@@ -5,13 +5,15 @@ use std::{future::poll_fn, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::lazy};
 use serde_json::Value;
+use tokio::time::Instant;
 use tower::{BoxError, Service};
 
 use crate::{
     Arguments, Call, CallContext, Effect, Error, ErrorKind, Reply, ResponseFuture,
     call::Binding,
     check::Checker,
-    util::{Erased, Limit, Timed, wait_until_ready},
+    kit::{Erased, Readiness},
+    util::{Limit, Timed, after},
 };
 
 pub(super) struct Function<S> {
@@ -31,14 +33,14 @@ where
         if !is_routed_here && !context.rejoin_function(&self.binding) {
             if self.binding.definition.effect() != Effect::ReadOnly {
                 let mistake = "a layer replaced a write's call, whose attempts then cannot be counted: use `Call::map`";
-                return ResponseFuture::failed(Error::internal(mistake));
+                return ResponseFuture::failed(context.pass_on(Error::internal(mistake).not_started()));
             }
             context.bind(self.binding.clone());
         }
         let binding = context.binding().unwrap_or(&self.binding);
         let (effect, timeout) = (binding.definition.effect(), binding.timeout);
-        match (context.ensure_unwritten().and_then(|()| self.checker.check(arguments, binding)), effect) {
-            (Err(error), _) => ResponseFuture::failed(error),
+        match (context.ensure_may_start().and_then(|()| self.checker.check(arguments, binding)), effect) {
+            (Err(error), _) => ResponseFuture::failed(context.pass_on(error)),
             (Ok(arguments), Effect::ReadOnly) => read(self.body.clone(), arguments, context, timeout),
             (Ok(arguments), _) => ResponseFuture::new(write(self.body.clone(), arguments, context, timeout, effect)),
         }
@@ -53,7 +55,7 @@ where
         ready(&mut body, &context).await?;
         let call = Call::from_parts(arguments, context.clone());
         let result = run(body, call, Limit { wait: timeout, deadline: context.deadline() }).await;
-        result.map_err(|error| context.hand_over(error))
+        result.map_err(|error| context.pass_on(error))
     })
 }
 
@@ -68,20 +70,20 @@ where
     S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Send + 'static,
 {
     ready(&mut body, &context).await?;
-    let (attempt, inside) = context.begin_write(effect)?;
-    let call = Call::from_parts(arguments, inside.for_at_most(timeout));
-    let result = context.finish_write(attempt, run(body, call, Limit::of(timeout))).await;
-    result.map_err(|error| context.hand_over(error))
+    let write = context.begin_write(Some(effect))?;
+    // The caller's deadline would stop the write's children half-way, so they get its timeout instead.
+    let inside = write.context().clone().with_only_deadline(after(Instant::now(), timeout));
+    write.run(run(body, Call::from_parts(arguments, inside), Limit::of(timeout))).await
 }
 
 async fn ready<S>(body: &mut S, context: &CallContext) -> Result<(), Error>
 where
     S: Service<Call, Error: Into<BoxError>>,
 {
-    let mut timer = None;
-    let ready = poll_fn(|cx| wait_until_ready(body, context, &mut timer, cx));
-    AssertUnwindSafe(ready).catch_unwind().await.map_err(Error::from_panic)??;
-    if context.is_past_deadline() { Err(Error::too_late()) } else { Ok(()) }
+    let mut readiness = Readiness::default();
+    let ready = AssertUnwindSafe(poll_fn(|cx| readiness.poll(body, context, cx))).catch_unwind();
+    ready.await.map_err(|panic| context.pass_on(Error::from_panic(panic).not_started()))??;
+    context.ensure_in_time()
 }
 
 /// Not an `async fn`, whose future would hold a second copy of the parameters while the call waits.

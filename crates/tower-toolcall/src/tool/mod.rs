@@ -33,8 +33,9 @@ use crate::{
     call::Binding,
     check::{Checker, ResultShape, as_parameters},
     definition::check_name,
+    kit::Route,
     telemetry,
-    util::Route,
+    write::RecordKeepers,
 };
 
 /// A function and its definition, as a [`Service`] that is always ready. Clones share state.
@@ -105,7 +106,7 @@ impl Tool {
             type_check: None,
             audience: Vec::new(),
             approval: Vec::new(),
-            route: Route(Arc::new(function)),
+            route: Route::from_erased(function),
         })
     }
 
@@ -161,6 +162,10 @@ impl Tool {
         &self.binding
     }
 
+    pub(crate) fn records(&self) -> &RecordKeepers {
+        self.route.records()
+    }
+
     pub(crate) fn send(&self, call: Call) -> ResponseFuture {
         let (arguments, mut context) = call.into_parts();
         context.bind(self.binding.clone());
@@ -169,18 +174,30 @@ impl Tool {
 
     fn check_and_send(&self, call: Call) -> ResponseFuture {
         let (arguments, context) = call.into_parts();
-        match self.checker.check(arguments, &self.binding) {
-            Ok(arguments) if self.asks_approval(&arguments, &context) && context.approved_by().is_none() => {
-                ResponseFuture::failed(context.hand_over(ErrorKind::ApprovalRequired.into()))
-            }
-            Ok(arguments) if arguments.repairs().is_empty() => self.route.send(Call::from_parts(arguments, context)),
-            Ok(arguments) => {
-                let repairs = arguments.repairs().to_vec();
-                let reply = self.route.send(Call::from_parts(arguments, context));
-                ResponseFuture::new(async { Ok(reply.await?.with_repairs(repairs)) })
-            }
-            Err(error) => ResponseFuture::failed(context.hand_over(error)),
+        let call = match self.checker.check(arguments, &self.binding) {
+            Ok(arguments) => Call::from_parts(arguments, context),
+            Err(error) => return ResponseFuture::failed(context.pass_on(error)),
+        };
+        if !self.asks_approval(call.input(), &call) || call.approved_by().is_some() {
+            return self.send_checked(call);
         }
+        let tool = self.clone();
+        ResponseFuture::new(async move {
+            // A repeat of a keyed write only gets the first outcome, so it needs no second approval.
+            if tool.records().have_outcome(&call).await {
+                return tool.send_checked(call.only_to_replay()).await;
+            }
+            Err(call.pass_on(Error::from(ErrorKind::ApprovalRequired).not_started()))
+        })
+    }
+
+    fn send_checked(&self, call: Call) -> ResponseFuture {
+        if call.input().repairs().is_empty() {
+            return self.route.send(call);
+        }
+        let repairs = call.input().repairs().to_vec();
+        let reply = self.route.send(call);
+        ResponseFuture::new(async { Ok(reply.await?.with_repairs(repairs)) })
     }
 }
 

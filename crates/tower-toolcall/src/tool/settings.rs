@@ -65,6 +65,11 @@ impl Tool {
         self
     }
 
+    pub(crate) fn following_jobs(mut self) -> Self {
+        Arc::make_mut(&mut self.binding).follows_jobs = true;
+        self
+    }
+
     /// Gives the function another name.
     ///
     /// # Panics

@@ -10,11 +10,14 @@ use serde::{Serialize, de::DeserializeOwned};
 use tower::{BoxError, Layer, Service};
 
 use crate::{
-    Arguments, Call, CallContext, Definition, DefinitionError, Effect, Error, ErrorKind, Reply, ResponseFuture, Tool,
+    Arguments, Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, ErrorKind, Reply,
+    ResponseFuture, Tool,
     check::names::{nearest_listed, only_function_like},
     definition::check_name,
+    layer::stale::Question,
     tool::{Audience, Inner, or_panic},
     util::text::quoted,
+    write::RecordKeepers,
 };
 
 /// A function's name and its arguments: the input of [`Tools`].
@@ -41,6 +44,12 @@ impl Invocation {
     }
 }
 
+impl Question for Invocation {
+    fn key(&self, _: &str) -> Option<CallKey> {
+        Some(CallKey::new(&self.name, &self.arguments))
+    }
+}
+
 /// The registry: a [`Service`] that routes a call by name. Clones are cheap and share state.
 ///
 /// It is always ready, so one saturated function blocks no other.
@@ -63,6 +72,8 @@ pub struct Tools {
     by_name: Arc<HashMap<String, Tool>>,
     /// Some function is not for every call.
     is_restricted: bool,
+    /// Those of all the functions, for the layers around the registry to find.
+    records: RecordKeepers,
 }
 
 impl Tools {
@@ -89,6 +100,7 @@ impl Tools {
             return Err(DefinitionError::DuplicateName(name));
         }
         self.is_restricted |= !tool.audience.is_empty();
+        self.records.add(tool.records());
         Arc::make_mut(&mut self.by_name).insert(name, tool);
         Ok(())
     }
@@ -199,7 +211,7 @@ impl Tools {
     }
 
     pub(crate) fn send(&self, call: Call<Invocation>) -> ResponseFuture {
-        call.ledger().declare_routed();
+        call.ledger().declare_registry();
         let (Invocation { name, arguments }, context) = call.into_parts();
         if let Some(tool) = self.get(&name).filter(|tool| is_for(tool, &context)) {
             return tool.send(Call::from_parts(arguments, context));
@@ -215,7 +227,7 @@ impl Tools {
     pub(crate) fn refused(&self, name: &str, error: Error) -> Error {
         let known = (error.kind() != ErrorKind::UnknownFunction).then(|| self.resolve(name).ok()).flatten();
         crate::telemetry::refused(known.map(|tool| tool.definition().name()), error.kind());
-        error.indefinite()
+        error.nested()
     }
 
     /// The function that `name` means, though it may be spelt loosely.

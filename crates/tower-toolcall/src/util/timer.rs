@@ -33,7 +33,7 @@ impl Limit {
     }
 
     /// A timer that starts now, unless there is no limit.
-    pub(super) fn start(self) -> Option<Sleep> {
+    pub(crate) fn start(self) -> Option<Sleep> {
         (self.wait != Duration::MAX || self.deadline.is_some()).then(|| {
             let end = after(Instant::now(), self.wait);
             sleep_until(self.deadline.map_or(end, |deadline| deadline.min(end)))

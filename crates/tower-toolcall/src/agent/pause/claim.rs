@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use crate::{
     Error,
-    layer::idempotency::{IdempotencyStore, claim_once},
+    layer::idempotency::{Claim, IdempotencyStore, Lease},
+    util::{Limit, Timed, digest},
 };
 
 /// Where a [paused](super::Paused) run is claimed, so that it proceeds once. Every [`IdempotencyStore`] is one.
@@ -17,6 +18,10 @@ pub trait ClaimOnce: Send + Sync + 'static {
 
 impl<S: IdempotencyStore> ClaimOnce for S {
     async fn claim_once(&self, key: &str, keep: Duration) -> Result<bool, Error> {
-        claim_once(self, key, keep).await
+        let (key, owner) = (digest(["once", key]), uuid::Uuid::new_v4().simple().to_string());
+        let lease = Lease { owner: &owner, duration: Duration::ZERO, keep: keep.min(Duration::from_secs(1 << 28)) };
+        let claim = Timed::new(self.claim(&key, "once", lease), Limit::of(Duration::from_secs(2))).await;
+        let claim = claim.unwrap_or_else(|| Err("the store did not answer in time".into()));
+        Ok(claim.map_err(Error::unrecorded)? == Claim::New)
     }
 }

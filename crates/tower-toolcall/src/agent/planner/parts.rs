@@ -9,7 +9,7 @@ use crate::{
         session::Session,
     },
     model::Entry,
-    plan::{Outcome, Plan, Status, StepOutcome, ToolCall, Watch, waiting_in},
+    plan::{Keys, Outcome, Plan, Status, StepOutcome, ToolCall, Watch, waiting_in},
 };
 
 impl Session {
@@ -50,11 +50,12 @@ impl Session {
     }
 
     async fn run_parts(&mut self, plan: &Plan, start: usize) -> Result<Outcome, Error> {
-        let listed = plan.steps().iter().map(|step| step.id().to_owned()).collect();
-        let watch = Watch { cancel: self.cancel.clone(), ended: None, listed };
+        let mut keyed = plan.clone();
+        keyed.keys = Keys::ByPlace(plan.steps().iter().map(|step| step.id().to_owned()).collect());
+        let watch = Watch { cancel: self.cancel.clone(), ended: None };
         loop {
             let is_first_part = self.record.history.steps().len() == start;
-            let call = self.dispatching(plan.clone());
+            let call = self.dispatching(keyed.clone());
             let outcome = self.agent.dispatcher.run(&mut self.record.history, call, &watch).await?;
             let started = outcome.steps().iter().filter(|step| step.status() != Status::NotRun).count();
             self.calls += started;

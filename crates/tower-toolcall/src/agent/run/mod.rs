@@ -84,8 +84,8 @@ impl Run {
     pub(super) fn serve(self, call: Call<Conversation>) -> ResponseFuture<Answer> {
         ResponseFuture::new(async move {
             let (conversation, context) = call.into_parts();
-            let call = Call::from_parts(conversation, context.begin_run()?);
-            Self { call, ..self }.await.map(Answer::into_reply).map_err(|error| context.settle(error.into()))
+            let call = Call::from_parts(conversation, context.begin_attempt()?);
+            Self { call, ..self }.await.map(Answer::into_reply).map_err(|error| context.pass_on(error))
         })
     }
 }
@@ -103,7 +103,7 @@ impl<T> Run<T> {
 
     /// Offers only the functions that `keep` picks.
     pub fn tools(mut self, keep: impl FnMut(&Definition) -> bool) -> Self {
-        self.agent.dispatcher = self.agent.dispatcher.filter(keep);
+        self.agent.dispatcher = self.agent.dispatcher.filter(keep).into();
         self
     }
 
@@ -145,6 +145,15 @@ impl<T> Run<T> {
     /// Stops the run when `signal` ends, and gives the transcript. A write that has started is waited for.
     pub fn cancel_on(self, signal: impl Future<Output = ()> + Send + 'static) -> Self {
         Self { cancel_on: Some(Box::pin(signal)), ..self }
+    }
+
+    /// Takes the idempotency key of `context`, if it has one, as the run's id.
+    pub(super) fn keyed_as(self, context: &CallContext) -> Self {
+        let call = context.idempotency_key().into_iter().fold(self.call, Call::with_idempotency_key);
+        Self {
+            call: context.former_idempotency_key().into_iter().fold(call, Call::with_former_idempotency_key),
+            ..self
+        }
     }
 
     /// The same run, whose answer is what passes as `output`.

@@ -3,7 +3,7 @@
 use std::{iter, sync::Arc};
 
 use super::{CallContext, Head, Inherited, Relation};
-use crate::call::{Binding, Hold, Ledger};
+use crate::{Call, call::Binding, write::Ledger};
 
 impl CallContext {
     /// Every function that this call and its ancestors have passed through, nearest first.
@@ -11,41 +11,27 @@ impl CallContext {
         self.lineage().filter_map(|head| head.binding.as_deref())
     }
 
-    /// The idempotency key that is held for this call.
-    pub(crate) fn hold(&self) -> Option<&Hold> {
-        self.head.own.as_ref()?.hold.as_deref()
-    }
-
-    /// Every key that is held for this call or its ancestors.
-    pub(crate) fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.lineage().filter_map(|head| head.own.as_ref()?.hold.as_deref())
-    }
-
     pub(crate) fn ledger(&self) -> &Ledger {
         &self.owner().ledger
     }
 
-    /// Every ledger from the nearest outwards, and whether it is this call's rather than an ancestor's.
-    pub(in crate::call) fn ledgers(&self) -> impl Iterator<Item = (&Ledger, bool)> {
-        self.lineage().filter(|head| !head.is(Relation::Revision)).scan(true, |is_own, head| {
-            Some((&head.ledger, std::mem::replace(is_own, *is_own && !head.is(Relation::Child))))
-        })
+    /// Every ledger from the nearest outwards.
+    pub(crate) fn ledgers(&self) -> impl Iterator<Item = &Ledger> {
+        self.lineage().filter(|head| !head.is(Relation::Revision)).map(|head| &head.ledger)
     }
 
     pub(crate) fn is_child(&self) -> bool {
         self.owner().is(Relation::Child)
     }
 
-    pub(in crate::call) fn is_inside_attempt(&self) -> bool {
-        self.owner().is(Relation::Attempt)
-    }
-
-    /// Takes a call that a layer made up, in place of the one it was given, for that call again.
-    pub(crate) fn rejoin(&mut self, given: &Self) {
-        if !std::ptr::eq(self.owner(), given.owner()) {
-            self.revise(&given.head);
-            given.deadline.into_iter().for_each(|deadline| self.tighten_deadline(deadline));
+    /// Makes `call` an attempt of this call, even if it was made anew, so that its writes are counted here.
+    pub fn rejoin<T>(&self, call: Call<T>) -> Call<T> {
+        let (input, mut context) = call.into_parts();
+        if !std::ptr::eq(context.owner(), self.owner()) {
+            context.revise(&self.head);
+            self.deadline.into_iter().for_each(|deadline| context.tighten_deadline(deadline));
         }
+        Call::from_parts(input, context)
     }
 
     /// The same, for a child of a call that was routed to `function`. Says whether there was one.
@@ -58,7 +44,7 @@ impl CallContext {
     }
 
     fn revise(&mut self, origin: &Arc<Head>) {
-        let made_up = std::mem::replace(&mut self.head, origin.derive(Relation::Revision));
+        let made_up = std::mem::replace(&mut self.head, origin.derive(Relation::Revision, Ledger::default()));
         if let Some(Inherited { caller, extensions, .. }) = made_up.inherited.as_deref().cloned() {
             let inherited = self.inherited_mut();
             inherited.caller = caller.or(inherited.caller.take());
@@ -72,12 +58,12 @@ impl CallContext {
     }
 
     /// The same call as seen from inside one attempt, with a ledger of its own.
-    pub(in crate::call) fn inside_attempt(&self) -> Self {
-        self.derive(Relation::Attempt)
+    pub(crate) fn with_ledger(&self, ledger: Ledger) -> Self {
+        self.derive(Relation::Attempt, ledger)
     }
 
-    pub(super) fn derive(&self, relation: Relation) -> Self {
-        Self { head: self.head.derive(relation), deadline: self.deadline }
+    pub(super) fn derive(&self, relation: Relation, ledger: Ledger) -> Self {
+        Self { head: self.head.derive(relation, ledger), deadline: self.deadline }
     }
 
     pub(super) fn lineage(&self) -> impl Iterator<Item = &Head> {
@@ -86,7 +72,7 @@ impl CallContext {
 
     pub(super) fn head_mut(&mut self) -> &mut Head {
         if Arc::strong_count(&self.head) > 1 {
-            self.head = self.head.derive(Relation::Revision);
+            self.head = self.head.derive(Relation::Revision, Ledger::default());
         }
         Arc::get_mut(&mut self.head).expect("a head that was shared has just been replaced")
     }

@@ -3,13 +3,14 @@ mod lineage;
 use std::{
     fmt,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
 use http::Extensions;
 use tokio::time::Instant;
 
-use super::{Binding, Call, Caller, Hold, ledger::Ledger};
-use crate::{Definition, Effect, event::Sink};
+use super::{Binding, Call, Caller};
+use crate::{Definition, Effect, Error, event::Sink, write::Ledger};
 
 /// What a [`Call`] carries beside its input: id, caller, deadline, extensions and where its events go.
 ///
@@ -43,8 +44,8 @@ struct Inherited {
 #[derive(Clone, Default)]
 pub(in crate::call) struct Own {
     pub(in crate::call) idempotency_key: Option<String>,
+    pub(in crate::call) former_idempotency_key: Option<String>,
     pub(in crate::call) approved_by: Option<String>,
-    pub(in crate::call) hold: Option<Arc<Hold>>,
 }
 
 /// What a head is to the one it was made from.
@@ -58,13 +59,14 @@ enum Relation {
 }
 
 impl Head {
-    fn derive(self: &Arc<Self>, relation: Relation) -> Arc<Self> {
+    fn derive(self: &Arc<Self>, relation: Relation, ledger: Ledger) -> Arc<Self> {
         Arc::new(Self {
+            id: OnceLock::new(),
+            ledger,
             inherited: self.inherited.clone(),
             own: self.own.clone().filter(|_| relation != Relation::Child),
             binding: self.binding.clone().filter(|_| relation != Relation::Child),
             origin: Some((relation, self.clone())),
-            ..Self::default()
         })
     }
 
@@ -111,6 +113,11 @@ impl CallContext {
         self.head.own.as_ref()?.idempotency_key.as_deref()
     }
 
+    /// The [key that the call had before](Call::with_former_idempotency_key), if that was another.
+    pub fn former_idempotency_key(&self) -> Option<&str> {
+        self.head.own.as_ref()?.former_idempotency_key.as_deref()
+    }
+
     /// Who approved this call, if anybody did.
     pub fn approved_by(&self) -> Option<&str> {
         self.head.own.as_ref()?.approved_by.as_deref()
@@ -121,6 +128,20 @@ impl CallContext {
         self.binding().map(|binding| &binding.definition)
     }
 
+    /// How long one attempt of that function [may run](crate::Tool::timeout).
+    pub fn timeout(&self) -> Option<Duration> {
+        self.binding().map(|binding| binding.timeout)
+    }
+
+    /// Refuses to start work whose deadline has passed.
+    ///
+    /// # Errors
+    ///
+    /// `TIMEOUT`, which a breaker does not hold against the upstream.
+    pub fn ensure_in_time(&self) -> Result<(), Error> {
+        if self.is_past_deadline() { Err(self.pass_on(Error::too_late())) } else { Ok(()) }
+    }
+
     /// The effect of the call, once a service or [`Call::with_effect`] has declared it.
     pub fn effect(&self) -> Option<Effect> {
         self.ledger().effect()
@@ -128,7 +149,7 @@ impl CallContext {
 
     /// A new call that inherits the caller, the deadline and the extensions. What it writes counts as written by this one too.
     pub fn child<T>(&self, input: T) -> Call<T> {
-        Call::from_parts(input, self.derive(Relation::Child))
+        Call::from_parts(input, self.derive(Relation::Child, Ledger::default()))
     }
 
     pub(in crate::call) fn new() -> Self {
@@ -173,8 +194,8 @@ impl CallContext {
         Self { deadline: None, ..self }
     }
 
-    pub(in crate::call) fn replace_deadline(&mut self, deadline: Instant) {
-        self.deadline = Some(deadline);
+    pub(crate) fn with_only_deadline(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
     }
 
     pub(crate) fn is_past_deadline(&self) -> bool {
@@ -182,7 +203,7 @@ impl CallContext {
     }
 
     pub(crate) fn bind(&mut self, binding: Arc<Binding>) {
-        self.ledger().declare_counted(binding.definition.effect());
+        self.ledger().declare_tool(binding.definition.effect());
         self.head_mut().binding = Some(binding);
     }
 

@@ -6,7 +6,7 @@ use std::sync::{
 use tokio::{sync::watch, time::Instant};
 
 use super::{CircuitBreakerLayer, CircuitStore, machine::Machine, map::Worth, sharing::Link};
-use crate::{layer::Predicate, telemetry};
+use crate::{layer::Predicate, telemetry::meter};
 
 /// Whether a circuit lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
@@ -148,7 +148,7 @@ impl CircuitBreaker {
         if state != before {
             self.0.changes.send_replace(state);
             let name = self.0.name.get_or_init(|| "_unnamed".into());
-            telemetry::circuit_changed(name, before.unless_closed(), state.unless_closed());
+            circuit_changed(name, before.unless_closed(), state.unless_closed());
             drop(machine);
             tracing::info!(breaker = &**name, ?before, ?state, "circuit changed");
         }
@@ -163,7 +163,16 @@ impl CircuitBreaker {
 impl Drop for Circuit {
     fn drop(&mut self) {
         if let Some(name) = self.name.get() {
-            telemetry::circuit_changed(name, self.changes.borrow().unless_closed(), None);
+            circuit_changed(name, self.changes.borrow().unless_closed(), None);
+        }
+    }
+}
+
+/// Counts the circuits in each state but closed. Several may have one name.
+fn circuit_changed(breaker: &str, before: Option<&str>, now: Option<&str>) {
+    for (state, change) in [(before, -1.0), (now, 1.0)] {
+        if state.is_some() {
+            meter::add("tower_toolcall.breaker.circuits", &[("breaker", Some(breaker)), ("state", state)], change);
         }
     }
 }

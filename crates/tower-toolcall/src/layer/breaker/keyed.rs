@@ -62,6 +62,8 @@ pub struct KeyedBreaker<S, K, T = Arguments> {
     circuits: KeyedCircuitBreaker<K, T>,
 }
 
+inner_accessors!(KeyedBreaker<S, K, T>);
+
 impl<S, K: Hash + Eq + Clone, T> Service<Call<T>> for KeyedBreaker<S, K, T>
 where
     S: Service<Call<T>, Error: Into<BoxError>> + Clone,

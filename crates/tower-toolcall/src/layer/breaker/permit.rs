@@ -9,7 +9,7 @@ use super::{
     lease::Lease,
     machine::{Role, Ticket, Verdict},
 };
-use crate::{CallContext, Error, ErrorKind, telemetry};
+use crate::{CallContext, Error, ErrorKind};
 
 /// An admitted call. It reports when dropped, so a probe that is cancelled frees its place.
 pub(super) struct Permit {
@@ -56,7 +56,8 @@ impl Permit {
         use ErrorKind::{ContextOverflow, Denied, NotFound, Rejected, UpstreamError};
         self.verdict = match error {
             None => Verdict::Healthy,
-            Some(error) if error.left_upstream_untouched() => Verdict::Unknown,
+            // The deadline passed before the call began, which says nothing of the upstream.
+            Some(error) if error.was_not_started() && error.kind() == ErrorKind::Timeout => Verdict::Unknown,
             Some(error) if self.breaker.0.counts.holds(error) => Verdict::Failed,
             Some(error)
                 if matches!(error.cause_kind(), NotFound | Rejected | Denied | UpstreamError | ContextOverflow) =>
@@ -66,7 +67,7 @@ impl Permit {
             Some(_) => Verdict::Unknown,
         };
         if self.verdict == Verdict::Failed {
-            self.breaker.0.name.get_or_init(|| telemetry::function_label(context).into());
+            self.breaker.0.name.get_or_init(|| context.function().map_or("_none", |function| function.name()).into());
         }
     }
 }
@@ -85,5 +86,5 @@ impl Drop for Permit {
 }
 
 fn refusal(wait: Option<Duration>) -> Error {
-    wait.into_iter().fold(ErrorKind::CircuitOpen.into(), Error::with_retry_after)
+    wait.into_iter().fold(Error::from(ErrorKind::CircuitOpen).not_started(), Error::with_retry_after)
 }

@@ -11,7 +11,7 @@ use super::{
     lease::{Lease, Lender},
     permit::Permit,
 };
-use crate::{Call, CallContext, Error, util::WhenReady};
+use crate::{Call, CallContext, Error, kit::WhenReady};
 
 /// Refuses calls while its circuit is open. See [`CircuitBreakerLayer`](super::CircuitBreakerLayer).
 ///
@@ -21,6 +21,8 @@ pub struct Breaker<S> {
     inner: S,
     breaker: Lender,
 }
+
+inner_accessors!(Breaker<S>);
 
 impl<S> Layer<S> for CircuitBreaker {
     type Service = Breaker<S>;
@@ -65,8 +67,7 @@ impl<S: Service<Call<T>> + Clone, T> ResponseFuture<S, T> {
         let context = call.context().clone();
         match Permit::acquire(breaker) {
             Ok(permit) => Self { future: WhenReady::new(inner.clone(), call), permit: Some(permit), context },
-            // A layer further out may be retrying a write, and must not hear that nothing ran.
-            Err(error) => Self { future: WhenReady::refused(call.settle_by_count(error)), permit: None, context },
+            Err(error) => Self { future: WhenReady::refused(call.pass_on(error)), permit: None, context },
         }
     }
 }
@@ -84,12 +85,12 @@ where
             && let Err(error) = ready!(permit.poll_turn(cx))
         {
             *this.permit = None;
-            this.future.set(WhenReady::refused(this.context.settle_by_count(error)));
+            this.future.set(WhenReady::refused(this.context.pass_on(error)));
         }
         let result = ready!(this.future.poll(cx));
         let Some(permit) = this.permit.take() else { return Poll::Ready(result) };
         permit.finish(this.context, result.as_ref().err());
-        Poll::Ready(result.map_err(|error| this.context.settle(error)))
+        Poll::Ready(result.map_err(|error| this.context.pass_on(error)))
     }
 }
 

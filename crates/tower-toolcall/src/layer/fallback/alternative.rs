@@ -1,10 +1,11 @@
-use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll, time::Duration};
+use std::{sync::Arc, task::Poll, time::Duration};
 
-use futures_util::future::maybe_done;
+use futures_util::{FutureExt, future::poll_fn};
 
 use crate::{
     Call, CallContext, Effect, Error, ErrorKind, Reply, ResponseFuture, Source,
-    util::{Limit, Route, Timed},
+    kit::Route,
+    util::{Limit, Timed},
 };
 
 type Answer<T, U> = dyn Fn(&Call<T>, &Error) -> Result<U, Error> + Send + Sync;
@@ -18,7 +19,7 @@ pub(super) enum Alternative<T, U> {
 impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
     /// Answers a call that failed with `first` and wrote nothing. `effect` is what is known of it.
     pub(super) fn answer(&self, call: Call<T>, effect: Option<Effect>, first: Error) -> ResponseFuture<U> {
-        call.settle_text("");
+        call.discard_text();
         match self {
             Self::Answer(answer) if effect == Some(Effect::ReadOnly) => {
                 let reply = match answer(&call, &first) {
@@ -40,11 +41,7 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
                 ResponseFuture::new(async move {
                     match call_backup(&backup, call, effect).await {
                         Ok(reply) => Ok(degraded(reply, &context, &first)),
-                        // Where nothing is known of the effect, the backup may have written.
-                        Err(error) if effect.is_none() => {
-                            Err(context.settle(first.add_fallback_error(error).spend_retries()))
-                        }
-                        Err(error) => Err(context.settle(first.add_fallback_error(error))),
+                        Err(error) => Err(context.pass_on(first.add_fallback_error(error))),
                     }
                 })
             }
@@ -58,40 +55,33 @@ async fn call_backup<T, U: Send + 'static>(
     effect: Option<Effect>,
 ) -> Result<Reply<U>, Error> {
     let (input, context) = call.into_parts();
-    let timeout = context.binding().map_or(Duration::MAX, |binding| binding.timeout);
-    let context = context.begin_backup()?;
-    let (attempt, inside) = match effect {
-        Some(effect @ (Effect::Idempotent | Effect::Writes)) => {
-            context.begin_write(effect).map(|(attempt, inside)| (Some(attempt), inside))?
-        }
-        _ => (None, context.clone()),
-    };
-    effect.into_iter().for_each(|effect| inside.ledger().declare(effect));
-    let mut reply = maybe_done(backup.send(Call::from_parts(input, inside.clone())));
+    let (limit, context) = (Limit::of(context.timeout().unwrap_or(Duration::MAX)), context.begin_backup()?);
+    let write = (effect != Some(Effect::ReadOnly)).then(|| context.begin_write(effect)).transpose()?;
+    let inside = write.as_ref().map_or(&context, |write| write.context()).clone();
+    let mut reply = backup.send(effect.into_iter().fold(Call::from_parts(input, inside.clone()), Call::with_effect));
+
     // The first poll shows whether the backup is a tool, which counts, times and finishes its own
-    // writes. For any other service that has to be done here.
-    poll_fn(|cx| Poll::Ready(Pin::new(&mut reply).poll(cx).is_ready())).await;
+    // writes, or says that it only reads, as a model does. For any other service that has to be done here.
+    let first_poll = poll_fn(|cx| Poll::Ready(reply.poll_unpin(cx))).await;
+    let is_a_tool = inside.is_counted();
     let reply = async move {
-        (&mut reply).await;
-        Pin::new(&mut reply).take_output().expect("the future has just ended")
-    };
-    if inside.ledger().is_counted() {
-        let result = reply.await;
-        if let (Some(attempt), Err(_)) = (attempt, &result) {
-            attempt.withdraw();
+        match first_poll {
+            Poll::Ready(result) => result,
+            Poll::Pending if is_a_tool => reply.await,
+            Poll::Pending => Timed::new(reply, limit).await.unwrap_or_else(|| Err(ErrorKind::Timeout.into())),
         }
-        return result;
-    }
-    let reply =
-        async move { Timed::new(reply, Limit::of(timeout)).await.unwrap_or_else(|| Err(ErrorKind::Timeout.into())) };
-    match attempt {
-        Some(attempt) => context.finish_write(attempt, reply).await,
-        None => reply.await,
+    };
+    match write {
+        Some(write) if !is_a_tool && inside.effect() != Some(Effect::ReadOnly) => write.run(reply).await,
+        write => {
+            write.into_iter().for_each(|write| write.withdraw());
+            reply.await
+        }
     }
 }
 
 fn degraded<U>(reply: Reply<U>, context: &CallContext, cause: &Error) -> Reply<U> {
-    crate::telemetry::fell_back(context, Source::Fallback, cause.kind());
+    context.report_degraded(Source::Fallback, cause.kind());
     if reply.source() == Source::Live { reply.with_source(Source::Fallback) } else { reply }
 }
 

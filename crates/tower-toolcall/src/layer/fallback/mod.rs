@@ -27,7 +27,7 @@ use tower::{BoxError, Layer, Service};
 use self::alternative::Alternative;
 pub use self::service::{Fallback, ResponseFuture};
 use super::Predicate;
-use crate::{Arguments, Call, Error, Reply, util::Route};
+use crate::{Arguments, Call, Error, Reply, kit::Route};
 
 /// Applies [`Fallback`].
 ///
@@ -36,7 +36,8 @@ use crate::{Arguments, Call, Error, Reply, util::Route};
 ///
 /// A value or a closure stands in only for a call that is known to be
 /// [read-only](crate::Effect::ReadOnly). Tools and models say so themselves; for any other service,
-/// use [`Call::with_effect`].
+/// use [`Call::with_effect`]. A call whose effect nobody has declared counts as a write when another
+/// service takes it, and a write that has an idempotency key beneath this layer is never handed on.
 pub struct FallbackLayer<T = Arguments, U = Value> {
     alternative: Alternative<T, U>,
     applies: Predicate,
@@ -96,7 +97,7 @@ impl<T, U> FallbackLayer<T, U> {
     }
 }
 
-impl<S, T, U> Layer<S> for FallbackLayer<T, U> {
+impl<S: Clone, T, U> Layer<S> for FallbackLayer<T, U> {
     type Service = Fallback<S, T, U>;
 
     fn layer(&self, inner: S) -> Self::Service {

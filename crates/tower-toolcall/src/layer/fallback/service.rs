@@ -9,7 +9,7 @@ use serde_json::Value;
 use tower::{BoxError, Service};
 
 use super::FallbackLayer;
-use crate::{Arguments, Call, CallContext, Effect, Error, Reply, call::Ledger, util::WhenReady};
+use crate::{Arguments, Call, Error, Reply, kit::WhenReady, write::Beneath};
 
 /// Falls back when the inner service fails. It is always ready. See [`FallbackLayer`].
 pub struct Fallback<S, T = Arguments, U = Value> {
@@ -19,27 +19,16 @@ pub struct Fallback<S, T = Arguments, U = Value> {
 
 struct Shared<T, U> {
     settings: FallbackLayer<T, U>,
-    seen: Ledger,
+    beneath: Beneath,
 }
 
-impl<T, U> Shared<T, U> {
-    /// Outside a tool, a call that an open circuit turns away never learns its effect. It is then
-    /// taken to have the most cautious effect of the earlier calls to this service.
-    fn effect_of(&self, call: &CallContext) -> Option<Effect> {
-        let Some(effect) = call.effect() else { return self.seen.effect() };
-        // Only one tool's calls are all alike. Others say nothing of the next, which may be a write.
-        if effect != Effect::ReadOnly || (call.ledger().is_counted() && !call.ledger().is_routed()) {
-            self.seen.declare(effect);
-        }
-        Some(effect)
-    }
-}
-
-impl<S, T, U> Fallback<S, T, U> {
+impl<S: Clone, T, U> Fallback<S, T, U> {
     pub(super) fn new(inner: S, settings: FallbackLayer<T, U>) -> Self {
-        Self { inner, shared: Arc::new(Shared { settings, seen: Ledger::default() }) }
+        Self { shared: Arc::new(Shared { settings, beneath: Beneath::new(&inner) }), inner }
     }
 }
+
+inner_accessors!(Fallback<S, T, U>);
 
 impl<S, T, U> Service<Call<T>> for Fallback<S, T, U>
 where
@@ -90,16 +79,13 @@ where
         }
         let result = ready!(this.primary.poll(cx));
         let call = this.call.take().expect("the primary future ends once");
-        let effect = this.shared.effect_of(&call);
-        let settings = &this.shared.settings;
-        // Outside the idempotency layer, a backup would make a keyed write where no record shows it.
-        let is_unrecorded =
-            || effect != Some(Effect::ReadOnly) && call.idempotency_key().is_some() && call.holds().next().is_none();
-        match result {
-            Err(error) if call.wrote_nothing(&error) && !is_unrecorded() && settings.applies.holds(&error) => {
+        let Shared { settings, beneath } = &**this.shared;
+        let effect = beneath.effect_of(&call);
+        match result.map_err(|error| call.pass_on(error)) {
+            Err(error) if beneath.may_replace(&call, &error) && settings.applies.holds(&error) => {
                 Pin::new(this.second.insert(settings.alternative.answer(call, effect, error))).poll(cx)
             }
-            result => Poll::Ready(result.map_err(|error| call.settle(error))),
+            result => Poll::Ready(result),
         }
     }
 }

@@ -8,8 +8,11 @@ use tower::{BoxError, Service};
 
 use super::{
     Claim, Reconcile, Settlement,
-    keeper::{Ending, Held, Opening, Record},
-    outcome, write,
+    backlog::Change,
+    keeper::{Held, Opening},
+    outcome,
+    record::{Candidates, Record, store_failed},
+    run,
 };
 use crate::{
     Call, Error, ErrorKind, Reply,
@@ -19,17 +22,17 @@ use crate::{
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-pub(super) async fn call<S>(record: Arc<Record>, inner: S, call: Call) -> Result<Reply, Error>
+pub(super) async fn call<S>(records: Candidates, inner: S, call: Call) -> Result<Reply, Error>
 where
     S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Send + 'static,
 {
-    call.ensure_unwritten()?;
-    if call.is_past_deadline() {
-        return Err(Error::too_late());
-    }
-    let call = call.with_idempotency_key(&record.key);
-    match admit(&record, &call).await? {
-        Admission::Run(held) => write::run(held, inner, call).await,
+    call.ensure_may_start()?;
+    call.ensure_in_time()?;
+    let call = call.with_idempotency_key(&records.current.key);
+    let former_key = records.elsewhere.as_ref().map(|record| &record.key);
+    let call = former_key.into_iter().fold(call, Call::with_former_idempotency_key);
+    match admit_under_any(&records, &call).await.map_err(|error| call.pass_on(error))? {
+        Admission::Run(held) => run::under(held, inner, call).await,
         Admission::Replay(reply) => Ok(reply),
     }
 }
@@ -39,56 +42,86 @@ enum Admission {
     Replay(Reply),
 }
 
+async fn admit_under_any(records: &Candidates, call: &Call) -> Result<Admission, Error> {
+    if let Some(former) = &records.elsewhere {
+        let found = Timed::new(former.peek(), Limit::until(call.deadline())).await;
+        if found.unwrap_or_else(|| Err("the deadline passed".into())).map_err(store_failed)?.is_some() {
+            // The hook has to look for the write under the key that it was made with.
+            match admit(former, &call.clone().with_idempotency_key(&former.key)).await? {
+                Admission::Run(held) => held.end(Change::Release.into()).await,
+                replay => return Ok(replay),
+            }
+        }
+    }
+    match (admit(&records.current, call).await, &records.respelt) {
+        (Err(error), Some(former)) if error.kind() == ErrorKind::KeyConflict => admit(former, call).await,
+        (admission, _) => admission,
+    }
+}
+
 async fn admit(record: &Arc<Record>, call: &Call) -> Result<Admission, Error> {
-    let mut found = record.open(Opening::Claim, call).await.map_err(Error::store_unavailable)?;
+    let mut found = claim(record, call).await.map_err(store_failed)?;
     if found.0 == Claim::New {
         return Ok(Admission::Run(found.1));
     }
-    // The earlier call's write counts as this one's, so that a layer which cuts the wait short knows of it.
-    let (earlier, inside) = call.begin_write(record.effect)?;
+    let earlier = call.join_write(record.effect);
     let patience = after(Instant::now(), record.settings.wait);
     let patience = call.deadline().map_or(patience, |deadline| deadline.min(patience));
     let mut pause = FIRST_PAUSE;
     let admission = loop {
         match found {
             (Claim::New, held) => break Ok(held),
-            (Claim::Conflict, _) => break Err(ErrorKind::KeyConflict.into()),
-            (Claim::Finished(text), _) => {
-                return outcome::read(&text).map(Admission::Replay).map_err(|error| earlier.fail(error));
-            }
+            (Claim::Conflict, _) => break Err(Error::from(ErrorKind::KeyConflict).not_started()),
+            (Claim::Finished(text), _) => return earlier.end(outcome::read(&text)).map(Admission::Replay),
             (Claim::Abandoned, _) => {
                 tracing::warn!(key = record.key, "an earlier write with this key has an unknown outcome");
                 let Some(hook) = &record.settings.reconcile else { return Err(unknown()) };
                 let taken = record.open(Opening::TakeOver, call).await;
                 if let (Claim::New, held) = taken.map_err(|cause| unknown().with_source(cause))? {
-                    let question = Call::from_parts(call.input().clone(), inside.clone());
+                    let question = Call::from_parts(call.input().clone(), earlier.context().clone());
                     match reconcile(&**hook, record.timeout, held, question).await? {
                         Admission::Run(held) => break Ok(held),
-                        replay => return Ok(replay),
+                        replay => return earlier.end(Ok(replay)),
                     }
                 }
             }
-            (Claim::Running, _) => {}
+            (Claim::Running, _) => {
+                if let Some(in_progress) = record.settings.jobs.get(&record.key) {
+                    return Err(in_progress);
+                }
+            }
         }
         if Instant::now() >= patience {
             return Err(not_ended());
         }
         sleep_until(patience.min(Instant::now() + pause)).await;
         pause = LONGEST_PAUSE.min(pause * 2);
-        found = record.open(Opening::Claim, call).await.map_err(|cause| not_ended().with_source(cause))?;
+        found = claim(record, call).await.map_err(|cause| not_ended().with_source(cause))?;
     };
     earlier.withdraw();
     admission.map(Admission::Run)
 }
 
-async fn reconcile(hook: &Reconcile, timeout: Duration, held: Held, call: Call) -> Result<Admission, Error> {
+/// What the store has under the key, once it has been told all that this process knows of it.
+async fn claim(record: &Arc<Record>, call: &Call) -> Result<(Claim, Held), BoxError> {
+    let found = record.open(Opening::Claim, call).await?;
+    if !matches!(found.0, Claim::New | Claim::Finished(_)) && record.settings.backlog.flush(record).await {
+        return record.open(Opening::Claim, call).await;
+    }
+    Ok(found)
+}
+
+async fn reconcile(hook: &Reconcile, timeout: Duration, mut held: Held, call: Call) -> Result<Admission, Error> {
     let limit = Limit { wait: timeout, deadline: call.deadline() };
     let asking = AssertUnwindSafe(async { hook(call).await }).catch_unwind();
     let error = match Timed::new(asking, limit).await {
-        Some(Ok(Ok(Settlement::DidNotHappen))) => return Ok(Admission::Run(held)),
+        Some(Ok(Ok(Settlement::DidNotHappen))) => {
+            held.if_dropped = Change::Release.into();
+            return Ok(Admission::Run(held));
+        }
         Some(Ok(Ok(Settlement::Happened(result)))) => {
             let reply = Reply::new(result);
-            held.end(Ending::Finished(outcome::write(Ok(reply.clone())))).await;
+            held.end(Change::Finish(outcome::write(Ok(reply.clone()))).into()).await;
             return Ok(Admission::Replay(reply));
         }
         Some(Ok(Ok(Settlement::Unknown))) => unknown(),
@@ -96,7 +129,7 @@ async fn reconcile(hook: &Reconcile, timeout: Duration, held: Held, call: Call) 
         Some(Err(panic)) => unknown().with_source(Error::from_panic(panic)),
         None => unknown().with_source("the reconcile hook took too long"),
     };
-    held.end(Ending::Unknown).await;
+    held.end(Change::Abandon.into()).await;
     Err(error)
 }
 

@@ -11,26 +11,17 @@ use tower::BoxError;
 use tracing::Instrument;
 
 use super::{
-    Claim, IdempotencyLayer, IdempotencyStore, Lease,
-    once::{new_owner, storable, within},
+    Claim, Lease,
+    backlog::{Change, PERSISTENCE, Update},
+    outcome,
+    record::{Record, is_misconfigured},
+    store::{NO_ANSWER, new_owner, storable, within},
 };
 use crate::{
-    CallContext, Effect,
-    call::Hold,
+    CallContext, Error, ErrorKind, Reply,
     util::{Limit, Timed, after},
+    write::{Hold, WriteState},
 };
-
-/// How long the task goes on with one change to a record, after its caller has stopped waiting.
-const PERSISTENCE: Duration = Duration::from_secs(30);
-
-/// The record of one keyed call.
-pub(super) struct Record {
-    pub(super) settings: Arc<IdempotencyLayer>,
-    pub(super) key: String,
-    pub(super) fingerprint: String,
-    pub(super) effect: Effect,
-    pub(super) timeout: Duration,
-}
 
 #[derive(Clone, Copy)]
 pub(super) enum Opening {
@@ -38,20 +29,38 @@ pub(super) enum Opening {
     TakeOver,
 }
 
-pub(super) enum Ending {
-    Finished(String),
-    Free,
-    Unknown,
-    /// Free, unless this context's count shows a write once all that are running have ended.
-    Failed(CallContext),
-}
-
 impl Opening {
     /// What puts the record back as it was.
-    fn undo(self) -> Ending {
+    fn undo(self) -> Change {
         match self {
-            Self::Claim => Ending::Free,
-            Self::TakeOver => Ending::Unknown,
+            Self::Claim => Change::Release,
+            Self::TakeOver => Change::Abandon,
+        }
+    }
+}
+
+/// How the call that holds a key ended.
+pub(super) enum Ending {
+    /// What becomes of the record is known.
+    Decided(Change),
+    /// That depends on the writes that are still running.
+    Open,
+    /// The same, and the call goes on as the job that this error names.
+    Job(Error),
+}
+
+impl From<Change> for Ending {
+    fn from(change: Change) -> Self {
+        Self::Decided(change)
+    }
+}
+
+impl Ending {
+    pub(super) fn of(result: &Result<Reply, Error>, state: WriteState) -> Self {
+        match result {
+            Err(error) if error.kind() == ErrorKind::InProgress => Self::Job(error.clone()),
+            Err(error) if error.is_open_ended() || state.allows_retry() => Self::Open,
+            _ => Change::Finish(outcome::write(result.clone())).into(),
         }
     }
 }
@@ -63,58 +72,55 @@ impl Record {
         opening: Opening,
         call: &CallContext,
     ) -> Result<(Claim, Held), BoxError> {
-        let ((answer, answered), (ending, ended), (record, recorded)) =
+        let ((answer, answered), (ending, ended), (first_try, tried)) =
             (oneshot::channel(), oneshot::channel(), oneshot::channel());
-        let hold = Arc::new(Hold::new(call.deadline()));
+        let (hold, running) = (call.hold(), call.keep_running());
         let keeper = Keeper { record: self.clone(), owner: new_owner(), hold: hold.clone() };
-        let shutdown: Vec<_> = call.bindings().map(|binding| binding.running_writes.token()).collect();
         let task = async move {
             let claim = keeper.open(opening).await;
-            let (is_held, is_in_doubt) = (matches!(claim, Ok(Claim::New)), claim.is_err());
+            let (is_held, is_in_doubt) =
+                (matches!(claim, Ok(Claim::New)), claim.as_ref().is_err_and(|error| !is_misconfigured(error)));
             let _ = answer.send(claim);
             if is_held {
-                keeper.record(keeper.hold_until(ended).await, Some(record)).await;
-            }
-            drop(shutdown);
-            if is_in_doubt {
-                // The store may have done it, and lost only its answer.
-                keeper.record(opening.undo(), None).await;
+                let change = keeper.hold_until(ended).await;
+                keeper.into_update(change).deliver(first_try, running).await;
+            } else if is_in_doubt {
+                drop(running);
+                keeper.into_update(opening.undo()).undo_lost_request().await;
             }
         };
         tokio::spawn(task.in_current_span());
 
         let limit = Limit { wait: self.settings.store_timeout, deadline: call.deadline() };
-        let held = Held { hold, if_dropped: opening.undo(), ending: Some(ending), recorded, limit };
-        let claim = Timed::new(answered, limit).await.ok_or("the idempotency store did not answer in time")???;
+        let held = Held { hold, if_dropped: opening.undo().into(), ending: Some(ending), tried, limit };
+        let claim = Timed::new(answered, limit).await.ok_or(NO_ANSWER)???;
         Ok((claim, held))
     }
 }
 
 /// The caller's end of a key that is held.
 pub(super) struct Held {
-    pub(super) hold: Arc<Hold>,
+    pub(super) hold: Hold,
     pub(super) if_dropped: Ending,
     ending: Option<oneshot::Sender<Ending>>,
-    recorded: oneshot::Receiver<()>,
+    tried: oneshot::Receiver<()>,
     limit: Limit,
 }
 
 impl Held {
     /// Waits a short while for the store, so that a prompt repeat finds the record as it should be.
     pub(super) async fn end(mut self, ending: Ending) {
-        let is_prompt = matches!(ending, Ending::Finished(_)) || self.hold.running.is_empty();
+        let is_prompt = matches!(ending, Ending::Decided(_)) || self.hold.is_idle();
         self.send(ending);
         if is_prompt {
-            Timed::new(&mut self.recorded, self.limit).await;
+            Timed::new(&mut self.tried, self.limit).await;
         }
     }
 
     fn send(&mut self, ending: Ending) {
         let Some(sender) = self.ending.take() else { return };
-        match ending {
-            // No other call will get the key, so a job in the background may start when it can.
-            Ending::Finished(_) => self.hold.extend(after(Instant::now(), Duration::MAX)),
-            _ => self.hold.close(),
+        if !matches!(ending, Ending::Job(_) | Ending::Decided(Change::Finish(_))) {
+            self.hold.close();
         }
         let _ = sender.send(ending);
     }
@@ -122,7 +128,7 @@ impl Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        let ending = mem::replace(&mut self.if_dropped, Ending::Unknown);
+        let ending = mem::replace(&mut self.if_dropped, Ending::Open);
         self.send(ending);
     }
 }
@@ -130,7 +136,7 @@ impl Drop for Held {
 struct Keeper {
     record: Arc<Record>,
     owner: String,
-    hold: Arc<Hold>,
+    hold: Hold,
 }
 
 impl Keeper {
@@ -140,10 +146,15 @@ impl Keeper {
         settings.lease_of(&self.owner, storable(settings.lease.saturating_add(*timeout)))
     }
 
+    /// The store gave the lease no earlier than it was `asked` for.
+    fn leased_since(&self, asked: Instant) {
+        self.hold.allow(after(asked, self.record.settings.lease), after(asked, self.lease().duration));
+    }
+
     async fn open(&self, opening: Opening) -> Result<Claim, BoxError> {
-        let Record { settings, key, fingerprint, .. } = &*self.record;
-        self.hold.extend(after(Instant::now(), settings.lease));
-        let claim = || settings.store.claim(key, fingerprint, self.lease());
+        let Record { settings, key, fingerprint, caller, .. } = &*self.record;
+        self.leased_since(Instant::now());
+        let claim = || settings.store.claim_as(caller.as_ref(), key, fingerprint, self.lease());
         let opened = async {
             match opening {
                 Opening::Claim => claim().await,
@@ -157,18 +168,36 @@ impl Keeper {
         within(PERSISTENCE.max(settings.store_timeout), opened).await
     }
 
-    /// Renews the lease until the call has ended, and with it any write that a timeout left running.
-    async fn hold_until(&self, ended: oneshot::Receiver<Ending>) -> Ending {
-        let ended = async {
-            let ending = ended.await.unwrap_or(Ending::Unknown);
-            if !matches!(ending, Ending::Finished(_)) {
-                self.hold.running.wait().await;
-            }
-            ending
+    /// Renews the lease until the call has ended, and with it any write, thread or job that it left running.
+    async fn hold_until(&self, ended: oneshot::Receiver<Ending>) -> Change {
+        let decided = async { self.decide(ended.await.unwrap_or(Ending::Open)).await };
+        let change = match select(pin!(decided), pin!(self.renew_until_lost())).await {
+            Either::Left((change, _)) => change,
+            Either::Right(((), decided)) => decided.await,
         };
-        match select(pin!(ended), pin!(self.renew_until_lost())).await {
-            Either::Left((ending, _)) => ending,
-            Either::Right(((), ended)) => ended.await,
+        match change {
+            // No other call will get the key, so work that the call left behind may start when it can.
+            Change::Finish(_) => {
+                self.hold.allow(after(Instant::now(), Duration::MAX), after(Instant::now(), Duration::MAX))
+            }
+            Change::Release | Change::Abandon => self.hold.close(),
+        }
+        change
+    }
+
+    async fn decide(&self, ending: Ending) -> Change {
+        let _listed = match ending {
+            Ending::Decided(change) => return change,
+            Ending::Open => None,
+            Ending::Job(in_progress) => Some(self.record.settings.jobs.list(&self.record.key, in_progress)),
+        };
+        let late_result = self.hold.idle().await;
+        self.hold.close();
+        let state = self.hold.context().write_state();
+        match late_result.map(|result| Ending::of(&result, state)) {
+            Some(Ending::Decided(change)) => change,
+            _ if state.allows_retry() => Change::Release,
+            _ => Change::Abandon,
         }
     }
 
@@ -178,44 +207,15 @@ impl Keeper {
             sleep(settings.lease / 3).await;
             let asked = Instant::now();
             match within(settings.store_timeout, settings.store.renew(key, self.lease())).await {
-                Ok(true) => self.hold.extend(after(asked, settings.lease)),
+                Ok(true) => self.leased_since(asked),
                 Ok(false) => return self.hold.close(),
                 Err(error) => tracing::warn!(key, %error, "the lease on an idempotency key was not renewed"),
             }
         }
     }
 
-    /// Tries until the store answers or it is time to give up. The caller waits for the first try only.
-    async fn record(&self, ending: Ending, mut caller: Option<oneshot::Sender<()>>) {
-        let (key, is_held) = (&self.record.key, caller.is_some());
-        let trying = async {
-            let mut pause = Duration::from_millis(100);
-            loop {
-                let answer = within(self.record.settings.store_timeout.max(PERSISTENCE / 3), self.apply(&ending)).await;
-                drop(caller.take());
-                match answer {
-                    Ok(was_owned) => return was_owned,
-                    Err(error) => tracing::debug!(key, %error, "an idempotency record was not changed"),
-                }
-                sleep(pause).await;
-                pause = Duration::from_secs(2).min(pause * 2);
-            }
-        };
-        if Timed::new(trying, Limit::of(PERSISTENCE)).await != Some(true) && is_held {
-            tracing::error!(key, "the end of a keyed write may not have been recorded");
-        }
-    }
-
-    async fn apply(&self, ending: &Ending) -> Result<bool, BoxError> {
-        let (Record { settings, key, .. }, owner) = (&*self.record, &self.owner);
-        match ending {
-            Ending::Finished(outcome) => settings.store.finish(key, owner, outcome, settings.keep).await,
-            Ending::Free => settings.store.release(key, owner).await,
-            Ending::Failed(inside) if !inside.has_written() => settings.store.release(key, owner).await,
-            Ending::Failed(_) | Ending::Unknown => {
-                tracing::warn!(key, "a keyed write has an unknown outcome");
-                settings.store.renew(key, settings.lease_of(owner, Duration::ZERO)).await
-            }
-        }
+    /// Lets go of the call, whose events end only when nothing refers to it.
+    fn into_update(self, change: Change) -> Arc<Update> {
+        Arc::new(Update { record: self.record, owner: self.owner, change })
     }
 }

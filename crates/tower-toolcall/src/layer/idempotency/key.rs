@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use serde_json::{Number, Value};
-
-use crate::{Arguments, Call, Caller, util::digest};
+use crate::{Arguments, Call, CallKey, util::digest};
 
 type KeyOf = dyn Fn(&Arguments) -> Option<String> + Send + Sync;
 
+/// Where a layer gets its keys.
 #[derive(Clone)]
 pub(super) enum Source {
     Call,
+    AllArguments,
     Arguments(Arc<KeyOf>),
 }
 
 /// The two kinds never meet, so a model cannot name a client's key through its arguments.
+#[derive(PartialEq)]
 pub(super) enum Key<'a> {
     Given(&'a str),
     FromArguments(String),
@@ -22,55 +23,42 @@ pub(super) enum Key<'a> {
 
 impl Source {
     pub(super) fn key<'a>(&self, call: &'a Call) -> Option<Key<'a>> {
-        let from_arguments = if let Self::Arguments(key_of) = self { key_of(call.input()) } else { None };
+        let from_arguments = match self {
+            Self::Call => None,
+            Self::AllArguments => Some(fingerprint(call.input())),
+            // The canonical form leaves out a default, which the key may be made from.
+            Self::Arguments(key_of) => key_of(&call.input().canonical()).or_else(|| key_of(call.input())),
+        };
         from_arguments.map(Key::FromArguments).or_else(|| call.idempotency_key().map(Key::Given))
+    }
+
+    /// The key under which format version 1 kept the call's record. It took arguments as they were spelt.
+    pub(super) fn former_key<'a>(&self, call: &'a Call) -> Option<Key<'a>> {
+        let from_arguments = match self {
+            Self::Call => None,
+            Self::AllArguments => Some(former_fingerprint(call.input())),
+            Self::Arguments(key_of) => key_of(call.input()),
+        };
+        let given = || call.former_idempotency_key().or(call.idempotency_key());
+        from_arguments.map(Key::FromArguments).or_else(|| given().map(Key::Given))
     }
 }
 
 impl Key<'_> {
-    pub(super) fn scoped(&self, function: &str, caller: Option<&Caller>) -> String {
+    pub(super) fn scoped(&self, function: &str, call: &Call) -> String {
         let (kind, key) = match self {
             Self::Given(key) => ("given", *key),
             Self::FromArguments(key) => ("arguments", key.as_str()),
         };
-        digest([kind, key, function].into_iter().chain(caller.map(Caller::as_str)))
+        digest([kind, key, function].into_iter().chain(call.caller().map(|caller| caller.as_str())))
     }
 }
 
-/// The same for arguments that differ only in the order of keys or the spelling of numbers.
-pub(crate) fn fingerprint(arguments: &Arguments) -> String {
-    let Some(value) = arguments.as_value() else { return digest(["text", &arguments.to_string()]) };
-    let mut parts = Vec::new();
-    flatten(value, &mut parts);
-    digest(parts)
+pub(super) fn fingerprint(arguments: &Arguments) -> String {
+    CallKey::new("", arguments).fingerprint()
 }
 
-fn flatten(value: &Value, parts: &mut Vec<String>) {
-    match value {
-        Value::Object(members) => {
-            let mut members: Vec<_> = members.iter().collect();
-            members.sort_unstable_by_key(|(name, _)| *name);
-            parts.push(format!("{{{}", members.len()));
-            for (name, member) in members {
-                parts.push(name.clone());
-                flatten(member, parts);
-            }
-        }
-        Value::Array(items) => {
-            parts.push(format!("[{}", items.len()));
-            items.iter().for_each(|item| flatten(item, parts));
-        }
-        Value::String(text) => parts.push(format!("\"{text}")),
-        Value::Number(number) => parts.push(spell(number)),
-        Value::Bool(_) | Value::Null => parts.push(value.to_string()),
-    }
-}
-
-fn spell(number: &Number) -> String {
-    match number.as_f64().filter(|_| number.is_f64()) {
-        // Adding zero turns -0 into 0.
-        Some(whole) if whole.fract() == 0.0 => format!("{:.0}", whole + 0.0),
-        Some(fraction) => format!("f{:x}", fraction.to_bits()),
-        None => number.to_string(),
-    }
+/// The fingerprint of format version 1, which took no account of the schema.
+pub(super) fn former_fingerprint(arguments: &Arguments) -> String {
+    fingerprint(&arguments.as_value().map_or_else(|| arguments.clone(), |value| value.clone().into()))
 }

@@ -16,15 +16,17 @@
 //! ```
 
 mod admit;
+mod backlog;
 mod erased;
+mod jobs;
 mod keeper;
 mod key;
 mod memory;
-mod once;
 mod outcome;
+mod record;
+mod run;
 mod service;
 mod store;
-mod write;
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,11 +34,12 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 use tower::Layer;
 
-pub(crate) use self::once::claim_once;
 use self::{
+    backlog::{Backlog, Change},
     erased::AnyStore,
-    key::{Source, fingerprint},
-    once::{STORE_TIMEOUT, new_owner, storable, within},
+    jobs::Jobs,
+    key::Source,
+    store::{new_owner, storable, within},
 };
 pub use self::{
     memory::MemoryStore,
@@ -68,6 +71,8 @@ pub struct IdempotencyLayer {
     wait: Duration,
     lease: Duration,
     store_timeout: Duration,
+    backlog: Arc<Backlog>,
+    jobs: Arc<Jobs>,
 }
 
 /// What became of a write whose outcome was unknown.
@@ -94,23 +99,28 @@ impl IdempotencyLayer {
             keep_unknown: 30 * DAY,
             wait: Duration::from_secs(10),
             lease: Duration::from_secs(15),
-            store_timeout: STORE_TIMEOUT,
+            store_timeout: Duration::from_secs(2),
+            backlog: Arc::default(),
+            jobs: Arc::default(),
         }
     }
 
     /// Keeps the records in `store`.
     pub fn store(self, store: impl IdempotencyStore) -> Self {
-        Self { store: AnyStore::new(store), ..self }
+        Self { store: AnyStore::new(store), backlog: Arc::default(), jobs: Arc::default(), ..self }
     }
 
     /// Takes the key from the checked arguments. The call's own counts only where this gives `None`.
+    ///
+    /// `key` gets the [canonical](Arguments::canonical) arguments, so every spelling of a call has one key. If it finds
+    /// none in those, as it needs a value that equals its default, it gets them as they were given.
     pub fn key_from(self, key: impl Fn(&Arguments) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { source: Source::Arguments(Arc::new(key)), ..self }
     }
 
-    /// Takes all of the arguments as the key, so that equal calls are one.
+    /// Takes all of the arguments as the key, so that [the same call](crate::CallKey) is made once.
     pub fn keyed_by_arguments(self) -> Self {
-        self.key_from(|arguments| Some(fingerprint(arguments)))
+        Self { source: Source::AllArguments, ..self }
     }
 
     /// Lets calls with no caller share one scope, for a program with one user.
@@ -162,13 +172,19 @@ impl IdempotencyLayer {
     }
 
     /// The scoped key of this call to `function`, as the function sees it and [`settle`](Self::settle) takes it.
+    ///
+    /// For a key from the arguments, give arguments that have been through [`Tool::check`](crate::Tool::check).
     pub fn key_of(&self, function: &str, call: &Call) -> Option<String> {
-        self.source.key(call).map(|key| key.scoped(function, call.caller()))
+        self.source.key(call).map(|key| key.scoped(function, call))
     }
 
     /// Decides the unknown outcome of the write with this [scoped key](Self::key_of).
     ///
     /// Says whether there was one to decide. A write that has an outcome, or may still be running, is left alone.
+    ///
+    /// # Errors
+    ///
+    /// `OVERLOADED` if the store fails. The settlement may have been recorded all the same.
     pub async fn settle(&self, key: &str, settlement: Settlement) -> Result<bool, Error> {
         let owner = new_owner();
         let settling = async {
@@ -176,18 +192,14 @@ impl IdempotencyLayer {
             if !within(self.store_timeout, self.store.take_over(key, lease)).await? {
                 return Ok(false);
             }
-            let outcome;
-            let deciding = match settlement {
-                Settlement::Happened(result) => {
-                    outcome = outcome::write(Ok(Reply::new(result)));
-                    self.store.finish(key, &owner, &outcome, self.keep).boxed()
-                }
-                Settlement::DidNotHappen => self.store.release(key, &owner).boxed(),
-                Settlement::Unknown => self.store.renew(key, self.lease_of(&owner, Duration::ZERO)).boxed(),
+            let change = match settlement {
+                Settlement::Happened(result) => Change::Finish(outcome::write(Ok(Reply::new(result)))),
+                Settlement::DidNotHappen => Change::Release,
+                Settlement::Unknown => Change::Abandon,
             };
-            within(self.store_timeout, deciding).await
+            within(self.store_timeout, change.apply(self, key, &owner)).await
         };
-        settling.await.map_err(|cause| Error::store_unavailable(cause).with_message("The store did not answer."))
+        settling.await.map_err(|cause| Error::unrecorded(cause).with_message("The store did not answer."))
     }
 
     fn lease_of<'a>(&self, owner: &'a str, duration: Duration) -> Lease<'a> {
@@ -205,7 +217,7 @@ impl<S> Layer<S> for IdempotencyLayer {
     type Service = Idempotency<S>;
 
     fn layer(&self, inner: S) -> Idempotency<S> {
-        Idempotency { inner, settings: Arc::new(self.clone()) }
+        Idempotency::new(inner, Arc::new(self.clone()))
     }
 }
 

@@ -18,7 +18,8 @@ pub(super) fn read(text: &str) -> Result<Reply, Error> {
     let fields = fields_of(&mut serde_json::Deserializer::from_str(text), "outcome", VERSION);
     match fields.and_then(Envelope::deserialize).map(Envelope::into_result) {
         // Only a failure that left no doubt is stored.
-        Ok(result) => result.map_err(|error| if error.is_open_ended() { error } else { error.definite() }),
+        Ok(Err(error)) if !error.is_open_ended() && error.kind() != ErrorKind::ResultLost => Err(error.refused()),
+        Ok(result) => result,
         Err(cause) => {
             let message = "This call ran before, and its outcome is stored in a format that cannot be read here. \
                            Do not repeat it: check whether it took effect, or tell the user.";

@@ -7,55 +7,27 @@ use std::{
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use super::{IdempotencyLayer, admit, keeper::Record, key::Key, key::Source, key::fingerprint};
-use crate::{Arguments, Call, CallContext, Effect, Error, ErrorKind, Reply, util::WhenReady};
+use super::{
+    IdempotencyLayer, admit,
+    record::{Candidates, Kept, misconfigured},
+};
+use crate::{Arguments, Call, CallContext, Error, Reply, kit::WhenReady, write::RecordKeepers};
 
 /// Runs a write at most once for each key. It is always ready. See [`IdempotencyLayer`].
 #[derive(Clone, Debug)]
 pub struct Idempotency<S> {
-    pub(super) inner: S,
-    pub(super) settings: Arc<IdempotencyLayer>,
+    inner: S,
+    settings: Arc<IdempotencyLayer>,
+    _for_outer_layers: RecordKeepers,
 }
 
 impl<S> Idempotency<S> {
-    /// The record that the call needs, if it needs one.
-    fn record_of(&self, call: &Call) -> Result<Option<Record>, Error> {
-        let settings = &self.settings;
-        // Only beneath a tool and above its function does the ledger show what was written.
-        let binding = call.binding().filter(|_| call.ledger().is_counted());
-        if binding.map_or(call.effect(), |binding| Some(binding.definition.effect())) == Some(Effect::ReadOnly) {
-            return Ok(None);
-        }
-        let Some(binding) = binding else {
-            if call.idempotency_key().is_none() && matches!(settings.source, Source::Call) {
-                return Ok(None);
-            }
-            return Err(misconfigured("give `IdempotencyLayer` to `Tool::layer` or `Tools::layer`"));
-        };
-        let Some(key) = settings.source.key(call) else { return Ok(None) };
-        let scoped = key.scoped(binding.definition.name(), call.caller());
-        // A layer further out holds this very key.
-        if call.hold().is_some() && (matches!(key, Key::Given(_)) || call.idempotency_key() == Some(&scoped)) {
-            return Ok(None);
-        }
-        if call.caller().is_none() && !settings.allows_anonymous {
-            return Err(misconfigured("a keyed call needs a caller, or `IdempotencyLayer::allow_anonymous`"));
-        }
-        Ok(Some(Record {
-            settings: settings.clone(),
-            key: scoped,
-            fingerprint: fingerprint(call.input()),
-            effect: binding.definition.effect(),
-            timeout: binding.timeout,
-        }))
+    pub(super) fn new(inner: S, settings: Arc<IdempotencyLayer>) -> Self {
+        Self { inner, _for_outer_layers: RecordKeepers::new(Arc::new(Kept(settings.clone()))), settings }
     }
 }
 
-fn misconfigured(remedy: &'static str) -> Error {
-    tracing::error!("a keyed write was refused: {remedy}");
-    let message = "The service is not set up to record this call, so it did not run.";
-    Error::new(ErrorKind::Misconfigured, message).with_source(remedy).nothing_written()
-}
+inner_accessors!(Idempotency<S>);
 
 impl<S> Service<Call> for Idempotency<S>
 where
@@ -70,16 +42,16 @@ where
     }
 
     fn call(&mut self, call: Call) -> Self::Future {
-        let Some(record) = self.record_of(&call).transpose() else {
+        let Some(records) = Candidates::of(&self.settings, &call).transpose() else {
             let context = call.context().clone();
             return ResponseFuture {
                 state: State::Passing { future: WhenReady::new(self.inner.clone(), call), context },
             };
         };
         call.declare_keyed();
-        let future = match record {
-            Ok(record) => crate::ResponseFuture::new(admit::call(Arc::new(record), self.inner.clone(), call)),
-            Err(error) => crate::ResponseFuture::failed(error),
+        let future = match records {
+            Ok(records) => crate::ResponseFuture::new(admit::call(records, self.inner.clone(), call)),
+            Err(remedy) => crate::ResponseFuture::failed(call.pass_on(misconfigured(remedy))),
         };
         ResponseFuture { state: State::Keyed { future } }
     }
@@ -112,7 +84,7 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project().state.project() {
-            StateProj::Passing { future, context } => future.poll(cx).map_err(|error| context.settle(error)),
+            StateProj::Passing { future, context } => future.poll(cx).map_err(|error| context.pass_on(error)),
             StateProj::Keyed { future } => Pin::new(future).poll(cx),
         }
     }

@@ -2,6 +2,11 @@ use std::{sync::Arc, time::Duration};
 
 use tower::BoxError;
 
+use crate::{
+    Caller,
+    util::{Limit, Timed},
+};
+
 /// Where the records of keyed writes are kept.
 ///
 /// A record has a fingerprint, an owner, the end of that owner's lease, an expiry and, once it is
@@ -11,6 +16,10 @@ use tower::BoxError;
 /// Each method is atomic on its one key, so it fits one Redis script or one SQL transaction, and
 /// judges time by the store's own clock. All text is opaque. `check_store` in `tower-toolcall-test`
 /// tests an implementation.
+///
+/// A method that fails may or may not have been applied, and the layer makes up for either. To say that the store
+/// is not safe to use as it is set up, and has changed nothing, fail with an [`Error`](crate::Error) of the kind
+/// `MISCONFIGURED`.
 pub trait IdempotencyStore: Send + Sync + 'static {
     /// Makes a record under `lease` if there is none. Otherwise changes nothing, and says what is there.
     fn claim(
@@ -39,6 +48,32 @@ pub trait IdempotencyStore: Send + Sync + 'static {
 
     /// Deletes an unfinished record of this owner. Says whether there was one.
     fn release(&self, key: &str, owner: &str) -> impl Future<Output = Result<bool, BoxError>> + Send;
+
+    /// [`claim`](Self::claim), for a store that shares out its room among callers. By default the caller is ignored.
+    fn claim_as(
+        &self,
+        caller: Option<&Caller>,
+        key: &str,
+        fingerprint: &str,
+        lease: Lease<'_>,
+    ) -> impl Future<Output = Result<Claim, BoxError>> + Send {
+        let _ = caller;
+        self.claim(key, fingerprint, lease)
+    }
+
+    /// What [`claim`](Self::claim) would find, or `None` if there is no record.
+    ///
+    /// By default it claims the key for a moment and releases it. A store that can just read should do that.
+    fn peek(&self, key: &str, fingerprint: &str) -> impl Future<Output = Result<Option<Claim>, BoxError>> + Send {
+        async move {
+            // The record expires with its lease, so even if the release is lost it never looks abandoned.
+            let (owner, moment) = (new_owner(), Duration::from_secs(2));
+            match self.claim(key, fingerprint, Lease { owner: &owner, duration: moment, keep: moment }).await? {
+                Claim::New => self.release(key, &owner).await.map(|_| None),
+                found => Ok(Some(found)),
+            }
+        }
+    }
 }
 
 /// One owner's hold on a record. The layer's durations are at most ten years.
@@ -87,4 +122,36 @@ impl<S: IdempotencyStore> IdempotencyStore for Arc<S> {
     async fn release(&self, key: &str, owner: &str) -> Result<bool, BoxError> {
         S::release(self, key, owner).await
     }
+
+    async fn claim_as(
+        &self,
+        caller: Option<&Caller>,
+        key: &str,
+        fingerprint: &str,
+        lease: Lease<'_>,
+    ) -> Result<Claim, BoxError> {
+        S::claim_as(self, caller, key, fingerprint, lease).await
+    }
+
+    async fn peek(&self, key: &str, fingerprint: &str) -> Result<Option<Claim>, BoxError> {
+        S::peek(self, key, fingerprint).await
+    }
+}
+
+pub(super) const NO_ANSWER: &str = "the idempotency store did not answer in time";
+
+pub(super) async fn within<T>(
+    wait: Duration,
+    answer: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, BoxError> {
+    Timed::new(answer, Limit::of(wait)).await.ok_or(NO_ANSWER)?
+}
+
+pub(super) fn new_owner() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+/// The nearest duration that any store can add to its clock.
+pub(super) fn storable(duration: Duration) -> Duration {
+    duration.clamp(Duration::from_millis(1), Duration::from_secs(10 * 365 * 24 * 60 * 60))
 }

@@ -7,7 +7,7 @@ use pin_project_lite::pin_project;
 use tower::{BoxError, Layer, Service};
 
 use super::{Admission, RateLimiter, limiter::Decision};
-use crate::{Call, CallContext, Error, ErrorKind, util::WhenReady};
+use crate::{Call, CallContext, Error, ErrorKind, kit::WhenReady};
 
 /// Refuses calls that are over a limit. See [`RateLimitLayer`](super::RateLimitLayer).
 ///
@@ -17,6 +17,8 @@ pub struct RateLimit<S> {
     inner: S,
     limiter: RateLimiter,
 }
+
+inner_accessors!(RateLimit<S>);
 
 impl<S> Layer<S> for RateLimiter {
     type Service = RateLimit<S>;
@@ -70,10 +72,9 @@ where
         }
         if let Decision::Made(Admission::Wait(wait)) = *this.decision {
             let error = Error::new(ErrorKind::RateLimited, "This call is over the rate limit, so it did not run.");
-            // A layer further out may be retrying a write, and must not hear that nothing ran.
-            return Poll::Ready(Err(this.context.settle_by_count(error.with_retry_after(wait))));
+            return Poll::Ready(Err(this.context.pass_on(error.with_retry_after(wait).not_started())));
         }
-        this.future.poll(cx).map_err(|error| this.context.settle(error))
+        this.future.poll(cx).map_err(|error| this.context.pass_on(error))
     }
 }
 

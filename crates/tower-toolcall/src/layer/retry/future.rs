@@ -8,10 +8,7 @@ use tokio::time::{Sleep, sleep_until};
 use tower::{BoxError, Service};
 
 use super::Retry;
-use crate::{
-    Call, Error,
-    util::{ReadyTimer, wait_until_ready},
-};
+use crate::{Call, Error, kit::Readiness};
 
 pin_project! {
     /// The future of [`Retry`].
@@ -33,7 +30,7 @@ pin_project! {
     enum State<F> {
         Calling { #[pin] future: F },
         BackingOff { #[pin] sleep: Sleep },
-        Readying { timer: ReadyTimer },
+        Readying { readiness: Readiness },
     }
 }
 
@@ -71,11 +68,11 @@ where
                 },
                 StateProj::BackingOff { sleep } => {
                     ready!(sleep.poll(cx));
-                    State::Readying { timer: None }
+                    State::Readying { readiness: Readiness::default() }
                 }
-                StateProj::Readying { timer } => {
-                    if let Err(error) = ready!(wait_until_ready(inner, this.call, timer, cx)) {
-                        break Err(this.call.settle_by_count(error.spend_retries()));
+                StateProj::Readying { readiness } => {
+                    if let Err(error) = ready!(readiness.poll(inner, this.call, cx)) {
+                        break Err(error.spend_retries());
                     }
                     *this.attempt += 1;
                     State::Calling { future: inner.call(this.call.clone()) }

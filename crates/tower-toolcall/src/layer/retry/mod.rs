@@ -32,7 +32,7 @@ use tower::{BoxError, Layer, Service};
 pub use self::future::ResponseFuture;
 use self::{backoff::Backoff, budget::Budget};
 use super::Predicate;
-use crate::{Call, CallContext, Error, ErrorKind, Event, util::after};
+use crate::{Call, CallContext, Error, ErrorKind, util::after};
 
 /// Applies [`Retry`]. Each wrapped service gets a budget of its own.
 #[derive(Clone, Debug)]
@@ -114,9 +114,9 @@ struct Policy {
 impl Policy {
     /// When to try again after attempt number `attempt` has failed, or the error to give up with.
     fn next_attempt(&self, context: &CallContext, attempt: u32, error: Error) -> Result<Instant, Error> {
-        let settings = &self.settings;
+        let (settings, error) = (&self.settings, context.pass_on(error));
         if error.retries_are_spent() || !context.may_retry(&error) || !settings.retries.holds(&error) {
-            return Err(context.settle(error));
+            return Err(error);
         }
         let asked = error.retry_after().unwrap_or_default();
         let wait = settings.backoff.wait(attempt, fastrand::f64()).max(asked);
@@ -125,11 +125,7 @@ impl Policy {
         if attempt >= settings.attempts || !in_time || !self.budget.spend() {
             return Err(error.spend_retries());
         }
-        let function = context.function().map(|function| function.name());
-        crate::telemetry::retrying(context, attempt, wait, error.kind());
-        context.settle_text("");
-        let (name, cause) = (function.map(str::to_owned), error.kind());
-        context.notify(|| Event::Retrying { id: context.id().to_owned(), name, attempt, cause, wait });
+        context.report_retry(attempt, wait, error.kind());
         Ok(start)
     }
 }
@@ -140,6 +136,8 @@ pub struct Retry<S> {
     inner: S,
     policy: Arc<Policy>,
 }
+
+inner_accessors!(Retry<S>);
 
 impl<S, T> Service<Call<T>> for Retry<S>
 where

@@ -10,20 +10,25 @@
 //!
 //! It is no cache: every call goes to the inner service first.
 
+mod question;
 mod service;
 mod store;
 
-use std::{hash::Hash, marker::PhantomData, sync::Arc, time::Duration};
+use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tower::Layer;
 
-pub use self::service::{ResponseFuture, Stale};
 use self::store::{Settings, Store};
+pub use self::{
+    question::Question,
+    service::{ResponseFuture, Stale},
+};
 use super::Predicate;
 use crate::{Arguments, Error};
 
-/// Applies [`Stale`]. Each wrapped service gets a store of its own, keyed on the input.
+/// Applies [`Stale`]. Each wrapped service gets a store of its own, in which [the same call](crate::CallKey) finds its
+/// last answer.
 ///
 /// It keeps the live replies of [read-only](crate::Effect::ReadOnly) calls, and acts on the same
 /// errors as [`FallbackLayer`](super::FallbackLayer). `NOT_FOUND` and `DENIED` remove what was kept.
@@ -35,7 +40,13 @@ pub struct StaleLayer<T = Arguments, U = Value> {
 impl<T, U> StaleLayer<T, U> {
     /// Keeps answers that any caller may see, for up to `max_age`.
     pub fn shared(max_age: Duration) -> Self {
-        let settings = Settings { max_age, per_caller: false, capacity: 1024, applies: Predicate::unavailable() };
+        let settings = Settings {
+            max_age,
+            per_caller: false,
+            capacity: 1024,
+            max_bytes: 64 << 20,
+            applies: Predicate::unavailable(),
+        };
         Self { settings, types: PhantomData }
     }
 
@@ -52,6 +63,14 @@ impl<T, U> StaleLayer<T, U> {
         self
     }
 
+    /// Sets how much memory the answers may take. The default is 64 MiB.
+    ///
+    /// Each is kept as JSON text. One that is larger than an eighth of this is not kept.
+    pub fn max_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_bytes = bytes;
+        self
+    }
+
     /// Replaces the choice of errors after which a stale answer is given.
     pub fn when(mut self, applies: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
         self.settings.applies = Predicate::new(applies);
@@ -59,11 +78,11 @@ impl<T, U> StaleLayer<T, U> {
     }
 }
 
-impl<S, T: Hash + Eq, U: Clone> Layer<S> for StaleLayer<T, U> {
+impl<S, T, U> Layer<S> for StaleLayer<T, U> {
     type Service = Stale<S, T, U>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        Stale { inner, store: Arc::new(Store::new(self.settings.clone())) }
+        Stale { inner, store: Arc::new(Store::new(self.settings.clone())), types: PhantomData }
     }
 }
 

@@ -1,28 +1,32 @@
 use std::{
-    hash::Hash,
+    marker::PhantomData,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
 };
 
 use pin_project_lite::pin_project;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tower::{BoxError, Service};
 
-use super::store::Store;
-use crate::{Arguments, Call, Error, Reply, util::WhenReady};
+use super::{Question, store::Store};
+use crate::{Arguments, Call, Error, Reply, kit::WhenReady};
 
 /// Gives stale answers when the inner service fails. It is always ready. See [`StaleLayer`](super::StaleLayer).
 pub struct Stale<S, T = Arguments, U = Value> {
     pub(super) inner: S,
-    pub(super) store: Arc<Store<T, U>>,
+    pub(super) store: Arc<Store>,
+    pub(super) types: PhantomData<fn(T) -> U>,
 }
+
+inner_accessors!(Stale<S, T, U>);
 
 impl<S, T, U> Service<Call<T>> for Stale<S, T, U>
 where
     S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>> + Clone,
-    T: Clone + Hash + Eq,
-    U: Clone,
+    T: Clone + Question,
+    U: Serialize + DeserializeOwned,
 {
     type Response = Reply<U>;
     type Error = Error;
@@ -34,7 +38,7 @@ where
 
     fn call(&mut self, call: Call<T>) -> Self::Future {
         let future = WhenReady::new(self.inner.clone(), call.clone());
-        ResponseFuture { future, call: Some(call), store: self.store.clone() }
+        ResponseFuture { future, call: Some(call), store: self.store.clone(), types: PhantomData }
     }
 }
 
@@ -47,15 +51,16 @@ pin_project! {
         #[pin]
         future: WhenReady<S, T>,
         call: Option<Call<T>>,
-        store: Arc<Store<T, U>>,
+        store: Arc<Store>,
+        types: PhantomData<fn() -> U>,
     }
 }
 
 impl<S, T, U> Future for ResponseFuture<S, T, U>
 where
     S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>>,
-    T: Hash + Eq,
-    U: Clone,
+    T: Question,
+    U: Serialize + DeserializeOwned,
 {
     type Output = Result<Reply<U>, Error>;
 
@@ -68,7 +73,7 @@ where
 
 impl<S: Clone, T, U> Clone for Stale<S, T, U> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), store: self.store.clone() }
+        Self { inner: self.inner.clone(), store: self.store.clone(), types: PhantomData }
     }
 }
 

@@ -1,63 +1,107 @@
-use std::{hash::Hash, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
-use crate::{Call, Caller, Effect, Error, ErrorKind, Reply, Source, layer::Predicate};
+use super::Question;
+use crate::{Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, layer::Predicate, write::WriteState};
+
+/// Each shard has its part of the room, so many would leave none for a large answer.
+const SHARDS: usize = 4;
+
+/// About what an answer takes beside its text and its caller's name.
+const OVERHEAD_BYTES: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct Settings {
     pub(super) max_age: Duration,
     pub(super) per_caller: bool,
     pub(super) capacity: usize,
+    pub(super) max_bytes: usize,
     pub(super) applies: Predicate,
 }
 
-pub(super) struct Store<T, U> {
-    settings: Settings,
-    answers: Cache<(Option<Caller>, T), (Instant, U)>,
+type Key = (Option<Caller>, CallKey);
+
+/// As text, which can be a hundredth of the size of the value.
+type Answer = (Instant, Arc<str>);
+
+/// Counts an answer as at least its part of the room, which bounds their number as well as their size.
+#[derive(Clone)]
+struct AtLeast(usize);
+
+impl Weighter<Key, Answer> for AtLeast {
+    fn weight(&self, (caller, _): &Key, (_, text): &Answer) -> u64 {
+        self.0.max(OVERHEAD_BYTES + text.len() + caller.as_ref().map_or(0, |caller| caller.as_str().len())) as u64
+    }
 }
 
-impl<T: Hash + Eq, U: Clone> Store<T, U> {
+pub(super) struct Store {
+    settings: Settings,
+    answers: Cache<Key, Answer, AtLeast>,
+}
+
+impl Store {
     pub(super) fn new(settings: Settings) -> Self {
-        Self { answers: Cache::new(settings.capacity), settings }
+        // The cache adds to its capacity before it divides it.
+        let room = settings.max_bytes.min(usize::MAX / 2);
+        let least = AtLeast(room.checked_div(settings.capacity).unwrap_or(usize::MAX / 2 + 1));
+        let items = settings.capacity.min(room / OVERHEAD_BYTES);
+        let options =
+            OptionsBuilder::new().shards(SHARDS).estimated_items_capacity(items).weight_capacity(room as u64).build();
+        let options = options.expect("both capacities are given");
+        Self { answers: Cache::with_options(options, least, Default::default(), Default::default()), settings }
     }
 
     /// Keeps a live answer, or replaces a failure with the one that was kept.
-    pub(super) fn finish(&self, call: Call<T>, result: Result<Reply<U>, Error>) -> Result<Reply<U>, Error> {
-        let (input, context) = call.into_parts();
-        let result = result.map_err(|error| context.settle(error));
-        let key = match (self.settings.per_caller, context.caller()) {
-            (false, _) => (None, input),
-            (true, Some(caller)) => (Some(caller.clone()), input),
-            (true, None) => return result,
-        };
-        let error = match result {
-            Ok(reply) => {
-                if reply.source() == Source::Live
-                    && context.effect() == Some(Effect::ReadOnly)
-                    && !context.has_written()
-                {
-                    self.answers.insert(key, (Instant::now(), reply.data().clone()));
-                }
-                return Ok(reply);
-            }
-            Err(error) => error,
-        };
+    pub(super) fn finish<T, U>(&self, call: Call<T>, result: Result<Reply<U>, Error>) -> Result<Reply<U>, Error>
+    where
+        T: Question,
+        U: Serialize + DeserializeOwned,
+    {
+        let result = result.map_err(|error| call.pass_on(error));
         // A call that was turned away may not know its effect, but only a read can have left an answer.
-        let may_be_a_read = matches!(context.effect(), None | Some(Effect::ReadOnly));
-        if may_be_a_read && context.wrote_nothing(&error) && self.settings.applies.holds(&error) {
-            if let Some((stored, data)) = self.answers.get(&key)
-                && let age = stored.elapsed()
-                && age <= self.settings.max_age
-            {
-                crate::telemetry::fell_back(&context, Source::Stale { age }, error.kind());
-                return Ok(Reply::new(data).with_source(Source::Stale { age }));
+        let may_be_a_read = matches!(call.effect(), None | Some(Effect::ReadOnly));
+        let Some(key) = may_be_a_read.then(|| self.key_of(&call)).flatten() else { return result };
+        match &result {
+            Ok(reply) => {
+                let only_read = call.effect().is_some() && call.write_state() == WriteState::Unwritten;
+                if only_read && reply.source() == Source::Live {
+                    self.keep(key, reply.data());
+                }
             }
-        } else if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) {
+            Err(error) if call.may_replace(error) && self.settings.applies.holds(error) => {
+                if let Some(reply) = self.recall(&key) {
+                    call.report_degraded(reply.source(), error.kind());
+                    return Ok(reply);
+                }
+            }
             // What is gone or forbidden must not come back in the next outage.
-            self.answers.remove(&key);
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => {
+                drop(self.answers.remove(&key))
+            }
+            Err(_) => {}
         }
-        Err(error)
+        result
+    }
+
+    fn key_of(&self, call: &Call<impl Question>) -> Option<Key> {
+        let caller = if self.settings.per_caller { Some(call.caller()?.clone()) } else { None };
+        Some((caller, call.input().key(call.function().map_or("", |function| function.name()))?))
+    }
+
+    fn keep(&self, key: Key, data: &impl Serialize) {
+        match serde_json::to_string(data).ok().filter(|text| text.len() <= self.settings.max_bytes / 8) {
+            Some(text) => self.answers.insert(key, (Instant::now(), text.into())),
+            // An earlier answer is no longer the last one.
+            None => drop(self.answers.remove(&key)),
+        }
+    }
+
+    fn recall<U: DeserializeOwned>(&self, key: &Key) -> Option<Reply<U>> {
+        let (stored, text) = self.answers.get(key)?;
+        let age = Some(stored.elapsed()).filter(|age| *age <= self.settings.max_age)?;
+        Some(Reply::new(serde_json::from_str(&text).ok()?).with_source(Source::Stale { age }))
     }
 }

@@ -7,7 +7,7 @@ use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tower::Service;
 
 use self::{schedule::Schedule, step::Job};
-use super::{CheckedPlan, Outcome, Watch};
+use super::{CheckedPlan, Outcome, Watch, budget::Budget};
 use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 
 /// Runs a [`CheckedPlan`], each step through its function's own layers. It is always ready.
@@ -17,18 +17,28 @@ use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 #[derive(Clone, Copy, Debug)]
 pub struct Executor {
     concurrency: usize,
+    max_data_bytes: usize,
     allows_degraded_writes: bool,
 }
 
 impl Executor {
     /// Runs up to 16 steps at a time.
     pub fn new() -> Self {
-        Self { concurrency: 16, allows_degraded_writes: false }
+        Self { concurrency: 16, max_data_bytes: Budget::DEFAULT_BYTES, allows_degraded_writes: false }
     }
 
     /// Sets how many steps of one plan may run at a time. It is at least 1.
     pub fn concurrency(mut self, steps: usize) -> Self {
         self.concurrency = steps.max(1);
+        self
+    }
+
+    /// Sets how much memory the results of one plan may take, with the arguments that are made from them. The
+    /// default is 64 MiB.
+    ///
+    /// Once that is reached, the steps that have not started are `NOT_RUN`. Those that have keep their results.
+    pub fn max_data_bytes(mut self, bytes: usize) -> Self {
+        self.max_data_bytes = bytes;
         self
     }
 
@@ -41,14 +51,19 @@ impl Executor {
     pub(super) async fn run(self, plan: CheckedPlan, context: CallContext, watch: &Watch) -> Outcome {
         let mut schedule = Schedule::new(&plan.proposal);
         let (mut running, mut notes) = (FuturesUnordered::new(), plan.notes.clone());
+        let mut budget = Budget::new(self.max_data_bytes);
         loop {
             while running.len() < self.concurrency
                 && let Some(at) = schedule.next_ready()
             {
-                let job = Job::prepare(&plan.steps()[at], at, &schedule, self.allows_degraded_writes);
-                running.push(job.run(&plan, &context, watch, schedule.failures()).map(move |ended| (at, ended)));
+                let job = Job::prepare(&plan.steps()[at], at, &schedule, &mut budget, self.allows_degraded_writes);
+                let set_aside = job.set_aside;
+                running.push(
+                    job.run(&plan, &context, watch, schedule.failures()).map(move |ended| (at, set_aside, ended)),
+                );
             }
-            let Some((at, (outcome, noted))) = running.next().await else { break };
+            let Some((at, set_aside, (outcome, noted))) = running.next().await else { break };
+            budget.add_result(&outcome.envelope, set_aside);
             // A rule that did not have to wait for the step's inputs has been heard already.
             notes.extend(noted.into_iter().filter(|note| !plan.notes.contains(note)));
             if let Some(ended) = &watch.ended {
@@ -77,8 +92,8 @@ impl Service<Call<CheckedPlan>> for Executor {
 
     fn call(&mut self, call: Call<CheckedPlan>) -> Self::Future {
         let (executor, (plan, context)) = (*self, call.into_parts());
-        ResponseFuture::new(
-            async move { Ok(Reply::new(executor.run(plan, context.begin_run()?, &Watch::default()).await)) },
-        )
+        ResponseFuture::new(async move {
+            Ok(Reply::new(executor.run(plan, context.begin_attempt()?, &Watch::default()).await))
+        })
     }
 }

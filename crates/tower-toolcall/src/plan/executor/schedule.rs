@@ -22,6 +22,8 @@ pub(super) struct Schedule<'p> {
     ready: VecDeque<usize>,
     outcomes: Vec<Option<StepOutcome>>,
     first_failure: FirstFailure,
+    /// How many idempotency keys each function has used.
+    writes: HashMap<&'p str, usize>,
 }
 
 impl<'p> Schedule<'p> {
@@ -35,6 +37,7 @@ impl<'p> Schedule<'p> {
             outcomes: vec![None; waiting.len()],
             waiting,
             first_failure: FirstFailure::default(),
+            writes: HashMap::new(),
         }
     }
 
@@ -49,7 +52,14 @@ impl<'p> Schedule<'p> {
                 self.ready.extend((self.waiting[dependant] == 0).then_some(dependant));
             }
         }
+        if outcome.has_used_its_key() {
+            *self.writes.entry(self.plan.new_steps()[at].function().name()).or_default() += 1;
+        }
         self.outcomes[at] = Some(outcome);
+    }
+
+    pub(super) fn writes_of(&self, function: &str) -> usize {
+        self.writes.get(function).copied().unwrap_or(0)
     }
 
     pub(super) fn failures(&self) -> FirstFailure {

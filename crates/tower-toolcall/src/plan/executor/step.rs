@@ -5,14 +5,22 @@ use tokio::time::Instant;
 use super::schedule::{FirstFailure, Schedule, not_run};
 use crate::{
     Call, CallContext, Error, ErrorKind, Event, Problem, Reply, Source,
-    plan::{CheckedPlan, CheckedStep, Status, StepOutcome, Watch, reference, watch::cancelled},
-    util::{digest, text::quoted},
+    plan::{
+        CheckedPlan, CheckedStep, Status, StepOutcome, Watch, budget::Budget, reference, rules::Refusal,
+        watch::cancelled,
+    },
+    util::text::quoted,
+    write::WriteState,
 };
 
 /// A step whose inputs are ready.
 pub(super) struct Job {
     step: CheckedStep,
     place: usize,
+    /// How many writes of its function the plan has made.
+    earlier_writes: usize,
+    /// The part of the budget that is kept for its result.
+    pub(super) set_aside: usize,
     /// The most degraded of its inputs.
     inputs: Source,
     /// Its arguments were not known when the rules were checked.
@@ -25,16 +33,19 @@ impl Job {
         step: &CheckedStep,
         place: usize,
         schedule: &Schedule<'_>,
+        budget: &mut Budget,
         allows_degraded_writes: bool,
     ) -> Self {
         let mut job = Self {
             step: step.clone(),
             place,
+            earlier_writes: schedule.writes_of(step.function().name()),
+            set_aside: 0,
             inputs: Source::Live,
             is_newly_known: step.template.is_some(),
-            refusal: None,
+            refusal: budget.ensure_left().err().map(|error| (Status::NotRun, error)),
         };
-        let Some(template) = &step.template else { return job };
+        let Some(template) = step.template.as_ref().filter(|_| job.refusal.is_none()) else { return job };
         for id in &template.inputs {
             job.inputs = job.inputs.or_worse(schedule.reply_of(id).map_or(Source::Live, Reply::source));
             if job.inputs != Source::Live && step.is_write() && !allows_degraded_writes {
@@ -47,7 +58,10 @@ impl Job {
             .map_err(|problem| Error::from(ErrorKind::InvalidArguments).with_problems([problem]))
             .and_then(|arguments| step.tool.check_as(&step.given.function, arguments));
         match arguments {
-            Ok(arguments) => (job.step.arguments, job.step.template) = (arguments, None),
+            Ok(arguments) => match budget.admit(&arguments) {
+                Ok(set_aside) => (job.step.arguments, job.step.template, job.set_aside) = (arguments, None, set_aside),
+                Err(error) => job.refusal = Some((Status::NotRun, error)),
+            },
             Err(error) => job.refusal = Some((Status::Failed, error)),
         }
         job
@@ -78,34 +92,31 @@ impl Job {
         failure: &FirstFailure,
         notes: &mut Vec<Problem>,
     ) -> StepOutcome {
-        let Self { step, place, inputs, is_newly_known, refusal } = self;
+        let Self { mut step, place, earlier_writes, inputs, is_newly_known, refusal, .. } = self;
         if let Some((status, error)) = refusal {
             return StepOutcome::unstarted(step, status, error);
         }
         let sound = &plan.proposal.0;
         let is_unsettled = sound.history.is_unsettled(&step);
-        if let Some(earlier) = sound.history.write_repeated_by(&step).filter(|_| !sound.is_turn && !is_unsettled) {
+        if let Some(earlier) = sound.history.write_repeated_by(&step).filter(|_| plan.proposal.reuses(&step)) {
             return StepOutcome { step, is_reused: true, called_until: None, ..earlier.clone() };
         }
+        let call = |step: &CheckedStep| plan.proposal.call_for(step, place, earlier_writes, context);
         if is_newly_known {
-            match watch.cancel.run_until_cancelled(plan.rules.judge_known_step(&plan.proposal, &step, context)).await {
+            match watch.cancel.run_until_cancelled(judge(plan, &step, context)).await {
                 None => return StepOutcome::unstarted(step, Status::NotRun, cancelled()),
-                Some(Ok(passed)) => {
-                    *notes = passed.notes;
-                    if let Some(reason) = plan.proposal.reason_to_ask(&step, &passed.marks, context) {
-                        let error = Error::from(ErrorKind::ApprovalRequired).with_problems([Problem::new(reason)]);
-                        return StepOutcome::unstarted(step, Status::NotRun, error);
-                    }
+                Some(Ok(noted)) => *notes = noted,
+                Some(Err(Refusal { holds_for_repeats: false, .. })) if step.tool.has_outcome(call(&step)).await => {
+                    step.is_repeat = true;
                 }
-                Some(Err(problems)) => {
-                    let error =
-                        Error::new(ErrorKind::InvalidPlan, "A rule refused the step once its arguments were known.");
-                    return StepOutcome::unstarted(step, Status::Failed, error.with_problems(problems));
+                Some(Err(Refusal { error, .. })) => {
+                    let waits = error.kind() == ErrorKind::ApprovalRequired;
+                    return StepOutcome::unstarted(step, if waits { Status::NotRun } else { Status::Failed }, error);
                 }
             }
         }
         let approver = plan.proposal.approver_of(&step, context);
-        if is_unsettled && approver.is_none() {
+        if is_unsettled && approver.is_none() && !step.is_repeat {
             let message = "The same call was made before, and may have taken effect, so it was not run again. \
                 Check whether it did, or tell the user.";
             let refused = StepOutcome::unstarted(step, Status::Failed, Error::new(ErrorKind::OutcomeUnknown, message));
@@ -120,13 +131,7 @@ impl Job {
         if let Some(error) = sound.history.wait_asked_of(&step) {
             return StepOutcome::unstarted(step, Status::Failed, error);
         }
-        let mut call = approver.into_iter().fold(context.child(step.arguments.clone()), Call::with_approval);
-        if let Some(key) = context.idempotency_key() {
-            // A model makes up new ids each time that it is asked, so a call's place has to stand for it.
-            let place = watch.listed.iter().position(|id| id == step.id()).or(sound.is_turn.then_some(place));
-            let place = place.map_or_else(|| step.id().to_owned(), |place| place.to_string());
-            call = call.with_idempotency_key(digest([key, &place]));
-        }
+        let call = approver.into_iter().fold(call(&step), Call::with_approval);
         // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
         let call = if sound.is_turn { call.with_id(step.id()) } else { call };
         if !sound.is_turn {
@@ -137,32 +142,43 @@ impl Job {
     }
 }
 
+/// Holds a step whose arguments have just become known to the rules, and gives the notes of lenient ones.
+async fn judge(plan: &CheckedPlan, step: &CheckedStep, context: &CallContext) -> Result<Vec<Problem>, Refusal> {
+    let passed = plan.rules.judge_known_step(&plan.proposal, step, context).await.map_err(|refusal| Refusal {
+        error: refusal.error.with_message("A rule refused the step once its arguments were known."),
+        ..refusal
+    })?;
+    let Some(reason) = plan.proposal.reason_to_ask(step, &passed.marks, context) else { return Ok(passed.notes) };
+    let error = Error::from(ErrorKind::ApprovalRequired).with_problems([Problem::new(reason)]);
+    Err(Refusal { error, holds_for_repeats: false })
+}
+
 async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> StepOutcome {
     let own = call.context().clone();
     if !step.arguments.repairs().is_empty() {
         own.notify(|| Event::CallRepaired { id: own.id().into(), repairs: step.arguments.repairs().to_vec() });
     }
-    let mut reply = step.tool.send(call);
+    let mut reply = step.send(call);
     let result = match watch.cancel.run_until_cancelled(&mut reply).await {
         Some(result) => result,
-        None if own.may_have_written() => reply.await,
+        None if own.write_state().may_have_written() => reply.await,
         None => Err(cancelled()),
     };
     let result = result.map(|reply| {
         let source = reply.source().or_worse(inputs);
         reply.with_source(source)
     });
-    let (status, may_have_written) = match &result {
-        Ok(_) => (Status::Done, step.is_write() || own.may_have_written()),
-        Err(error) => {
-            // A job may be a write that has yet to start.
-            let is_open = error.kind() == ErrorKind::OutcomeUnknown || (error.is_open_ended() && step.is_write());
-            (Status::Failed, own.may_have_written() || is_open)
+    let (status, at_least) = match &result {
+        Ok(_) if step.is_write() => (Status::Done, WriteState::Written),
+        Ok(_) => (Status::Done, WriteState::Unwritten),
+        // A job may be a write that has yet to start.
+        Err(error) if error.kind() == ErrorKind::OutcomeUnknown || (error.is_open_ended() && step.is_write()) => {
+            (Status::Failed, WriteState::Unknown)
         }
+        Err(_) => (Status::Failed, WriteState::Unwritten),
     };
-    let called_until = Some(Instant::now());
-    let outcome =
-        StepOutcome { step, status, envelope: result.into(), called_until, may_have_written, is_reused: false };
+    let (called_until, write_state) = (Some(Instant::now()), own.write_state().max(at_least));
+    let outcome = StepOutcome { step, status, envelope: result.into(), called_until, write_state, is_reused: false };
     own.notify(|| outcome.finished(own.id()));
     outcome
 }
@@ -174,7 +190,7 @@ impl StepOutcome {
             status,
             envelope: Err(error).into(),
             called_until: None,
-            may_have_written: false,
+            write_state: WriteState::Unwritten,
             is_reused: false,
         }
     }

@@ -9,7 +9,7 @@ pub(crate) use self::rule::BoxRule;
 use self::rule::as_problems;
 pub use self::rule::{Rule, Verdict};
 use super::{CheckedStep, Proposal, approval::is_mark, known::StillAReference};
-use crate::{CallContext, Effect, Problem, ProblemKind, Tools};
+use crate::{CallContext, Effect, Error, ErrorKind, Problem, Tools};
 
 /// The rules that a plan, or the calls of a turn, must pass before any of it runs.
 ///
@@ -133,22 +133,20 @@ impl Rules {
     }
 
     /// Checks a plan against every rule.
-    pub(super) async fn judge(&self, proposal: &Proposal, context: &CallContext) -> Result<Passed, Vec<Problem>> {
-        let mut problems = BoxRule::problems(&self.of_plan, proposal, context, self.wait()).await;
+    pub(super) async fn judge(&self, proposal: &Proposal, context: &CallContext) -> Result<Passed, Refusal> {
+        let mut found = Findings::default();
+        for rule in &self.of_plan {
+            found.add(rule.check(proposal, context, self.wait()).await, None);
+        }
         for step in proposal.new_steps() {
-            // An approval is of exact arguments, so a step that has none yet is marked when it has.
-            problems.extend(
-                self.step_problems(proposal, step, context)
-                    .await
-                    .into_iter()
-                    .filter(|found| step.is_known() || !is_mark(found)),
-            );
+            self.judge_step(proposal, step, context, &mut found).await;
         }
-        if problems.iter().all(is_mark) {
-            let wait = self.timeout.unwrap_or(Duration::from_secs(600));
-            problems.extend(BoxRule::problems(&self.reviews, proposal, context, wait).await);
+        if found.problems.iter().all(is_mark) {
+            for rule in &self.reviews {
+                found.add(rule.check(proposal, context, self.timeout.unwrap_or(Duration::from_secs(600))).await, None);
+            }
         }
-        self.weigh(problems)
+        self.weigh(found)
     }
 
     /// The same for a step whose references have just been resolved.
@@ -157,33 +155,38 @@ impl Rules {
         proposal: &Proposal,
         step: &CheckedStep,
         context: &CallContext,
-    ) -> Result<Passed, Vec<Problem>> {
-        self.weigh(self.step_problems(proposal, step, context).await)
+    ) -> Result<Passed, Refusal> {
+        let mut found = Findings::default();
+        self.judge_step(proposal, step, context, &mut found).await;
+        self.weigh(found)
     }
 
     pub(crate) fn wait(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(30))
     }
 
-    async fn step_problems(&self, proposal: &Proposal, step: &CheckedStep, context: &CallContext) -> Vec<Problem> {
-        let mut problems = Vec::new();
+    async fn judge_step(&self, proposal: &Proposal, step: &CheckedStep, context: &CallContext, found: &mut Findings) {
         if self.asks_before_repeating && proposal.0.history.is_unsettled(step) {
-            problems.push(Problem::new("the call is a repeat").of_kind(ProblemKind::NeedsApproval).in_step(step.id()));
+            found.add(Err(Error::needs_approval("the call is a repeat")), Some(step));
         }
         for rule in &self.of_step {
-            let waits = |error: &crate::Error| {
-                step.template.is_some() && error.source().is_some_and(|source| source.is::<StillAReference>())
-            };
-            let refusal = rule.check(step, context, self.wait()).await.err().filter(|error| !waits(error));
-            problems.extend(refusal.into_iter().flat_map(as_problems).map(|problem| problem.in_step(step.id())));
+            let verdict = rule.check(step, context, self.wait()).await;
+            // An approval is of exact arguments, so a step that has none yet is marked when it has.
+            let waits = verdict.as_ref().is_err_and(|error| {
+                (step.template.is_some() && error.source().is_some_and(|source| source.is::<StillAReference>()))
+                    || (!step.is_known() && error.kind() == ErrorKind::ApprovalRequired)
+            });
+            if !waits {
+                found.add(verdict, Some(step));
+            }
         }
-        problems
     }
 
-    fn weigh(&self, problems: Vec<Problem>) -> Result<Passed, Vec<Problem>> {
+    fn weigh(&self, Findings { problems, hold_for_repeats }: Findings) -> Result<Passed, Refusal> {
         let (marks, problems): (Vec<_>, Vec<_>) = problems.into_iter().partition(is_mark);
         if !problems.is_empty() && !self.is_lenient {
-            return Err(problems);
+            let error = Error::from(ErrorKind::InvalidPlan).with_problems(problems);
+            return Err(Refusal { error, holds_for_repeats: hold_for_repeats });
         }
         // The results of a turn have no place for notes.
         if !problems.is_empty() {
@@ -192,6 +195,30 @@ impl Rules {
         }
         Ok(Passed { notes: problems, marks })
     }
+}
+
+#[derive(Default)]
+struct Findings {
+    problems: Vec<Problem>,
+    hold_for_repeats: bool,
+}
+
+impl Findings {
+    fn add(&mut self, verdict: Result<(), Error>, step: Option<&CheckedStep>) {
+        let Err(error) = verdict else { return };
+        // A rule that failed may be the one on access.
+        self.hold_for_repeats |= !matches!(error.kind(), ErrorKind::Rejected | ErrorKind::ApprovalRequired);
+        self.problems.extend(
+            as_problems(error).map(|problem| step.iter().fold(problem, |problem, step| problem.in_step(step.id()))),
+        );
+    }
+}
+
+/// Why something may not run.
+pub(super) struct Refusal {
+    pub(super) error: Error,
+    /// The caller may not have even the first outcome of a write that is repeated.
+    pub(super) holds_for_repeats: bool,
 }
 
 /// What the rules had to say of something that they did not refuse.

@@ -38,7 +38,7 @@ impl Rules {
         let list = listed(allowed.iter().map(|name| quoted(name)), 30);
         self.plan(move |plan, _| {
             let others = plan.new_steps().iter().filter(|step| !allowed.iter().any(|name| step.calls(name)));
-            refuse(others, |name| format!("{name:?} is not allowed here; the allowed functions are {list}"))
+            deny(others, |name| format!("{name:?} is not allowed here; the allowed functions are {list}"))
         })
     }
 
@@ -47,7 +47,7 @@ impl Rules {
         let denied: Vec<_> = functions.into_iter().map(|function| self.name(function.as_ref())).collect();
         self.plan(move |plan, _| {
             let steps = plan.new_steps().iter().filter(|step| denied.iter().any(|name| step.calls(name)));
-            refuse(steps, |name| format!("{name:?} is not allowed here"))
+            deny(steps, |name| format!("{name:?} is not allowed here"))
         })
     }
 
@@ -55,7 +55,7 @@ impl Rules {
     pub fn read_only(self) -> Self {
         self.plan(|plan, _| {
             let writes = plan.new_steps().iter().filter(|step| step.is_write());
-            refuse(writes, |name| format!("{name:?} makes changes, and only reading is allowed here"))
+            deny(writes, |name| format!("{name:?} makes changes, and only reading is allowed here"))
         })
     }
 
@@ -65,7 +65,8 @@ impl Rules {
         let (first, then) = (self.name(first), self.name(then));
         self.plan(move |plan, _| {
             let (sound, steps) = (&plan.0, plan.new_steps());
-            let is_done = sound.history.done().any(|done| done.step.calls(&first));
+            let is_done =
+                sound.history.done().map(|done| &done.step).chain(&sound.repeats).any(|step| step.calls(&first));
             let mut follows = vec![is_done; steps.len()];
             for &at in &sound.order {
                 follows[at] |=
@@ -129,4 +130,9 @@ fn refuse<'a>(steps: impl IntoIterator<Item = &'a CheckedStep>, message: impl Fn
     let problems = steps.into_iter().map(|step| Problem::new(message(step.function().name())).in_step(step.id()));
     let refusal = Error::from(ErrorKind::Rejected).with_problems(problems);
     if refusal.problems().is_empty() { Ok(()) } else { Err(refusal) }
+}
+
+/// A refusal that is about access, and so holds for a keyed repeat too.
+fn deny<'a>(steps: impl IntoIterator<Item = &'a CheckedStep>, message: impl Fn(&str) -> String) -> Result<(), Error> {
+    refuse(steps, message).map_err(|refusal| Error::from(ErrorKind::Denied).with_problems(refusal.problems().to_vec()))
 }

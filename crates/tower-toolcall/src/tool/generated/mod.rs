@@ -35,9 +35,9 @@ pub async fn blocking<F>(context: &CallContext, function: F) -> Result<Reply, Er
 where
     F: FnOnce() -> output::Returned + Send + 'static,
 {
-    // A thread outlives its timeout, and a shutdown must still wait for its write.
+    // A thread outlives its timeout, and whoever waits for the write must go on waiting.
     let writes = context.function().is_some_and(|function| function.effect() != Effect::ReadOnly);
-    let running: Vec<_> = context.bindings().filter(|_| writes).map(|binding| binding.running_writes.token()).collect();
+    let running = writes.then(|| context.keep_running());
     let span = tracing::Span::current();
     let task = tokio::task::spawn_blocking(move || {
         let _running = running;

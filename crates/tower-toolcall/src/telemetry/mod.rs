@@ -2,13 +2,17 @@
 //!
 //! Every label comes from a definition or from a fixed set, never from what a model wrote.
 
-use std::time::Duration;
+pub(crate) mod meter;
+
+use std::{error::Error as StdError, iter, time::Duration};
 
 use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{Instrument, Span, field::Empty};
 
-use crate::{Call, CallContext, Definition, Error, ErrorKind, Repair, Reply, ResponseFuture, Source};
+use self::meter::Labels;
+pub(crate) use self::meter::record;
+use crate::{Call, CallContext, Definition, Error, ErrorKind, Event, Repair, Reply, ResponseFuture, Source};
 
 /// The label of a function that does not exist, and of a call that is not a function's.
 const UNKNOWN: &str = "_unknown";
@@ -19,42 +23,6 @@ pub(crate) const DETAILS: &str = "tower_toolcall::details";
 
 const TOOL: &str = "gen_ai.tool.name";
 const ERROR: &str = "error.type";
-
-type Labels<'a> = [(&'static str, Option<&'a str>)];
-
-#[cfg(feature = "metrics")]
-mod meter {
-    use super::Labels;
-
-    fn given(labels: &Labels<'_>) -> Vec<metrics::Label> {
-        labels.iter().filter_map(|(key, value)| Some(metrics::Label::new(*key, (*value)?.to_owned()))).collect()
-    }
-
-    pub(crate) fn count(name: &'static str, labels: &Labels<'_>) {
-        metrics::counter!(name, given(labels)).increment(1);
-    }
-
-    pub(crate) fn record(name: &'static str, labels: &Labels<'_>, value: f64) {
-        metrics::histogram!(name, given(labels)).record(value);
-    }
-
-    pub(crate) fn add(name: &'static str, labels: &Labels<'_>, change: f64) {
-        metrics::gauge!(name, given(labels)).increment(change);
-    }
-}
-
-#[cfg(not(feature = "metrics"))]
-mod meter {
-    use super::Labels;
-
-    pub(crate) fn count(_: &'static str, _: &Labels<'_>) {}
-
-    pub(crate) fn record(_: &'static str, _: &Labels<'_>, _: f64) {}
-
-    pub(crate) fn add(_: &'static str, _: &Labels<'_>, _: f64) {}
-}
-
-pub(crate) use self::meter::record;
 
 /// One timed operation. If it is dropped before it has ended, it was cancelled.
 pub(crate) struct Operation {
@@ -103,7 +71,7 @@ const GOES_ON: [&str; 2] = ["IN_PROGRESS", "PAUSED"];
 const TOOL_DURATION: &str = "gen_ai.execute_tool.duration";
 const CALLS: &str = "tower_toolcall.calls";
 
-pub(crate) fn function_label(context: &CallContext) -> &str {
+fn function_label(context: &CallContext) -> &str {
     context.function().map_or(NO_FUNCTION, |function| function.name())
 }
 
@@ -170,32 +138,45 @@ fn has_property(schema: &Value, name: &str) -> bool {
     }
 }
 
-pub(crate) fn retrying(context: &CallContext, attempt: u32, wait: Duration, cause: ErrorKind) {
-    let function = function_label(context);
-    tracing::debug!(function, attempt, ?wait, code = cause.code(), "retrying");
-    meter::count("tower_toolcall.retries", &[(TOOL, Some(function)), (ERROR, Some(cause.code()))]);
+/// The model is told nothing of an internal error, so the host has to be.
+pub(crate) fn internal_error(context: &CallContext, error: &Error) {
+    const MAX_CAUSES: usize = 16;
+    let causes = || iter::successors(error.source(), |cause| StdError::source(*cause)).take(MAX_CAUSES);
+    let cause = || causes().map(ToString::to_string).reduce(|outer, inner| format!("{outer}: {inner}"));
+    tracing::error!(
+        function = function_label(context),
+        id = ?context.id(),
+        cause = ?cause().as_deref().unwrap_or(error.message()),
+        "call failed with an internal error",
+    );
 }
 
-pub(crate) fn fell_back(context: &CallContext, source: Source, cause: ErrorKind) {
-    let (function, source) = (function_label(context), if source == Source::Fallback { "fallback" } else { "stale" });
-    tracing::debug!(function, source, code = cause.code(), "gave a degraded answer");
-    meter::count(
-        "tower_toolcall.fallbacks",
-        &[(TOOL, Some(function)), ("source", Some(source)), (ERROR, Some(cause.code()))],
-    );
+impl CallContext {
+    /// For a layer: reports that attempt number `attempt` has failed, and that another follows after `wait`.
+    ///
+    /// It is logged, counted and sent as an [`Event::Retrying`]. Text that the attempt streamed is taken back.
+    pub fn report_retry(&self, attempt: u32, wait: Duration, cause: ErrorKind) {
+        let function = function_label(self);
+        tracing::debug!(function, attempt, ?wait, code = cause.code(), "retrying");
+        meter::count("tower_toolcall.retries", &[(TOOL, Some(function)), (ERROR, Some(cause.code()))]);
+        self.discard_text();
+        let name = self.function().map(|function| function.name().to_owned());
+        self.notify(|| Event::Retrying { id: self.id().to_owned(), name, attempt, cause, wait });
+    }
+
+    /// For a layer: logs and counts that the call is answered from `source`, as it failed with `cause`.
+    pub fn report_degraded(&self, source: Source, cause: ErrorKind) {
+        let (function, source) = (function_label(self), if source == Source::Fallback { "fallback" } else { "stale" });
+        tracing::debug!(function, source, code = cause.code(), "gave a degraded answer");
+        meter::count(
+            "tower_toolcall.fallbacks",
+            &[(TOOL, Some(function)), ("source", Some(source)), (ERROR, Some(cause.code()))],
+        );
+    }
 }
 
 pub(crate) fn job_ended(context: &CallContext, error: Option<ErrorKind>) {
     let (function, error) = (function_label(context), error.map(|kind| kind.code()));
     tracing::info!(function, error, "job ended");
     meter::count("tower_toolcall.jobs", &[(TOOL, Some(function)), (ERROR, error)]);
-}
-
-/// Counts the circuits in each state but closed. Several may have one name.
-pub(crate) fn circuit_changed(breaker: &str, before: Option<&str>, now: Option<&str>) {
-    for (state, change) in [(before, -1.0), (now, 1.0)] {
-        if state.is_some() {
-            meter::add("tower_toolcall.breaker.circuits", &[("breaker", Some(breaker)), ("state", state)], change);
-        }
-    }
 }

@@ -1,3 +1,5 @@
+mod room;
+
 use std::{
     collections::{BTreeSet, HashMap},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -7,27 +9,30 @@ use std::{
 use tokio::time::Instant;
 use tower::BoxError;
 
+use self::room::Room;
 use super::{Claim, IdempotencyStore, Lease};
-use crate::util::after;
+use crate::{Caller, util::after};
+
+/// How often a store that stays full says so.
+const WARN_EVERY: Duration = Duration::from_secs(60);
 
 /// Keeps records in this process, until it ends. Clones share them.
 ///
-/// When it is full it refuses new keys, and forgets none before it expires.
+/// When it is full it refuses new keys, and forgets none before it expires. The last quarter of its room is
+/// kept for callers who have under a 64th of it, so that one caller cannot stop the others from writing.
 #[derive(Clone)]
-pub struct MemoryStore {
-    table: Arc<Mutex<Table>>,
-    max_keys: usize,
-    max_bytes: usize,
-}
+pub struct MemoryStore(Arc<Mutex<Table>>);
 
-#[derive(Default)]
 struct Table {
     records: HashMap<Arc<str>, Record>,
     by_expiry: BTreeSet<(Instant, Arc<str>)>,
-    outcome_bytes: usize,
+    keys: Room,
+    bytes: Room,
+    warned: Option<Instant>,
 }
 
 struct Record {
+    caller: Option<Caller>,
     fingerprint: Box<str>,
     state: State,
     expires: Instant,
@@ -48,12 +53,14 @@ impl MemoryStore {
     ///
     /// A write that has its key always gets to store its outcome, so those that are running may pass `bytes`.
     pub fn with_limits(keys: usize, bytes: usize) -> Self {
-        Self { table: Arc::default(), max_keys: keys, max_bytes: bytes }
+        let (records, by_expiry) = Default::default();
+        let (keys, bytes) = (Room::new(keys), Room::new(bytes));
+        Self(Arc::new(Mutex::new(Table { records, by_expiry, keys, bytes, warned: None })))
     }
 
     /// The records that have not expired.
     fn table(&self) -> MutexGuard<'_, Table> {
-        let (mut table, now) = (self.table.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut table, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
         while let Some((_, key)) = table.by_expiry.first().filter(|(expires, _)| *expires <= now).cloned() {
             table.remove(&key);
         }
@@ -62,16 +69,18 @@ impl MemoryStore {
 }
 
 impl Table {
-    fn insert(&mut self, key: &str, fingerprint: Box<str>, state: State, keep: Duration) {
-        let (key, expires) = (Arc::<str>::from(key), after(Instant::now(), keep));
-        self.outcome_bytes += state.outcome_bytes();
-        self.by_expiry.insert((expires, key.clone()));
-        self.records.insert(key, Record { fingerprint, state, expires });
+    fn insert(&mut self, key: &str, record: Record) {
+        let key = Arc::<str>::from(key);
+        self.keys.change(&record.caller, 0, 1);
+        self.bytes.change(&record.caller, 0, record.state.outcome_bytes());
+        self.by_expiry.insert((record.expires, key.clone()));
+        self.records.insert(key, record);
     }
 
     fn remove(&mut self, key: &str) -> Option<Record> {
         let (key, record) = self.records.remove_entry(key)?;
-        self.outcome_bytes -= record.state.outcome_bytes();
+        self.keys.change(&record.caller, 1, 0);
+        self.bytes.change(&record.caller, record.state.outcome_bytes(), 0);
         self.by_expiry.remove(&(record.expires, key));
         Some(record)
     }
@@ -81,7 +90,30 @@ impl Table {
     }
 
     fn replace_if(&mut self, key: &str, applies: impl FnOnce(&State) -> bool, state: State, keep: Duration) -> bool {
-        self.remove_if(key, applies).map(|record| self.insert(key, record.fingerprint, state, keep)).is_some()
+        let expires = after(Instant::now(), keep);
+        self.remove_if(key, applies).map(|record| self.insert(key, Record { state, expires, ..record })).is_some()
+    }
+
+    fn find(&self, key: &str, fingerprint: &str) -> Option<Claim> {
+        self.records.get(key).map(|record| match &record.state {
+            _ if *record.fingerprint != *fingerprint => Claim::Conflict,
+            State::Finished(outcome) => Claim::Finished(outcome.to_string()),
+            state if state.is_abandoned() => Claim::Abandoned,
+            State::Leased { .. } => Claim::Running,
+        })
+    }
+
+    fn ensure_room(&mut self, caller: &Option<Caller>) -> Result<(), BoxError> {
+        const FULL: &str =
+            "the idempotency store is full, or a caller has used its share: see `MemoryStore::with_limits`";
+        if self.keys.admits(caller) && self.bytes.admits(caller) {
+            return Ok(());
+        }
+        if self.warned.is_none_or(|warned| warned.elapsed() >= WARN_EVERY) {
+            self.warned = Some(Instant::now());
+            tracing::warn!(keys = self.records.len(), "{FULL}");
+        }
+        Err(FULL.into())
     }
 }
 
@@ -105,20 +137,28 @@ impl State {
 
 impl IdempotencyStore for MemoryStore {
     async fn claim(&self, key: &str, fingerprint: &str, lease: Lease<'_>) -> Result<Claim, BoxError> {
-        let mut table = self.table();
-        Ok(match table.records.get(key) {
-            Some(record) if *record.fingerprint != *fingerprint => Claim::Conflict,
-            Some(Record { state: State::Finished(outcome), .. }) => Claim::Finished(outcome.to_string()),
-            Some(record) if record.state.is_abandoned() => Claim::Abandoned,
-            Some(_) => Claim::Running,
-            None if table.records.len() >= self.max_keys || table.outcome_bytes >= self.max_bytes => {
-                return Err("the idempotency store is full: see `MemoryStore::with_limits`".into());
-            }
-            None => {
-                table.insert(key, fingerprint.into(), State::leased(lease), lease.keep);
-                Claim::New
-            }
-        })
+        self.claim_as(None, key, fingerprint, lease).await
+    }
+
+    async fn claim_as(
+        &self,
+        caller: Option<&Caller>,
+        key: &str,
+        fingerprint: &str,
+        lease: Lease<'_>,
+    ) -> Result<Claim, BoxError> {
+        let (mut table, caller) = (self.table(), caller.cloned());
+        if let Some(found) = table.find(key, fingerprint) {
+            return Ok(found);
+        }
+        table.ensure_room(&caller)?;
+        let (state, expires) = (State::leased(lease), after(Instant::now(), lease.keep));
+        table.insert(key, Record { caller, fingerprint: fingerprint.into(), state, expires });
+        Ok(Claim::New)
+    }
+
+    async fn peek(&self, key: &str, fingerprint: &str) -> Result<Option<Claim>, BoxError> {
+        Ok(self.table().find(key, fingerprint))
     }
 
     async fn take_over(&self, key: &str, lease: Lease<'_>) -> Result<bool, BoxError> {

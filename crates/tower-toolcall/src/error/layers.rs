@@ -1,0 +1,71 @@
+//! What a layer needs of an error.
+
+use std::any::Any;
+
+use tower::BoxError;
+
+use super::{Error, ErrorKind};
+use crate::write::Evidence;
+
+impl Error {
+    /// Classifies the error of any tower service.
+    pub fn from_service(error: impl Into<BoxError>) -> Self {
+        Self::from(error.into())
+    }
+
+    /// The `INTERNAL` error for a panic that was caught. Its text is the source.
+    pub fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+        Self::internal(format!("panicked: {}", text.unwrap_or("(no text)")))
+    }
+
+    /// Says that this was retried enough, so that a retry layer further out does not multiply the attempts.
+    pub fn spend_retries(mut self) -> Self {
+        self.0.retries_spent = true;
+        self
+    }
+
+    /// Whether a layer has [given up retrying](Self::spend_retries) this.
+    pub fn retries_are_spent(&self) -> bool {
+        self.0.retries_spent
+    }
+
+    /// Adds to the [`fallback_errors`](Self::fallback_errors) a `later` one, and those after it.
+    pub fn add_fallback_error(mut self, mut later: Error) -> Self {
+        let after_it = std::mem::take(&mut later.0.fallback_errors);
+        self.0.fallback_errors.push(later);
+        self.0.fallback_errors.extend(after_it);
+        self
+    }
+
+    pub(crate) fn in_progress(job_id: &str) -> Self {
+        let mut error = Self::from(ErrorKind::InProgress);
+        error.0.job_id = Some(job_id.to_owned());
+        error
+    }
+
+    pub(crate) fn too_late() -> Self {
+        Self::new(ErrorKind::Timeout, "The deadline passed before the call could start.").not_started()
+    }
+
+    pub(crate) fn evidence(&self) -> Evidence {
+        self.0.evidence
+    }
+
+    pub(crate) fn evidence_mut(&mut self) -> &mut Evidence {
+        &mut self.0.evidence
+    }
+
+    /// An error of `kind` that this one caused.
+    pub(crate) fn caused(mut self, kind: ErrorKind) -> Self {
+        let details = &mut *self.0;
+        let mut message = kind.default_message().to_owned();
+        // The stock messages of some kinds say that nothing was called, which is not so here.
+        if details.cause.is_outage() || details.message != details.cause.default_message() {
+            message = format!("{message} The failure: {}", details.message);
+        }
+        (details.kind, details.message, details.retry_after) = (kind, message.into(), None);
+        self
+    }
+}

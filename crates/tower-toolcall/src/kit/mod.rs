@@ -1,0 +1,48 @@
+//! The futures and services that our layers are built from, for a layer of your own.
+//!
+//! ```
+//! use std::task::{Context, Poll};
+//!
+//! use tower::{BoxError, Service};
+//! use tower_toolcall::{Call, Error, Reply, ResponseFuture, kit::WhenReady};
+//!
+//! /// Logs each failure.
+//! #[derive(Clone)]
+//! struct Log<S>(S);
+//!
+//! impl<S> Service<Call> for Log<S>
+//! where
+//!     S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+//! {
+//!     type Response = Reply;
+//!     type Error = Error;
+//!     type Future = ResponseFuture;
+//!
+//!     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+//!         Poll::Ready(Ok(()))
+//!     }
+//!
+//!     fn call(&mut self, call: Call) -> ResponseFuture {
+//!         let context = call.context().clone();
+//!         let reply = WhenReady::new(self.0.clone(), call);
+//!         ResponseFuture::new(async move {
+//!             reply.await.map_err(|error| context.pass_on(error)).inspect_err(|error| eprintln!("{error}"))
+//!         })
+//!     }
+//! }
+//! ```
+//!
+//! What a layer may do about a failed write is in [`write`](crate::write).
+
+mod contained;
+mod future;
+mod ready;
+mod route;
+
+pub(crate) use self::route::Erased;
+pub use self::{
+    contained::Contained,
+    future::ResponseFuture,
+    ready::{Readiness, WhenReady},
+    route::Route,
+};

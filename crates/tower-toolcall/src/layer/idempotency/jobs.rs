@@ -1,0 +1,36 @@
+//! The keyed calls of this process that go on as jobs, so that a repeat is sent to the same job.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use crate::Error;
+
+/// The `IN_PROGRESS` error of each key.
+#[derive(Default)]
+pub(super) struct Jobs(Mutex<HashMap<String, Error>>);
+
+/// A job's place in the table.
+pub(super) struct Listed<'a>(&'a Jobs, &'a str);
+
+impl Jobs {
+    pub(super) fn list<'a>(&'a self, key: &'a str, in_progress: Error) -> Listed<'a> {
+        self.lock().insert(key.to_owned(), in_progress);
+        Listed(self, key)
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<Error> {
+        self.lock().get(key).cloned()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Error>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        self.0.lock().remove(self.1);
+    }
+}

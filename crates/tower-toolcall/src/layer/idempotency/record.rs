@@ -1,0 +1,134 @@
+//! Which record a call needs.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tower::BoxError;
+
+use super::{
+    Claim, IdempotencyLayer,
+    key::{Key, Source, fingerprint, former_fingerprint},
+    store::within,
+};
+use crate::{Call, Caller, Effect, Error, ErrorKind, write::Records};
+
+/// The record of one keyed call.
+#[derive(Clone)]
+pub(super) struct Record {
+    pub(super) settings: Arc<IdempotencyLayer>,
+    pub(super) key: String,
+    pub(super) fingerprint: String,
+    pub(super) caller: Option<Caller>,
+    pub(super) effect: Effect,
+    pub(super) timeout: Duration,
+}
+
+/// A call's record, and those that format version 1 would have kept of the same call.
+pub(super) struct Candidates {
+    pub(super) current: Arc<Record>,
+    /// Under another key, so it has to be looked for before the current one is made.
+    pub(super) elsewhere: Option<Arc<Record>>,
+    /// Under the same key with another fingerprint, so it shows itself as a conflict.
+    pub(super) respelt: Option<Arc<Record>>,
+}
+
+/// Tells a layer further in that the key of the call with this id is held already.
+#[derive(Clone)]
+pub(super) struct HeldFor(pub(super) Box<str>);
+
+impl Candidates {
+    /// There are none for a read, or for a call with no key.
+    ///
+    /// The error is what to do about a keyed call that cannot be scoped.
+    pub(super) fn of(settings: &Arc<IdempotencyLayer>, call: &Call) -> Result<Option<Self>, &'static str> {
+        // Only beneath a tool and above its function does the count show what was written.
+        let function = call.function().zip(call.timeout()).filter(|_| call.is_counted());
+        if function.map_or(call.effect(), |(function, _)| Some(function.effect())) == Some(Effect::ReadOnly) {
+            return Ok(None);
+        }
+        let Some((function, timeout)) = function else {
+            let has_key = call.idempotency_key().is_some() || settings.derives_keys();
+            return if has_key { Err("give `IdempotencyLayer` to `Tool::layer` or `Tools::layer`") } else { Ok(None) };
+        };
+        let Some(key) = settings.source.key(call) else { return Ok(None) };
+        let scoped = key.scoped(function.name(), call);
+        let is_held = call.extension().is_some_and(|HeldFor(id)| **id == *call.id());
+        if is_held && (matches!(key, Key::Given(_)) || call.idempotency_key() == Some(&scoped)) {
+            return Ok(None);
+        }
+        if call.caller().is_none() && !settings.allows_anonymous {
+            return Err("a keyed call needs a caller, or `IdempotencyLayer::allow_anonymous`");
+        }
+        let current = Arc::new(Record {
+            settings: settings.clone(),
+            key: scoped,
+            fingerprint: fingerprint(call.input()),
+            caller: call.caller().cloned(),
+            effect: function.effect(),
+            timeout,
+        });
+        let as_spelt = former_fingerprint(call.input());
+        let former = |key| Arc::new(Record { key, fingerprint: as_spelt.clone(), ..Record::clone(&current) });
+        let elsewhere = settings.source.former_key(call).filter(|former| *former != key);
+        let elsewhere = elsewhere.map(|key| former(key.scoped(function.name(), call)));
+        let respelt = (as_spelt != current.fingerprint).then(|| former(current.key.clone()));
+        Ok(Some(Self { current, elsewhere, respelt }))
+    }
+}
+
+impl Record {
+    pub(super) async fn peek(&self) -> Result<Option<Claim>, BoxError> {
+        within(self.settings.store_timeout, self.settings.store.peek(&self.key, &self.fingerprint)).await
+    }
+}
+
+impl IdempotencyLayer {
+    pub(super) fn derives_keys(&self) -> bool {
+        !matches!(self.source, Source::Call)
+    }
+}
+
+/// The records of one layer, as those further out see them.
+pub(super) struct Kept(pub(super) Arc<IdempotencyLayer>);
+
+impl Records for Kept {
+    fn derives_keys(&self) -> bool {
+        self.0.derives_keys()
+    }
+
+    fn has_outcome<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
+        let looking = async {
+            let Ok(Some(Candidates { current, elsewhere, respelt })) = Candidates::of(&self.0, call) else {
+                return false;
+            };
+            for record in elsewhere.into_iter().chain([current]).chain(respelt) {
+                if let Ok(Some(Claim::Finished(_))) = record.peek().await {
+                    return true;
+                }
+            }
+            false
+        };
+        looking.boxed()
+    }
+}
+
+/// Refuses a keyed write that can never be recorded as things are set up.
+pub(super) fn misconfigured(cause: impl Into<BoxError>) -> Error {
+    let cause = cause.into();
+    tracing::error!(%cause, "a keyed write was refused");
+    let message = "The service is not set up to record this call, so it did not run.";
+    Error::new(ErrorKind::Misconfigured, message).with_source(cause).not_started()
+}
+
+/// Whether a store has refused to work as it is set up, and so has changed nothing.
+pub(super) fn is_misconfigured(failure: &BoxError) -> bool {
+    failure.downcast_ref::<Error>().is_some_and(|error| error.kind() == ErrorKind::Misconfigured)
+}
+
+/// The error of a call that has not started, as its store failed.
+pub(super) fn store_failed(failure: BoxError) -> Error {
+    if !is_misconfigured(&failure) {
+        return Error::unrecorded(failure);
+    }
+    misconfigured(failure.source().map_or_else(|| failure.to_string(), ToString::to_string))
+}

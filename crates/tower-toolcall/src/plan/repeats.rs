@@ -1,0 +1,48 @@
+//! Steps whose idempotency key has an outcome already.
+//!
+//! Such a step writes nothing, so it needs no approval, and a rule that its first run has made untrue, such as
+//! one on a balance, must not hide its result. The stores are asked only once something stands in the way.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{CheckedStep, Proposal, checked::Sound};
+use crate::{Call, CallContext, ResponseFuture};
+
+impl Proposal {
+    /// The same plan with its repeats marked, if it has any.
+    pub(super) async fn with_repeats_marked(&self, context: &CallContext) -> Option<Self> {
+        let (mut sound, mut writes) = (Sound::clone(&self.0), HashMap::<&str, usize>::new());
+        for &at in &self.0.order {
+            let step = &self.new_steps()[at];
+            if step.is_write() && !self.reuses(step) {
+                let earlier = writes.entry(step.function().name()).or_default();
+                let call = self.call_for(step, at, *earlier, context);
+                sound.steps[sound.first_new + at].is_repeat = step.is_known() && step.tool.has_outcome(call).await;
+                *earlier += 1;
+            }
+        }
+        sound.steps[sound.first_new..].iter().any(|step| step.is_repeat).then(|| Self(Arc::new(sound)))
+    }
+
+    /// What would really run, for the rules to judge.
+    pub(super) fn without_repeats(&self) -> Self {
+        let mut rest = Sound::clone(&self.0);
+        let (new, waits_for) = (rest.steps.split_off(rest.first_new), std::mem::take(&mut rest.waits_for));
+        let mut places = Vec::new();
+        for step in new {
+            places.push((!step.is_repeat).then(|| rest.steps.len() - rest.first_new));
+            if step.is_repeat { rest.repeats.push(step) } else { rest.steps.push(step) }
+        }
+        let moved = |steps: &[usize]| steps.iter().filter_map(|at| places[*at]).collect();
+        rest.waits_for =
+            waits_for.iter().zip(&places).filter_map(|(needed, place)| place.map(|_| moved(needed))).collect();
+        rest.order = moved(&rest.order);
+        Self(Arc::new(rest))
+    }
+}
+
+impl CheckedStep {
+    pub(super) fn send(&self, call: Call) -> ResponseFuture {
+        self.tool.send(if self.is_repeat { call.only_to_replay() } else { call })
+    }
+}

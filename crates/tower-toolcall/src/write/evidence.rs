@@ -1,0 +1,116 @@
+//! What an error says about the write that it ended.
+
+use super::{WriteState, ledger::CallId};
+use crate::{Error, ErrorKind};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Claim {
+    Silent,
+    NotStarted,
+    NothingWritten,
+    Refused,
+    Written,
+}
+
+impl Claim {
+    /// The state in which a write ends with this claim.
+    pub(super) fn state(self) -> WriteState {
+        match self {
+            Self::Silent => WriteState::Unknown,
+            Self::NotStarted | Self::NothingWritten => WriteState::Unwritten,
+            Self::Refused => WriteState::Refused,
+            Self::Written => WriteState::Written,
+        }
+    }
+}
+
+/// A claim, and the call that it is about.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Evidence {
+    claim: Claim,
+    /// Set by the first call to pass the error on. Until then it is about whichever call returns it.
+    about: Option<CallId>,
+}
+
+impl Evidence {
+    /// What an error says by its kind alone.
+    pub(crate) fn of(kind: ErrorKind) -> Self {
+        let claim = match kind {
+            ErrorKind::Rejected => Claim::NothingWritten,
+            ErrorKind::ResultLost => Claim::Written,
+            kind if kind.is_refusal() => Claim::Refused,
+            _ => Claim::Silent,
+        };
+        Self { claim, about: None }
+    }
+
+    pub(super) fn claim_about(self, call: CallId) -> Claim {
+        if self.about.is_none_or(|about| about == call) { self.claim } else { Claim::Silent }
+    }
+
+    /// Ties the claim to `call`, unless it is about another. Says whether it was about none before.
+    pub(super) fn attribute_to(&mut self, call: CallId) -> bool {
+        let is_new = self.about.is_none();
+        self.about.get_or_insert(call);
+        is_new
+    }
+
+    pub(super) fn retract(&mut self) {
+        self.claim = Claim::Silent;
+    }
+}
+
+impl Error {
+    /// Says that this attempt of a writing function changed nothing, so it is safe to repeat.
+    ///
+    /// It speaks only for the function that returns it, and never for the calls which that
+    /// function made or for the function that called it.
+    pub fn nothing_written(self) -> Self {
+        self.claiming(Claim::NothingWritten)
+    }
+
+    /// For a layer that turns a call away: says that the service beneath it was not called.
+    pub fn not_started(self) -> Self {
+        self.claiming(Claim::NotStarted)
+    }
+
+    /// Says that the request was understood and turned down, so its outcome is not in doubt.
+    ///
+    /// Unlike [`nothing_written`](Self::nothing_written), it does not let the write be repeated. Kinds such
+    /// as `NOT_FOUND` and `DENIED` say this by themselves.
+    pub fn refused(self) -> Self {
+        self.claiming(Claim::Refused)
+    }
+
+    /// Says that the function's work was done, and only its result is lost.
+    ///
+    /// If the function is a write, the error becomes `RESULT_LOST`. For a read, this changes nothing.
+    pub fn after_write(self) -> Self {
+        self.claiming(Claim::Written)
+    }
+
+    /// Whether a layer turned the call away, so that this says nothing of the service beneath it.
+    pub fn was_not_started(&self) -> bool {
+        self.evidence().claim == Claim::NotStarted
+    }
+
+    /// For an error that was wrapped or stored, and so may be about one step of several: a refusal stays
+    /// one, but it no longer says that nothing was written.
+    pub(crate) fn secondhand(mut self) -> Self {
+        if self.evidence().claim.state() == WriteState::Unwritten {
+            self.evidence_mut().claim = if self.kind().is_refusal() { Claim::Refused } else { Claim::Silent };
+        }
+        self
+    }
+
+    /// For an error of some nested work that has no call of its own. It says nothing of the call that returns it.
+    pub(crate) fn nested(mut self) -> Self {
+        self.evidence_mut().about = Some(CallId::next());
+        self
+    }
+
+    fn claiming(mut self, claim: Claim) -> Self {
+        *self.evidence_mut() = Evidence { claim, about: None };
+        self
+    }
+}

@@ -1,0 +1,74 @@
+//! What may be said and done once a call has failed.
+
+use super::{WriteState, evidence::Claim};
+use crate::{CallContext, Effect, Error, ErrorKind, telemetry};
+
+impl CallContext {
+    /// Makes an error true of this call. A layer returns every error through this, its own and those from beneath.
+    ///
+    /// The error becomes `OUTCOME_UNKNOWN` if a write under the call may have taken effect. What it says
+    /// about writes is tied to this call, so that a calling function cannot pass it off as its own.
+    ///
+    /// ```
+    /// use tower_toolcall::{CallContext, Error, ErrorKind};
+    ///
+    /// fn turn_away(call: &CallContext) -> Error {
+    ///     // A layer further out may be retrying a write, and then this is `OUTCOME_UNKNOWN`.
+    ///     call.pass_on(Error::from(ErrorKind::Overloaded).not_started())
+    /// }
+    /// ```
+    pub fn pass_on(&self, error: impl Into<Error>) -> Error {
+        let mut error = error.into();
+        let call = self.call_id();
+        // That happens once for each error, however many layers and calls it passes through.
+        if error.evidence_mut().attribute_to(call) && error.kind() == ErrorKind::Internal {
+            telemetry::internal_error(self, &error);
+        }
+        let state = self.state_after(&error);
+        let is_written = error.evidence().claim_about(call) == Claim::Written;
+        match state {
+            WriteState::Repeatable | WriteState::Written if is_written => error.into_result_lost(),
+            WriteState::Written | WriteState::InFlight | WriteState::Unknown => error.into_outcome_unknown(),
+            _ => error,
+        }
+    }
+
+    /// Whether the call may go to the same service again after `error`.
+    ///
+    /// This is only about safety. Whether another attempt could succeed is [`Error::is_retryable`].
+    pub fn may_retry(&self, error: &Error) -> bool {
+        !error.is_open_ended() && self.state_after(error).allows_retry()
+    }
+
+    /// Whether the call that ended in `error` left the world as it was, so that something else may answer it.
+    ///
+    /// A made-up answer is right only for a call whose [effect](Self::effect) is also read-only.
+    pub fn may_replace(&self, error: &Error) -> bool {
+        !error.is_open_ended() && self.state_after(error) == WriteState::Unwritten
+    }
+
+    /// A plain service counts nothing, so a write that is declared of it is counted by how it failed.
+    fn state_after(&self, error: &Error) -> WriteState {
+        if let Some(effect @ (Effect::Idempotent | Effect::Writes)) = self.effect().filter(|_| !self.is_counted()) {
+            let ended = error.evidence().claim_about(self.call_id()).state();
+            self.counting().shift(effect, WriteState::Unwritten, ended);
+        }
+        self.write_state()
+    }
+}
+
+impl Error {
+    /// Whether the call has not failed for good, or not for sure: `IN_PROGRESS` or `OUTCOME_UNKNOWN`.
+    pub fn is_open_ended(&self) -> bool {
+        matches!(self.kind(), ErrorKind::OutcomeUnknown | ErrorKind::InProgress)
+    }
+
+    fn into_outcome_unknown(mut self) -> Self {
+        self.evidence_mut().retract();
+        if self.is_open_ended() { self } else { self.caused(ErrorKind::OutcomeUnknown) }
+    }
+
+    fn into_result_lost(self) -> Self {
+        if self.kind() == ErrorKind::ResultLost { self } else { self.caused(ErrorKind::ResultLost) }
+    }
+}

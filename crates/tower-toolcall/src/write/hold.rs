@@ -1,0 +1,224 @@
+//! Follows the writes of one attempt to their end, also those that outlive it.
+
+use std::{future::pending, sync::Mutex};
+
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+
+use super::ledger::{Counter, Ledger, Scope, lock};
+use crate::{Call, CallContext, Error, ErrorKind, Reply};
+
+/// An attempt whose writes start only while its holder allows it, such as under the lease on an idempotency key.
+///
+/// No write may start until [`allow`](Self::allow) says so. The holder has to keep the call's deadline itself: a
+/// write beneath does not stop waiting at it, so that a later result still reaches the holder. Clones are the same hold.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tokio::time::Instant;
+/// use tower_toolcall::Call;
+///
+/// # #[tokio::main] async fn main() {
+/// let hold = Call::new(()).hold();
+/// assert!(hold.context().begin_write(None).is_err());
+///
+/// hold.allow(Instant::now() + Duration::from_secs(15), Instant::now() + Duration::from_secs(45));
+/// assert!(hold.context().begin_write(None).is_ok());
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Hold(CallContext);
+
+/// What a hold keeps in the ledger of its attempt.
+pub(super) struct Terms {
+    running: TaskTracker,
+    deadline: Option<Instant>,
+    gate: Mutex<Gate>,
+    late_result: Mutex<Option<Result<Reply, Error>>>,
+}
+
+/// When writes may run.
+#[derive(Clone, Copy)]
+struct Gate {
+    /// `None` once it is closed, which is for good.
+    start_by: Option<Instant>,
+    end_by: Instant,
+}
+
+impl Gate {
+    fn allow(&mut self, start_by: Instant, end_by: Instant) {
+        *self = Self { start_by: self.start_by.and(Some(start_by)), end_by };
+    }
+
+    fn is_open(&self, now: Instant) -> bool {
+        self.start_by.is_some_and(|start_by| now < start_by)
+    }
+}
+
+impl Hold {
+    /// The context for the service beneath.
+    pub fn context(&self) -> &CallContext {
+        &self.0
+    }
+
+    /// Lets writes start until `start_by`, unless the hold is closed. One that is still running at `end_by` is
+    /// stopped as by its timeout.
+    pub fn allow(&self, start_by: Instant, end_by: Instant) {
+        lock(&self.terms().gate).allow(start_by, end_by);
+    }
+
+    /// Lets no more writes start. Those that have started go on.
+    pub fn close(&self) {
+        lock(&self.terms().gate).start_by = None;
+    }
+
+    /// Whether no write, thread or job is [running](CallContext::keep_running) under the hold.
+    pub fn is_idle(&self) -> bool {
+        self.terms().running.is_empty()
+    }
+
+    /// Waits until the hold [is idle](Self::is_idle), and gives the result that a job [reported](Running::end), if any.
+    pub async fn idle(&self) -> Option<Result<Reply, Error>> {
+        self.terms().running.wait().await;
+        lock(&self.terms().late_result).take()
+    }
+
+    fn terms(&self) -> &Terms {
+        self.0.ledger().hold_or(|| {
+            let (running, now) = (TaskTracker::new(), Instant::now());
+            // A closed tracker still gives tokens, and its `wait` ends whenever none is left.
+            running.close();
+            let gate = Mutex::new(Gate { start_by: Some(now), end_by: now });
+            Terms { running, deadline: self.0.deadline(), gate, late_result: Mutex::default() }
+        })
+    }
+}
+
+/// Work that may write, and may outlive its call. It ends when this is dropped.
+#[derive(Debug)]
+#[must_use = "the work counts as ended once this is dropped"]
+pub struct Running {
+    call: CallContext,
+    _tokens: Vec<TaskTrackerToken>,
+}
+
+impl Running {
+    /// Ends work that went on as a job, and gives its result to whoever keeps a record of the call.
+    pub fn end(self, result: &Result<Reply, Error>) {
+        for terms in self.call.own_ledgers().filter_map(Ledger::hold) {
+            let mut late = lock(&terms.late_result);
+            // Of several jobs for one call, only one can have written.
+            if late.is_none() || result.is_ok() {
+                *late = Some(result.clone());
+            }
+        }
+    }
+}
+
+impl CallContext {
+    /// Begins an attempt under a new [`Hold`].
+    pub fn hold(&self) -> Hold {
+        let ledger = Ledger::of(Scope::Attempt);
+        self.effect().into_iter().for_each(|effect| ledger.declare(effect));
+        ledger.count_by(if self.is_counted() { Counter::Service } else { Counter::Nobody });
+        let hold = Hold(self.with_ledger(ledger));
+        hold.terms();
+        hold
+    }
+
+    /// Says that work goes on which may write, such as a thread or a task that a timeout would not stop.
+    ///
+    /// Until the guard is dropped, [`Tools::writes_finished`](crate::Tools::writes_finished) waits, the call's
+    /// idempotency key stays held, and no reconcile hook is asked about it.
+    pub fn keep_running(&self) -> Running {
+        let of_holds = self.ledgers().filter_map(Ledger::hold).map(|terms| &terms.running);
+        let trackers = self.bindings().map(|binding| &binding.running_writes).chain(of_holds);
+        Running { call: self.clone(), _tokens: trackers.map(TaskTracker::token).collect() }
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.ledgers().any(|ledger| ledger.hold().is_some())
+    }
+
+    /// An ancestor's hold is not asked, as a write that has started must not be stopped half-way.
+    pub(super) fn ensure_holds_allow_a_start(&self) -> Result<(), Error> {
+        if self.own_ledgers().filter_map(Ledger::hold).all(|terms| lock(&terms.gate).is_open(Instant::now())) {
+            return Ok(());
+        }
+        Err(self.pass_on(Error::unrecorded("the call's idempotency key is not held")))
+    }
+
+    pub(super) fn holder_keeps_the_deadline(&self) -> bool {
+        self.own_ledgers().find_map(Ledger::hold).is_some_and(|terms| terms.deadline == self.deadline())
+    }
+
+    /// Ends when a hold over this call has run out, so that others take its write for dead.
+    pub(super) async fn hold_lapses(&self) {
+        let end = || self.ledgers().filter_map(Ledger::hold).map(|terms| lock(&terms.gate).end_by).min();
+        loop {
+            match end() {
+                None => pending().await,
+                Some(end) if end <= Instant::now() => return,
+                Some(end) => sleep_until(end).await,
+            }
+        }
+    }
+}
+
+impl<T> Call<T> {
+    /// The same call, under which no write can start.
+    pub(crate) fn only_to_replay(self) -> Self {
+        let (input, context) = self.into_parts();
+        Self::from_parts(input, context.hold().0)
+    }
+}
+
+impl Error {
+    /// For a layer that keeps records: the write was not started, as it could not be recorded.
+    ///
+    /// The caller may send it again later. It is not retried, as that would only add to the store's load.
+    pub fn unrecorded(cause: impl Into<tower::BoxError>) -> Self {
+        let message = "The call could not be recorded, so it was not started. Send it again later, unchanged.";
+        Self::new(ErrorKind::Overloaded, message).with_source(cause).not_started().spend_retries()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::write::WriteState;
+
+    fn from_now(seconds: u64) -> Instant {
+        Instant::now() + Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn a_gate_opens_for_a_time_and_closes_for_good() {
+        let now = Instant::now();
+        let mut gate = Gate { start_by: Some(now), end_by: now };
+        assert!(!gate.is_open(now));
+        gate.allow(from_now(10), from_now(20));
+        assert!(gate.is_open(now) && !gate.is_open(from_now(10)));
+        gate.start_by = None;
+        gate.allow(from_now(30), from_now(40));
+        assert!(!gate.is_open(now) && gate.end_by > from_now(30));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_is_stopped_when_its_hold_runs_out_and_not_while_that_is_renewed() {
+        let (call, start) = (Call::new(()), Instant::now());
+        let hold = call.hold();
+        hold.allow(from_now(1), from_now(10));
+        let write = hold.context().begin_write(None).unwrap().run(pending::<Result<(), Error>>());
+        let renewing = async {
+            sleep_until(from_now(5)).await;
+            hold.allow(from_now(1), from_now(10));
+            assert!(!hold.is_idle());
+        };
+        assert_eq!(tokio::join!(write, renewing).0.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+        assert_eq!((start.elapsed().as_secs(), call.write_state(), hold.is_idle()), (15, WriteState::Unknown, true));
+    }
+}

@@ -1,0 +1,217 @@
+//! Where a call's writes are counted.
+//!
+//! Each call has a ledger, and so has each attempt at it. A write is counted in its own and in every one
+//! further out, so a child's write stops its parent from being repeated, and does not stop its siblings.
+
+use std::sync::{
+    Mutex, MutexGuard, OnceLock, PoisonError,
+    atomic::{
+        AtomicU8, AtomicU64,
+        Ordering::{Relaxed, SeqCst},
+    },
+};
+
+use super::{WriteState, hold::Terms, state::Tally};
+use crate::{CallContext, Effect};
+
+/// What a ledger is of.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Scope {
+    /// A call, with all of its attempts.
+    #[default]
+    Call,
+    /// One attempt, which others may overlap. Only one of them may write.
+    Attempt,
+    /// An attempt by another service. What is idempotent there is not so with the first service.
+    Backup,
+    /// The inside of a write that is counted already, and so has no rival.
+    Write,
+}
+
+/// Who counts the writes of a call.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Counter {
+    /// Its service is a plain one, so only its errors tell what it did.
+    Nobody,
+    /// A tool, or a layer that has begun a write.
+    Service,
+    /// A registry, whose next call may have another effect.
+    Registry,
+}
+
+/// The most cautious effect that was declared.
+#[derive(Debug, Default)]
+pub(super) struct Declared(AtomicU8);
+
+impl Declared {
+    const BY_CAUTION: [Option<Effect>; 4] =
+        [None, Some(Effect::ReadOnly), Some(Effect::Idempotent), Some(Effect::Writes)];
+
+    pub(super) fn add(&self, effect: Effect) {
+        raise(&self.0, Self::BY_CAUTION.iter().position(|listed| *listed == Some(effect)).unwrap_or_default() as u8);
+    }
+
+    pub(super) fn get(&self) -> Option<Effect> {
+        Self::BY_CAUTION[usize::from(self.0.load(SeqCst))]
+    }
+}
+
+/// Reads first, so that clones of a call on several threads do not contend for a value that stays the same.
+fn raise(value: &AtomicU8, to: u8) {
+    if value.load(SeqCst) < to {
+        value.fetch_max(to, SeqCst);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    pub(super) scope: Scope,
+    declared: Declared,
+    counter: AtomicU8,
+    /// Made on first use, so that a read which succeeds allocates nothing.
+    entries: OnceLock<Box<Entries>>,
+}
+
+struct Entries {
+    id: CallId,
+    tally: Mutex<Tally>,
+    /// The outermost ledger's is held while a write is counted in all of them.
+    counting: Mutex<()>,
+    hold: OnceLock<Terms>,
+}
+
+/// Tells one call from every other in the process.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct CallId(u64);
+
+impl CallId {
+    pub(super) fn next() -> Self {
+        static GIVEN: AtomicU64 = AtomicU64::new(0);
+        Self(GIVEN.fetch_add(1, Relaxed))
+    }
+}
+
+impl Ledger {
+    pub(super) fn of(scope: Scope) -> Self {
+        Self { scope, ..Self::default() }
+    }
+
+    pub(crate) fn declare(&self, effect: Effect) {
+        self.declared.add(effect);
+    }
+
+    /// Says that the call has reached a tool with this effect.
+    pub(crate) fn declare_tool(&self, effect: Effect) {
+        self.declare(effect);
+        self.count_by(Counter::Service);
+    }
+
+    /// Says that the call has reached a registry.
+    pub(crate) fn declare_registry(&self) {
+        self.count_by(Counter::Registry);
+    }
+
+    pub(super) fn count_by(&self, counter: Counter) {
+        raise(&self.counter, counter as u8);
+    }
+
+    pub(super) fn counter(&self) -> Counter {
+        [Counter::Nobody, Counter::Service, Counter::Registry][usize::from(self.counter.load(SeqCst))]
+    }
+
+    pub(super) fn declared(&self) -> Option<Effect> {
+        self.declared.get()
+    }
+
+    /// Inside a write of which nothing is known, the worst has to be assumed.
+    pub(crate) fn effect(&self) -> Option<Effect> {
+        self.declared().or((self.scope == Scope::Write).then_some(Effect::Writes))
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        self.entries.get().map_or_else(Tally::default, |entries| *lock(&entries.tally))
+    }
+
+    pub(super) fn hold(&self) -> Option<&Terms> {
+        self.entries.get()?.hold.get()
+    }
+
+    pub(super) fn hold_or(&self, terms: impl FnOnce() -> Terms) -> &Terms {
+        self.entries().hold.get_or_init(terms)
+    }
+
+    fn entries(&self) -> &Entries {
+        self.entries.get_or_init(|| {
+            let (tally, counting) = Default::default();
+            Box::new(Entries { id: CallId::next(), tally, counting, hold: OnceLock::new() })
+        })
+    }
+}
+
+pub(super) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Leave to change the count of a call and its ancestors, which nobody else has meanwhile.
+pub(super) struct Counting<'a> {
+    context: &'a CallContext,
+    _exclusive: MutexGuard<'a, ()>,
+}
+
+impl Counting<'_> {
+    /// Moves one write of the call from one state to another.
+    pub(super) fn shift(&self, effect: Effect, from: WriteState, to: WriteState) {
+        let mut is_repeatable = effect == Effect::Idempotent;
+        for ledger in self.context.ledgers() {
+            let seen = |state: WriteState| if is_repeatable { state.if_idempotent() } else { state };
+            lock(&ledger.entries().tally).shift(seen(from), seen(to));
+            is_repeatable &= !matches!(ledger.scope, Scope::Call | Scope::Backup);
+        }
+    }
+
+    /// Whether an attempt that overlaps this one, or one of its ancestors, has written.
+    pub(super) fn rival_has_written(&self) -> bool {
+        self.context.ledgers().zip(self.context.ledgers().skip(1)).any(|(inner, outer)| {
+            let passed_on = match inner.scope {
+                Scope::Call | Scope::Write => return false,
+                Scope::Attempt => WriteState::Refused,
+                Scope::Backup => WriteState::Repeatable,
+            };
+            outer.tally().at_least(WriteState::Refused) > inner.tally().at_least(passed_on)
+        })
+    }
+}
+
+impl CallContext {
+    /// What this call, its attempts and its children may have written so far.
+    pub fn write_state(&self) -> WriteState {
+        self.ledger().tally().state()
+    }
+
+    /// Whether a [`Tool`](crate::Tool) or a layer counts this call's writes.
+    ///
+    /// If none does, [`write_state`](Self::write_state) knows only what the service's errors have said.
+    pub fn is_counted(&self) -> bool {
+        self.ledger().counter() != Counter::Nobody
+    }
+
+    /// Says that the call has an idempotency key, so that no other service takes it or any of its ancestors.
+    pub fn declare_keyed(&self) {
+        self.counting().shift(Effect::Writes, WriteState::Unwritten, WriteState::Keyed);
+    }
+
+    pub(super) fn counting(&self) -> Counting<'_> {
+        let outermost = self.ledgers().last().unwrap_or(self.ledger());
+        Counting { context: self, _exclusive: lock(&outermost.entries().counting) }
+    }
+
+    /// The ledgers of this call's attempts, from the nearest outwards, and then its own.
+    pub(super) fn own_ledgers(&self) -> impl Iterator<Item = &Ledger> {
+        let mut is_own = true;
+        self.ledgers().take_while(move |ledger| std::mem::replace(&mut is_own, ledger.scope != Scope::Call))
+    }
+
+    pub(super) fn call_id(&self) -> CallId {
+        self.own_ledgers().last().unwrap_or(self.ledger()).entries().id
+    }
+}
