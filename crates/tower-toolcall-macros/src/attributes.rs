@@ -10,19 +10,23 @@ pub(crate) struct ToolOptions {
     /// A variant of `Effect`.
     pub(crate) effect: Ident,
     pub(crate) name: Option<LitStr>,
+    pub(crate) significant_defaults: Vec<LitStr>,
 }
 
 impl ToolOptions {
     pub(crate) fn parse(tokens: TokenStream, attribute: Span) -> Result<Self> {
         const EFFECTS: [(&str, &str); 3] =
             [("read_only", "ReadOnly"), ("idempotent", "Idempotent"), ("writes", "Writes")];
-        let (mut effect, mut name) = (None, None);
+        let (mut effect, mut name, mut significant_defaults) = (None, None, Vec::new());
         let parser = syn::meta::parser(|meta| {
             if meta.path.is_ident("name") {
                 return set_once(&mut name, meta.value()?.parse()?, &meta);
             }
+            if meta.path.is_ident("significant_defaults") {
+                return meta.value()?.parse().map(|pointer| significant_defaults.push(pointer));
+            }
             let Some((_, variant)) = EFFECTS.iter().find(|(key, _)| meta.path.is_ident(key)) else {
-                return Err(meta.error("unknown key: use `read_only`, `idempotent`, `writes` or `name = \"..\"`"));
+                return Err(meta.error("unknown key: use `read_only`, `idempotent`, `writes`, `name = \"..\"` or `significant_defaults = \"..\"`"));
             };
             match effect.replace(Ident::new(variant, Span::call_site())) {
                 Some(_) => Err(meta.error("a tool has one effect: keep the most cautious one that is true")),
@@ -34,7 +38,7 @@ impl ToolOptions {
             `#[tool(read_only)]` if it changes nothing,\n\
             `#[tool(idempotent)]` if running it twice is the same as running it once,\n\
             `#[tool(writes)]` otherwise";
-        Ok(Self { effect: effect.ok_or_else(|| Error::new(attribute, missing))?, name })
+        Ok(Self { effect: effect.ok_or_else(|| Error::new(attribute, missing))?, name, significant_defaults })
     }
 }
 

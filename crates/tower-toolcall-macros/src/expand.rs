@@ -27,7 +27,7 @@ pub(crate) enum Shared {
 }
 
 pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -> TokenStream {
-    let Function { name, docs, effect, parameters, output, is_async } = function;
+    let Function { name, docs, effect, significant_defaults, parameters, output, is_async } = function;
     let (call, arguments, shared, state) = (local("call"), local("arguments"), local("shared"), local("state"));
     let variables: Vec<_> = (0..parameters.len()).map(|index| local(&format!("value{index}"))).collect();
 
@@ -66,6 +66,7 @@ pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -
         ::tower_toolcall::__private::tool(
             ::tower_toolcall::__private::definition(#name, #docs, #schema)
                 .with_effect(::tower_toolcall::Effect::#effect)
+                #(.with_significant_defaults(#significant_defaults))*
                 .with_returns(#returns.schema()),
             |#arguments| {
                 #(#checks;)*

@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::{
-    Attribute, Error, FnArg, Ident, ItemFn, Result, ReturnType, Safety, Signature, Type, ext::IdentExt,
+    Attribute, Error, FnArg, Ident, ItemFn, LitStr, Result, ReturnType, Safety, Signature, Type, ext::IdentExt,
     parse_quote_spanned,
 };
 
@@ -18,6 +18,7 @@ pub(crate) struct Function {
     pub(crate) name: String,
     pub(crate) docs: TokenStream,
     pub(crate) effect: Ident,
+    pub(crate) significant_defaults: Vec<LitStr>,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) output: Type,
     pub(crate) is_async: bool,
@@ -52,6 +53,7 @@ impl Function {
             },
             docs: docs(attributes).ok_or_else(|| Error::new(ident.span(), undocumented))?,
             effect: options.effect,
+            significant_defaults: options.significant_defaults,
             parameters: parameter::parse_all(inputs)?,
             output: match &signature.output {
                 ReturnType::Type(_, output) => (**output).clone(),

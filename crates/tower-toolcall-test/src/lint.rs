@@ -1,7 +1,7 @@
 use std::fmt;
 
 use serde_json::Value;
-use tower_toolcall::{Definition, Tools, model::Dialect};
+use tower_toolcall::{Definition, Tools, model::Dialect, schema::References};
 
 const MOST_OPENAI_FUNCTIONS: usize = 128;
 const LONGEST_ANTHROPIC_PARAMETER: usize = 64;
@@ -84,8 +84,9 @@ fn undescribed(definition: &Definition) -> Vec<String> {
         messages.push("it has no description; say what it does and when to call it".to_owned());
     }
     let root = definition.parameters();
+    let references = References::new(root);
     visit_properties(root, "#", &mut |path, property| {
-        if !is_described(property, root) {
+        if !is_described(property, &references) {
             messages.push(format!("`{path}` has no description; give it a doc comment, or a `description`"));
         }
     });
@@ -113,12 +114,9 @@ fn visit_properties(schema: &Value, path: &str, visit: &mut impl FnMut(&str, &Va
 }
 
 /// The description of a property's type will do, and a property with one value, such as a tag, needs none.
-fn is_described(property: &Value, root: &Value) -> bool {
+fn is_described(property: &Value, references: &References<'_>) -> bool {
     let has_words = |schema: &Value| schema["description"].as_str().is_some_and(|text| !text.trim().is_empty());
-    let says = |schema: &Value| {
-        let target = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-        has_words(schema) || target.is_some_and(has_words)
-    };
+    let says = |schema: &Value| has_words(schema) || references.target(schema).is_some_and(has_words);
     let mut branches = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|key| property[key].as_array()).flatten();
     let has_one_value =
         property.get("const").is_some() || property["enum"].as_array().is_some_and(|all| all.len() == 1);

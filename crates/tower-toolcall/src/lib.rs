@@ -41,6 +41,8 @@ pub mod kit;
 
 pub mod layer;
 
+pub mod schema;
+
 mod check;
 pub mod tool;
 mod tools;

@@ -2,6 +2,7 @@
 
 mod generated;
 mod loose;
+mod nullable;
 mod rejections;
 pub mod rules;
 mod strict;

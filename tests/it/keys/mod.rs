@@ -1,6 +1,9 @@
 //! Which calls are the same call.
 
+mod generated;
 mod key;
+mod schemas;
+mod typed;
 
 use serde_json::Value;
 use tower_toolcall::{Arguments, CallKey, Definition, Tool};

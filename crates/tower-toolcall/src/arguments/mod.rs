@@ -10,10 +10,14 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use self::fingerprint::as_integer;
+pub(crate) use self::{
+    fingerprint::as_integer,
+    quote::{as_given, verbatim},
+};
 use crate::{Error, Repair};
 
 mod fingerprint;
+mod quote;
 mod refusal;
 
 /// The arguments of a call: text as a model wrote it, or a JSON value. Clones are cheap.

@@ -4,6 +4,7 @@ use serde::de::Unexpected;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use super::as_given;
 use crate::{
     Error,
     util::text::{push_segment, quoted, shortened, shown},
@@ -30,12 +31,12 @@ pub(super) fn explain(arguments: &Value, error: serde_path_to_error::Error<serde
             match &blamed_within(outer, reason)[..] {
                 [(rest, value)] => {
                     path.push_str(rest);
-                    shown(value)
+                    as_given(value)
                 }
                 _ => format!("something in {}", shown(outer)),
             }
         }
-        Some(value) => shown(value),
+        Some(value) => as_given(value),
         None => "the value".to_owned(),
     };
     Error::invalid_argument(shortened(&path, 1000), reword(&given, reason)).with_source(error)

@@ -16,12 +16,14 @@ pub(super) const TOO_INTRICATE: &str = "the arguments break one of the schema's 
 
 /// What would satisfy any of `demands`, such as `an integer or null`.
 pub(super) fn wanted<'s>(demands: impl IntoIterator<Item = Demand<'s>>, given: &Value) -> String {
-    let (mut members, mut forms) = (Vec::new(), Vec::new());
+    let (mut members, mut mistyped, mut forms) = (Vec::new(), Vec::new(), Vec::new());
     for demand in demands.into_iter().flat_map(Demand::alternatives) {
         let types = demand.types();
         let required: Vec<_> = demand.required().collect();
         match demand.members() {
-            Some(values) => members.extend(values.iter().filter(|value| types.meets(Types::of(value)))),
+            Some(values) => values.iter().for_each(|value| {
+                if types.meets(Types::of(value)) { &mut members } else { &mut mistyped }.push(value);
+            }),
             None if (types == Types::OBJECT || given.is_object()) && !required.is_empty() => {
                 let with_tag = |name| match demand.only_value_of(name) {
                     Some(tag) => format!("{}: {}", quoted(name), shown(tag)),
@@ -32,6 +34,14 @@ pub(super) fn wanted<'s>(demands: impl IntoIterator<Item = Demand<'s>>, given: &
             None if types == Types::ANY => forms.push("any value".to_owned()),
             None => forms.extend(types.words().map(str::to_owned)),
         }
+    }
+    // Schemas put the `enum` of a list's items on the list itself, and a model would try for ever.
+    if !mistyped.is_empty() && members.iter().all(|member| member.is_null()) && forms.iter().all(|form| form == "null")
+    {
+        let members = one_of(mistyped, given);
+        return format!(
+            "{members}; but the schema also asks for another type, so none of them can pass: leave this out if it is optional"
+        );
     }
     if !members.is_empty() {
         forms.insert(0, one_of(members, given));

@@ -3,6 +3,7 @@
 //! Text goes in, and out comes a value that satisfies the schema, or a list of problems. Valid
 //! input is read and validated, and is walked only if a float in it, such as `4.0`, may have to be an integer.
 
+mod advice;
 mod canonical;
 mod explain;
 mod fault;
@@ -32,10 +33,10 @@ use self::{
 pub(crate) use self::{mend::Holes, result::ResultShape, schema::as_parameters, shape::Types, written::Written};
 use crate::{
     Arguments, Error, ErrorKind, Problem, Repair, RepairKind,
-    arguments::Given,
+    arguments::{Given, as_given},
     call::{Binding, Reading},
     definition::Absence,
-    util::text::{shortened, shown},
+    util::text::shortened,
 };
 
 /// A compiled schema.
@@ -163,7 +164,7 @@ impl Checker {
         let mut errors = self.validator.iter_errors(&value);
         let explained = errors.by_ref().take(MAX_PROBLEMS).map(|error| {
             let error = explain::closest_cause(&error);
-            let message = explain::broken_keyword(error, &shown(error.instance()));
+            let message = explain::broken_keyword(error, &as_given(error.instance()));
             Problem::new(message).at(shortened(error.instance_path().as_str(), 1000))
         });
         let problems: Vec<_> = explained.collect();

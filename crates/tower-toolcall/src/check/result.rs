@@ -9,7 +9,7 @@ use super::{
     names::nearest_listed,
     shape::{Demand, NodeId, Shape, Types},
 };
-use crate::util::text::quoted;
+use crate::{schema::without_nullable, util::text::quoted};
 
 #[derive(Debug)]
 pub(crate) struct ResultShape(Shape);
@@ -17,7 +17,7 @@ pub(crate) struct ResultShape(Shape);
 impl ResultShape {
     /// A schema that cannot be followed says nothing.
     pub(crate) fn new(schema: &Value) -> Option<Self> {
-        Shape::new(schema, Draft::default().detect(schema)).ok().map(Self)
+        Shape::new(&without_nullable(schema), Draft::default().detect(schema)).ok().map(Self)
     }
 
     /// The types that the result may have at a JSON Pointer, or what it has instead.

@@ -4,6 +4,7 @@ use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::{Map, Value};
 
 use super::shape::Types;
+use crate::schema::without_nullable;
 
 /// The schema of a function's parameters as the model is shown it: an object, which takes no
 /// unknown property where the schema's silence cannot mean anything else.
@@ -21,13 +22,15 @@ pub(crate) fn as_parameters(schema: &Value) -> Result<Value, String> {
         "dependencies",
     ];
     let mut schema = schema.as_object().ok_or("it must be a JSON object")?.clone();
+    // Arguments are never null as a whole.
+    schema.remove("nullable");
     if !Types::named(schema.entry("type").or_insert("object".into())).meets(Types::OBJECT) {
         return Err("arguments are an object, so its `type` must be \"object\"".into());
     }
     if lists_all_it_requires(&schema) && !LEAVES_IT_OPEN.iter().any(|keyword| schema.contains_key(*keyword)) {
         schema.insert("additionalProperties".into(), false.into());
     }
-    Ok(schema.into())
+    Ok(without_nullable(&schema.into()).into_owned())
 }
 
 /// Closing a schema that requires a property it does not list would refuse every call.

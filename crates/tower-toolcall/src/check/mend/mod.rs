@@ -16,15 +16,12 @@ pub(super) use self::finding::{Finding, MAX_PROBLEMS};
 pub(crate) use self::hole::Holes;
 use self::{finding::Miss, fix::Fix};
 use super::{
-    explain,
+    advice, explain,
     fault::Fault,
     read::{Read, Spelling},
     shape::{Demand, NodeId, Shape, Types},
 };
-use crate::{
-    call::Reading,
-    util::text::{shortened, shown},
-};
+use crate::{arguments::as_given, call::Reading, util::text::shortened};
 
 pub(super) fn inspect(shape: &Shape, value: &Value, spelling: &Spelling, holes: &Holes, reading: Reading) -> Finding {
     let mut walk = Walk {
@@ -67,7 +64,7 @@ impl<'v> At<'v> {
     }
 
     fn shown(self) -> String {
-        self.spelling.token().map_or_else(|| shown(self.value), |token| shortened(token, 60).into_owned())
+        self.spelling.token().map_or_else(|| as_given(self.value), |token| shortened(token, 60).into_owned())
     }
 
     fn fault(self, miss: Miss, message: impl FnOnce() -> String) -> Finding {
@@ -77,7 +74,11 @@ impl<'v> At<'v> {
     }
 
     fn is_none_of<'s>(self, demands: impl IntoIterator<Item = Demand<'s>>) -> Finding {
-        self.fault(Miss::Kind, || format!("{} is not {}", self.shown(), explain::wanted(demands, self.value)))
+        self.fault(Miss::Kind, || {
+            let demands: Vec<_> = demands.into_iter().collect();
+            let advice = advice::instead_of(self.value, &demands).map(|advice| format!("; {advice}"));
+            format!("{} is not {}{}", self.shown(), explain::wanted(demands, self.value), advice.unwrap_or_default())
+        })
     }
 }
 

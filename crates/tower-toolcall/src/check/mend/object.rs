@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{At, Finding, Fix, Miss, Walk, fix::PropertyFix};
 use crate::check::{
+    advice::Wrapper,
     explain,
     fault::Fault,
     names::{folded, nearest_listed},
@@ -17,12 +18,22 @@ impl<'s> Walk<'s> {
         let (mut finding, mut fixes) = (Finding::default(), Vec::new());
 
         let is_given = |name: &str| properties.contains_key(name) || renames.values().any(|new| *new == name);
-        for name in required.iter().filter(|name| !is_given(name)) {
-            let ids = demand.of_property(name);
-            finding.add(at.explain, || Fault::new(explain::missing([self.shape.demand(&ids)])).within(name));
+        let missing: Vec<_> = required.iter().filter(|name| !is_given(name)).collect();
+        // It only rewords faults: an object that would pass is never refused for looking wrapped.
+        let wrapper = Wrapper::find(properties, demand).filter(|Wrapper { key, inner, .. }| {
+            let is_refused = || self.refuses(&demand.of_property(key));
+            !renames.contains_key(key) && (is_refused() || missing.iter().any(|name| inner.contains_key(**name)))
+        });
+        if let Some(wrapper) = &wrapper {
+            finding.add(at.explain, || Fault::new(wrapper.advice()).within(wrapper.key));
+        }
+        for name in missing {
+            if !wrapper.as_ref().is_some_and(|wrapper| wrapper.inner.contains_key(*name)) {
+                finding.add(at.explain, || Fault::new(explain::missing([demand.property(name)])).within(name));
+            }
             self.note_tag(&mut finding, name, demand);
         }
-        for (key, value) in properties {
+        for (key, value) in properties.iter().filter(|(key, _)| wrapper.as_ref().is_none_or(|one| one.key != *key)) {
             let new_key = renames.get(key.as_str()).copied();
             let name = new_key.unwrap_or(key);
             let (ids, is_listed) = (demand.of_property(name), demand.lists(name));

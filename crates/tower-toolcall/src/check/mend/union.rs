@@ -2,8 +2,8 @@ use std::cmp::Reverse;
 
 use super::{At, Finding, Miss, Walk};
 use crate::{
+    arguments::as_given,
     check::{explain, fault::Fault, shape::Demand},
-    util::text::shown,
 };
 
 impl<'s> Walk<'s> {
@@ -53,7 +53,7 @@ impl<'s> Walk<'s> {
                 let mut finding = Finding { miss: miss.clone(), ..Finding::default() };
                 finding.add(at.explain, || {
                     match object.and_then(|object| object.get(key)) {
-                        Some(tag) => Fault::new(format!("{} is not {}", shown(tag), explain::wanted(tags, tag))),
+                        Some(tag) => Fault::new(format!("{} is not {}", as_given(tag), explain::wanted(tags, tag))),
                         None => Fault::new(explain::missing(tags)),
                     }
                     .within(key)

@@ -13,7 +13,7 @@ pub(super) use self::{
     spelling::Spelling,
 };
 use super::fault::Fault;
-use crate::util::text::quoted;
+use crate::arguments::verbatim;
 
 /// A value, and how it was written.
 #[derive(Debug)]
@@ -146,7 +146,11 @@ impl<'a> Reader<'a> {
             "null" | "None" => Value::Null,
             "NaN" | "Infinity" | "nan" | "inf" => return Err(number::not_finite(word)),
             _ if self.at > 0 && word.len() == self.rest().len() => return Err(cut_off()),
-            _ => return Err(self.unexpected("a JSON value (a string needs quotes)")),
+            _ => {
+                return Err(self
+                    .arithmetic()
+                    .unwrap_or_else(|| self.unexpected("a JSON value (a string needs quotes)")));
+            }
         };
         let mut spelling = Spelling::Plain;
         if word.starts_with(char::is_uppercase) {
@@ -225,9 +229,9 @@ impl<'a> Reader<'a> {
         if matches!(self.rest(), "" | "/" | "`" | "``") {
             return cut_off();
         }
-        let found = quoted(&self.rest()[..self.rest().floor_char_boundary(20)]);
+        let found = verbatim(&self.rest()[..self.rest().floor_char_boundary(20)]);
         let before = &self.text[self.text.ceil_char_boundary(self.at.saturating_sub(20))..self.at];
-        let place = if before.is_empty() { "at the start".to_owned() } else { format!("after {}", quoted(before)) };
+        let place = if before.is_empty() { "at the start".to_owned() } else { format!("after {}", verbatim(before)) };
         Fault::new(format!("this is not valid JSON: {place}, expected {wanted} but found {found}"))
     }
 

@@ -10,6 +10,11 @@ impl Reader<'_> {
             |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.' | b'*' | b'_' | b'%' | b'^');
         let rest = self.rest();
         let token = &rest[..rest.bytes().take_while(is_part).count()];
+        if !matches!(rest.as_bytes().get(token.len()), Some(b',' | b'}' | b']' | b'\n'))
+            && let Some(fault) = self.arithmetic()
+        {
+            return Err(fault);
+        }
         // Most numbers are plain integers, which need no taking apart.
         if let [b'1'..=b'9', ..] = token.as_bytes()
             && let Ok(integer) = token.parse::<u64>()
@@ -18,7 +23,11 @@ impl Reader<'_> {
             return Ok((integer.into(), Spelling::Plain));
         }
         let Some((number, is_strict)) = parse(token) else {
-            return Err(if token.len() == rest.len() && self.at > 0 { cut_off() } else { not_a_number(token) });
+            return Err(if token.len() == rest.len() && self.at > 0 {
+                cut_off()
+            } else {
+                self.arithmetic().unwrap_or_else(|| not_a_number(token))
+            });
         };
         if !is_strict {
             self.loosen("a plain JSON number")?;
@@ -31,6 +40,24 @@ impl Reader<'_> {
         let prints_as_written = is_strict && (!number.is_f64() || (token.ends_with(".0") && token.len() <= 15));
         let spelling = if prints_as_written { Spelling::Plain } else { self.spelling_of(token) };
         Ok((number.into(), spelling))
+    }
+
+    /// The fault of a calculation that stands here in place of a number, such as `5 * 28` or `(1 + 2) / 3`.
+    #[cold]
+    pub(super) fn arithmetic(&self) -> Option<Fault> {
+        let is_operator = |c: char| matches!(c, '+' | '-' | '*' | '/' | '^' | '%' | '×' | '÷');
+        let is_part = |c: char| c.is_alphanumeric() || is_operator(c) || matches!(c, '.' | '(' | ')' | ' ' | '_');
+        let (text, after) = self.rest().split_at(self.rest().find(|c| !is_part(c))?);
+        let text =
+            ["//", "/*"].into_iter().fold(text, |text, comment| text.split(comment).next().unwrap_or(text)).trim_end();
+        // A sign, an exponent, a date and a telephone number have operators too, but no spaces around them.
+        let calculates = text.contains(['*', '/', '^', '×', '÷', '(']) || text.contains(" + ") || text.contains(" - ");
+        let is_value = after.starts_with([',', '}', ']', '\n', '\r']) && text.contains(|c: char| c.is_ascii_digit());
+        (self.at > 0 && calculates && is_value).then(|| {
+            let text = shortened(text, 40);
+            let advice = "work it out and write the result as one plain number (or, if it is text, put it in quotes)";
+            Fault::new(format!("{text} is not a JSON number; {advice}"))
+        })
     }
 }
 

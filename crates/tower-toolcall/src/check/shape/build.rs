@@ -3,10 +3,8 @@ use std::collections::HashMap;
 use jsonschema::Draft;
 use serde_json::{Map, Value, json};
 
-use super::{
-    Keywords, Members, Node, NodeId, Shape, Types,
-    references::{Place, References},
-};
+use super::{Keywords, Members, Node, NodeId, Shape, Types};
+use crate::schema::References;
 
 const LIMITS: [&str; 11] = [
     "minimum",
@@ -25,13 +23,12 @@ const LIMITS: [&str; 11] = [
 impl Shape {
     /// Fails on a schema that refers outside itself or loops on itself.
     pub(crate) fn new(schema: &Value, draft: Draft) -> Result<Self, String> {
-        let references = References::new(schema, draft);
-        let root = references.root();
-        let mut builder = Builder { draft, references, ids: HashMap::new(), places: Vec::new() };
-        builder.id_of(root);
+        let references = References::in_draft(schema, draft);
+        let mut builder = Builder { draft, references, ids: HashMap::new(), subschemas: Vec::new() };
+        builder.id_of(schema);
         let (mut nodes, mut in_place) = (Vec::new(), Vec::new());
-        while let Some(&place) = builder.places.get(nodes.len()) {
-            let (node, same_value) = builder.node(place)?;
+        while let Some(&next) = builder.subschemas.get(nodes.len()) {
+            let (node, same_value) = builder.node(next)?;
             nodes.push(node);
             in_place.push(same_value);
         }
@@ -47,79 +44,74 @@ struct Builder<'a> {
     draft: Draft,
     references: References<'a>,
     ids: HashMap<*const Value, NodeId>,
-    places: Vec<Place<'a>>,
+    subschemas: Vec<&'a Value>,
 }
 
 impl<'a> Builder<'a> {
-    fn id_of(&mut self, place: Place<'a>) -> NodeId {
-        *self.ids.entry(place.schema).or_insert_with(|| {
-            self.places.push(place);
-            self.places.len() - 1
+    fn id_of(&mut self, schema: &'a Value) -> NodeId {
+        *self.ids.entry(schema).or_insert_with(|| {
+            self.subschemas.push(schema);
+            self.subschemas.len() - 1
         })
     }
 
-    fn child(&mut self, parent: Place<'a>, schema: &'a Value) -> NodeId {
-        self.id_of(self.references.within(parent, schema))
+    fn children(&mut self, parent: &'a Value, keyword: &str) -> Vec<NodeId> {
+        parent[keyword].as_array().into_iter().flatten().map(|schema| self.id_of(schema)).collect()
     }
 
-    fn children(&mut self, parent: Place<'a>, keyword: &str) -> Vec<NodeId> {
-        parent.schema[keyword].as_array().into_iter().flatten().map(|schema| self.child(parent, schema)).collect()
+    fn named_children(&mut self, parent: &'a Value, keyword: &str) -> Vec<(String, NodeId)> {
+        let entries = parent[keyword].as_object().into_iter().flatten();
+        entries.map(|(name, schema)| (name.clone(), self.id_of(schema))).collect()
     }
 
-    fn named_children(&mut self, parent: Place<'a>, keyword: &str) -> Vec<(String, NodeId)> {
-        let entries = parent.schema[keyword].as_object().into_iter().flatten();
-        entries.map(|(name, schema)| (name.clone(), self.child(parent, schema))).collect()
-    }
-
-    fn only_child(&mut self, parent: Place<'a>, keyword: &str) -> Option<NodeId> {
-        parent.schema.get(keyword).map(|schema| self.child(parent, schema))
+    fn only_child(&mut self, parent: &'a Value, keyword: &str) -> Option<NodeId> {
+        parent.get(keyword).map(|schema| self.id_of(schema))
     }
 
     /// The node, and every subschema that applies to the same value as it does.
-    fn node(&mut self, mut place: Place<'a>) -> Result<(Node, Vec<NodeId>), String> {
+    fn node(&mut self, mut schema: &'a Value) -> Result<(Node, Vec<NodeId>), String> {
         // Also those that repair does not walk, as they too may hold a bad reference.
-        for schema in self.draft.subresources_of(place.schema) {
-            self.child(place, schema);
+        for child in self.draft.subresources_of(schema) {
+            self.id_of(child);
         }
-        let description = place.schema["description"].as_str().map(str::to_owned);
-        let default = place.schema.get("default").cloned();
+        let description = schema["description"].as_str().map(str::to_owned);
+        let default = schema.get("default").cloned();
         let mut also = Vec::new();
-        if let Some(reference) = place.schema["$ref"].as_str() {
-            let target = self.references.resolve(place, reference);
+        if let Some(reference) = schema["$ref"].as_str() {
+            let target = self.references.target(schema);
             also.push(self.id_of(target.ok_or_else(|| format!("the `$ref` {reference:?} points outside the schema"))?));
             if matches!(self.draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7) {
                 // These drafts ignore whatever stands beside a `$ref`.
-                place.schema = &Value::Bool(true);
+                schema = &Value::Bool(true);
             }
         }
-        also.extend(self.children(place, "allOf"));
-        let schema = place.schema;
+        also.extend(self.children(schema, "allOf"));
 
         let mut members = members_of(schema, self.draft);
         let mut unions = Vec::new();
         for keyword in ["anyOf", "oneOf"].into_iter().filter(|keyword| schema[keyword].is_array()) {
             match self.as_members(&schema[keyword]).filter(|_| members.is_none()) {
                 Some(values) => members = Some(values),
-                None => unions.push(self.children(place, keyword)),
+                None => unions.push(self.children(schema, keyword)),
             }
         }
         let (first_items, other_items) = match &schema["items"] {
-            Value::Array(_) => (self.children(place, "items"), self.only_child(place, "additionalItems")),
+            Value::Array(_) => (self.children(schema, "items"), self.only_child(schema, "additionalItems")),
             _ if self.draft == Draft::Draft202012 => {
-                (self.children(place, "prefixItems"), self.only_child(place, "items"))
+                (self.children(schema, "prefixItems"), self.only_child(schema, "items"))
             }
-            _ => (Vec::new(), self.only_child(place, "items")),
+            _ => (Vec::new(), self.only_child(schema, "items")),
         };
         let limits: Map<_, _> =
             LIMITS.iter().filter_map(|key| Some(((*key).to_owned(), schema.get(key)?.clone()))).collect();
         let keywords = |schema| Keywords::new(schema, Draft::Draft202012);
-        let patterns = self.named_children(place, "patternProperties").into_iter();
+        let patterns = self.named_children(schema, "patternProperties").into_iter();
 
         let mut same_value: Vec<_> = also.iter().chain(unions.iter().flatten()).copied().collect();
         same_value
-            .extend(["not", "if", "then", "else"].into_iter().filter_map(|keyword| self.only_child(place, keyword)));
+            .extend(["not", "if", "then", "else"].into_iter().filter_map(|keyword| self.only_child(schema, keyword)));
         for keyword in ["dependentSchemas", "dependencies"] {
-            same_value.extend(self.named_children(place, keyword).into_iter().map(|(_, id)| id));
+            same_value.extend(self.named_children(schema, keyword).into_iter().map(|(_, id)| id));
         }
         let node = Node {
             types: types_of(schema, members.as_deref()),
@@ -128,9 +120,9 @@ impl<'a> Builder<'a> {
             format: schema["format"].as_str().map(str::to_owned),
             members: members.map(|values| Members { check: keywords(json!({"enum": values})), values }),
             limits: (!limits.is_empty()).then(|| Keywords::new(limits.into(), self.draft)),
-            properties: self.named_children(place, "properties").into_iter().collect(),
+            properties: self.named_children(schema, "properties").into_iter().collect(),
             pattern_properties: patterns.map(|(pattern, id)| (keywords(json!({"pattern": pattern})), id)).collect(),
-            other_properties: self.only_child(place, "additionalProperties"),
+            other_properties: self.only_child(schema, "additionalProperties"),
             required: schema["required"]
                 .as_array()
                 .into_iter()

@@ -5,7 +5,6 @@
 
 mod build;
 mod effort;
-mod references;
 mod types;
 
 use std::{collections::BTreeMap, sync::OnceLock};
@@ -175,7 +174,15 @@ impl<'s> Demand<'s> {
 
     /// The value of a property that can have one only, as a tag does.
     pub(crate) fn only_value_of(&self, key: &str) -> Option<&'s Value> {
-        if let [only] = self.shape.demand(&self.of_property(key)).members()? { Some(only) } else { None }
+        if let [only] = self.property(key).members()? { Some(only) } else { None }
+    }
+
+    pub(crate) fn property(&self, key: &str) -> Self {
+        self.shape.demand(&self.of_property(key))
+    }
+
+    pub(crate) fn first_item(&self) -> Self {
+        self.shape.demand(&self.of_item(0))
     }
 
     pub(crate) fn of_item(&self, index: usize) -> Vec<NodeId> {

@@ -9,6 +9,7 @@ use super::{
     unions::optional,
     words::{append, describe},
 };
+use crate::schema::local_target;
 
 /// Makes the root a plain object. What that loses goes into the function's `description`, since
 /// some servers drop the root's own.
@@ -53,10 +54,10 @@ impl Offered {
         }
         let mut required: Vec<_> = names(&part["required"]).into_iter().map(str::to_owned).collect();
         // Each definition is gathered once, so that a cycle ends.
-        let pointer = part["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
-        let pointer = pointer.filter(|pointer| !followed.contains(pointer) && followed.len() < MAX_FOLLOWED);
-        followed.extend(pointer);
-        for also in members(&part["allOf"]).iter().chain(pointer.and_then(|pointer| root.pointer(pointer))) {
+        let reference = part["$ref"].as_str().filter(|next| !followed.contains(next) && followed.len() < MAX_FOLLOWED);
+        followed.extend(reference);
+        for also in members(&part["allOf"]).iter().chain(reference.and_then(|reference| local_target(root, reference)))
+        {
             required.extend(self.visit(also, root, followed));
         }
         for keyword in ["anyOf", "oneOf"] {

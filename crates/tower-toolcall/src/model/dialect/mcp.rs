@@ -7,13 +7,15 @@ use super::{
     loose::loosen,
     normal::{normalise, normalise_parameters},
 };
-use crate::{Definition, Effect};
+use crate::{Definition, Effect, definition::Nulls};
 
 pub(super) fn tool(definition: &Definition) -> Value {
     let mut description = definition.description().to_owned();
     let mut input = loosen(normalise_parameters(definition.parameters()), &mut description);
-    omit_rather_than_null(&mut input);
-    let effect = definition.effect();
+    let (effect, absence) = (definition.effect(), definition.absence());
+    if absence.significant.is_empty() {
+        omit_rather_than_null(&mut input, effect != Effect::ReadOnly && absence.nulls == Nulls::AreValues);
+    }
     let mut tool = json!({
         "name": definition.name(),
         "description": description,
@@ -37,12 +39,17 @@ fn as_object_schema(mut schema: Value) -> Option<Value> {
 }
 
 /// Gives an optional property its plain type, as many clients cannot read a choice between that and null.
-fn omit_rather_than_null(schema: &mut Value) {
+///
+/// Where null `may_clear` a field, the model needs to know of it, so it goes only if it is the default.
+fn omit_rather_than_null(schema: &mut Value, may_clear: bool) {
     let required: Vec<_> = names(&schema["required"]).into_iter().map(str::to_owned).collect();
     let Value::Object(schema) = schema else { return };
-    children(schema).for_each(omit_rather_than_null);
+    children(schema).for_each(|child| omit_rather_than_null(child, may_clear));
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
     for (_, property) in properties.filter(|(name, _)| !required.contains(name)) {
+        if may_clear && !property.get("default").is_some_and(Value::is_null) {
+            continue;
+        }
         let (nulls, others): (Vec<_>, Vec<_>) =
             members(&property["anyOf"]).iter().cloned().partition(|branch| branch["type"] == "null");
         let Some(property) = property.as_object_mut().filter(|_| !nulls.is_empty() && !others.is_empty()) else {

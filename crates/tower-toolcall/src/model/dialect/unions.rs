@@ -8,6 +8,7 @@ use super::{
     keywords::{is_within, members, names, properties},
     merge::is_same,
 };
+use crate::schema::local_target;
 
 /// The schemas that `schema` is a choice of, through any references into `root`.
 pub(super) fn alternatives<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
@@ -15,10 +16,10 @@ pub(super) fn alternatives<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Va
     while let Some(schema) = pending.pop() {
         if let Some(branches) = schema["anyOf"].as_array() {
             pending.extend(branches.iter().rev());
-        } else if let Some(pointer) = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'))
-            && let Some(target) = root.pointer(pointer)
+        } else if let Some(reference) = schema["$ref"].as_str()
+            && let Some(target) = local_target(root, reference)
         {
-            pending.extend(followed.insert(pointer).then_some(target));
+            pending.extend(followed.insert(reference).then_some(target));
         } else {
             found.push(schema);
         }

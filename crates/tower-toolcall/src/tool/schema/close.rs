@@ -8,6 +8,8 @@ use std::mem::take;
 
 use serde_json::{Map, Value, json};
 
+use crate::schema::local_target;
+
 type Object = Map<String, Value>;
 
 const UNIONS: [&str; 3] = ["oneOf", "anyOf", "$ref"];
@@ -15,7 +17,7 @@ const UNIONS: [&str; 3] = ["oneOf", "anyOf", "$ref"];
 pub(super) fn close(mut schema: Value) -> Value {
     let open = schema.as_object_mut().and_then(|root| root.remove("$defs")).unwrap_or_else(|| json!({}));
     let mut definitions = open.as_object().cloned().unwrap_or_default();
-    let mut closer = Closer { open, extended: Vec::new() };
+    let mut closer = Closer { open: json!({"$defs": open}), extended: Vec::new() };
     closer.close(&mut schema);
     definitions.values_mut().for_each(|definition| closer.close(definition));
     definitions.extend(closer.extended.into_iter().map(|extended| (extended.name, extended.schema)));
@@ -26,7 +28,7 @@ pub(super) fn close(mut schema: Value) -> Value {
 }
 
 struct Closer {
-    /// The recursive types, as they were generated.
+    /// The recursive types as they were generated, under `$defs`.
     open: Value,
     extended: Vec<Extended>,
 }
@@ -93,8 +95,7 @@ impl Closer {
         let index = known.unwrap_or(self.extended.len());
         let name = format!("flattened-{index}");
         if known.is_none() {
-            let target = reference.strip_prefix("#/$defs").and_then(|pointer| self.open.pointer(pointer));
-            let mut schema = target.cloned().unwrap_or(Value::Bool(true));
+            let mut schema = local_target(&self.open, reference).cloned().unwrap_or(Value::Bool(true));
             add_shared(&mut schema, &shared);
             self.extended.push(Extended {
                 reference: reference.into(),
