@@ -35,6 +35,7 @@ struct Settings {
     #[arg(long, env)]
     upstream_url: Option<reqwest::Url>,
     /// Where replicas share their orders' keys and their circuits. By default, these are in memory.
+    /// The server needs `appendonly yes` and `maxmemory-policy noeviction`, or orders are refused.
     #[arg(long, env, hide_env_values = true)]
     redis_url: Option<String>,
 }

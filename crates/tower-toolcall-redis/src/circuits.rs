@@ -1,15 +1,14 @@
 use std::{sync::LazyLock, time::Duration};
 
-use redis::Script;
 use tower::BoxError;
 use tower_toolcall::layer::breaker::{CircuitRecord, CircuitState, CircuitStore};
 
 use crate::{
     Error, RedisStore,
-    script::{millis, script},
+    script::{Script, millis},
 };
 
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| script(include_str!("scripts/circuit.lua")));
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&[include_str!("scripts/circuit.lua")]));
 
 const STATES: [(CircuitState, &str); 4] = [
     (CircuitState::Closed, "closed"),

@@ -15,6 +15,10 @@ enum Cause {
     Timeout(Duration),
     #[error("Redis holds a record that this release cannot read: {0}")]
     Unreadable(String),
+    #[error("only {confirmed} of the {replicas} replicas of the Redis primary confirmed the record in time")]
+    Unconfirmed { confirmed: usize, replicas: usize },
+    #[error("the Redis primary changed before its replicas confirmed the record")]
+    PrimaryChanged,
 }
 
 impl Error {
@@ -30,6 +34,14 @@ impl Error {
         Self(Arc::new(Cause::Unreadable(what)))
     }
 
+    pub(crate) fn unconfirmed(confirmed: usize, replicas: usize) -> Self {
+        Self(Arc::new(Cause::Unconfirmed { confirmed, replicas }))
+    }
+
+    pub(crate) fn primary_changed() -> Self {
+        Self(Arc::new(Cause::PrimaryChanged))
+    }
+
     /// Whether the next request on this connection would fare no better.
     pub(crate) fn ends_connection(&self) -> bool {
         match &*self.0 {
@@ -40,7 +52,7 @@ impl Error {
                     || error.kind() == ErrorKind::Server(ServerErrorKind::ReadOnly)
             }
             Cause::Timeout(_) => true,
-            Cause::Unreadable(_) => false,
+            Cause::Unreadable(_) | Cause::Unconfirmed { .. } | Cause::PrimaryChanged => false,
         }
     }
 }

@@ -14,18 +14,23 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A keyed write runs at most once only while the server keeps its data. That takes `appendonly yes`,
-//! `appendfsync always` and `maxmemory-policy noeviction`, and a failover may still lose the latest records.
+//! A keyed write runs at most once only while the server keeps its data. So it is refused unless the server has
+//! `appendonly yes` and `maxmemory-policy noeviction`, and it starts only once the server's replicas have its record:
+//! see [`Risk`]. Set `appendfsync always` too, which the store cannot check.
 
 mod circuits;
 mod connection;
 mod error;
 mod idempotency;
 mod rate_limits;
+mod replication;
+mod risk;
 mod script;
+mod shards;
 mod store;
+mod wire;
 
 /// The client library, in the version that this crate uses.
 pub use redis;
 
-pub use self::{error::Error, store::RedisStore};
+pub use self::{error::Error, risk::Risk, store::RedisStore};

@@ -1,12 +1,11 @@
 use std::{sync::LazyLock, time::Duration};
 
-use redis::Script;
 use tower::BoxError;
 use tower_toolcall::layer::rate_limit::{Admission, Rate, RateLimitStore};
 
-use crate::{RedisStore, script::script};
+use crate::{RedisStore, script::Script};
 
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| script(include_str!("scripts/rate_limit.lua")));
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&[include_str!("scripts/rate_limit.lua")]));
 
 impl RateLimitStore for RedisStore {
     async fn take(&self, key: &str, rate: Rate) -> Result<Admission, BoxError> {

@@ -2,26 +2,30 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use redis::{
-    AsyncConnectionConfig, Client, FromRedisValue, IntoConnectionInfo, RedisResult, Script, ToRedisArgs,
-    aio::ConnectionLike,
+    AsyncConnectionConfig, Client, FromRedisValue, IntoConnectionInfo, RedisResult, ToRedisArgs, aio::ConnectionLike,
 };
 
 use crate::{
-    Error,
-    connection::{Connect, Connection, Wire},
+    Error, Risk,
+    connection::{Connection, Settings},
+    replication::Replication,
+    script::Script,
+    wire::{Connect, Wire},
 };
 
 /// Everything but a plain word is escaped, so that no text can add a `:`, a `{hash tag}` or a pattern to a key.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// The store for idempotency records, rate limits and circuits. Clones share one connection.
+/// The store for idempotency records, rate limits and circuits. Clones share their connections.
 ///
 /// It connects on first use, in a task on that runtime, and again whenever the connection fails. Until it has
-/// one again, every request fails at once. The task ends with the last clone.
+/// one again, every request for that server fails at once. The task ends with the last clone.
 #[derive(Clone)]
 pub struct RedisStore {
-    connection: Arc<Connection>,
-    prefix: Arc<str>,
+    pub(crate) connection: Arc<Connection>,
+    pub(crate) replication: Arc<Replication>,
+    pub(crate) replica_grace: Duration,
+    accepted: Vec<Risk>,
 }
 
 impl RedisStore {
@@ -40,6 +44,8 @@ impl RedisStore {
     }
 
     /// A store on connections of your making, for a cluster, Sentinel or your own certificates.
+    ///
+    /// `connect` should make a new connection each time, as waiting for a server's replicas blocks one.
     ///
     /// ```
     /// use redis::cluster::ClusterClient;
@@ -61,20 +67,62 @@ impl RedisStore {
             let connecting = connect();
             Box::pin(async move { Ok(Arc::new(connecting.await?) as Arc<dyn Wire>) })
         });
-        let prefix = format!("tower-toolcall:v1:{}", utf8_percent_encode(namespace, ESCAPED));
-        Self { connection: Arc::new(Connection::new(connect, Duration::from_secs(1))), prefix: prefix.into() }
+        let prefix = format!("tower-toolcall:v1:{}", utf8_percent_encode(namespace, ESCAPED)).into();
+        let settings = Settings { connect, prefix, timeout: Duration::from_secs(1) };
+        Self {
+            connection: Arc::new(Connection::new(settings.clone())),
+            replication: Arc::new(Replication::new(settings)),
+            replica_grace: Duration::from_secs(5 * 60),
+            accepted: Vec::new(),
+        }
     }
 
-    /// Sets how long connecting or a request may take before the server counts as down. The default is 1 s.
+    /// Sets how long a request may take before the server counts as down. The default is 1 s.
     ///
-    /// The store that it gives has a connection of its own.
+    /// The server's replicas get half of it to confirm a record. The store that it gives has connections of its own.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { connection: Arc::new(Connection::new(self.connection.connect.clone(), timeout)), ..self }
+        let settings = Settings { timeout, ..self.connection.settings().clone() };
+        Self {
+            connection: Arc::new(Connection::new(settings.clone())),
+            replication: Arc::new(Replication::new(settings)),
+            ..self
+        }
     }
 
-    /// Says whether the server answers now, for a health check or to find a wrong password at start-up.
+    /// Lets keyed writes run in spite of `risk`. A write whose record is lost that way can run a second time.
+    ///
+    /// ```
+    /// use tower_toolcall_redis::{RedisStore, Risk};
+    ///
+    /// let for_development = RedisStore::open("redis://localhost", "shop")?.accept_risk(Risk::NoAppendOnlyFile);
+    /// # Ok::<(), tower_toolcall_redis::Error>(())
+    /// ```
+    pub fn accept_risk(mut self, risk: Risk) -> Self {
+        self.accepted.push(risk);
+        self
+    }
+
+    /// Sets how long a replica that has lost its link to the primary still counts. Keyed writes are refused meanwhile.
+    ///
+    /// Make it as long as such a replica could be promoted. The default, 5 minutes, covers the default settings of
+    /// Sentinel and of a cluster.
+    pub fn replica_grace(self, replica_grace: Duration) -> Self {
+        Self { replica_grace, ..self }
+    }
+
+    /// Says whether the server takes writes now, for a health check or to find a wrong password at start-up.
+    ///
+    /// It fails on a read-only replica. In a cluster, one primary is enough, as its keys still work.
     pub async fn ping(&self) -> Result<(), Error> {
         self.connection.ping().await
+    }
+
+    pub(crate) fn accepts(&self, risk: Risk) -> bool {
+        self.accepted.contains(&risk)
+    }
+
+    pub(crate) fn key(&self, kind: &str, name: &str) -> String {
+        format!("{}:{kind}:{}", self.connection.settings().prefix, utf8_percent_encode(name, ESCAPED))
     }
 
     /// Runs `script` on the one key that `kind` and `name` make.
@@ -85,16 +133,19 @@ impl RedisStore {
         name: &str,
         arguments: impl ToRedisArgs,
     ) -> Result<T, Error> {
-        let mut invocation = script.key(format!("{}:{kind}:{}", self.prefix, utf8_percent_encode(name, ESCAPED)));
-        redis::from_redis_value(self.connection.invoke(invocation.arg(arguments)).await?).map_err(Error::redis)
+        let answer = self.connection.run(script, &[&self.key(kind, name)], arguments).await?;
+        redis::from_redis_value(answer).map_err(Error::redis)
     }
 }
 
 impl fmt::Debug for RedisStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Settings { prefix, timeout, .. } = self.connection.settings();
         f.debug_struct("RedisStore")
-            .field("prefix", &self.prefix)
-            .field("timeout", &self.connection.timeout)
+            .field("prefix", prefix)
+            .field("timeout", timeout)
+            .field("replica_grace", &self.replica_grace)
+            .field("accepted", &self.accepted)
             .finish_non_exhaustive()
     }
 }

@@ -1,14 +1,26 @@
+use std::sync::Arc;
+
 use futures_util::FutureExt;
-use tokio::runtime::Handle;
+use redis::{
+    Cmd, Pipeline, RedisFuture, Value,
+    aio::{ConnectionLike, MultiplexedConnection},
+};
+use tokio::{runtime::Handle, sync::Notify};
 use tower::ServiceBuilder;
 use tower_toolcall::{
     Effect::ReadOnly,
     Tool,
-    layer::{CircuitBreakerLayer, RateLimitLayer},
+    layer::{
+        CircuitBreakerLayer, RateLimitLayer,
+        idempotency::{Claim, IdempotencyStore},
+    },
 };
 use tower_toolcall_redis::RedisStore;
 
-use super::server::{PASSWORD, Server, eventually};
+use super::{
+    server::{PASSWORD, Server, eventually},
+    writes::claim,
+};
 use crate::support::*;
 
 fn read(store: &RedisStore) -> Tool {
@@ -62,6 +74,54 @@ async fn reads_go_on_while_the_server_is_down_from_the_start_or_later() {
         server.restart();
         assert_recovers(&server, &store, &read).await;
     }
+}
+
+/// A connection on which a claim is held back until it is let through.
+#[derive(Clone)]
+struct Delaying(MultiplexedConnection, Arc<Notify>);
+
+impl ConnectionLike for Delaying {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        Box::pin(async move {
+            if command.args_iter().any(|word| matches!(word, redis::Arg::Simple(b"claim"))) {
+                self.1.notified().await;
+            }
+            self.0.req_packed_command(command).await
+        })
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        all: &'a Pipeline,
+        skip: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        self.0.req_packed_commands(all, skip, count)
+    }
+
+    fn get_db(&self) -> i64 {
+        self.0.get_db()
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn a_claim_that_arrives_after_its_release_leaves_the_key_free() {
+    let (server, gate) = (Server::start(), Arc::new(Notify::new()));
+    let config = redis::AsyncConnectionConfig::new().set_response_timeout(None);
+    let client = redis::Client::open(server.url()).unwrap();
+    let connection =
+        Delaying(client.get_multiplexed_async_connection_with_config(&config).await.unwrap(), gate.clone());
+    let store =
+        RedisStore::with_connector("test", move || std::future::ready(Ok(connection.clone()))).timeout(secs(10));
+
+    let (late, ()) = tokio::join!(biased; claim(&store, "a"), async {
+        assert!(!store.release("a", "first").await.unwrap());
+        gate.notify_one();
+    });
+    assert!(late.unwrap_err().to_string().contains("released before it arrived"));
+    assert_eq!(claim(&server.patient_store(), "a").await.unwrap(), Claim::New);
+    assert_eq!(server.keys().len(), 2);
 }
 
 #[tokio::test]

@@ -12,12 +12,11 @@ use tower_toolcall::{
 };
 use tower_toolcall_redis::RedisStore;
 
-use super::server::{Server, eventually, free_port};
+use super::{
+    server::{Server, eventually, free_port},
+    writes::keyed,
+};
 use crate::support::*;
-
-fn keyed(key: &str) -> Call {
-    call(1).with_caller("ada").with_idempotency_key(key)
-}
 
 fn load_sample(server: &Server) {
     let sample: BTreeMap<String, BTreeMap<String, String>> =
