@@ -1,61 +1,60 @@
-//! Functions that fail at random, and keep their own record of what they did.
+//! Functions that fail at random, and record what they did.
 
-use std::{
-    panic::resume_unwind,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{panic::resume_unwind, time::Duration};
 
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
-use tower::ServiceExt;
-use tower_toolcall::{CallContext, Effect, Error, ErrorKind::*, Tool};
+use tokio::time::sleep;
+use tower::{ServiceBuilder, ServiceExt};
+use tower_toolcall::{Call, CallContext, Effect, Error, ErrorKind::*, Reply, State, Tool, tool};
 
-use crate::support::{definition, ms, secs};
+use super::{
+    stack::{Boxed, boxed},
+    threads::Threads,
+    world::{Ending, Run, Site, Ticket, World, chance, one_of},
+};
+use crate::support::{ms, secs};
 
 pub const SECRET: &str = "db.internal:5432";
 pub const TIMEOUT: Duration = Duration::from_secs(4);
-
-/// Ties a run to the request that caused it, by other means than those under test.
-#[derive(Clone, Copy)]
-pub struct RequestNumber(pub usize);
+/// The least `order` that fails the schema. Its Rust type would take it.
+pub const BAD_ORDER: i64 = 1000;
 
 #[derive(Clone, Copy)]
 struct ParentRun(usize);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Site {
-    Primary,
-    Backup,
-    Child,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
-    Answered,
-    WroteNothing,
-    Refused,
-    Failed,
-    Dropped,
-}
-
-#[derive(Clone, Debug)]
-pub struct Run {
-    pub request: usize,
-    pub parent: Option<usize>,
+#[derive(Clone)]
+pub struct Function {
+    pub world: World,
     pub site: Site,
     pub effect: Effect,
-    pub arguments: Value,
-    pub started: Duration,
-    pub ended: Option<(Duration, Ending)>,
+    pub child: Option<Tool>,
+    /// Set for a plain `fn`.
+    pub threads: Option<Threads>,
 }
 
-#[derive(Clone)]
-pub struct World {
-    start: Instant,
-    pub fault_rate: Arc<Mutex<f64>>,
-    pub runs: Arc<Mutex<Vec<Run>>>,
+/// The macro makes the tools, as only it knows which parameters are a Rust `Option`.
+macro_rules! probe {
+    ($effect:ident, [$($kind:tt)*] $name:ident, |$function:ident, $order:ident, $context:ident| $body:expr) => {
+        /// Does as the seed says.
+        #[tool($effect, name = "probe")]
+        $($kind)* $name(
+            State($function): State<Function>,
+            $context: CallContext,
+            #[arg(range(max = 999), rename = "order")] $order: i64,
+            #[arg(default = 1)] count: u32,
+            note: Option<String>,
+        ) -> Result<Value, Error> {
+            let _ = (count, note);
+            $body
+        }
+    };
 }
+
+probe!(read_only, [async fn] read, |function, order, context| function.run(Some(order), context).await);
+probe!(idempotent, [async fn] set, |function, order, context| function.run(Some(order), context).await);
+probe!(writes, [async fn] write, |function, order, context| function.run(Some(order), context).await);
+probe!(idempotent, [fn] blocking_set, |function, order, context| function.block(order, context));
+probe!(writes, [fn] blocking_write, |function, order, context| function.block(order, context));
 
 /// Records the end of a run, however it comes.
 struct Running {
@@ -66,56 +65,81 @@ struct Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.world.runs.lock().unwrap()[self.index].ended = Some((self.world.now(), self.ending));
+        self.world.record().runs[self.index].ended = Some((self.world.now(), self.ending));
     }
 }
 
-impl World {
-    pub fn new(fault_rate: f64) -> Self {
-        Self { start: Instant::now(), fault_rate: Arc::new(Mutex::new(fault_rate)), runs: Arc::default() }
-    }
-
-    pub fn now(&self) -> Duration {
-        self.start.elapsed()
-    }
-
-    pub fn tool(&self, site: Site, effect: Effect, child: Option<Tool>) -> Tool {
-        let world = self.clone();
-        let function = move |arguments, context| world.clone().run(site, effect, child.clone(), arguments, context);
-        Tool::from_fn(definition(effect), function).timeout(TIMEOUT)
-    }
-
-    async fn run(
-        self,
-        site: Site,
-        effect: Effect,
-        child: Option<Tool>,
-        arguments: Value,
-        context: CallContext,
-    ) -> Result<Value, Error> {
-        let request = context.extension::<RequestNumber>().unwrap().0;
-        let parent = context.extension::<ParentRun>().map(|parent| parent.0);
-        let index = {
-            let mut runs = self.runs.lock().unwrap();
-            runs.push(Run { request, parent, site, effect, arguments, started: self.now(), ended: None });
-            runs.len() - 1
+impl Function {
+    pub fn tool(self) -> Tool {
+        let tool = match (self.effect, self.threads.is_some()) {
+            (Effect::ReadOnly, _) => read::with_state(self),
+            (Effect::Idempotent, false) => set::with_state(self),
+            (Effect::Idempotent, true) => blocking_set::with_state(self),
+            (_, false) => write::with_state(self),
+            (_, true) => blocking_write::with_state(self),
         };
-        let fault_rate = *self.fault_rate.lock().unwrap();
-        let mut running = Running { world: self, index, ending: Ending::Dropped };
+        tool.timeout(TIMEOUT)
+    }
 
-        dawdle(fault_rate).await;
-        if let Some(child) = child {
-            let result = child.oneshot(context.child(json!({"n": 0}).into()).with_extension(ParentRun(index))).await;
-            result.inspect_err(|_| running.ending = Ending::Failed)?;
-            dawdle(fault_rate).await;
+    /// A service that tells the layers nothing of its effect, and has a timeout of its own.
+    pub fn plain_service(self) -> Boxed {
+        boxed(ServiceBuilder::new().timeout(TIMEOUT).service_fn(move |call: Call| {
+            let running = self.clone().run(None, call.context().clone());
+            async { running.await.map(Reply::new) }
+        }))
+    }
+
+    fn block(self, order: i64, context: CallContext) -> Result<Value, Error> {
+        self.threads.clone().expect("a plain function has threads").block_on(self.run(Some(order), context))
+    }
+
+    fn start(&self, order: Option<i64>, context: &CallContext) -> Running {
+        let (ticket, mut record) = (Ticket::of(context), self.world.record());
+        let index = record.runs.len();
+        let run = Run {
+            index,
+            ticket,
+            parent: context.extension::<ParentRun>().map(|parent| parent.0),
+            site: self.site,
+            effect: self.effect,
+            on_a_thread: self.threads.is_some(),
+            is_blind: !record.arrivals.contains(&ticket.number),
+            order,
+            started: self.world.now(),
+            ended: None,
+            took_effect: false,
+        };
+        record.runs.push(run);
+        Running { world: self.world.clone(), index, ending: Ending::Dropped }
+    }
+
+    async fn run(self, order: Option<i64>, context: CallContext) -> Result<Value, Error> {
+        let mut running = self.start(order, &context);
+        let (index, fault_rate) = (running.index, self.world.rates().functions);
+        let take_effect = || self.world.record().runs[index].took_effect = self.effect != Effect::ReadOnly;
+
+        dawdle(fault_rate, 2500).await;
+        if self.threads.is_some() {
+            // Past the timeout, and now and then past a lease.
+            dawdle(fault_rate, one_of(&[8000, 8000, 8000, 30_000])).await;
         }
-        if fastrand::f64() >= fault_rate {
+        if let Some(child) = &self.child {
+            let call = context.child(json!({"order": 0}).into()).with_extension(ParentRun(index));
+            child.clone().oneshot(call).await.inspect_err(|_| running.ending = Ending::Failed)?;
+            dawdle(fault_rate, 2500).await;
+        }
+        if !chance(fault_rate) {
+            take_effect();
             running.ending = Ending::Answered;
             return Ok(json!({"run": index}));
         }
-        let any = |kinds: &[_]| Error::from(kinds[fastrand::usize(..kinds.len())]).with_source(SECRET);
-        let (ending, error) = match fastrand::u8(..10) {
-            0 => std::future::pending().await,
+        let fault = fastrand::u8(..10);
+        if !(2..=6).contains(&fault) && fastrand::bool() {
+            take_effect();
+        }
+        let any = |kinds: &[_]| Error::from(one_of(kinds)).with_source(SECRET);
+        let (ending, error) = match fault {
+            0 if self.threads.is_none() => std::future::pending().await,
             1 => {
                 running.ending = Ending::Failed;
                 // Unlike `panic!`, this prints nothing.
@@ -131,8 +155,8 @@ impl World {
     }
 }
 
-async fn dawdle(chance: f64) {
-    if fastrand::f64() < chance {
-        sleep(ms(fastrand::u64(..2500))).await;
+pub async fn dawdle(share: f64, most_ms: u64) {
+    if chance(share) {
+        sleep(ms(fastrand::u64(..most_ms))).await;
     }
 }

@@ -1,24 +1,30 @@
-//! One random stack, its callers, and the record of what came of them.
+//! One random stack and its callers, from the first call until nothing is left running.
 
-use std::{cell::RefCell, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
-use serde_json::json;
 use tokio::{
     runtime::{self, Handle},
-    time::{Instant, sleep, timeout},
+    time::sleep,
 };
-use tower::layer::layer_fn;
-use tower_toolcall::{Call, Effect, Error, Reply, Tool};
+use tower::{ServiceExt, layer::layer_fn};
+use tower_toolcall::{Call, Effect, Tool, Tools, background::Jobs};
 
 use super::{
-    function::{RequestNumber, Run, Site, World},
-    stack::{Boxed, Builder, PERMITS, Part, boxed},
+    caller::{Callers, FOR_EVER, ONE_OFF, Request},
+    function::Function,
+    history::History,
+    intent::Intent,
+    keys::Keying,
+    part::Part,
+    stack::{Above, Boxed, Builder, PERMITS, boxed},
+    threads::Threads,
+    world::{FaultRates, Site, Ticket, World, chance, one_of},
 };
-use crate::support::{call, ms, secs, send};
-
-/// Longer than any stack here can take, if all of its waits are bounded.
-const FOR_EVER: Duration = Duration::from_secs(24 * 60 * 60);
+use crate::support::{ms, secs};
 
 #[derive(Debug)]
 pub struct Scenario {
@@ -27,90 +33,127 @@ pub struct Scenario {
     /// The layers given to `Tool::layer`.
     pub inside: Vec<Part>,
     pub effect: Effect,
+    /// The function is a plain `fn`.
+    pub blocks: bool,
     /// A tool that the function calls.
     pub child: Option<(Effect, Vec<Part>)>,
-    fault_rate: f64,
-    requests: usize,
-}
-
-pub struct Request {
-    pub caller: Option<&'static str>,
-    pub key: i64,
-    pub started: Duration,
-    pub ended: Duration,
-    /// `None` if the caller left first.
-    pub outcome: Option<Result<Reply, Error>>,
-    pub hung: bool,
-}
-
-pub struct History {
-    pub requests: Vec<Request>,
-    pub runs: Vec<Run>,
-    /// What a call gave long after the faults had stopped.
-    pub recovery: Option<Result<Reply, Error>>,
-    pub permits_lost: usize,
-    pub tasks_left: usize,
+    pub keying: Keying,
+    job_expiry: Duration,
+    fault_rates: FaultRates,
+    callers: usize,
 }
 
 impl Scenario {
     pub fn random() -> Self {
-        let parts = |most| (0..fastrand::usize(..=most)).map(|_| Part::random()).collect::<Vec<_>>();
-        let effect = || [Effect::ReadOnly, Effect::Idempotent, Effect::Writes][fastrand::usize(..3)];
+        let effect = || one_of(&[Effect::ReadOnly, Effect::Idempotent, Effect::Writes]);
+        let (mut outside, mut inside, mut own_effect) = (Part::stack(4), Part::stack(4), effect());
+        for _ in 0..one_of(&[0, 0, 0, 0, 0, 1, 1, 1, 1, 2]) {
+            Part::Idempotency.insert_into(&mut inside);
+            own_effect = one_of(&[own_effect, Effect::Writes]);
+        }
+        if chance(0.2) {
+            Part::Jobs(ms(fastrand::u64(1..3000))).insert_into(if chance(0.3) { &mut outside } else { &mut inside });
+        }
+        let blocks = own_effect != Effect::ReadOnly && chance(0.2);
+        let child = (!blocks && chance(0.3)).then(|| {
+            let mut parts = Part::stack(2);
+            if chance(0.15) {
+                Part::Idempotency.insert_into(&mut parts);
+            }
+            (effect(), parts)
+        });
         Self {
-            outside: parts(4),
-            inside: parts(4),
-            effect: effect(),
-            child: (fastrand::u8(..3) == 0).then(|| (effect(), parts(2))),
-            fault_rate: [0.2, 0.5, 0.9][fastrand::usize(..3)],
-            requests: fastrand::usize(1..=12),
+            outside,
+            inside,
+            effect: own_effect,
+            blocks,
+            child,
+            keying: Keying::random(),
+            job_expiry: secs(one_of(&[1, 10, 3600])),
+            fault_rates: FaultRates { functions: one_of(&[0.2, 0.5, 0.9]), store: one_of(&[0.0, 0.0, 0.1, 0.4]) },
+            callers: fastrand::usize(1..=5),
         }
     }
 
+    /// The layers above the function, outermost first.
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        self.outside.iter().chain(&self.inside).copied()
+    }
+
     pub fn run(&self) -> History {
-        let runtime = runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        runtime.block_on(async {
-            let world = World::new(self.fault_rate);
-            let mut builder = Builder { world: world.clone(), limits: Vec::new() };
-            let service = self.build(&mut builder);
-            let requests = join_all((1..=self.requests).map(|number| request(&world, &service, number))).await;
+        let mut runtime = runtime::Builder::new_current_thread();
+        let (threads, driver) = Threads::new(&mut runtime);
+        runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
+            let (driver, world) = (tokio::spawn(driver), World::new(self.fault_rates));
+            let jobs = Jobs::new().expire_after(self.job_expiry);
+            let mut builder = Builder { world: world.clone(), keying: self.keying, jobs, limits: Vec::new() };
+            let requests = self.call(self.callers(&mut builder, threads)).await;
 
-            sleep(FOR_EVER).await;
-            let runs = world.runs.lock().unwrap().clone();
-            *world.fault_rate.lock().unwrap() = 0.0;
-            let recovery = timeout(FOR_EVER, send(&service, call(0).with_extension(RequestNumber(0)))).await.ok();
-
-            drop(service);
+            driver.abort();
             sleep(secs(1)).await;
             let permits_lost = builder.limits.iter().map(|limit| PERMITS - limit.available_permits()).sum();
             let tasks_left = Handle::current().metrics().num_alive_tasks();
-            History { requests, runs, recovery, permits_lost, tasks_left }
+            History { requests, record: world.record().clone(), permits_lost, tasks_left }
         })
     }
 
-    fn build(&self, builder: &mut Builder) -> Boxed {
-        let mut tool = |site, effect, child, parts: &[Part]| -> Tool {
-            let tool = builder.world.tool(site, effect, child);
+    /// Gives the requests in the order of their tickets.
+    async fn call(&self, callers: Callers) -> Vec<Request> {
+        let world = &callers.world;
+        let requests = join_all((0..self.callers).map(|_| callers.insist())).await;
+        let mut requests: Vec<_> = requests.into_iter().flatten().collect();
+        requests.sort_by_key(|request| request.ticket.number);
+        world.rates().store = 0.0;
+        sleep(FOR_EVER).await;
+        world.rates().functions = 0.0;
+
+        let new = Intent { caller: None, order: 0, count: 1, sends_a_key: true };
+        for intent in [new].into_iter().chain(each_key(&requests, world)) {
+            requests.push(callers.send_afterwards(intent).await);
+            // A stored failure may have opened a circuit.
+            sleep(secs(600)).await;
+        }
+        requests
+    }
+
+    fn callers(&self, builder: &mut Builder, threads: Threads) -> Callers {
+        let is_keyed = self.effect != Effect::ReadOnly && self.inside.contains(&Part::Idempotency);
+        let has_jobs = self.parts().any(|part| matches!(part, Part::Jobs(_)));
+        Callers {
+            world: builder.world.clone(),
+            service: self.build(builder, threads),
+            job_tools: if has_jobs { builder.jobs.tools() } else { Tools::new() },
+            keying: is_keyed.then_some(self.keying),
+            sent: Cell::new(0),
+        }
+    }
+
+    fn build(&self, builder: &mut Builder, threads: Threads) -> Boxed {
+        let world = builder.world.clone();
+        let mut tool = |site, effect, child, threads, parts: &[Part]| -> Tool {
+            let tool = Function { world: world.clone(), site, effect, child, threads }.tool();
             let builder = RefCell::new(&mut *builder);
-            tool.layer(layer_fn(|inner| builder.borrow_mut().stack(parts, effect, boxed(inner))))
+            tool.layer(layer_fn(|inner| builder.borrow_mut().stack(parts, Above { site, effect }, boxed(inner))))
         };
-        let child = self.child.as_ref().map(|(effect, parts)| tool(Site::Child, *effect, None, parts));
-        let primary = tool(Site::Primary, self.effect, child, &self.inside);
-        builder.stack(&self.outside, self.effect, boxed(primary))
+        let child = self.child.as_ref().map(|(effect, parts)| tool(Site::Child, *effect, None, None, parts));
+        let primary = tool(Site::Primary, self.effect, child, self.blocks.then_some(threads), &self.inside);
+        let primary = primary.map_request(move |call: Call| {
+            world.record().arrivals.push(Ticket::of(&call).number);
+            call
+        });
+        builder.stack(&self.outside, Above { site: Site::Primary, effect: self.effect }, boxed(primary))
     }
 }
 
-async fn request(world: &World, service: &Boxed, number: usize) -> Request {
-    sleep(ms(fastrand::u64(..4) * fastrand::u64(..6000))).await;
-    let (caller, key) = ([None, Some("a"), Some("b")][fastrand::usize(..3)], fastrand::i64(..).rem_euclid(2));
-    let mut call = caller.into_iter().fold(call(key), Call::with_caller).with_extension(RequestNumber(number));
-    let mut patience = FOR_EVER;
-    match fastrand::u8(..10) {
-        0 => call = call.map(|_| json!({"n": "x"}).into()),
-        1 => call = call.with_deadline(Instant::now() + ms(fastrand::u64(..3000))),
-        2 | 3 => patience = ms(fastrand::u64(..3000)),
-        _ => {}
+/// A call for each key that was used: the last that may have written under it, or else the first.
+fn each_key(requests: &[Request], world: &World) -> Vec<Intent> {
+    let record = world.record();
+    let writers = record.runs.iter().rev().filter(|run| run.may_have_written()).map(|run| &requests[run.ticket.number]);
+    let mut chosen: Vec<&Request> = Vec::new();
+    for request in writers.chain(requests).filter(|request| request.intent.order < ONE_OFF) {
+        if request.ticket.key.is_some() && chosen.iter().all(|other| other.ticket.key != request.ticket.key) {
+            chosen.push(request);
+        }
     }
-    let started = world.now();
-    let outcome = timeout(patience, send(service, call)).await.ok();
-    Request { caller, key, started, ended: world.now(), hung: outcome.is_none() && patience == FOR_EVER, outcome }
+    chosen.iter().map(|request| request.intent).collect()
 }

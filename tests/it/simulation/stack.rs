@@ -1,105 +1,58 @@
-//! The layers that a stack is drawn from.
+//! Builds a stack from its parts.
 
 use std::{error::Error as _, sync::Arc, time::Duration};
 
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::sleep};
 use tower::{
     BoxError, Layer, Service, ServiceBuilder, ServiceExt, limit::GlobalConcurrencyLimitLayer, util::BoxCloneSyncService,
 };
 use tower_toolcall::{
-    Call, Effect, Reply, Source,
+    Call, Effect, Error, ErrorKind, Reply, Source,
+    background::Jobs,
     layer::{
         CircuitBreakerLayer, DeadlineLayer, FallbackLayer, IdempotencyLayer, RetryLayer, StaleLayer, TimeoutLayer,
         from_fn,
     },
 };
 
-use super::function::{RequestNumber, Site, World};
-use crate::support::{RetryAnything, ms};
+use super::{
+    caller::GarbleTo,
+    function::Function,
+    keys::Keying,
+    part::{Backup, Flaw, Part},
+    world::{Site, Ticket, World},
+};
+use crate::support::RetryAnything;
 
 pub const MAX_AGE: Duration = Duration::from_secs(10);
 pub const PERMITS: usize = 2;
 
 pub type Boxed = BoxCloneSyncService<Call, Reply, BoxError>;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Part {
-    Retry {
-        eager: bool,
-    },
-    Breaker(u32),
-    KeyedBreaker,
-    Fixed {
-        eager: bool,
-    },
-    Backup {
-        eager: bool,
-        retried: bool,
-    },
-    Stale {
-        eager: bool,
-    },
-    Deadline(Duration),
-    Timeout(Duration),
-    /// Keys each call by its request, where it is beneath a tool.
-    Idempotency,
-    /// Swaps some calls' arguments for ones that fail the schema.
-    Garble,
-
-    TowerRetry,
-    TowerTimeout(Duration),
-    Limit,
-    Buffer,
-    LoadShed,
-
-    // Broken on purpose, and never drawn.
-    RetriesAsANewCall,
-    CallsEverythingLive,
-    ShowsTheSource,
-    Detaches,
-}
-
-impl Part {
-    /// An `eager` layer has a predicate that takes every error.
-    pub fn random() -> Self {
-        let (eager, wait) = (fastrand::u8(..3) == 0, ms(fastrand::u64(1..6000)));
-        match fastrand::u8(..18) {
-            0..=2 => Self::Retry { eager },
-            3 => Self::Breaker(fastrand::u32(1..4)),
-            4 => Self::KeyedBreaker,
-            5 => Self::Fixed { eager },
-            6 => Self::Backup { eager, retried: fastrand::bool() },
-            7 => Self::Stale { eager },
-            8 => Self::Deadline(wait),
-            9 => Self::Timeout(wait),
-            10 => Self::Garble,
-            11 => Self::TowerRetry,
-            12 => Self::TowerTimeout(wait),
-            13 => Self::Limit,
-            14 => Self::Buffer,
-            15 | 16 => Self::Idempotency,
-            _ => Self::LoadShed,
-        }
-    }
-
-    pub fn is_towers(self) -> bool {
-        matches!(self, Self::TowerRetry | Self::TowerTimeout(_) | Self::Limit | Self::Buffer | Self::LoadShed)
-    }
-}
-
 pub struct Builder {
     pub world: World,
+    pub keying: Keying,
+    pub jobs: Jobs,
     pub limits: Vec<Arc<Semaphore>>,
 }
 
+/// The function that a part stands above.
+#[derive(Clone, Copy)]
+pub struct Above {
+    pub site: Site,
+    pub effect: Effect,
+}
+
 impl Builder {
-    /// Wraps `inner`, a function of this `effect`, in `parts`, outermost first.
-    pub fn stack(&mut self, parts: &[Part], effect: Effect, inner: Boxed) -> Boxed {
-        parts.iter().rev().fold(inner, |inner, part| self.wrap(*part, effect, inner))
+    /// Wraps `inner` in `parts`, outermost first.
+    pub fn stack(&mut self, parts: &[Part], above: Above, inner: Boxed) -> Boxed {
+        parts.iter().enumerate().rev().fold(inner, |inner, (place, part)| {
+            self.wrap(*part, above, parts[..place].contains(&Part::Idempotency), inner)
+        })
     }
 
-    fn wrap(&mut self, part: Part, effect: Effect, inner: Boxed) -> Boxed {
+    fn wrap(&mut self, part: Part, above: Above, recorded: bool, inner: Boxed) -> Boxed {
         macro_rules! predicated {
             ($layer:expr, $eager:expr) => {
                 boxed(if $eager { $layer.when(|_| true) } else { $layer }.layer(inner))
@@ -113,26 +66,33 @@ impl Builder {
                 let settings = CircuitBreakerLayer::new().consecutive(1);
                 boxed(settings.keyed(4, |call: &Call| call.caller().cloned()).layer(inner))
             }
+            Part::OpenBreaker(wait) => {
+                let breaker = CircuitBreakerLayer::new().shared();
+                breaker.force_open();
+                let service = boxed(breaker.layer(inner));
+                tokio::spawn(async move {
+                    sleep(wait).await;
+                    breaker.reset();
+                });
+                service
+            }
             Part::Fixed { eager } => predicated!(FallbackLayer::json("fixed"), eager),
-            Part::Backup { eager, retried } => {
-                let backup = self.world.tool(Site::Backup, effect, None);
-                let backup = if retried { backup.layer(RetryLayer::new()) } else { backup };
+            Part::Backup { eager, kind } => {
+                let backup = self.backup(kind, above.effect, recorded);
                 predicated!(FallbackLayer::service(backup), eager)
             }
             Part::Stale { eager } => predicated!(StaleLayer::per_caller(MAX_AGE), eager),
             Part::Deadline(wait) => boxed(DeadlineLayer::new(wait).layer(inner)),
             Part::Timeout(wait) => boxed(TimeoutLayer::new(wait).layer(inner)),
-            Part::Idempotency => {
-                let keyed = |call: Call| {
-                    let request = call.extension::<RequestNumber>().unwrap().0;
-                    if call.function().is_some() { call.with_idempotency_key(request.to_string()) } else { call }
-                };
-                boxed(tower.map_request(keyed).layer(IdempotencyLayer::new().allow_anonymous()).service(inner))
-            }
+            Part::Idempotency if above.site == Site::Child => boxed(
+                tower.map_request(keyed_by_request).layer(IdempotencyLayer::new().allow_anonymous()).service(inner),
+            ),
+            Part::Idempotency => boxed(self.keying.layer(&self.world).layer(inner)),
+            Part::Jobs(wait) => boxed(self.jobs.layer(wait).layer(inner)),
             Part::Garble => boxed(
-                from_fn(|call, next| {
-                    let garbles = call.extension::<RequestNumber>().unwrap().0 % 5 == 4;
-                    next.run(if garbles { call.map(|_| json!({"n": "x"}).into()) } else { call })
+                from_fn(|call, next| match call.extension().copied() {
+                    Some(GarbleTo(order)) => next.run(call.map(|_| json!({"order": order}).into())),
+                    None => next.run(call),
                 })
                 .layer(inner),
             ),
@@ -147,20 +107,42 @@ impl Builder {
             Part::Buffer => boxed(tower.buffer(2).service(inner)),
             Part::LoadShed => boxed(tower.load_shed().service(inner)),
 
-            Part::RetriesAsANewCall => {
-                let anew = |call: Call| {
-                    Call::new(call.input().clone()).with_extension(*call.extension::<RequestNumber>().unwrap())
-                };
-                boxed(tower.retry(RetryAnything(1)).map_request(anew).service(inner))
-            }
-            Part::CallsEverythingLive => boxed(inner.map_response(|reply: Reply| reply.with_source(Source::Live))),
-            Part::ShowsTheSource => boxed(inner.map_err(|error| {
-                let error = tower_toolcall::Error::from(error);
-                let message = format!("{:?}", error.source());
-                error.with_message(message)
-            })),
-            Part::Detaches => boxed(inner.map_future(|future| async { tokio::spawn(future).await.unwrap() })),
+            Part::Broken(flaw) => broken(flaw, inner),
         }
+    }
+
+    fn backup(&self, kind: Backup, effect: Effect, recorded: bool) -> Boxed {
+        let site = Site::Backup { plain: kind == Backup::PlainService, recorded };
+        let function = Function { world: self.world.clone(), site, effect, child: None, threads: None };
+        match kind {
+            Backup::Tool => boxed(function.tool()),
+            Backup::RetriedTool => boxed(function.tool().layer(RetryLayer::new())),
+            Backup::PlainService => function.plain_service(),
+        }
+    }
+}
+
+fn keyed_by_request(call: Call) -> Call {
+    let number = Ticket::of(&call).number;
+    call.with_idempotency_key(number.to_string())
+}
+
+fn broken(flaw: Flaw, inner: Boxed) -> Boxed {
+    match flaw {
+        Flaw::RetriesAsANewCall => {
+            let anew = |call: Call| Call::new(call.input().clone()).with_extension(Ticket::of(&call));
+            boxed(ServiceBuilder::new().retry(RetryAnything(1)).map_request(anew).service(inner))
+        }
+        Flaw::ReplacesTheKey => boxed(inner.map_request(keyed_by_request)),
+        Flaw::CallsEverythingLive => boxed(inner.map_response(|reply: Reply| reply.with_source(Source::Live))),
+        Flaw::CallsEveryErrorUnknown => boxed(inner.map_err(|_| Error::from(ErrorKind::OutcomeUnknown))),
+        Flaw::CallsEveryErrorNotRun => boxed(inner.map_err(|_| Error::from(ErrorKind::NotRun))),
+        Flaw::ShowsTheSource => boxed(inner.map_err(|error| {
+            let error = Error::from(error);
+            let message = format!("{:?}", error.source());
+            error.with_message(message)
+        })),
+        Flaw::Detaches => boxed(inner.map_future(|future| async { tokio::spawn(future).await.unwrap() })),
     }
 }
 
