@@ -10,6 +10,7 @@ mod rules;
 mod secrets;
 mod server;
 mod settings;
+mod sizes;
 mod streams;
 
 use std::sync::{Arc, Mutex};

@@ -9,20 +9,24 @@ use crate::{
         Finish, Turn, Usage,
         client::{
             failure,
+            room::Room,
             wire::{Decoder, Payload, append, broke_off, items_of, malformed, text_of},
         },
     },
     plan::ToolCall,
 };
 
+const USAGE: [&str; 4] = ["output_tokens", "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+
 #[derive(Default)]
 pub(super) struct Reply {
     prefix: String,
     blocks: BTreeMap<u64, Block>,
     text: String,
-    /// A later count replaces an earlier one.
-    usage: Map<String, Value>,
+    /// The counts that [`USAGE`] names. A later one replaces an earlier one.
+    usage: [u64; 4],
     stop_reason: Option<String>,
+    room: Room,
 }
 
 struct Block {
@@ -39,7 +43,10 @@ impl Reply {
     }
 
     fn start_block(&mut self, index: u64, payload: &Payload<'_>, pointer: &str, is_open: bool) -> Result<(), Error> {
-        let fields = payload.json.pointer(pointer).and_then(Value::as_object).cloned().unwrap_or_default();
+        let block = payload.json.pointer(pointer).unwrap_or(&Value::Null);
+        self.room.take_part()?;
+        self.room.take_value(block)?;
+        let fields = block.as_object().cloned().unwrap_or_default();
         self.text.push_str(fields.get("text").map_or("", text_of));
         let input = payload.arguments_at(&format!("{pointer}/input"))?;
         self.blocks.insert(index, Block { fields, input, fragments: String::new(), is_open });
@@ -48,6 +55,9 @@ impl Reply {
 
     fn add_delta(&mut self, index: u64, delta: &Value) -> Result<(), Error> {
         let block = self.blocks.get_mut(&index).ok_or_else(|| malformed("adds to a block that it never started"))?;
+        ["partial_json", "text", "thinking", "signature"]
+            .iter()
+            .try_for_each(|key| self.room.take_value(&delta[key]))?;
         match text_of(&delta["type"]).strip_suffix("_delta") {
             Some("input_json") => block.fragments.push_str(text_of(&delta["partial_json"])),
             Some(key @ ("text" | "thinking")) => append(&mut block.fields, key, text_of(&delta[key])),
@@ -60,14 +70,9 @@ impl Reply {
 
     fn take_end(&mut self, stop_reason: &Value, usage: &Value) {
         self.stop_reason = stop_reason.as_str().map(str::to_owned).or(self.stop_reason.take());
-        self.usage.extend(
-            usage
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(_, count)| count.is_u64())
-                .map(|(key, count)| (key.clone(), count.clone())),
-        );
+        for (count, key) in self.usage.iter_mut().zip(USAGE) {
+            *count = usage[key].as_u64().unwrap_or(*count);
+        }
     }
 }
 
@@ -132,9 +137,8 @@ impl Decoder for Reply {
             }
             content.push(block);
         }
-        let tokens = |key: &str| self.usage.get(key).and_then(Value::as_u64).unwrap_or(0);
-        let read = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"].map(tokens);
-        let usage = Usage::new(read.into_iter().fold(0, u64::saturating_add), tokens("output_tokens"));
+        let [written, read @ ..] = self.usage;
+        let usage = Usage::new(read.into_iter().fold(0, u64::saturating_add), written);
         // Thinking that was cut off is not signed, and would be refused.
         let state = (finish == Finish::Complete).then(|| json!({"prefix": self.prefix, "content": content}));
         Ok((Turn { text: self.text, calls, finish, usage, native: None }, state.into()))

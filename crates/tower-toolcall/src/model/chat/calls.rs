@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::plan::ToolCall;
+use crate::{Error, model::client::room::Room, plan::ToolCall};
 
 /// A call, or a piece of one.
 pub(super) struct Fragment {
@@ -17,23 +17,32 @@ pub(super) struct Fragment {
 pub(super) struct Calls(pub(super) Vec<Fragment>);
 
 impl Calls {
-    pub(super) fn add(&mut self, piece: Fragment) {
+    pub(super) fn add(&mut self, piece: Fragment, room: &mut Room) -> Result<(), Error> {
+        room.take_text(&piece.call.arguments)?;
         let at_index = |known: &Fragment| piece.index.is_none() || known.index == piece.index;
         let has_id = |known: &Fragment| at_index(known) && !piece.call.id.is_empty() && known.call.id == piece.call.id;
         let latest = self.0.iter().rposition(has_id).or_else(|| self.0.iter().rposition(at_index));
         let Some(known) = latest.map(|at| &mut self.0[at]).filter(|known| !starts_another(&known.call, &piece.call))
         else {
-            return self.0.push(piece);
+            room.take_part()?;
+            room.take_text(&piece.call.id)?;
+            room.take_text(&piece.call.name)?;
+            room.take_value(&piece.extra)?;
+            self.0.push(piece);
+            return Ok(());
         };
         for (known, given) in [(&mut known.call.id, piece.call.id), (&mut known.call.name, piece.call.name)] {
             if known.is_empty() {
+                room.take_text(&given)?;
                 *known = given;
             }
         }
         known.call.arguments.push_str(&piece.call.arguments);
-        if !piece.extra.is_null() {
+        if !piece.extra.is_null() && piece.extra != known.extra {
+            room.take_value(&piece.extra)?;
             known.extra = piece.extra;
         }
+        Ok(())
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
         Finish, Turn, Usage,
         client::{
             failure,
+            room::Room,
             wire::{Decoder, Payload, append, broke_off, items_of, malformed, text_of},
         },
     },
@@ -20,6 +21,7 @@ pub(super) struct Reply {
     /// The fields of the message that have to go back with it.
     reasoning: Map<String, Value>,
     is_finished: bool,
+    room: Room,
 }
 
 impl Reply {
@@ -50,11 +52,14 @@ impl Reply {
         let message = &choice[part];
         let parts =
             items_of(&message["content"]).iter().filter(|part| part["type"] == "text").map(|part| &part["text"]);
-        self.turn.text.extend([&message["content"], &message["refusal"]].into_iter().chain(parts).map(text_of));
+        for piece in [&message["content"], &message["refusal"]].into_iter().chain(parts).map(text_of) {
+            self.room.take_text(piece)?;
+            self.turn.text.push_str(piece);
+        }
         if !text_of(&message["refusal"]).is_empty() {
             self.turn.finish = Finish::Refused;
         }
-        self.keep_reasoning(message, part == "delta");
+        self.keep_reasoning(message, part == "delta")?;
 
         let listed = items_of(&message["tool_calls"])
             .iter()
@@ -71,44 +76,68 @@ impl Reply {
         fragments.collect()
     }
 
-    fn keep_reasoning(&mut self, message: &Value, is_streamed: bool) {
+    fn keep_reasoning(&mut self, message: &Value, is_streamed: bool) -> Result<(), Error> {
         for key in ["reasoning_content", "reasoning", "reasoning_details", "extra_content"] {
             match (&message[key], self.reasoning.get_mut(key)) {
                 (Value::Null, _) => {}
-                (Value::String(piece), _) => append(&mut self.reasoning, key, piece),
-                (Value::Array(pieces), Some(Value::Array(details))) if is_streamed => {
-                    pieces.iter().for_each(|piece| add_detail(details, piece));
+                (Value::String(piece), _) => {
+                    self.room.take_text(piece)?;
+                    append(&mut self.reasoning, key, piece);
                 }
-                (value, _) => drop(self.reasoning.insert(key.to_owned(), value.clone())),
+                (Value::Array(pieces), Some(Value::Array(details))) if is_streamed => {
+                    pieces.iter().try_for_each(|piece| add_detail(details, piece, &mut self.room))?;
+                }
+                (value, _) => set(&mut self.reasoning, key, value, &mut self.room)?,
             }
         }
+        Ok(())
     }
 }
 
 /// OpenRouter streams the text of one detail in pieces, and its signature last.
-fn add_detail(details: &mut Vec<Value>, piece: &Value) {
+fn add_detail(details: &mut Vec<Value>, piece: &Value, room: &mut Room) -> Result<(), Error> {
     let continues =
         |last: &&mut Value| last["type"] == piece["type"] && last["index"] == piece["index"] && piece["data"].is_null();
     let (Some(Value::Object(last)), Value::Object(fields)) = (details.last_mut().filter(continues), piece) else {
-        return details.push(piece.clone());
+        room.take_part()?;
+        room.take_value(piece)?;
+        details.push(piece.clone());
+        return Ok(());
     };
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
         match (key.as_str(), value) {
-            ("text" | "summary", Value::String(text)) => append(last, key, text),
-            _ => drop(last.insert(key.clone(), value.clone())),
+            ("text" | "summary", Value::String(text)) => {
+                room.take_text(text)?;
+                append(last, key, text);
+            }
+            _ => set(last, key, value, room)?,
         }
     }
+    Ok(())
+}
+
+/// A field that every chunk repeats takes room only once.
+fn set(object: &mut Map<String, Value>, key: &str, value: &Value, room: &mut Room) -> Result<(), Error> {
+    match object.get(key) {
+        Some(known) if known == value => return Ok(()),
+        Some(_) => {}
+        None => room.take_part().and_then(|()| room.take_text(key))?,
+    }
+    room.take_value(value)?;
+    object.insert(key.to_owned(), value.clone());
+    Ok(())
 }
 
 impl Decoder for Reply {
     fn whole(&mut self, reply: &Payload<'_>) -> Result<(), Error> {
         self.calls = Calls(self.take(reply, "message")?);
+        self.calls.0.iter().try_for_each(|_| self.room.take_part())?;
         let has_message = reply.json["choices"][0]["message"].is_object();
         if has_message || self.turn.finish != Finish::Complete { Ok(()) } else { Err(malformed("holds no message")) }
     }
 
     fn event(&mut self, chunk: &Payload<'_>) -> Result<bool, Error> {
-        self.take(chunk, "delta")?.into_iter().for_each(|piece| self.calls.add(piece));
+        self.take(chunk, "delta")?.into_iter().try_for_each(|piece| self.calls.add(piece, &mut self.room))?;
         Ok(false)
     }
 

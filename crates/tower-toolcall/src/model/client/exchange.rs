@@ -1,6 +1,11 @@
 //! One request to a model, and its reply.
 
-use std::{pin::pin, time::Duration};
+use std::{
+    future::ready,
+    pin::pin,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
@@ -11,6 +16,7 @@ use tracing::Span;
 
 use super::{
     Settings, failure,
+    room::{self, Room},
     span::note_response,
     transport,
     wire::{Decoder, Payload, Request, broke_off, malformed},
@@ -44,19 +50,20 @@ impl Settings {
         // A reply that is not streamed is silent until it is whole.
         let patience = if streaming { self.stall_timeout } else { Duration::MAX };
         let (head, body) = self.transport.send(self.request(url, &body)?, patience).await?.into_parts();
-        let chunks = transport::chunks(body, patience);
+        if !head.status.is_success() {
+            // The status stands even if its body breaks off.
+            let body = transport::start_of(body, patience, failure::MAX_BYTES).await.unwrap_or_default();
+            return Err(failure::of_status(head.status, &head.headers, &body));
+        }
         let is_stream = head
             .headers
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
-        let saw_end = if is_stream && head.status.is_success() {
-            read_events(chunks, &mut *decoder, call, span).await?
+        let saw_end = if is_stream {
+            read_events(transport::chunks(body, patience), &mut *decoder, call, span).await?
         } else {
-            let body = chunks.map_ok(Vec::from).try_concat().await;
-            // The status stands even if its body breaks off.
-            let body = if head.status.is_success() { body? } else { body.unwrap_or_default() };
-            let body = String::from_utf8_lossy(&body);
-            failure::of_status(head.status, &head.headers, &body).map_or(Ok(()), Err)?;
+            let body = transport::start_of(body, patience, room::MAX_BYTES).await?;
+            Room::default().take_text(&body)?;
             // A gateway that gives up may end its body cleanly, in the middle of the JSON.
             let reply =
                 Payload::parse(&body).map_err(|error| if error.is_eof() { broke_off() } else { error.into() })?;
@@ -112,12 +119,20 @@ async fn read_events(
     context: &CallContext,
     span: &Span,
 ) -> Result<bool, Error> {
+    // The parser holds an event until it ends.
+    let since_event = AtomicUsize::new(0);
+    let chunks = chunks.and_then(|chunk| {
+        let held = since_event.fetch_add(chunk.len(), Relaxed);
+        ready(if held > room::MAX_BYTES { Err(room::too_large()) } else { Ok(chunk) })
+    });
     let mut events = pin!(SseByteStream::new(chunks).map_err(|error| match error {
         sse_stream::Error::Body(error) => Error::from(error),
         error => malformed("is not a stream of events").with_source(error),
     }));
     let mut is_noted = false;
     while let Some(event) = events.try_next().await? {
+        since_event.store(0, Relaxed);
+        Room::default().take_text(event.data.as_deref().unwrap_or_default())?;
         let streamed = decoder.text().len();
         let is_last = match event.data.as_deref().map(str::trim) {
             None | Some("") => false,

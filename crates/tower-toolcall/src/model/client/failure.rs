@@ -4,11 +4,13 @@ use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
 use super::wire::text_of;
-use crate::{Error, ErrorKind, classify::classify_status};
+use crate::{Error, ErrorKind, classify::classify_status, util::text::shortened};
+
+/// How much of an error is read, and kept as its source.
+pub(super) const MAX_BYTES: usize = 256 << 10;
 
 /// The error of a reply whose status is not a success.
-pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Option<Error> {
-    let plain = classify_status(status, headers)?;
+pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Error {
     let json: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
     // Gemini wraps its error in a list.
     let json = json.get(0).unwrap_or(&json);
@@ -22,7 +24,8 @@ pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> 
     if should_retry == Some(b"false") {
         error = error.spend_retries();
     }
-    Some(plain.retry_after().into_iter().fold(error, Error::with_retry_after))
+    let wait = classify_status(status, headers).and_then(|plain| plain.retry_after());
+    wait.into_iter().fold(error, Error::with_retry_after)
 }
 
 /// The error that a 200 or an event holds.
@@ -44,7 +47,7 @@ pub(in crate::model) fn in_reply(error: &Value) -> Error {
     };
     // A failure that the request had got past its checks to meet is most likely the server's.
     let kind = specific_kind(error).or(status.map(kind_of_status)).or_else(by_name).unwrap_or(ErrorKind::Transient);
-    Error::new(kind, message(kind)).with_source(error.to_string())
+    Error::new(kind, message(kind)).with_source(&*shortened(&error.to_string(), MAX_BYTES))
 }
 
 fn kind_of_status(status: StatusCode) -> ErrorKind {

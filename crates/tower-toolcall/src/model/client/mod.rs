@@ -1,5 +1,6 @@
 mod exchange;
 pub(super) mod failure;
+pub(super) mod room;
 mod secrets;
 mod span;
 mod transport;

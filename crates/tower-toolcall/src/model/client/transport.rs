@@ -1,12 +1,13 @@
 //! HTTP, for every API alike.
 
 use std::{
+    pin::pin,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use bytes::{Buf, Bytes};
-use futures_util::{Stream, StreamExt, future::BoxFuture, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, future::BoxFuture, stream};
 use http_body::Body;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use tower::{BoxError, Service, ServiceExt};
@@ -18,7 +19,9 @@ use crate::{
 };
 
 /// A stream repeats its framing for every token, so this is far more than any turn.
-const MAX_REPLY_BYTES: usize = 128 << 20;
+const MAX_STREAM_BYTES: usize = 128 << 20;
+/// A transport may hand over a whole body at once, and each limit is checked between chunks.
+const MAX_CHUNK_BYTES: usize = 64 << 10;
 
 pub(super) type Request = http::Request<Full<Bytes>>;
 type ReplyBody = UnsyncBoxBody<Bytes, Error>;
@@ -70,15 +73,31 @@ impl Transport {
 
 /// The chunks of a body, which must neither stall nor grow without bound.
 pub(super) fn chunks(body: ReplyBody, patience: Duration) -> impl Stream<Item = Result<Bytes, Error>> + Send {
-    stream::try_unfold((body.into_data_stream(), 0), move |(mut body, read)| async move {
-        let Some(chunk) = Timed::new(body.next(), Limit::of(patience)).await.ok_or_else(stalled)?.transpose()? else {
-            return Ok(None);
-        };
+    let start = (body.into_data_stream(), Bytes::new(), 0);
+    stream::try_unfold(start, move |(mut body, mut rest, read)| async move {
+        if rest.is_empty() {
+            match Timed::new(body.next(), Limit::of(patience)).await.ok_or_else(stalled)? {
+                Some(chunk) => rest = chunk?,
+                None => return Ok(None),
+            }
+        }
+        let chunk = rest.split_to(rest.len().min(MAX_CHUNK_BYTES));
         match read + chunk.len() {
-            read if read > MAX_REPLY_BYTES => Err(malformed("is larger than any turn can be")),
-            read => Ok(Some((chunk, (body, read)))),
+            read if read > MAX_STREAM_BYTES => Err(malformed("is longer than the limit of 128 MiB for a stream")),
+            read => Ok(Some((chunk, (body, rest, read)))),
         }
     })
+}
+
+/// The body as text. Reading stops once it has passed `max_bytes`.
+pub(super) async fn start_of(body: ReplyBody, patience: Duration, max_bytes: usize) -> Result<String, Error> {
+    let (mut chunks, mut bytes) = (pin!(chunks(body, patience)), Vec::new());
+    while bytes.len() <= max_bytes
+        && let Some(chunk) = chunks.try_next().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
 }
 
 fn stalled() -> Error {

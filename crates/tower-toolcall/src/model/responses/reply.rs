@@ -6,6 +6,7 @@ use crate::{
         Finish, Turn, Usage,
         client::{
             failure,
+            room::Room,
             wire::{Decoder, Payload, broke_off, items_of, malformed, text_of},
         },
     },
@@ -19,6 +20,9 @@ pub(super) struct Reply {
     /// How many items a stream has begun.
     begun: usize,
     is_finished: bool,
+    room: Room,
+    /// A stream gives its text twice, in pieces and then in the items.
+    text_room: Room,
 }
 
 pub(super) fn is_call(item: &Value) -> bool {
@@ -33,6 +37,8 @@ pub(super) fn text_in(item: &Value) -> impl Iterator<Item = &str> {
 impl Reply {
     fn take_item(&mut self, payload: &Payload<'_>, pointer: &str) -> Result<(), Error> {
         let item = payload.json.pointer(pointer).unwrap_or(&Value::Null);
+        self.room.take_part()?;
+        self.room.take_value(item)?;
         if is_call(item) {
             let arguments = payload.arguments_at(&format!("{pointer}/arguments"))?;
             self.turn.calls.push(ToolCall::new(text_of(&item["call_id"]), text_of(&item["name"]), arguments));
@@ -57,7 +63,7 @@ impl Reply {
         // A stream's own items come first, as some servers leave them out here.
         let output = items_of(&response["output"]);
         if output.len() > self.items.len() {
-            (self.items, self.turn.calls) = (Vec::new(), Vec::new());
+            (self.items, self.turn.calls, self.room) = Default::default();
             (0..output.len()).try_for_each(|at| self.take_item(payload, &format!("{pointer}/output/{at}")))?;
         }
         let is_cut_off = status == "incomplete"
@@ -91,7 +97,10 @@ impl Decoder for Reply {
     fn event(&mut self, event: &Payload<'_>) -> Result<bool, Error> {
         let json = &event.json;
         match text_of(&json["type"]) {
-            "response.output_text.delta" | "response.refusal.delta" => self.turn.text.push_str(text_of(&json["delta"])),
+            "response.output_text.delta" | "response.refusal.delta" => {
+                self.text_room.take_value(&json["delta"])?;
+                self.turn.text.push_str(text_of(&json["delta"]));
+            }
             "response.output_item.added" => self.begun += 1,
             "response.output_item.done" => self.take_item(event, "/item")?,
             "response.completed" | "response.incomplete" | "response.failed" => {

@@ -1,0 +1,76 @@
+//! Bounds the memory that a reply takes.
+//!
+//! Its length alone does not: parsed, `[0,0,…]` is 16 times as large, and `[{"":0},…]` 90 times. So
+//! JSON is weighed before it is parsed, and so is each piece that is kept from a stream.
+
+use serde_json::Value;
+
+use super::wire::malformed;
+use crate::Error;
+
+/// The length of a reply, or of one event, that holds nothing but text.
+pub(super) const MAX_BYTES: usize = 16 << 20;
+
+// What each part takes once it is parsed, with room to grow.
+const BYTE: usize = 2;
+const ITEM: usize = 64;
+const CONTAINER: usize = 640;
+const PART: usize = 2048;
+
+/// How much more a turn may hold.
+pub(in crate::model) struct Room(usize);
+
+impl Default for Room {
+    fn default() -> Self {
+        Self(MAX_BYTES * BYTE)
+    }
+}
+
+impl Room {
+    /// Makes room for `text`, and for what it would be as JSON, since a call's arguments are parsed in their turn.
+    pub(in crate::model) fn take_text(&mut self, text: &str) -> Result<(), Error> {
+        self.take(weight_of_text(text))
+    }
+
+    /// Makes room for a copy of `value`.
+    pub(in crate::model) fn take_value(&mut self, value: &Value) -> Result<(), Error> {
+        self.take(weight_of(value))
+    }
+
+    /// Makes room for one more call, block or item, however little it holds.
+    pub(in crate::model) fn take_part(&mut self) -> Result<(), Error> {
+        self.take(PART)
+    }
+
+    fn take(&mut self, weight: usize) -> Result<(), Error> {
+        self.0 = self.0.checked_sub(weight).ok_or_else(too_large)?;
+        Ok(())
+    }
+}
+
+pub(super) fn too_large() -> Error {
+    malformed("is larger than the limit of 16 MiB of text, or of JSON that takes as much memory")
+}
+
+fn weight_of_text(text: &str) -> usize {
+    let escaped = |at: usize| u8::from_str_radix(text[at..].strip_prefix("\\u00")?.get(..2)?, 16).ok();
+    let structure = text.bytes().enumerate().map(|(at, byte)| {
+        match if byte == b'\\' { escaped(at).unwrap_or(byte) } else { byte } {
+            b'{' | b'[' => CONTAINER,
+            b',' | b':' => ITEM,
+            _ => 0,
+        }
+    });
+    structure.fold(text.len().saturating_mul(BYTE), usize::saturating_add)
+}
+
+fn weight_of(value: &Value) -> usize {
+    match value {
+        Value::String(text) => weight_of_text(text),
+        Value::Array(items) => CONTAINER + items.iter().map(|item| ITEM + weight_of(item)).sum::<usize>(),
+        Value::Object(fields) => {
+            CONTAINER + fields.iter().map(|(key, field)| 2 * ITEM + key.len() * BYTE + weight_of(field)).sum::<usize>()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+    }
+}
