@@ -62,10 +62,10 @@ pub use agent::{Agent, Planner};
 pub use arguments::Arguments;
 pub use call::{Call, CallContext, Caller};
 pub use call_key::CallKey;
+pub use classify::{Classify, ClassifyWrite, Reword};
 #[doc(inline)]
 #[cfg(feature = "reqwest")]
-pub use classify::SendWrite;
-pub use classify::{Classify, ClassifyWrite, Reword};
+pub use classify::{QuoteErrors, SendWrite};
 pub use definition::{Definition, DefinitionError, Effect};
 pub use envelope::Envelope;
 pub use error::{Error, ErrorKind};

@@ -24,12 +24,16 @@ pub const PATIENCE: Duration = Duration::from_millis(400);
 /// Gives the responses in order, and the last one from then on.
 pub async fn serve(responses: impl IntoIterator<Item = ResponseTemplate>) -> MockServer {
     let server = MockServer::builder().start().await;
+    mount(&server, responses).await;
+    server
+}
+
+pub async fn mount(server: &MockServer, responses: impl IntoIterator<Item = ResponseTemplate>) {
     let mut responses = responses.into_iter().peekable();
     while let Some(response) = responses.next() {
         let mock = Mock::given(any()).respond_with(response);
-        if responses.peek().is_some() { mock.up_to_n_times(1) } else { mock }.mount(&server).await;
+        if responses.peek().is_some() { mock.up_to_n_times(1) } else { mock }.mount(server).await;
     }
-    server
 }
 
 pub async fn requests(server: &MockServer) -> usize {

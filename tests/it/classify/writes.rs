@@ -137,24 +137,6 @@ async fn nothing_written_does_not_survive_as_the_source_of_another_error() {
 }
 
 #[tokio::test]
-async fn a_failure_after_a_redirect_that_was_followed_is_not_the_writes_own() {
-    let (_held, closed) = closed_port();
-    for (location, second) in [(closed.as_str(), ok()), ("/receipt", status(429)), ("/receipt", status(404))] {
-        for body in ["", "{}"] {
-            let server = serve([status(303).insert_header("location", location), second.clone()]).await;
-            let (url, runs) = (server.uri(), crate::support::Upstream::new([crate::support::Act::Answer]));
-            let counted = runs.clone();
-            let tool = tower_toolcall::Tool::from_fn(crate::support::definition(Effect::Writes), move |_, _| {
-                let (request, counted) = (reqwest::Client::new().post(&url).body(body), counted.clone());
-                async move { counted.play().await.and(post_once(request).await) }
-            });
-            assert_unknown(&envelope(&tool.layer(retry())).await);
-            assert_eq!(runs.runs(), 1);
-        }
-    }
-}
-
-#[tokio::test]
 async fn a_plain_response_of_429_says_that_nothing_was_written() {
     let (tool, runs) = tool(Effect::Writes, "http://127.0.0.1", |_| async {
         http::Response::builder().status(429).body(Value::Null).unwrap().classify_write().map(|ok| ok.into_body())

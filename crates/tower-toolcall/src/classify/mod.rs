@@ -15,9 +15,12 @@
 //! looks for those, and for tower's and tokio's, among the causes of a [`BoxError`](tower::BoxError)
 //! or an `anyhow::Error`. What it does not recognise is [`ErrorKind::Internal`].
 //!
-//! The message for the model names the status at most. URLs and causes stay in the error's source.
+//! The message for the model names the status at most. URLs and causes stay in the error's source,
+//! and a body is read only where `QuoteErrors` asks for it.
 
 mod errors;
+#[cfg(feature = "reqwest")]
+mod quote;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 mod retry_after;
@@ -27,10 +30,13 @@ mod status;
 
 use std::borrow::Cow;
 
-#[cfg(feature = "reqwest")]
-pub use self::send_write::SendWrite;
 pub(crate) use self::status::classify_status;
 use self::status::classify_write_status;
+#[cfg(feature = "reqwest")]
+pub use self::{
+    quote::{QuoteErrors, QuotingRequest},
+    send_write::SendWrite,
+};
 use crate::{Error, ErrorKind};
 
 /// Lets a 2xx response through, and turns anything else into an [`Error`].

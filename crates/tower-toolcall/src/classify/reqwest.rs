@@ -30,11 +30,17 @@ impl From<reqwest::Error> for Error {
 }
 
 pub(super) fn unless_failed(response: Response, failure: Option<Error>) -> Result<Response, Error> {
-    let Some(error) = failure else { return Ok(response) };
-    Err(match response.error_for_status() {
+    match failure {
+        Some(error) => Err(caused_by(error, &response)),
+        None => Ok(response),
+    }
+}
+
+pub(super) fn caused_by(error: Error, response: &Response) -> Error {
+    match response.error_for_status_ref() {
         Err(source) => error.with_source(source),
-        Ok(response) => error.with_source(format!("HTTP status {} from {}", response.status(), response.url())),
-    })
+        Ok(_) => error.with_source(format!("HTTP status {} from {}", response.status(), response.url())),
+    }
 }
 
 pub(super) fn classify_error(error: &reqwest::Error) -> Error {
