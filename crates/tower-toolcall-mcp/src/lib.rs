@@ -22,3 +22,7 @@ pub use server::{HttpService, Server};
 /// In a result's `_meta`, says that its first block is an [`Envelope`](tower_toolcall::Envelope).
 #[cfg(any(feature = "client", feature = "server"))]
 const ENVELOPE: &str = "tower-toolcall/envelope";
+
+/// The key in a request's `_meta` that holds the call's idempotency key.
+#[cfg(any(feature = "server", feature = "client"))]
+const IDEMPOTENCY_KEY: &str = "idempotencyKey";

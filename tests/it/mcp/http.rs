@@ -1,14 +1,16 @@
+use futures_util::{StreamExt, stream};
 use http::{Request, StatusCode};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 use tower_toolcall::{
-    CallContext, Caller, Tools,
+    CallContext, Caller, Effect, Tools,
     plan::{Dispatcher, Rules},
     tool,
 };
 use tower_toolcall_mcp::{HttpService, Server};
 
-use super::fixture::{call, hanging, one, request, until};
+use super::fixture::{Wire, call, hanging, one, request, text, until};
+use crate::support::{Act, Upstream, after, secs};
 
 /// Says who is calling.
 #[tool(read_only)]
@@ -16,7 +18,7 @@ async fn whoami(context: CallContext) -> String {
     context.caller().unwrap().to_string()
 }
 
-fn post(message: &Value) -> Request<String> {
+pub fn post(message: &Value) -> Request<String> {
     let mut request = Request::post("/")
         .header("host", "localhost")
         .header("content-type", "application/json")
@@ -36,6 +38,10 @@ async fn ask_as(service: &HttpService, caller: &str, message: Value) -> Value {
 async fn ask_with(service: &HttpService, extension: impl Clone + Send + Sync + 'static, message: Value) -> Value {
     let mut request = post(&message);
     request.extensions_mut().insert(extension);
+    answer(service, request).await
+}
+
+pub async fn answer(service: &HttpService, request: Request<String>) -> Value {
     let body = service.clone().oneshot(request).await.unwrap().into_body();
     let body = axum::body::to_bytes(axum::body::Body::new(body), usize::MAX).await.unwrap();
     let mut lines = str::from_utf8(&body).unwrap().lines();
@@ -103,4 +109,48 @@ async fn closing_the_response_drops_the_call() {
     response.abort();
     drop(response);
     until(|| !is_running()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_never_ends_times_out() {
+    let upstream = Upstream::new([Act::Answer]);
+    let server = Server::new(one(upstream.tool(Effect::Writes)));
+    for (server, limit) in [(server.clone(), secs(30)), (server.body_timeout(secs(5)), secs(5))] {
+        let request = post(&call("probe", json!({}))).map(|message| {
+            let drip = stream::repeat(()).then(|()| tokio::time::sleep(secs(2))).map(|()| " ".to_owned());
+            axum::body::Body::from_stream(stream::iter([message]).chain(drip).map(Ok::<_, std::io::Error>))
+        });
+        let start = tokio::time::Instant::now();
+        let status = server.into_http().oneshot(request).await.unwrap().status();
+        assert_eq!((status, start.elapsed()), (StatusCode::REQUEST_TIMEOUT, limit));
+    }
+    assert_eq!(upstream.runs(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_may_outlast_the_timeout_for_its_body() {
+    let slow = Upstream::new([after(secs(5), Act::Answer)]).tool(Effect::Writes);
+    let service = Server::new(one(slow)).body_timeout(secs(1)).into_http();
+    assert_eq!(text(&answer(&service, post(&call("probe", json!({})))).await["result"]), 1);
+}
+
+#[tokio::test]
+async fn a_loosely_spelt_name_is_an_unknown_tool() {
+    let upstream = Upstream::new([Act::Answer]);
+    let named = |name: &str| upstream.tool(Effect::Writes).named(name);
+    let tools = one(named("charge")).merge(one(named("Charge")).restrict(|_, _| false));
+    for rules in [Rules::new(), Rules::new().max_steps(5)] {
+        let dispatcher = Dispatcher::new(tools.clone()).rules(rules);
+        let (service, mut wire) = (Server::new(dispatcher.clone()).into_http(), Wire::to(dispatcher.clone()));
+        for name in ["functions.CHARGE", "CHARGE", "Charge"] {
+            let expected = format!(r#"There is no function named "{name}". The nearest name is "charge"."#);
+            for reply in [answer(&service, post(&call(name, json!({})))).await, wire.ask(call(name, json!({}))).await] {
+                assert_eq!(reply["error"], json!({"code": -32602, "message": expected}));
+            }
+            let plain = Request::post(format!("/{name}")).header("content-type", "application/json");
+            let response = dispatcher.clone().into_http().oneshot(plain.body("{}".to_owned()).unwrap()).await.unwrap();
+            assert_eq!(response.status(), StatusCode::NOT_FOUND);
+        }
+    }
+    assert_eq!(upstream.runs(), 0);
 }

@@ -2,5 +2,6 @@ mod calls;
 mod client;
 mod fixture;
 mod http;
+mod keys;
 mod listing;
 mod reconnecting;

@@ -3,16 +3,19 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{FutureExt, future::BoxFuture};
 use rmcp::model::{CallToolRequestParams, CallToolResponse};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 use tower::Service;
-use tower_toolcall::{Call, Error, ErrorKind, Reply};
+use tower_toolcall::{Call, Error, ErrorKind, Reply, serve::IdempotencyKey};
 
 use super::{
     connection::{Connecting, Connection, Session},
     failure, result,
 };
+use crate::IDEMPOTENCY_KEY;
 
 /// One of a server's tools. It connects while it gets ready, so a write that cannot connect has not started.
 pub(super) struct RemoteTool {
@@ -64,7 +67,8 @@ impl Service<Call> for RemoteTool {
             panic!("a tool is called only once it is ready")
         };
         let arguments = call.input().as_value().and_then(Value::as_object).cloned().unwrap_or_default();
-        let params = CallToolRequestParams::new(self.name.to_string()).with_arguments(arguments);
+        let mut params = CallToolRequestParams::new(self.name.to_string()).with_arguments(arguments);
+        params.meta = key_for_server(&call).map(|key| Map::from_iter([(IDEMPOTENCY_KEY.into(), key.into())]).into());
         let is_trusted = self.is_trusted;
         Box::pin(async move {
             if session.peer().is_transport_closed() {
@@ -86,4 +90,15 @@ impl Service<Call> for RemoteTool {
             }
         })
     }
+}
+
+/// The call's idempotency key. Servers store it, so the digest must not change.
+///
+/// To the server, all our callers are one. Two that chose the same key must not get each other's result.
+fn key_for_server(call: &Call) -> Option<String> {
+    let (key, caller) = (call.idempotency_key()?, call.caller().map(|caller| caller.as_str()));
+    Some(match key.parse::<IdempotencyKey>() {
+        Ok(key) if caller.is_none() => key.into(),
+        _ => URL_SAFE_NO_PAD.encode(Sha256::digest(json!([caller, key]).to_string())),
+    })
 }

@@ -9,9 +9,9 @@ use rmcp::{
 };
 use serde_json::Value;
 use tower::ServiceExt;
-use tower_toolcall::{Call, Error, ErrorKind, Invocation, Reply, plan::Dispatcher};
+use tower_toolcall::{Call, Error, Invocation, Reply, plan::Dispatcher};
 
-use super::{Identify, listing::Listing, numbers::refuse_rounded, progress::Reporter, result};
+use super::{Identify, key, listing::Listing, numbers::refuse_rounded, progress::Reporter, result};
 
 /// Answers `tools/list` and `tools/call`, on any transport.
 #[derive(Clone)]
@@ -70,21 +70,21 @@ impl ServerHandler for Handler {
         mut request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let (name, arguments) = (params.name, Value::Object(params.arguments.unwrap_or_default()));
-        let call = self.0.identify.call(&mut request)?;
-        let is_visible = self.0.dispatcher.tools().visible_to(&call).get(&name).is_some();
-        let listing = self.0.listings.get(&*name).filter(|_| is_visible);
+        let sent = key::Sent::read(&request)?;
+        let call = sent.key.clone().into_iter().fold(self.0.identify.call(&mut request)?, Call::with_idempotency_key);
+        if let Err(unknown) = self.0.dispatcher.tools().get_for(&name, &call) {
+            return Err(ErrorData::invalid_params(unknown.message().to_owned(), None));
+        }
+        let listing = self.0.listings.get(&*name);
         if let Err(error) = refuse_rounded(&arguments, listing.map_or(&Value::Null, |listing| &listing.input)) {
             return Ok(result::failure(error).into());
         }
         let running = self.run(call.map(|()| Invocation::new(name, arguments)), &request);
         match request.ct.run_until_cancelled(running).await {
             Some(Ok(reply)) => Ok(result::success(reply, listing.and_then(|listing| listing.output.as_ref())).into()),
-            Some(Err(error)) if !is_visible && error.kind() == ErrorKind::UnknownFunction => {
-                Err(ErrorData::invalid_params(error.message().to_owned(), None))
-            }
             Some(Err(error)) => {
                 tracing::trace!(target: "tower_toolcall::details", ?error, "a call over MCP failed");
-                Ok(result::failure(error).into())
+                Ok(result::failure(sent.explain(error)).into())
             }
             None => Err(ErrorData::internal_error("The call was cancelled. A write that had started goes on.", None)),
         }

@@ -1,12 +1,13 @@
 mod caller;
 mod handler;
 mod http;
+mod key;
 mod listing;
 mod numbers;
 mod progress;
 mod result;
 
-use std::io;
+use std::{io, time::Duration};
 
 use rmcp::{
     ServiceExt,
@@ -38,6 +39,7 @@ pub struct Server {
     identify: Identify,
     hosts: Vec<String>,
     origins: Vec<String>,
+    body_timeout: Duration,
 }
 
 impl Server {
@@ -50,6 +52,7 @@ impl Server {
             identify: Identify::new(|_| None),
             hosts: loopback.map(str::to_owned).into(),
             origins: loopback.map(|host| format!("http://{host}:*")).into(),
+            body_timeout: Duration::from_secs(30),
         };
         server.named(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
     }
@@ -93,11 +96,18 @@ impl Server {
         self
     }
 
+    /// Sets how long the whole body of an HTTP request may take to arrive. The default is 30 s.
+    pub fn body_timeout(mut self, timeout: Duration) -> Self {
+        self.body_timeout = timeout;
+        self
+    }
+
     /// The streamable HTTP transport, as a tower service.
     ///
     /// A request's extensions reach functions, rules and [`Tools::restrict`](tower_toolcall::Tools::restrict).
     pub fn into_http(self) -> HttpService {
-        HttpService::new(Handler::new(self.dispatcher, self.info, self.identify), self.hosts, self.origins)
+        let handler = Handler::new(self.dispatcher, self.info, self.identify);
+        HttpService::new(handler, self.hosts, self.origins, self.body_timeout)
     }
 
     /// Serves the process that started this one, until it closes standard input and running writes have ended.

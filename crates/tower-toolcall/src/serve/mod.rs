@@ -20,12 +20,14 @@
 //! # Ok(()) }
 //! ```
 
+mod key;
 mod request;
 mod response;
 mod service;
 mod sse;
 
 pub use self::{
+    key::IdempotencyKey,
     service::HttpTools,
     sse::{Sse, SseBody},
 };

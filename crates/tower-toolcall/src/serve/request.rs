@@ -22,13 +22,11 @@ use http_body::{Body, SizeHint};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tower::BoxError;
 
-use super::response::Failure;
+use super::{IdempotencyKey, response::Failure};
 use crate::{
     Call, Caller, Error, ErrorKind,
     util::{Limit, Timed},
 };
-
-const MAX_KEY_BYTES: usize = 255;
 
 type Identify = Arc<dyn Fn(&Extensions) -> Option<Caller> + Send + Sync>;
 
@@ -49,7 +47,8 @@ impl Reader {
     pub(super) fn call<T>(&self, head: Parts, input: T) -> Result<Call<T>, Error> {
         let identify = AssertUnwindSafe(|| self.identify.as_ref()?(&head.extensions));
         let caller = catch_unwind(identify).map_err(Error::from_panic)?;
-        let call = with_key(Call::new(input), &head.headers)?.with_extensions(head.extensions);
+        let key = IdempotencyKey::from_headers(&head.headers)?;
+        let call = key.into_iter().fold(Call::new(input), Call::with_idempotency_key).with_extensions(head.extensions);
         Ok(match caller {
             Some(caller) => call.with_caller(caller),
             None => call,
@@ -96,39 +95,6 @@ impl Reader {
         read.map_err(unreadable)?;
         String::from_utf8(bytes).map_err(|_| Error::new(ErrorKind::InvalidArguments, "The body is not UTF-8.").into())
     }
-}
-
-/// Gives `call` the key in the `Idempotency-Key` header, if there is one.
-fn with_key<T>(call: Call<T>, headers: &HeaderMap) -> Result<Call<T>, Error> {
-    let mut keys = headers.get_all("idempotency-key").iter().map(|value| read_key(value.to_str().ok()?));
-    match keys.next() {
-        None => Ok(call),
-        Some(Some(key)) if keys.all(|other| other.as_ref() == Some(&key)) => Ok(call.with_idempotency_key(key)),
-        Some(_) => {
-            let message = format!("Idempotency-Key must be one key of 1 to {MAX_KEY_BYTES} ASCII characters.");
-            Err(Error::new(ErrorKind::InvalidArguments, message))
-        }
-    }
-}
-
-/// A structured field's string, or bare text. A bare comma is how a proxy joins two headers.
-fn read_key(text: &str) -> Option<String> {
-    let text = text.trim();
-    let key = match text.strip_prefix('"') {
-        None => (!text.contains([',', '"'])).then(|| text.to_owned())?,
-        Some(quoted) => {
-            let (mut characters, mut key) = (quoted.strip_suffix('"')?.chars(), String::new());
-            while let Some(character) = characters.next() {
-                key.push(match character {
-                    '"' => return None,
-                    '\\' => characters.next().filter(|escaped| matches!(escaped, '"' | '\\'))?,
-                    plain => plain,
-                });
-            }
-            key
-        }
-    };
-    (1..=MAX_KEY_BYTES).contains(&key.len()).then_some(key)
 }
 
 /// Ends when it is polled again, which it asks for at once.

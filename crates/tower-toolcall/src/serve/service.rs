@@ -20,10 +20,9 @@ use super::{
     response::{Failure, respond},
 };
 use crate::{
-    Arguments, Call, CallContext, Caller, Error, ErrorKind, Invocation, Reply, ResponseFuture, Tools,
-    kit::Route,
+    Arguments, Call, Caller, Error, ErrorKind, Invocation, Reply, ResponseFuture, Tools,
     plan::{Dispatcher, Outcome, Plan},
-    util::text::quoted,
+    kit::Route,
 };
 
 /// No function's name has a slash.
@@ -139,24 +138,11 @@ impl Endpoints {
         Ok(match target {
             Target::Plans(plans) => plans.send(Call::from_parts(text.parse()?, context)),
             Target::Function(name) => {
-                self.ensure_exact(&name, &context)?;
+                self.dispatcher.tools().get_for(&name, &context)?;
                 let invocation = Invocation::new(name, Arguments::from_text(text));
                 self.dispatcher.clone().call(Call::from_parts(invocation, context))
             }
         })
-    }
-
-    /// A name in a path is not repaired: another spelling would get past a proxy's rule about that path.
-    fn ensure_exact(&self, name: &str, context: &CallContext) -> Result<(), Error> {
-        let tools = self.dispatcher.tools();
-        if tools.get(name).is_none()
-            && let Ok(meant) = tools.visible_to(context).resolve(name)
-        {
-            let (name, meant) = (quoted(name), quoted(meant.definition().name()));
-            let message = format!("There is no function named {name}. The nearest name is {meant}.");
-            return Err(Error::new(ErrorKind::UnknownFunction, message));
-        }
-        Ok(())
     }
 }
 

@@ -189,6 +189,22 @@ impl Tools {
         self.by_name.get(name)
     }
 
+    /// The tool with exactly this name that the caller of `context` may use, or else an error with the nearest names.
+    ///
+    /// A call repairs a loosely spelt name. A server asks this first, as another spelling would get past
+    /// a proxy's rule about that name.
+    pub fn get_for(&self, name: &str, context: &CallContext) -> Result<&Tool, Error> {
+        self.get(name).filter(|tool| is_for(tool, context)).ok_or_else(|| {
+            let visible = self.visible_to(context);
+            let error = visible.resolve(name).map(|meant| {
+                let (name, meant) = (quoted(name), quoted(meant.definition().name()));
+                let message = format!("There is no function named {name}. The nearest name is {meant}.");
+                Error::new(ErrorKind::UnknownFunction, message)
+            });
+            visible.refused(name, error.unwrap_or_else(|unknown| unknown))
+        })
+    }
+
     /// The definitions, sorted by name, so that a provider's prompt cache stays warm.
     pub fn manifest(&self) -> Vec<Definition> {
         self.iter().map(|tool| tool.definition().clone()).collect()
