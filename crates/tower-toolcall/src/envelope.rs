@@ -3,7 +3,7 @@ use std::{borrow::Cow, fmt, time::Duration};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use crate::{Error, ErrorKind, Problem, Reply, Source};
+use crate::{Error, ErrorKind, Problem, Reply, Source, json::deep_value};
 
 /// The outcome of a call as the model sees it.
 ///
@@ -82,7 +82,7 @@ impl From<Result<Reply, Error>> for Envelope {
 #[serde(rename_all = "camelCase")]
 struct Wire<'a> {
     success: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "data_of")]
     data: Option<Cow<'a, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<Degraded>,
@@ -90,6 +90,10 @@ struct Wire<'a> {
     age_seconds: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<WireError<'a>>,
+}
+
+fn data_of<'de, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cow<'a, Value>>, D::Error> {
+    deep_value(deserializer).map(|data| Some(Cow::Owned(data)))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -29,6 +29,7 @@ mod definition;
 mod envelope;
 mod error;
 mod event;
+mod json;
 mod problem;
 mod repair;
 mod reply;

@@ -1,3 +1,4 @@
+mod depth;
 mod doors;
 mod fixture;
 mod keys;

@@ -7,6 +7,7 @@ mod plugins;
 mod registry;
 mod results;
 mod schemas;
+mod unwritable;
 
 use serde_json::Value;
 use tower::ServiceExt;

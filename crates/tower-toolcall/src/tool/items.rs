@@ -3,7 +3,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{CallContext, Error, Event, Reply};
+use crate::{
+    CallContext, Effect, Error, Event, Reply,
+    json::{self, Unwritable},
+};
 
 /// However few the items, a list does not grow past this size.
 const MAX_LIST_BYTES: usize = 1 << 20;
@@ -53,18 +56,32 @@ impl<T: Serialize + 'static> Items<T> {
         self.into_json().drain(context).await
     }
 
-    pub(super) fn into_json(self) -> Items<Value> {
-        let stream = self.stream.map(|item| serde_json::to_value(item?).map_err(Error::internal)).boxed();
-        Items { stream, listed: self.listed }
+    pub(super) fn into_json(self) -> JsonItems {
+        let stream = self.stream.map(|item| Ok(json::to_value(&item?))).boxed();
+        JsonItems(Items { stream, listed: self.listed })
     }
 }
 
-impl Items<Value> {
-    pub(super) async fn drain(mut self, context: &CallContext) -> Result<Reply, Error> {
+/// [`Items`] of any type.
+pub struct JsonItems(Items<Result<Value, Unwritable>>);
+
+impl JsonItems {
+    pub(super) async fn drain(self, context: &CallContext) -> Result<Reply, Error> {
+        let Items { mut stream, listed } = self.0;
         let (mut list, mut bytes) = (List { items: Vec::new(), omitted: 0 }, 0);
-        while let Some(item) = self.stream.next().await.transpose()? {
+        while let Some(item) = stream.next().await.transpose()? {
+            let item = match item {
+                Ok(item) => item,
+                Err(fault) => {
+                    // The stream is the write's work, which must not be left half done.
+                    if context.function().is_some_and(|function| function.effect() != Effect::ReadOnly) {
+                        while stream.next().await.transpose()?.is_some() {}
+                    }
+                    return Err(json::lost_result(fault.under(list.items.len() as u64 + list.omitted).under("items")));
+                }
+            };
             context.emit(|| Event::Item { id: context.id().to_owned(), item: item.clone() }).await;
-            let has_place = list.omitted == 0 && list.items.len() < self.listed;
+            let has_place = list.omitted == 0 && list.items.len() < listed;
             if has_place {
                 bytes += item.to_string().len();
             }
@@ -79,3 +96,4 @@ impl Items<Value> {
 }
 
 opaque_debug!(Items<T>);
+opaque_debug!(JsonItems);

@@ -126,7 +126,7 @@ impl Tool {
         let service = tower::service_fn(move |call: Call| {
             let (arguments, context) = call.into_parts();
             let result = function(arguments.into_value(), context);
-            async move { serde_json::to_value(result.await?).map(Reply::new).map_err(Error::internal) }
+            async move { crate::json::result(result.await?).map(Reply::new) }
         });
         Self::new(definition, service)
     }

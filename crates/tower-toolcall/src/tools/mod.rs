@@ -215,7 +215,7 @@ impl Tools {
     /// To give the call a caller, a deadline or extensions, use the registry as a [`Service`] and
     /// [`Reply::parse`] what it gives.
     pub async fn invoke<T: DeserializeOwned>(&self, name: &str, arguments: impl Serialize) -> Result<Reply<T>, Error> {
-        let arguments = serde_json::to_value(arguments).map_err(Error::internal)?;
+        let arguments = crate::json::to_value(&arguments).map_err(|fault| self.refused(name, fault.in_arguments()))?;
         self.send(Call::new(Invocation::new(name, arguments))).await?.parse()
     }
 

@@ -1,7 +1,9 @@
 //! Stored data that says which version of its format it has.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::{Map, Value};
+use serde::{Deserializer, Serialize, de};
+use serde_json::Value;
+
+use crate::json::deep_value;
 
 #[derive(Serialize)]
 pub(crate) struct Versioned<T> {
@@ -12,9 +14,9 @@ pub(crate) struct Versioned<T> {
 
 /// The other fields, if the version is `known`. That is checked first, so it is the error reported.
 pub(crate) fn fields_of<'de, D: Deserializer<'de>>(deserializer: D, what: &str, known: u64) -> Result<Value, D::Error> {
-    let mut fields = Map::deserialize(deserializer)?;
-    match fields.remove("version") {
-        Some(version) if version == known => Ok(fields.into()),
+    let mut fields = deep_value(deserializer)?;
+    match fields.as_object_mut().and_then(|fields| fields.remove("version")) {
+        Some(version) if version == known => Ok(fields),
         Some(version) => Err(de::Error::custom(format_args!(
             "this {what} has format version {version}, and this release of tower-toolcall reads version {known}"
         ))),

@@ -51,14 +51,16 @@ impl<T> FallbackLayer<T> {
     /// If `value` cannot be written as JSON.
     #[track_caller]
     pub fn json(value: impl Serialize) -> Self {
-        Self::value(serde_json::to_value(value).expect("a fallback value must be serialisable as JSON"))
+        Self::value(crate::json::to_value(&value).map_err(|fault| fault.to_string()).expect("a fallback must be JSON"))
     }
 }
 
 impl FallbackLayer {
     /// Answers a tool's call with what `answer` makes of it and of the error, as JSON.
     pub fn json_with<R: Serialize>(answer: impl Fn(&Call, &Error) -> Result<R, Error> + Send + Sync + 'static) -> Self {
-        Self::value_with(move |call, error| serde_json::to_value(answer(call, error)?).map_err(Error::internal))
+        Self::value_with(move |call, error| {
+            crate::json::to_value(&answer(call, error)?).map_err(|fault| fault.in_result())
+        })
     }
 }
 

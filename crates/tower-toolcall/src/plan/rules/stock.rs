@@ -101,7 +101,7 @@ impl Rules {
         let function = self.name(function);
         self.called.push(function.clone());
         self.plan(move |plan, context| {
-            let arguments = arguments(&plan).and_then(|given| serde_json::to_value(given).map_err(Error::internal));
+            let arguments = arguments(&plan).and_then(|given| crate::json::to_value(&given).map_err(Error::internal));
             let function = function.clone();
             async move {
                 let tool = plan.0.registry.get(&function).ok_or(ErrorKind::Internal)?;

@@ -8,8 +8,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    CallContext, Error, Items, Reply,
-    tool::{items::List, schema::schema_for_output},
+    CallContext, Error, Items, Reply, json,
+    tool::{
+        items::{JsonItems, List},
+        schema::schema_for_output,
+    },
 };
 
 #[diagnostic::on_unimplemented(
@@ -40,7 +43,7 @@ impl<T: Serialize + JsonSchema> Output for Reply<T> {
     }
 
     fn into_reply(self) -> Returned {
-        Returned::Reply(self.try_map(serde_json::to_value).map_err(Error::internal))
+        Returned::Reply(self.try_map(json::result))
     }
 }
 
@@ -57,7 +60,7 @@ impl<T: Serialize + JsonSchema + 'static> Output for Items<T> {
 
 pub enum Returned {
     Reply(Result<Reply, Error>),
-    Items(Items<Value>),
+    Items(JsonItems),
 }
 
 impl Returned {

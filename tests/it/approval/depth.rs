@@ -1,0 +1,108 @@
+//! Whatever a function can return is opened again once it is stored.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tower_toolcall::{
+    Agent, Effect, Envelope, Tool,
+    agent::Paused,
+    layer::IdempotencyLayer,
+    model::{Conversation, Entry},
+};
+
+use super::fixture::*;
+use crate::support::{call, definition, send};
+
+const DEPTHS: [usize; 4] = [126, 127, 200, 500];
+
+fn nested(depth: usize) -> Value {
+    (0..depth).fold(json!("]}\\\"[{"), |inner, _| Value::Object([("in".to_owned(), inner)].into_iter().collect()))
+}
+
+fn returning(depth: usize, effect: Effect) -> Tool {
+    Tool::from_fn(definition(effect), move |_, _| async move { Ok(nested(depth)) })
+}
+
+#[track_caller]
+fn reopened<T: Serialize + DeserializeOwned>(value: &T) -> T {
+    let text = serde_json::to_string(value).unwrap();
+    for opened in [serde_json::from_reader::<_, T>(text.as_bytes()), serde_json::from_value(json!(value))] {
+        assert_eq!(serde_json::to_string(&opened.unwrap()).unwrap(), text);
+    }
+    serde_json::from_str(&text).unwrap()
+}
+
+/// As version 1 was first written, when results had no limit.
+fn stored_with(depth: usize) -> String {
+    let data = format!("{}0{}", r#"{"in":"#.repeat(depth), "}".repeat(depth));
+    let result = format!(r#"{{"id":"1","name":"probe","envelope":{{"success":true,"data":{data}}}}}"#);
+    format!(r#"{{"version":1,"entries":[{{"result":{result}}}]}}"#)
+}
+
+#[tokio::test]
+async fn a_deep_result_opens_in_a_conversation_an_entry_and_a_paused_run() {
+    for depth in DEPTHS {
+        let tools = Bank::default().tools().tool(returning(depth, Effect::ReadOnly));
+        let model = script().call("probe", json!({})).call("refund", order(1)).say("Done.");
+        let agent = Agent::new(model, tools);
+        let paused: Paused = reopened(&pause_of(agent.run("Go.")).await);
+        let answer = agent.proceed(approved(paused), store()).await.unwrap();
+        let conversation: Conversation = reopened(answer.conversation());
+        conversation.entries().iter().for_each(|entry| drop(reopened::<Entry>(entry)));
+        let envelope: Envelope = reopened(&conversation.results().next().unwrap().envelope);
+        assert!(*envelope.result().unwrap().data() == nested(depth));
+    }
+}
+
+#[tokio::test]
+async fn a_repeat_gets_a_deep_result() {
+    for depth in DEPTHS {
+        let tool = returning(depth, Effect::Writes).layer(IdempotencyLayer::new().allow_anonymous());
+        for _ in 0..2 {
+            assert!(send(&tool, call(0).with_idempotency_key("k")).await.unwrap().into_data() == nested(depth));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_result_that_is_too_deep_to_store_is_an_error() {
+    let error = send(&returning(501, Effect::ReadOnly), call(0)).await.unwrap_err();
+    assert!(error.message().contains("nested more than 500 levels"), "{error}");
+}
+
+#[test]
+fn a_deeper_result_that_was_stored_earlier_opens() {
+    let stored = stored_with(635);
+    assert!(serde_json::to_string(&serde_json::from_str::<Conversation>(&stored).unwrap()).unwrap() == stored);
+}
+
+#[test]
+fn endless_nesting_is_refused() {
+    let stored = stored_with(1_000_000);
+    for error in [
+        serde_json::from_str::<Conversation>(&stored).unwrap_err(),
+        serde_json::from_str::<Entry>(&stored).unwrap_err(),
+        serde_json::from_str::<Paused>(&stored).unwrap_err(),
+    ] {
+        assert!(error.to_string().contains("nested more than 640 levels"), "{error}");
+    }
+}
+
+#[test]
+fn a_conversation_opens_inside_a_type_of_the_hosts() {
+    #[derive(Serialize, Deserialize)]
+    #[serde(tag = "kind")]
+    enum Saved {
+        Field { chat: Conversation },
+        Flat(Flat),
+    }
+    #[derive(Serialize, Deserialize)]
+    struct Flat {
+        owner: String,
+        #[serde(flatten)]
+        chat: Conversation,
+    }
+    let chat: Conversation = serde_json::from_str(&stored_with(3)).unwrap();
+    reopened(&Saved::Field { chat: chat.clone() });
+    reopened(&Saved::Flat(Flat { owner: "ada".into(), chat }));
+    reopened(&vec![serde_json::from_str::<Conversation>(&stored_with(200)).unwrap()]);
+}
