@@ -157,3 +157,29 @@ async fn a_keyed_write_is_refused_while_the_server_hangs_or_is_down_and_runs_aft
     assert_eq!(send(&write, keyed("before")).await.unwrap().data(), 1);
     assert_eq!(upstream.runs(), 3);
 }
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn a_claim_that_met_a_pause_of_forty_seconds_runs_once_when_it_is_sent_again() {
+    let (server, upstream) = (Server::start(), Upstream::new([Act::Answer]));
+    let stores = [server.store(), server.store()];
+    let [here, elsewhere] =
+        stores.clone().map(|store| upstream.tool(Writes).layer(IdempotencyLayer::new().store(store)));
+    // This loads the script, so the server makes both claims when it wakes.
+    eventually("a first write runs", async || send(&here, keyed("before")).await.is_ok()).await;
+
+    server.signal("STOP");
+    let (a, b) = tokio::join!(send(&here, keyed("a")), send(&here, keyed("b")));
+    assert_eq!([a.unwrap_err().kind(), b.unwrap_err().kind()], [ErrorKind::Overloaded; 2]);
+    sleep(secs(40)).await;
+    server.signal("CONT");
+    for store in &stores {
+        eventually("it reconnects", async || store.ping().await.is_ok()).await;
+    }
+
+    for (key, first, second, run) in [("b", &elsewhere, &here, 2), ("a", &here, &elsewhere, 3)] {
+        assert_eq!(send(first, keyed(key)).await.unwrap().data(), run);
+        assert_eq!(send(second, keyed(key)).await.unwrap().data(), run);
+    }
+    assert_eq!(upstream.runs(), 3);
+}

@@ -118,3 +118,18 @@ async fn limits_and_circuits_work_on_an_unsafe_server() {
     breaker.force_open();
     eventually("the circuit is stored", async || server.keys().len() == 2).await;
 }
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn a_keyed_write_on_an_unsafe_server_is_misconfigured_and_runs_once_that_is_mended() {
+    let (server, upstream) = (Server::start_with(&["--appendonly", "no"]), Upstream::new([Act::Answer]));
+    let write = write(&upstream, server.patient_store());
+    let error = send(&write, keyed("a")).await.unwrap_err();
+    assert!(!error.message().contains("appendonly"), "the model is not told");
+    assert!(misconfiguration(error.into()).contains("appendonly no"));
+    assert_eq!((upstream.runs(), server.keys().len()), (0, 0));
+
+    server.ask::<()>(&["CONFIG", "SET", "appendonly", "yes"]);
+    send(&write, keyed("a")).await.unwrap();
+    assert_eq!(upstream.runs(), 1);
+}
