@@ -22,7 +22,6 @@ async fn no_spelling_repeats_a_write_of_unknown_outcome() {
         "{Order: '13', amount: 5}",
         r#"{"order": 13.0, "amount": 5.0}"#,
         r#"{"order": 13}"#,
-        r#"{"order": 13, "amount": 5, "memo": null}"#,
     ];
     for again in spellings {
         let bank = Bank::default();

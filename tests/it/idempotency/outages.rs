@@ -38,7 +38,7 @@ async fn while_the_store_fails_keyed_writes_are_refused_and_afterwards_they_run(
 #[tokio::test(start_paused = true)]
 async fn a_result_that_cannot_be_stored_is_still_returned() {
     for link in [Link::Down, Link::Slow(secs(3600))] {
-        for (outage, afterwards) in [(5, "1"), (100, "OUTCOME_UNKNOWN")] {
+        for (outage, afterwards) in [(5, "1"), (100, "1"), (2 * DAY, "OUTCOME_UNKNOWN")] {
             let store = Remote::to(&MemoryStore::new());
             let (upstream, tool) = guarded([after(secs(2), Act::Answer)], &store.layer());
             let start = Instant::now();

@@ -79,7 +79,8 @@ async fn no_order_is_placed_twice() {
             }
         }));
         requests.await;
-        sleep(secs(120)).await;
+        links.iter().for_each(|link| link.set(Link::Up));
+        sleep(secs(300)).await;
         assert_eq!(Handle::current().metrics().num_alive_tasks(), 0, "seed {seed}");
         let mut orders = orders.lock().unwrap();
         orders.sort_unstable();

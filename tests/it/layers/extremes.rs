@@ -123,9 +123,14 @@ async fn a_breaker_takes_any_threshold_pause_and_window() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stale_store_takes_any_age_and_capacity() {
-    for (age, capacity, expected) in
-        [(MAX, usize::MAX, "OK"), (MAX, 1, "OK"), (MAX, 0, "TRANSIENT"), (ZERO, 9, "TRANSIENT")]
-    {
+    for (age, capacity, expected) in [
+        (MAX, usize::MAX, "OK"),
+        (MAX, 1, "OK"),
+        (MAX, 4, "OK"),
+        (MAX, 8, "OK"),
+        (MAX, 0, "TRANSIENT"),
+        (ZERO, 9, "TRANSIENT"),
+    ] {
         let upstream = Upstream::new([Act::Answer, fail(Transient)]);
         let tool = upstream.tool(ReadOnly).layer(StaleLayer::shared(age).capacity(capacity));
         code(&tool).await;

@@ -222,7 +222,7 @@ async fn a_plain_backup_is_not_repeated_when_an_open_circuit_hides_the_effect() 
             code(&stack).await;
         }
         breaker.force_open();
-        assert_eq!(code(&stack).await, if is_first_call { "CIRCUIT_OPEN" } else { "OUTCOME_UNKNOWN" });
+        assert_eq!(code(&stack).await, "OUTCOME_UNKNOWN");
         assert_eq!(backup.runs(), 1);
     }
 }

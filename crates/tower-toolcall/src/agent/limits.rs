@@ -4,6 +4,8 @@ use foldhash::{HashSet, quality::RandomState};
 
 use crate::{
     Arguments, CallKey, Tools,
+    call::Reading,
+    check::Written,
     plan::{ToolCall, ToolResult},
 };
 
@@ -37,12 +39,16 @@ impl Repeats {
     pub(super) fn count(&mut self, calls: &[ToolCall], results: &[ToolResult], tools: &Tools) -> usize {
         let known = self.seen.len();
         for (call, result) in calls.iter().zip(results) {
-            let arguments = || Arguments::from_text(&call.arguments);
-            let key = tools.resolve(&call.name).ok().and_then(|tool| tool.key_of(arguments()));
+            let key =
+                tools.resolve(&call.name).ok().and_then(|tool| tool.key_of(Arguments::from_text(&call.arguments)));
+            let key = key.unwrap_or_else(|| {
+                let json = Written::from_text(&call.arguments, Reading::default());
+                let arguments = json.map_or_else(|_| Arguments::from_text(&call.arguments), |json| json.value.into());
+                CallKey::new(&call.name, &arguments)
+            });
             // Ages, waits and ids differ each time.
             let outcome = result.envelope.result().map(|reply| reply.data()).map_err(|error| error.kind());
-            self.seen
-                .insert(self.hasher.hash_one((key.unwrap_or_else(|| CallKey::new(&call.name, &arguments())), outcome)));
+            self.seen.insert(self.hasher.hash_one((key, outcome)));
         }
         self.in_a_row = if self.seen.len() > known { 0 } else { self.in_a_row + 1 };
         self.in_a_row

@@ -21,8 +21,8 @@ use super::{
 };
 use crate::{
     Arguments, Call, Caller, Error, ErrorKind, Invocation, Reply, ResponseFuture, Tools,
-    plan::{Dispatcher, Outcome, Plan},
     kit::Route,
+    plan::{Dispatcher, Outcome, Plan},
 };
 
 /// No function's name has a slash.

@@ -10,6 +10,9 @@ use crate::{Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, laye
 /// Each shard has its part of the room, so many would leave none for a large answer.
 const SHARDS: usize = 4;
 
+/// Below this capacity, one answer may need all the room that a shard has.
+const FEW: usize = 2 * SHARDS;
+
 /// About what an answer takes beside its text and its caller's name.
 const OVERHEAD_BYTES: usize = 256;
 
@@ -48,9 +51,13 @@ impl Store {
         let room = settings.max_bytes.min(usize::MAX / 2);
         let least = AtLeast(room.checked_div(settings.capacity).unwrap_or(usize::MAX / 2 + 1));
         let items = settings.capacity.min(room / OVERHEAD_BYTES);
-        let options =
-            OptionsBuilder::new().shards(SHARDS).estimated_items_capacity(items).weight_capacity(room as u64).build();
-        let options = options.expect("both capacities are given");
+        let mut options = OptionsBuilder::new();
+        options.shards(SHARDS).estimated_items_capacity(items).weight_capacity(room as u64);
+        if settings.capacity < FEW {
+            // The cache turns away an answer that outweighs the hot part of its shard.
+            options.shards(1).hot_allocation(1.0);
+        }
+        let options = options.build().expect("both capacities are given");
         Self { answers: Cache::with_options(options, least, Default::default(), Default::default()), settings }
     }
 
