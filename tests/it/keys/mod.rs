@@ -1,9 +1,13 @@
 //! Which calls are the same call.
 
+mod bank;
 mod generated;
 mod key;
+mod replays;
 mod schemas;
+mod steps;
 mod typed;
+mod unknown;
 
 use serde_json::Value;
 use tower_toolcall::{Arguments, CallKey, Definition, Tool};

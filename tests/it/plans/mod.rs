@@ -1,3 +1,4 @@
+mod budget;
 mod checks;
 mod execution;
 mod fixture;
