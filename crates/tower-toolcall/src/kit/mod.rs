@@ -36,6 +36,7 @@
 
 mod contained;
 mod future;
+mod question;
 mod ready;
 mod route;
 
@@ -43,6 +44,7 @@ pub(crate) use self::route::Erased;
 pub use self::{
     contained::Contained,
     future::ResponseFuture,
+    question::Question,
     ready::{Readiness, WhenReady},
     route::Route,
 };

@@ -14,7 +14,7 @@ use crate::{
     ResponseFuture, Tool,
     check::names::{nearest_listed, only_function_like},
     definition::check_name,
-    layer::stale::Question,
+    kit::Question,
     tool::{Audience, Inner, or_panic},
     util::text::quoted,
     write::RecordKeepers,

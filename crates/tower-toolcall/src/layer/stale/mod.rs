@@ -10,7 +10,6 @@
 //!
 //! It is no cache: every call goes to the inner service first.
 
-mod question;
 mod service;
 mod store;
 
@@ -19,11 +18,8 @@ use std::{marker::PhantomData, sync::Arc, time::Duration};
 use serde_json::Value;
 use tower::Layer;
 
+pub use self::service::{ResponseFuture, Stale};
 use self::store::{Settings, Store};
-pub use self::{
-    question::Question,
-    service::{ResponseFuture, Stale},
-};
 use super::Predicate;
 use crate::{Arguments, Error};
 

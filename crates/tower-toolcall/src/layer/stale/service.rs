@@ -10,8 +10,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tower::{BoxError, Service};
 
-use super::{Question, store::Store};
-use crate::{Arguments, Call, Error, Reply, kit::WhenReady};
+use super::store::Store;
+use crate::{
+    Arguments, Call, Error, Reply,
+    kit::{Question, WhenReady},
+};
 
 /// Gives stale answers when the inner service fails. It is always ready. See [`StaleLayer`](super::StaleLayer).
 pub struct Stale<S, T = Arguments, U = Value> {

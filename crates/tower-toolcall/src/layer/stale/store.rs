@@ -4,8 +4,9 @@ use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
-use super::Question;
-use crate::{Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, layer::Predicate, write::WriteState};
+use crate::{
+    Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, kit::Question, layer::Predicate, write::WriteState,
+};
 
 /// Each shard has its part of the room, so many would leave none for a large answer.
 const SHARDS: usize = 4;

@@ -2,7 +2,7 @@ use serde::Serialize;
 
 use crate::{Arguments, CallKey};
 
-/// An input that a stale answer can be kept for. [`Arguments`] are one, and so is any type that serialises.
+/// An input that a layer can keep an answer for. [`Arguments`] are one, and so is any type that serialises.
 pub trait Question {
     /// The key of a call to `function` with this input. With none, no answer is kept.
     fn key(&self, function: &str) -> Option<CallKey>;

@@ -1,0 +1,30 @@
+//! Compiles the library's layers from outside it, so that a layer which uses a private item fails the build.
+//!
+//! Here `crate::` leads to the library's public API and to the few helpers below, which are compiled here too and so
+//! can use nothing private either. If this does not compile, make the item public, with docs.
+
+// The layers' unit tests run in the library.
+#![cfg(not(test))]
+
+use tower_toolcall::*;
+
+#[macro_use]
+#[path = "../../tower-toolcall/src/macros.rs"]
+mod macros;
+
+#[path = "../../tower-toolcall/src/layer/mod.rs"]
+pub mod layer;
+
+#[allow(dead_code, unused_imports, reason = "the layers use only a part")]
+#[path = "../../tower-toolcall/src/json/mod.rs"]
+mod json;
+
+#[allow(dead_code, reason = "the layers use only a part")]
+#[path = "../../tower-toolcall/src/util/mod.rs"]
+mod util;
+
+#[allow(dead_code, reason = "the layers use only a part")]
+#[path = "../../tower-toolcall/src/telemetry"]
+mod telemetry {
+    pub(crate) mod meter;
+}
