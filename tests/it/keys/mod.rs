@@ -3,6 +3,7 @@
 mod bank;
 mod generated;
 mod key;
+mod orders;
 mod replays;
 mod schemas;
 mod steps;
