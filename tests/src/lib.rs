@@ -41,6 +41,10 @@ mod mcp {}
 mod models {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/own-layers.md")]
+mod own_layers {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/performance.md")]
 mod performance {}
 

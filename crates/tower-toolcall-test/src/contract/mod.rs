@@ -44,8 +44,8 @@ type Verdict = Result<(), String>;
 /// ```
 ///
 /// `make` is called for each trial, and must give a layer that shares no state with the earlier ones. Choose settings
-/// under which its state shows within ten calls, and under which a healthy call succeeds an hour after any failure. The
-/// calls have no caller and no idempotency key.
+/// under which its state shows within ten calls, its first three calls get through even if two fail, and a healthy call
+/// succeeds an hour after any failure. The calls have no caller and no idempotency key.
 ///
 /// The suite waits for hours, so run it in a `#[tokio::test(start_paused = true)]`.
 ///

@@ -58,7 +58,8 @@ impl Jobs {
 
     /// A layer that turns a call into a job once it has taken `wait`, or has reached its deadline.
     ///
-    /// Put it outside the other layers, and raise the function's [timeout](crate::Tool::timeout).
+    /// Raise the function's [timeout](crate::Tool::timeout). Only the layers inside this one can retry a job or fall
+    /// back from it.
     pub fn layer(&self, wait: Duration) -> BackgroundLayer {
         BackgroundLayer { jobs: self.clone(), wait }
     }
