@@ -3,8 +3,8 @@
 //! Here `crate::` leads to the library's public API and to the few helpers below, which are compiled here too and so
 //! can use nothing private either. If this does not compile, make the item public, with docs.
 
-// The layers' unit tests run in the library.
-#![cfg(not(test))]
+// The layers' tests and examples run in the library.
+#![cfg(not(any(test, doctest)))]
 
 use tower_toolcall::*;
 
