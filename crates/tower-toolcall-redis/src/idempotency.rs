@@ -86,6 +86,15 @@ impl IdempotencyStore for RedisStore {
         }
     }
 
+    async fn peek(&self, key: &str, fingerprint: &str) -> Result<Option<Claim>, BoxError> {
+        let no_lease = Lease { owner: "", duration: Duration::ZERO, keep: Duration::ZERO };
+        match self.on_write("peek", key, no_lease, fingerprint).await? {
+            Answer::Found(claim) => Ok(Some(claim)),
+            Answer::Unchanged => Ok(None),
+            Answer::Held | Answer::Ended => Err(Error::unreadable("a look that changed a record".into()).into()),
+        }
+    }
+
     async fn take_over(&self, key: &str, lease: Lease<'_>) -> Result<bool, BoxError> {
         self.change("take_over", key, lease, "").await
     }

@@ -31,6 +31,7 @@ pub async fn check_store(store: &impl IdempotencyStore) {
     let new = || Probe { store, key: format!("{:032x}", fastrand::u128(..)) };
     claims(new()).await;
     owners(new()).await;
+    peeks(new()).await;
     outcomes(new()).await;
     takeovers(new()).await;
     rivals(new()).await;
@@ -97,6 +98,18 @@ async fn claims(key: Probe<'_, impl IdempotencyStore>) {
     assert_eq!(key.claim("b").await, Claim::Running, "a claimed key is running");
     assert!(key.release("a").await, "the owner can release");
     assert_eq!(key.claim_as("other", lease("b", LONG, LONG)).await, Claim::New, "a released key is new");
+}
+
+async fn peeks(key: Probe<'_, impl IdempotencyStore>) {
+    let peek = async |fingerprint| key.store.peek(&key.key, fingerprint).await.expect("`peek` failed");
+    assert_eq!(peek("other").await, None, "`peek` finds nothing under an unused key");
+    key.start(Duration::ZERO, LONG).await;
+    assert_eq!(peek("other").await, Some(Claim::Conflict), "`peek` finds what `claim` would");
+    assert_eq!(peek("same").await, Some(Claim::Abandoned), "`peek` finds what `claim` would");
+    assert!(key.renew("a", LONG).await, "`peek` leaves a record its owner's");
+    assert_eq!(peek("same").await, Some(Claim::Running), "`peek` finds what `claim` would");
+    assert!(key.finish("a", "done", LONG).await, "the owner can finish");
+    assert_eq!(peek("same").await, Some(Claim::Finished("done".into())), "`peek` finds what `claim` would");
 }
 
 async fn owners(key: Probe<'_, impl IdempotencyStore>) {

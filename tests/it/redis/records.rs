@@ -101,6 +101,8 @@ async fn round_trips_are_as_the_manual_says() {
     assert_eq!(for_100_calls(&write, &|number| keyed(&number.to_string())).await, 200);
     assert_eq!(for_100_calls(&write, &|number| keyed(&number.to_string())).await, 100);
     assert_eq!(for_100_calls(&write, &|_| call(0)).await, 0);
+    let step = |number| keyed(&format!("step {number}")).with_former_idempotency_key(format!("place {number}"));
+    assert_eq!(for_100_calls(&write, &step).await, 300);
 
     let read = upstream.tool(ReadOnly).layer(RateLimitLayer::new(1000, secs(1)).store(store.clone(), "test"));
     assert_eq!(for_100_calls(&read, &|_| call(0)).await, 100);

@@ -15,8 +15,10 @@ local function refusal()
     end
 end
 
-if operation == 'claim' then
-    if not record then
+if operation == 'claim' or operation == 'peek' then
+    if not record and operation == 'peek' then
+        return { 'unchanged', '' }
+    elseif not record then
         if tonumber(redis.call('GET', released) or 0) > tonumber(number) then
             return redis.error_reply('ERR this claim was released before it arrived')
         end
