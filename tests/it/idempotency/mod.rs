@@ -2,6 +2,7 @@ mod fixture;
 mod header;
 mod keys;
 mod outages;
+mod released;
 mod repeats;
 mod settling;
 mod stores;

@@ -11,7 +11,7 @@ use super::{
     backlog::Change,
     keeper::{Held, Opening},
     outcome,
-    record::{Candidates, Record, store_failed},
+    record::{Candidates, Record, Spellings, store_failed},
     run,
 };
 use crate::{
@@ -28,8 +28,8 @@ where
 {
     call.ensure_may_start()?;
     call.ensure_in_time()?;
-    let call = call.with_idempotency_key(&records.current.key);
-    let former_key = records.elsewhere.as_ref().map(|record| &record.key);
+    let call = call.with_idempotency_key(&records.current.canonical.key);
+    let former_key = records.elsewhere.as_ref().map(|former| &former.canonical.key);
     let call = former_key.into_iter().fold(call, Call::with_former_idempotency_key);
     match admit_under_any(&records, &call).await.map_err(|error| call.pass_on(error))? {
         Admission::Run(held) => run::under(held, inner, call).await,
@@ -44,16 +44,20 @@ enum Admission {
 
 async fn admit_under_any(records: &Candidates, call: &Call) -> Result<Admission, Error> {
     if let Some(former) = &records.elsewhere {
-        let found = Timed::new(former.peek(), Limit::until(call.deadline())).await;
+        let found = Timed::new(former.canonical.peek(), Limit::until(call.deadline())).await;
         if found.unwrap_or_else(|| Err("the deadline passed".into())).map_err(store_failed)?.is_some() {
             // The hook has to look for the write under the key that it was made with.
-            match admit(former, &call.clone().with_idempotency_key(&former.key)).await? {
+            match admit_either(former, &call.clone().with_idempotency_key(&former.canonical.key)).await? {
                 Admission::Run(held) => held.end(Change::Release.into()).await,
                 replay => return Ok(replay),
             }
         }
     }
-    match (admit(&records.current, call).await, &records.respelt) {
+    admit_either(&records.current, call).await
+}
+
+async fn admit_either(records: &Spellings, call: &Call) -> Result<Admission, Error> {
+    match (admit(&records.canonical, call).await, &records.as_spelt) {
         (Err(error), Some(former)) if error.kind() == ErrorKind::KeyConflict => admit(former, call).await,
         (admission, _) => admission,
     }

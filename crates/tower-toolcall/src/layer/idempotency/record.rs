@@ -25,11 +25,16 @@ pub(super) struct Record {
 
 /// A call's record, and those that format version 1 would have kept of the same call.
 pub(super) struct Candidates {
-    pub(super) current: Arc<Record>,
+    pub(super) current: Spellings,
     /// Under another key, so it has to be looked for before the current one is made.
-    pub(super) elsewhere: Option<Arc<Record>>,
-    /// Under the same key with another fingerprint, so it shows itself as a conflict.
-    pub(super) respelt: Option<Arc<Record>>,
+    pub(super) elsewhere: Option<Spellings>,
+}
+
+/// The records that a call may have under one key.
+pub(super) struct Spellings {
+    pub(super) canonical: Arc<Record>,
+    /// With the fingerprint of format version 1, if that is another. It shows itself as a conflict.
+    pub(super) as_spelt: Option<Arc<Record>>,
 }
 
 /// Tells a layer further in that the key of the call with this id is held already.
@@ -59,20 +64,18 @@ impl Candidates {
         if call.caller().is_none() && !settings.allows_anonymous {
             return Err("a keyed call needs a caller, or `IdempotencyLayer::allow_anonymous`");
         }
-        let current = Arc::new(Record {
-            settings: settings.clone(),
-            key: scoped,
-            fingerprint: fingerprint(call.input()),
-            caller: call.caller().cloned(),
-            effect: function.effect(),
-            timeout,
-        });
-        let as_spelt = former_fingerprint(call.input());
-        let former = |key| Arc::new(Record { key, fingerprint: as_spelt.clone(), ..Record::clone(&current) });
+        let (canonical, as_spelt) = (fingerprint(call.input()), former_fingerprint(call.input()));
+        let under = |key: String| {
+            let (settings, caller, effect) = (settings.clone(), call.caller().cloned(), function.effect());
+            let record = Record { settings, key, fingerprint: canonical.clone(), caller, effect, timeout };
+            let respelt = || Arc::new(Record { fingerprint: as_spelt.clone(), ..record.clone() });
+            Spellings { as_spelt: (as_spelt != canonical).then(respelt), canonical: Arc::new(record) }
+        };
         let elsewhere = settings.source.former_key(call).filter(|former| *former != key);
-        let elsewhere = elsewhere.map(|key| former(key.scoped(function.name(), call)));
-        let respelt = (as_spelt != current.fingerprint).then(|| former(current.key.clone()));
-        Ok(Some(Self { current, elsewhere, respelt }))
+        Ok(Some(Self {
+            current: under(scoped),
+            elsewhere: elsewhere.map(|key| under(key.scoped(function.name(), call))),
+        }))
     }
 }
 
@@ -98,11 +101,15 @@ impl Records for Kept {
 
     fn has_outcome<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
         let looking = async {
-            let Ok(Some(Candidates { current, elsewhere, respelt })) = Candidates::of(&self.0, call) else {
+            let Ok(Some(Candidates { current, elsewhere })) = Candidates::of(&self.0, call) else {
                 return false;
             };
-            for record in elsewhere.into_iter().chain([current]).chain(respelt) {
-                if let Ok(Some(Claim::Finished(_))) = record.peek().await {
+            for Spellings { canonical, as_spelt } in elsewhere.into_iter().chain([current]) {
+                let found = match (canonical.peek().await, as_spelt) {
+                    (Ok(Some(Claim::Conflict)), Some(as_spelt)) => as_spelt.peek().await,
+                    (found, _) => found,
+                };
+                if let Ok(Some(Claim::Finished(_))) = found {
                     return true;
                 }
             }
