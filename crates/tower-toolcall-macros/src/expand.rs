@@ -45,6 +45,7 @@ pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -
         (_, Some(ty)) => quote!(let #state = <#ty as ::tower_toolcall::__private::SharedState>::for_call(&#shared);),
         (_, None) => quote!(),
     };
+    let gets_context = parameters.iter().any(|parameter| matches!(parameter.origin, Origin::Context));
     let receiver = (sharing == Shared::Receiver).then(|| quote!(&#state,));
     let returns = quote_spanned!(output.span()=> ::tower_toolcall::__private::ReturnType::<#output>::PROBE.returns());
     let run = if *is_async {
@@ -72,6 +73,7 @@ pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -
                 #(#checks;)*
                 ::core::result::Result::Ok(())
             },
+            #gets_context,
             move |#call| {
                 #take_state
                 async move {

@@ -62,10 +62,11 @@ impl Work {
         job.state.send_modify(|state| state.progress = self.progress.take());
         // The caller is told that the write goes on, so it counts as running even if it has yet to start.
         let running = self.is_write().then(|| self.caller.keep_running());
+        let ongoing = self.caller.declare_ongoing();
         let task = async move {
             let result = self.in_the_background(&job, expiry).await;
             telemetry::job_ended(&self.caller, result.as_ref().err().map(Error::kind));
-            drop(self);
+            drop((self, ongoing));
             job.state.send_modify(|state| state.ended = Some((after(Instant::now(), expiry), result.clone().into())));
             running.into_iter().for_each(|running| running.end(&result));
         };

@@ -36,8 +36,8 @@ impl<T, U> Route<T, U> {
         self.0.service.call(call)
     }
 
-    pub(crate) fn from_erased(service: impl Erased<T, U> + 'static) -> Self {
-        Self(Arc::new(Target { records: RecordKeepers::default(), service }))
+    pub(crate) fn to_function(service: impl Erased<T, U> + 'static) -> Self {
+        Self(Arc::new(Target { records: RecordKeepers::of_function(), service }))
     }
 
     pub(crate) fn records(&self) -> &RecordKeepers {

@@ -14,10 +14,13 @@ use crate::{
     check::Checker,
     kit::{Erased, Readiness},
     util::{Limit, Timed, after},
+    write::Derivation,
 };
 
 pub(super) struct Function<S> {
     pub(super) body: S,
+    /// Only then can it make calls of its own.
+    pub(super) gets_context: bool,
     pub(super) checker: Arc<Checker>,
     /// Stands in if a layer hands on a call of its own making.
     pub(super) binding: Arc<Binding>,
@@ -41,19 +44,31 @@ where
         let (effect, timeout) = (binding.definition.effect(), binding.timeout);
         match (context.ensure_may_start().and_then(|()| self.checker.check(arguments, binding)), effect) {
             (Err(error), _) => ResponseFuture::failed(context.pass_on(error)),
-            (Ok(arguments), Effect::ReadOnly) => read(self.body.clone(), arguments, context, timeout),
-            (Ok(arguments), _) => ResponseFuture::new(write(self.body.clone(), arguments, context, timeout, effect)),
+            (Ok(arguments), Effect::ReadOnly) => {
+                read(self.body.clone(), arguments, context, timeout, self.gets_context)
+            }
+            (Ok(arguments), _) => {
+                context.note_derivation(Derivation::NotOnItsWay);
+                ResponseFuture::new(write(self.body.clone(), arguments, context, timeout, effect))
+            }
         }
     }
 }
 
-fn read<S>(mut body: S, arguments: Arguments, context: CallContext, timeout: Duration) -> ResponseFuture
+fn read<S>(
+    mut body: S,
+    arguments: Arguments,
+    context: CallContext,
+    timeout: Duration,
+    makes_calls: bool,
+) -> ResponseFuture
 where
     S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Send + 'static,
 {
     ResponseFuture::new(async move {
         ready(&mut body, &context).await?;
-        let call = Call::from_parts(arguments, context.clone());
+        // A job or a hedge may overlap this run with another, and only one of them may write through a child.
+        let call = Call::from_parts(arguments, if makes_calls { context.inside_attempt() } else { context.clone() });
         let result = run(body, call, Limit { wait: timeout, deadline: context.deadline() }).await;
         result.map_err(|error| context.pass_on(error))
     })

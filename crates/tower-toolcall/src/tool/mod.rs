@@ -97,8 +97,15 @@ impl Tool {
     where
         S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
     {
+        Self::of(definition, service, true)
+    }
+
+    fn of<S>(definition: Definition, body: S, gets_context: bool) -> Result<Self, DefinitionError>
+    where
+        S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
+    {
         let (binding, checker) = compile(definition)?;
-        let function = Function { body: service, checker: checker.clone(), binding: binding.clone() };
+        let function = Function { body, gets_context, checker: checker.clone(), binding: binding.clone() };
         Ok(Self {
             binding,
             checker,
@@ -106,7 +113,7 @@ impl Tool {
             type_check: None,
             audience: Vec::new(),
             approval: Vec::new(),
-            route: Route::from_erased(function),
+            route: Route::to_function(function),
         })
     }
 

@@ -100,7 +100,7 @@ impl Tools {
             return Err(DefinitionError::DuplicateName(name));
         }
         self.is_restricted |= !tool.audience.is_empty();
-        self.records.add(tool.records());
+        self.records.add(tool.records(), tool.definition().effect());
         Arc::make_mut(&mut self.by_name).insert(name, tool);
         Ok(())
     }
@@ -228,6 +228,7 @@ impl Tools {
 
     pub(crate) fn send(&self, call: Call<Invocation>) -> ResponseFuture {
         call.ledger().declare_registry();
+        self.records.show_to(&call);
         let (Invocation { name, arguments }, context) = call.into_parts();
         if let Some(tool) = self.get(&name).filter(|tool| is_for(tool, &context)) {
             return tool.send(Call::from_parts(arguments, context));

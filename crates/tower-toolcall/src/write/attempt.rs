@@ -7,7 +7,9 @@ use tracing::Instrument;
 
 use super::{
     WriteState,
+    hold::Running,
     ledger::{Counter, Ledger, Scope},
+    thread::Leftover,
 };
 use crate::{
     CallContext, Effect, Error, ErrorKind,
@@ -33,6 +35,14 @@ impl CallContext {
     /// As [`ensure_may_start`](Self::ensure_may_start).
     pub fn begin_attempt(&self) -> Result<Self, Error> {
         self.ensure_may_start().map(|()| self.with_ledger(Ledger::of(Scope::Attempt)))
+    }
+
+    /// The inside of one more attempt, which starts with what is known of the call.
+    pub(crate) fn inside_attempt(&self) -> Self {
+        let ledger = Ledger::of(Scope::Attempt);
+        self.effect().into_iter().for_each(|effect| ledger.declare(effect));
+        ledger.count_by(if self.is_counted() { Counter::Service } else { Counter::Nobody });
+        self.with_ledger(ledger)
     }
 
     /// Begins an attempt by another service than the first, and gives its context.
@@ -111,8 +121,7 @@ pub struct Write {
 impl Write {
     fn new(call: &CallContext, effect: Option<Effect>) -> Self {
         call.ledger().count_by(Counter::Service);
-        // An idempotent write may overlap another of the same call, and both may have children.
-        let ledger = Ledger::of(if effect == Some(Effect::Idempotent) { Scope::Attempt } else { Scope::Write });
+        let ledger = Ledger::of(if effect == Some(Effect::Idempotent) { Scope::Idempotent } else { Scope::Write });
         effect.into_iter().for_each(|effect| ledger.declare(effect));
         let effect = effect.filter(|effect| *effect == Effect::Idempotent).unwrap_or(Effect::Writes);
         Self { call: call.clone(), inside: call.with_ledger(ledger), effect, state: WriteState::InFlight }
@@ -138,13 +147,16 @@ impl Write {
                 Either::Left((result, _)) => result,
                 Either::Right(((), _)) => Err(ErrorKind::Timeout.into()),
             };
-            let call = self.call.clone();
-            let result = self.end(result);
-            let function = call.function().map(|function| function.name());
-            let error = result.as_ref().err().map(|error| error.kind().code());
-            tracing::info!(function, id = ?call.id(), error, "write ended");
-            drop(running);
-            result
+            match self.inside.ledger().take_leftover() {
+                None => self.finish(result, running),
+                Some(Leftover::NeverStarted) => self.finish(result.map_err(Error::nothing_written), running),
+                // Only its state is kept. Its result has not been through the layers, which may mask or mark it.
+                Some(Leftover::Running(thread)) => {
+                    let result = result.map_err(|error| self.call.pass_on(error));
+                    tokio::spawn(async move { self.finish(thread.await, running) }.in_current_span());
+                    result
+                }
+            }
         };
         let deadline = call.deadline().filter(|_| !call.holder_keeps_the_deadline());
         match Timed::new(tokio::spawn(task.in_current_span()), Limit::until(deadline)).await {
@@ -152,6 +164,15 @@ impl Write {
             Some(Err(cancelled)) => Err(call.pass_on(Error::internal(cancelled))),
             None => Err(call.pass_on(ErrorKind::Timeout)),
         }
+    }
+
+    fn finish<R>(self, result: Result<R, Error>, _running: Running) -> Result<R, Error> {
+        let call = self.call.clone();
+        let result = self.end(result);
+        let function = call.function().map(|function| function.name());
+        let error = result.as_ref().err().map(|error| error.kind().code());
+        tracing::info!(function, id = ?call.id(), error, "write ended");
+        result
     }
 
     /// Records how the write ended.

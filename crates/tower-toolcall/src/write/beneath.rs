@@ -1,10 +1,13 @@
 //! What a layer knows of a call that may not have got as far as its function.
 
+use std::any::TypeId;
+
 use super::{
     RecordKeepers,
     ledger::{Counter, Declared},
+    records::{Derivation, Derived},
 };
-use crate::{CallContext, Effect, Error};
+use crate::{Arguments, Call, CallContext, Effect, Error, ErrorKind, Invocation, Reply, Source};
 
 /// What a layer that hands calls to another service knows of the service that it wraps.
 ///
@@ -12,29 +15,63 @@ use crate::{CallContext, Effect, Error};
 /// the stack itself, and from the calls that did get through.
 #[derive(Debug)]
 pub struct Beneath {
-    derives_keys: bool,
+    derived: Derived,
     effect: Declared,
 }
 
 impl Beneath {
     /// Looks at `inner`. Call it once, in `Layer::layer`.
     pub fn new(inner: &impl Clone) -> Self {
-        Self { derives_keys: RecordKeepers::within(inner).derive_keys(), effect: Declared::default() }
+        let derived = Derived::default();
+        derived.add(RecordKeepers::within(inner).derivation);
+        Self { derived, effect: Declared::default() }
     }
 
-    /// The effect of a call that has ended, or else the most cautious effect of the earlier ones that were shown here.
-    pub fn effect_of(&self, call: &CallContext) -> Option<Effect> {
-        let Some(effect) = call.effect() else { return self.effect.get() };
+    /// Learns from a call that has ended. Show it every one.
+    pub fn learn<U>(&self, call: &CallContext, result: Result<&Reply<U>, &Error>) {
         // Only one tool's calls are all alike. Others say nothing of the next, which may be a write.
-        if effect != Effect::ReadOnly || call.ledger().counter() == Counter::Service {
+        let counter = call.ledger().counter();
+        if let Some(effect) = call.effect().filter(|effect| *effect != Effect::ReadOnly || counter == Counter::Service)
+        {
             self.effect.add(effect);
         }
-        Some(effect)
+        self.derived.add(match call.ledger().derived.get() {
+            Derivation::NotOnItsWay if counter == Counter::Registry => return,
+            Derivation::NotOnItsWay => Derivation::Nowhere,
+            Derivation::Unseen if counter == Counter::Nobody && is_a_services_own(result) => Derivation::Nowhere,
+            finding => finding,
+        });
     }
 
-    /// [`CallContext::may_replace`], and the call is not a keyed write, which another service would make with no record.
-    pub fn may_replace(&self, call: &CallContext, error: &Error) -> bool {
-        let is_keyed = self.derives_keys || (call.idempotency_key().is_some() && !call.is_held());
-        call.may_replace(error) && (!is_keyed || self.effect_of(call) == Some(Effect::ReadOnly))
+    /// The effect of a call that has ended, or else the most cautious effect of the earlier ones.
+    pub fn effect_of(&self, call: &CallContext) -> Option<Effect> {
+        call.effect().or_else(|| self.effect.get())
+    }
+
+    /// [`CallContext::may_replace`], and the call cannot be a keyed write, which another service would make with no record.
+    ///
+    /// Where a buffer hides what is beneath, any call for a tool can be one, until a call has got through.
+    pub fn may_replace<T: 'static>(&self, call: &Call<T>, error: &Error) -> bool {
+        let may_get_a_key = match self.derived.get() {
+            Derivation::Somewhere => true,
+            Derivation::Nowhere => false,
+            _ => is_for_a_tool::<T>() && call.ledger().derived.get() != Derivation::NotOnItsWay,
+        };
+        let may_be_keyed = may_get_a_key || (call.idempotency_key().is_some() && !call.is_held());
+        call.may_replace(error) && (!may_be_keyed || self.effect_of(call) == Some(Effect::ReadOnly))
+    }
+}
+
+/// Keys are derived from a tool's arguments, so a model's prompt never gets one.
+fn is_for_a_tool<T: 'static>() -> bool {
+    [TypeId::of::<Arguments>(), TypeId::of::<Invocation>()].contains(&TypeId::of::<T>())
+}
+
+/// Whether a call that met no tool got to a plain service. A layer may time out or shed a call that is still queued.
+fn is_a_services_own<U>(result: Result<&Reply<U>, &Error>) -> bool {
+    match result {
+        Ok(reply) => reply.source() == Source::Live,
+        Err(error) if error.was_not_started() || error.is_open_ended() => false,
+        Err(error) => !matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Overloaded),
     }
 }

@@ -5,7 +5,7 @@ use std::{future::pending, sync::Mutex};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::ledger::{Counter, Ledger, Scope, lock};
+use super::ledger::{Ledger, lock};
 use crate::{Call, CallContext, Error, ErrorKind, Reply};
 
 /// An attempt whose writes start only while its holder allows it, such as under the lease on an idempotency key.
@@ -119,10 +119,7 @@ impl Running {
 impl CallContext {
     /// Begins an attempt under a new [`Hold`].
     pub fn hold(&self) -> Hold {
-        let ledger = Ledger::of(Scope::Attempt);
-        self.effect().into_iter().for_each(|effect| ledger.declare(effect));
-        ledger.count_by(if self.is_counted() { Counter::Service } else { Counter::Nobody });
-        let hold = Hold(self.with_ledger(ledger));
+        let hold = Hold(self.inside_attempt());
         hold.terms();
         hold
     }

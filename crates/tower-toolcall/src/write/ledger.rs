@@ -11,7 +11,7 @@ use std::sync::{
     },
 };
 
-use super::{WriteState, hold::Terms, state::Tally};
+use super::{WriteState, hold::Terms, records::Derived, state::Tally, thread::Leftover};
 use crate::{CallContext, Effect};
 
 /// What a ledger is of.
@@ -26,6 +26,8 @@ pub(super) enum Scope {
     Backup,
     /// The inside of a write that is counted already, and so has no rival.
     Write,
+    /// The inside of an idempotent write. It may overlap another of the same call, and both may have children.
+    Idempotent,
 }
 
 /// Who counts the writes of a call.
@@ -57,7 +59,7 @@ impl Declared {
 }
 
 /// Reads first, so that clones of a call on several threads do not contend for a value that stays the same.
-fn raise(value: &AtomicU8, to: u8) {
+pub(super) fn raise(value: &AtomicU8, to: u8) {
     if value.load(SeqCst) < to {
         value.fetch_max(to, SeqCst);
     }
@@ -68,6 +70,7 @@ pub(crate) struct Ledger {
     pub(super) scope: Scope,
     declared: Declared,
     counter: AtomicU8,
+    pub(super) derived: Derived,
     /// Made on first use, so that a read which succeeds allocates nothing.
     entries: OnceLock<Box<Entries>>,
 }
@@ -78,6 +81,7 @@ struct Entries {
     /// The outermost ledger's is held while a write is counted in all of them.
     counting: Mutex<()>,
     hold: OnceLock<Terms>,
+    leftover: Mutex<Option<Leftover>>,
 }
 
 /// Tells one call from every other in the process.
@@ -140,10 +144,18 @@ impl Ledger {
         self.entries().hold.get_or_init(terms)
     }
 
+    pub(super) fn leave(&self, leftover: Leftover) {
+        *lock(&self.entries().leftover) = Some(leftover);
+    }
+
+    pub(super) fn take_leftover(&self) -> Option<Leftover> {
+        lock(&self.entries.get()?.leftover).take()
+    }
+
     fn entries(&self) -> &Entries {
         self.entries.get_or_init(|| {
-            let (tally, counting) = Default::default();
-            Box::new(Entries { id: CallId::next(), tally, counting, hold: OnceLock::new() })
+            let (tally, counting, leftover) = Default::default();
+            Box::new(Entries { id: CallId::next(), tally, counting, hold: OnceLock::new(), leftover })
         })
     }
 }
@@ -171,14 +183,25 @@ impl Counting<'_> {
 
     /// Whether an attempt that overlaps this one, or one of its ancestors, has written.
     pub(super) fn rival_has_written(&self) -> bool {
+        // To a backup, even an idempotent write of the first service is a rival's.
+        let mut is_backup = false;
         self.context.ledgers().zip(self.context.ledgers().skip(1)).any(|(inner, outer)| {
-            let passed_on = match inner.scope {
-                Scope::Call | Scope::Write => return false,
-                Scope::Attempt => WriteState::Refused,
-                Scope::Backup => WriteState::Repeatable,
-            };
-            outer.tally().at_least(WriteState::Refused) > inner.tally().at_least(passed_on)
+            is_backup = inner.scope == Scope::Backup || (is_backup && inner.scope == Scope::Attempt);
+            let least = if is_backup { WriteState::Repeatable } else { WriteState::Refused };
+            !matches!(inner.scope, Scope::Call | Scope::Write)
+                && outer.tally().at_least(least) > inner.tally().at_least(least)
         })
+    }
+}
+
+/// A call that has been answered, and whose work goes on. It is at least [`WriteState::Keyed`] until this is dropped.
+#[derive(Debug)]
+#[must_use = "the work counts as ended once this is dropped"]
+pub struct Ongoing(CallContext);
+
+impl Drop for Ongoing {
+    fn drop(&mut self) {
+        self.0.counting().shift(Effect::Writes, WriteState::Keyed, WriteState::Unwritten);
     }
 }
 
@@ -198,6 +221,12 @@ impl CallContext {
     /// Says that the call has an idempotency key, so that no other service takes it or any of its ancestors.
     pub fn declare_keyed(&self) {
         self.counting().shift(Effect::Writes, WriteState::Unwritten, WriteState::Keyed);
+    }
+
+    /// Says that the call goes on as a job, so that nothing answers in its place until the guard is dropped.
+    pub fn declare_ongoing(&self) -> Ongoing {
+        self.declare_keyed();
+        Ongoing(self.clone())
     }
 
     pub(super) fn counting(&self) -> Counting<'_> {

@@ -41,6 +41,8 @@
 //! | [`InFlight`] | it fails with a [refusal](Error::refused) | [`Refused`] |
 //! | [`InFlight`] | it fails in any other way, or is dropped | [`Unknown`] |
 //!
+//! A thread cannot be stopped, so the write of a plain function stays in flight past its timeout, until it returns.
+//!
 //! What an error says holds only for the call that first passed it on. So a nested call's "nothing was
 //! written" cannot clear the write of the function that returns it with `?`.
 //!
@@ -65,7 +67,7 @@
 //! |---|---|
 //! | makes attempts that may overlap | [`CallContext::begin_attempt`] |
 //! | hands the call to another service | [`CallContext::begin_backup`], [`CallContext::begin_write`] and [`Beneath`] |
-//! | lets work outlive the call | [`CallContext::keep_running`] |
+//! | lets work outlive the call | [`CallContext::keep_running`] and [`CallContext::declare_ongoing`] |
 //! | keeps a record of each write | [`Hold`] and [`Records`] |
 //!
 //! [`Unwritten`]: WriteState::Unwritten
@@ -84,14 +86,16 @@ mod hold;
 mod ledger;
 mod records;
 mod state;
+mod thread;
 
 pub use self::{
     attempt::Write,
     beneath::Beneath,
     hold::{Hold, Running},
+    ledger::Ongoing,
     records::{RecordKeepers, Records},
     state::WriteState,
 };
-pub(crate) use self::{evidence::Evidence, ledger::Ledger};
+pub(crate) use self::{evidence::Evidence, ledger::Ledger, records::Derivation};
 #[cfg(doc)]
 use crate::{CallContext, Error};

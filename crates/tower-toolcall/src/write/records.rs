@@ -3,13 +3,23 @@
 //! A fallback must not take a write that has a key beneath it, even if an open circuit between the two keeps
 //! the call from ever getting there. tower has no way to ask a service of unknown type what it holds, but a
 //! stack is cloned through all of its layers. So one clone is made when the stack is built, and each
-//! [`RecordKeepers`] in it answers. Only a layer that shares what it wraps, as tower's `Buffer` does, hides them.
+//! [`RecordKeepers`] in it answers.
+//!
+//! The function at the bottom answers too. If it is not heard, some layer shares what it wraps, as tower's `Buffer`
+//! does. Only the calls that get through can then tell what is beneath.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{
+    cell::RefCell,
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering::SeqCst},
+    },
+};
 
 use futures_util::future::BoxFuture;
 
-use crate::Call;
+use super::ledger::{Scope, raise};
+use crate::{Call, CallContext, Effect};
 
 /// The records of a layer that gives a repeated write its first outcome.
 pub trait Records: Send + Sync + 'static {
@@ -20,33 +30,86 @@ pub trait Records: Send + Sync + 'static {
     fn has_outcome<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool>;
 }
 
-/// The [`Records`] in a stack. A service that keeps records has one of these among its fields.
-#[derive(Default)]
-pub struct RecordKeepers(Option<Arc<Keepers>>);
+/// What is known of where keys are [derived](Records::derives_keys). Of two findings, the later in this list holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Derivation {
+    /// Nothing is known.
+    #[default]
+    Unseen,
+    /// One call got to its function, and met no layer that derives keys.
+    NotOnItsWay,
+    /// No call meets one.
+    Nowhere,
+    /// Some of a registry's writes are behind a layer that hides what it wraps.
+    Hidden,
+    /// Some layer derives keys.
+    Somewhere,
+}
 
-type Keepers = Vec<Arc<dyn Records>>;
+/// What has been found so far.
+#[derive(Debug, Default)]
+pub(super) struct Derived(AtomicU8);
+
+impl Derived {
+    pub(super) fn add(&self, finding: Derivation) {
+        raise(&self.0, finding as u8);
+    }
+
+    pub(super) fn get(&self) -> Derivation {
+        use Derivation::*;
+        [Unseen, NotOnItsWay, Nowhere, Hidden, Somewhere][usize::from(self.0.load(SeqCst))]
+    }
+}
+
+impl CallContext {
+    /// Tells the layers that the call has come through. What a backup finds says nothing of the first service.
+    pub(crate) fn note_derivation(&self, finding: Derivation) {
+        for ledger in self.ledgers() {
+            ledger.derived.add(finding);
+            if ledger.scope != Scope::Attempt {
+                return;
+            }
+        }
+    }
+}
+
+/// The [`Records`] in a stack. A service that keeps records has one of these among its fields, and
+/// [shows it](Self::show_to) to each call.
+#[derive(Default)]
+pub struct RecordKeepers {
+    all: Option<Arc<Vec<Arc<dyn Records>>>>,
+    pub(super) derivation: Derivation,
+}
 
 thread_local! {
     /// Those that have answered, while a stack is being asked.
-    static ANSWERS: RefCell<Option<Keepers>> = const { RefCell::new(None) };
+    static ANSWERS: RefCell<Option<RecordKeepers>> = const { RefCell::new(None) };
 }
 
 impl RecordKeepers {
     /// Just these records.
     pub fn new(records: Arc<dyn Records>) -> Self {
-        Self(Some(Arc::new(vec![records])))
+        let derivation = if records.derives_keys() { Derivation::Somewhere } else { Derivation::Unseen };
+        Self { all: Some(Arc::new(vec![records])), derivation }
+    }
+
+    /// The bottom of a stack, beneath which there are none.
+    pub(crate) fn of_function() -> Self {
+        Self { all: None, derivation: Derivation::Nowhere }
     }
 
     /// All that are in `service`.
     pub fn within(service: &impl Clone) -> Self {
-        let outer = ANSWERS.replace(Some(Vec::new()));
+        let outer = ANSWERS.replace(Some(Self::default()));
         drop(service.clone());
-        Self(ANSWERS.replace(outer).filter(|answers| !answers.is_empty()).map(Arc::new))
+        ANSWERS.replace(outer).unwrap_or_default()
     }
 
-    /// Whether any of them [derives keys](Records::derives_keys).
-    pub fn derive_keys(&self) -> bool {
-        self.iter().any(|records| records.derives_keys())
+    /// Lets the layers that `call` has come through know of these, though a buffer may be in between.
+    pub fn show_to(&self, call: &CallContext) {
+        if matches!(self.derivation, Derivation::Nowhere | Derivation::Somewhere) {
+            call.note_derivation(self.derivation);
+        }
     }
 
     /// Whether any of them [has an outcome](Records::has_outcome) for `call`.
@@ -60,32 +123,41 @@ impl RecordKeepers {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.all.is_none()
     }
 
     /// Answers for a service that keeps these behind a pointer, where its clone does not reach them.
     #[inline]
     pub(crate) fn answer(&self) {
-        if self.0.is_some() {
-            ANSWERS.with_borrow_mut(|answers| answers.iter_mut().for_each(|all| all.extend(self.iter().cloned())));
+        // A service may be cloned while its thread ends.
+        let _ = ANSWERS.try_with(|answers| answers.borrow_mut().iter_mut().for_each(|answers| answers.merge(self)));
+    }
+
+    /// Adds those of one more function of a registry.
+    pub(crate) fn add(&mut self, more: &Self, effect: Effect) {
+        self.merge(more);
+        if more.derivation == Derivation::Unseen {
+            let finding = if effect == Effect::ReadOnly { Derivation::Nowhere } else { Derivation::Hidden };
+            self.derivation = self.derivation.max(finding);
         }
     }
 
-    pub(crate) fn add(&mut self, more: &Self) {
+    fn merge(&mut self, more: &Self) {
+        self.derivation = self.derivation.max(more.derivation);
         if !more.is_empty() {
-            Arc::make_mut(self.0.get_or_insert_default()).extend(more.iter().cloned());
+            Arc::make_mut(self.all.get_or_insert_default()).extend(more.iter().cloned());
         }
     }
 
     fn iter(&self) -> impl Iterator<Item = &Arc<dyn Records>> {
-        self.0.iter().flat_map(|all| all.iter())
+        self.all.iter().flat_map(|all| all.iter())
     }
 }
 
 impl Clone for RecordKeepers {
     fn clone(&self) -> Self {
         self.answer();
-        Self(self.0.clone())
+        Self { all: self.all.clone(), derivation: self.derivation }
     }
 }
 

@@ -12,7 +12,7 @@ pub enum WriteState {
     /// Nothing was written.
     #[default]
     Unwritten,
-    /// This call wrote nothing, but it has an idempotency key, and another call with that key may write.
+    /// This call wrote nothing, but another call with its idempotency key may write, or a job that it left running.
     Keyed,
     /// An idempotent function may have written. Running the same function again does no harm.
     Repeatable,

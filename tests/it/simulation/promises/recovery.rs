@@ -3,9 +3,13 @@
 use tower_toolcall::{Effect, ErrorKind, Source};
 
 use super::{Case, Verdict, ensure};
-use crate::simulation::{
-    part::Part,
-    world::{Ending, Run},
+use crate::{
+    simulation::{
+        function::TIMEOUT,
+        part::Part,
+        world::{Ending, Run},
+    },
+    support::ms,
 };
 
 fn is_live(case: &Case) -> bool {
@@ -41,6 +45,8 @@ pub fn a_written_key_says_so(case: &Case) -> Verdict {
     let may_be_lost = case.history.store_had_faults() || beneath.any(|part| part.cuts_short());
     match case.runs_of_twins().find(|run| run.parent.is_none() && run.ended_as(Ending::Answered)) {
         Some(_) if may_be_lost => Ok(()),
+        // So does a timeout. What a thread returns after it has not been through the layers, so it is nobody's result.
+        Some(run) if run.on_a_thread && run.was_running_at(run.started + TIMEOUT - ms(1)) => Ok(()),
         Some(run) if run.on_a_thread => Err("a repeat did not get the result of a thread"),
         Some(_) => Err("a repeat did not get the result of a write"),
         None => Ok(()),

@@ -21,7 +21,7 @@ impl CallContext {
     }
 
     pub(crate) fn is_child(&self) -> bool {
-        self.owner().is(Relation::Child)
+        self.lineage().any(|head| head.is(Relation::Child))
     }
 
     /// Makes `call` an attempt of this call, even if it was made anew, so that its writes are counted here.

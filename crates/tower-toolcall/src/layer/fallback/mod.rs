@@ -37,7 +37,8 @@ use crate::{Arguments, Call, Error, Reply, kit::Route};
 /// A value or a closure stands in only for a call that is known to be
 /// [read-only](crate::Effect::ReadOnly). Tools and models say so themselves; for any other service,
 /// use [`Call::with_effect`]. A call whose effect nobody has declared counts as a write when another
-/// service takes it, and a write that has an idempotency key beneath this layer is never handed on.
+/// service takes it, and a write that has an idempotency key beneath this layer is never handed on. Where
+/// tower's `Buffer` hides the layers beneath, neither is any other write, until a call has got through them.
 pub struct FallbackLayer<T = Arguments, U = Value> {
     alternative: Alternative<T, U>,
     applies: Predicate,

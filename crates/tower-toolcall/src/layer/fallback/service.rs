@@ -80,9 +80,11 @@ where
         let result = ready!(this.primary.poll(cx));
         let call = this.call.take().expect("the primary future ends once");
         let Shared { settings, beneath } = &**this.shared;
-        let effect = beneath.effect_of(&call);
-        match result.map_err(|error| call.pass_on(error)) {
+        let result = result.map_err(|error| call.pass_on(error));
+        beneath.learn(&call, result.as_ref());
+        match result {
             Err(error) if beneath.may_replace(&call, &error) && settings.applies.holds(&error) => {
+                let effect = beneath.effect_of(&call);
                 Pin::new(this.second.insert(settings.alternative.answer(call, effect, error))).poll(cx)
             }
             result => Poll::Ready(result),

@@ -18,12 +18,12 @@ use crate::{Arguments, Call, CallContext, Error, Reply, kit::WhenReady, write::R
 pub struct Idempotency<S> {
     inner: S,
     settings: Arc<IdempotencyLayer>,
-    _for_outer_layers: RecordKeepers,
+    for_outer_layers: RecordKeepers,
 }
 
 impl<S> Idempotency<S> {
     pub(super) fn new(inner: S, settings: Arc<IdempotencyLayer>) -> Self {
-        Self { inner, _for_outer_layers: RecordKeepers::new(Arc::new(Kept(settings.clone()))), settings }
+        Self { inner, for_outer_layers: RecordKeepers::new(Arc::new(Kept(settings.clone()))), settings }
     }
 }
 
@@ -42,6 +42,7 @@ where
     }
 
     fn call(&mut self, call: Call) -> Self::Future {
+        self.for_outer_layers.show_to(&call);
         let Some(records) = Candidates::of(&self.settings, &call).transpose() else {
             let context = call.context().clone();
             return ResponseFuture {

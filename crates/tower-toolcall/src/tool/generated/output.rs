@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    CallContext, Error, Items, Reply, json,
+    CallContext, Error, ErrorKind, Items, Reply, json,
     tool::{
         items::{JsonItems, List},
         schema::schema_for_output,
@@ -64,6 +64,14 @@ pub enum Returned {
 }
 
 impl Returned {
+    /// How a function ended that nobody waits for any more. A stream that is not read has not ended.
+    pub(super) fn verdict(self) -> Result<(), Error> {
+        match self {
+            Self::Reply(reply) => reply.map(drop),
+            Self::Items(_) => Err(ErrorKind::Timeout.into()),
+        }
+    }
+
     pub fn finish(self, context: &CallContext) -> impl Future<Output = Result<Reply, Error>> + use<'_> {
         match self {
             Self::Reply(reply) => Either::Left(std::future::ready(reply)),
