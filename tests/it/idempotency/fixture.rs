@@ -3,7 +3,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 use tower::BoxError;
 use tower_toolcall::{
     Call, Effect, Error, ErrorKind, Reply, Tool,
@@ -48,6 +48,8 @@ pub enum Link {
     Down,
     Slow(Duration),
     LosesAnswers,
+    /// A claim that is sent before then is applied then, also if nobody waits for it any more.
+    PausedUntil(Instant),
 }
 
 /// One process's connection to a store.
@@ -76,6 +78,7 @@ impl Remote {
             Link::Up => {}
             Link::Down => return Err("no route to db.internal".into()),
             Link::Slow(delay) => sleep(delay).await,
+            Link::PausedUntil(resumes) => sleep_until(resumes).await,
             Link::LosesAnswers => return request.await.and(Err("connection reset".into())),
         }
         request.await
@@ -84,7 +87,17 @@ impl Remote {
 
 impl IdempotencyStore for Remote {
     async fn claim(&self, key: &str, fingerprint: &str, lease: Lease<'_>) -> Result<Claim, BoxError> {
-        self.carry(self.store.claim(key, fingerprint, lease)).await
+        let link = *self.link.lock().unwrap();
+        let Link::PausedUntil(resumes) = link else {
+            return self.carry(self.store.claim(key, fingerprint, lease)).await;
+        };
+        let (store, Lease { duration, keep, .. }) = (self.store.clone(), lease);
+        let [key, fingerprint, owner] = [key, fingerprint, lease.owner].map(str::to_owned);
+        let sent = tokio::spawn(async move {
+            sleep_until(resumes).await;
+            store.claim(&key, &fingerprint, Lease { owner: &owner, duration, keep }).await
+        });
+        sent.await?
     }
 
     async fn take_over(&self, key: &str, lease: Lease<'_>) -> Result<bool, BoxError> {

@@ -1,9 +1,13 @@
+mod fallbacks;
 mod fixture;
 mod header;
+mod jobs;
 mod keys;
 mod outages;
 mod released;
 mod repeats;
 mod settling;
+mod spellings;
 mod stores;
 mod storm;
+mod threads;

@@ -1,6 +1,6 @@
 use tokio::{
     join,
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until},
 };
 use tower_toolcall::{
     Effect::*,
@@ -83,4 +83,23 @@ async fn a_call_that_has_lost_its_lease_starts_no_attempt() {
     };
     let (first, second) = join!(again(&first), taking_over);
     assert_eq!((first.as_str(), second.as_str(), upstream.answers()), ("OVERLOADED", "2", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_a_paused_store_applies_late_does_not_close_its_key() {
+    for pause in [3, 40, 600] {
+        for (is_the_same_process, wait) in [(true, 0), (true, DAY), (false, 5), (false, DAY)] {
+            let (store, upstream) = (MemoryStore::new(), Upstream::new([Act::Answer]));
+            let (paused, other) = (Remote::to(&store), Remote::to(&store));
+            let first = upstream.tool(Writes).layer(paused.layer());
+            let second = if is_the_same_process { first.clone() } else { upstream.tool(Writes).layer(other.layer()) };
+            let resumes = Instant::now() + secs(pause);
+            paused.set(Link::PausedUntil(resumes));
+            assert_eq!((again(&first).await.as_str(), upstream.runs()), ("OVERLOADED", 0));
+
+            sleep_until(resumes + secs(wait)).await;
+            assert_eq!([again(&second).await, again(&first).await], ["1", "1"], "paused for {pause} s");
+            assert_eq!(upstream.runs(), 1);
+        }
+    }
 }

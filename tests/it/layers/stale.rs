@@ -1,9 +1,14 @@
+use std::sync::Arc;
+
 use serde_json::json;
 use tokio::time::advance;
-use tower::ServiceBuilder;
+use tower::{ServiceBuilder, ServiceExt};
 use tower_toolcall::{
+    Call, CallKey,
     Effect::*,
     ErrorKind::*,
+    Tool,
+    kit::Question,
     layer::{FallbackLayer, StaleLayer},
 };
 
@@ -74,4 +79,54 @@ async fn the_store_is_bounded() {
         kept += usize::from(send(&tool, call(n)).await.is_ok());
     }
     assert!((1..=10).contains(&kept), "{kept}");
+}
+
+/// How many of `calls` answers of `bytes` each are there in an outage.
+async fn kept(layer: StaleLayer, calls: i64, bytes: usize) -> usize {
+    let upstream = Upstream::new([Act::Answer]);
+    let played = upstream.clone();
+    let tool = Tool::from_fn(definition(ReadOnly), move |_, _| {
+        let answer = played.clone().play();
+        async move { answer.await.map(|_| "x".repeat(bytes)) }
+    });
+    let (tool, mut kept) = (tool.layer(layer), 0);
+    for n in 0..calls {
+        send(&tool, call(n)).await.unwrap();
+    }
+    upstream.then([fail(Transient)]);
+    for n in 0..calls {
+        kept += usize::from(send(&tool, call(n)).await.is_ok());
+    }
+    kept
+}
+
+#[tokio::test]
+async fn the_store_is_bounded_in_bytes_at_64_mib_by_default() {
+    let layer = || StaleLayer::shared(secs(600));
+    for (layer, calls, bytes) in [(layer(), 100, 1 << 20), (layer().max_bytes(64 << 10), 1024, 1 << 10)] {
+        let kept = kept(layer, calls, bytes).await;
+        assert!((32..=64).contains(&kept), "{kept}");
+    }
+    assert_eq!(kept(layer().max_bytes(64 << 10), 1, 9 << 10).await, 0);
+}
+
+#[tokio::test]
+async fn an_input_is_not_kept_with_its_answer_and_takes_no_room() {
+    #[derive(Clone)]
+    struct Document(Arc<str>);
+
+    impl Question for Document {
+        fn key(&self, function: &str) -> Option<CallKey> {
+            Some(CallKey::new(function, &json!({"text": &*self.0}).into()))
+        }
+    }
+    let (upstream, text) = (Upstream::new([Act::Answer, fail(Transient)]), Arc::<str>::from("x".repeat(1_000_000)));
+    let stack = ServiceBuilder::new()
+        .layer(StaleLayer::shared(secs(600)).max_bytes(64 << 10))
+        .map_request(|call: Call<Document>| call.map(|_| json!({}).into()))
+        .service(upstream.tool(ReadOnly));
+    for _ in 0..2 {
+        assert_eq!(stack.clone().oneshot(Call::new(Document(text.clone()))).await.unwrap().data(), 1);
+        assert_eq!(Arc::strong_count(&text), 1);
+    }
 }

@@ -1,11 +1,16 @@
 use serde_json::json;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    join,
+    time::{Instant, timeout},
+};
 use tower::{ServiceBuilder, ServiceExt};
 use tower_toolcall::{
+    Call,
     Effect::{self, *},
     Error,
     ErrorKind::*,
     Tool, Tools,
+    background::Jobs,
     layer::{CircuitBreakerLayer, DeadlineLayer, FallbackLayer, RetryLayer, TimeoutLayer, from_fn},
 };
 
@@ -201,10 +206,10 @@ async fn a_layer_that_makes_up_a_call_does_not_escape_the_count() {
     let outer = ServiceBuilder::new().retry(RetryAnything(2)).timeout(secs(1));
     let upstream = Upstream::new([after(secs(9), Act::Answer)]);
     let anew = from_fn(|_, next| next.run(call(1)));
-    let as_child = ServiceBuilder::new().map_request(|given: tower_toolcall::Call| given.child(given.input().clone()));
+    let as_child = ServiceBuilder::new().map_request(|given: Call| given.child(given.input().clone()));
     assert_eq!(code(&upstream.tool(Writes).layer(anew).layer(&outer)).await, "OUTCOME_UNKNOWN");
     assert_eq!(code(&upstream.tool(Writes).layer(as_child).layer(&outer)).await, "OUTCOME_UNKNOWN");
-    let untraceable = ServiceBuilder::new().map_request(|_: tower_toolcall::Call| call(1));
+    let untraceable = ServiceBuilder::new().map_request(|_: Call| call(1));
     assert_eq!(code(&upstream.tool(Writes).layer(untraceable).layer(&outer)).await, "INTERNAL");
     assert_eq!(upstream.runs(), 2);
 }
@@ -268,5 +273,66 @@ async fn a_keyed_write_that_is_turned_away_before_its_record_does_not_fall_back(
     let stack = ServiceBuilder::new().layer(FallbackLayer::service(backup.tool(Writes))).layer(breaker);
     let tool = Upstream::new([Act::Answer]).tool(Writes).layer(stack);
     assert_eq!(send(&tool, call(0).with_idempotency_key("k")).await.unwrap_err().kind(), CircuitOpen);
+    assert_eq!((code(&tool).await, backup.runs()), ("OK", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn towers_retry_around_a_fallback_and_an_open_circuit_does_not_repeat_a_plain_backup() {
+    for effect in [Writes, Idempotent] {
+        for act in [Act::Hang, after(secs(9), Act::Answer), fail(NetworkError), Act::Panic] {
+            for is_first_call in [true, false] {
+                let (backup, breaker) = (Upstream::new([act.clone()]), CircuitBreakerLayer::new().shared());
+                let stack = ServiceBuilder::new()
+                    .retry(RetryAnything(3))
+                    .layer(FallbackLayer::service(ServiceBuilder::new().timeout(secs(1)).service(backup.service())))
+                    .layer(breaker.clone())
+                    .service(Upstream::new([Act::Answer]).tool(effect));
+                if !is_first_call {
+                    assert_eq!(code(&stack).await, "OK");
+                }
+                breaker.force_open();
+                assert_eq!((code(&stack).await, backup.runs()), ("OUTCOME_UNKNOWN", 1));
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_runs_of_a_read_that_overlap_only_one_may_write_through_a_child() {
+    let hedge = || from_fn(|call, next| async move { join!(next.clone().run(call.clone()), next.run(call)).0 });
+    let retried_jobs = || ServiceBuilder::new().retry(RetryAnything(1)).layer(Jobs::new().layer(secs(1)));
+    for is_hedged in [true, false] {
+        let (slow, child) = (Upstream::new([after(secs(9), Act::Answer)]), Upstream::new([Act::Answer]));
+        let tool = parent(ReadOnly, &slow, child.tool(Writes), Act::Answer);
+        code(&if is_hedged { tool.layer(hedge()) } else { tool.layer(retried_jobs()) }).await;
+        tokio::time::sleep(secs(60)).await;
+        assert_eq!((slow.runs(), child.runs()), (2, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_that_waits_to_retry_does_not_write_after_an_idempotent_rival() {
+    for is_an_attempt in [false, true] {
+        let first = Upstream::new([unwritten(), Act::Answer]);
+        let busy = Error::from(RateLimited).with_retry_after(secs(9)).nothing_written();
+        let backup = Upstream::new([Act::Fail(busy), Act::Answer]);
+        let fallback = FallbackLayer::service(backup.tool(Idempotent).layer(RetryLayer::new()));
+        let attempt = from_fn(move |call: Call, next| {
+            let (arguments, context) = call.into_parts();
+            let context = if is_an_attempt { context.begin_attempt().unwrap() } else { context };
+            next.run(Call::from_parts(arguments, context))
+        });
+        let stack = ServiceBuilder::new().retry(RetryAnything(1)).layer(Jobs::new().layer(secs(1))).layer(attempt);
+        assert_eq!(code(&first.tool(Idempotent).layer(fallback).layer(stack)).await, "OK");
+        tokio::time::sleep(secs(60)).await;
+        assert_eq!((first.answers(), backup.answers()), (1, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idempotent_function_may_have_a_backup_inside_it() {
+    let backup = Upstream::new([Act::Answer]);
+    let body = ServiceBuilder::new().layer(FallbackLayer::service(backup.service()));
+    let tool = Tool::new(definition(Idempotent), body.service(Upstream::new([unwritten()]).service()));
     assert_eq!((code(&tool).await, backup.runs()), ("OK", 1));
 }

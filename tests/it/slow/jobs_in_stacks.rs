@@ -3,15 +3,15 @@ use tower::{Layer, ServiceBuilder};
 use tower_toolcall::{
     Agent,
     Effect::*,
-    Error,
-    layer::{DeadlineLayer, FallbackLayer, RetryLayer, StaleLayer},
+    Error, ErrorKind,
+    layer::{DeadlineLayer, FallbackLayer, IdempotencyLayer, RetryLayer, StaleLayer},
     model::{Prompt, Turn},
     plan::{Executor, Plan, Status, ToolCall, ValidatePlanLayer},
 };
 use tower_toolcall_test::ScriptedModel;
 
 use super::*;
-use crate::support::{Act, Upstream, after, code, definition};
+use crate::support::{Act, RetryAnything, Upstream, after, code, definition, fail};
 
 #[tokio::test(start_paused = true)]
 async fn no_layer_repeats_or_replaces_a_job_whatever_its_predicate() {
@@ -108,4 +108,28 @@ async fn a_write_that_is_still_a_job_is_not_run_again_until_its_end_has_been_see
     assert_eq!((second.text(), upstream.runs()), ("It is done.", 1));
     agent.run("Pay once more.").continuing(second.into_conversation()).await.unwrap();
     assert_eq!(upstream.runs(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keyed_write_that_becomes_a_job_does_not_end_the_events_of_its_parent() {
+    let write = Upstream::new([after(secs(9), Act::Answer)]).tool(Writes).layer(Jobs::new().layer(secs(1)));
+    let tools = Tools::new().tool(write.layer(IdempotencyLayer::new().keyed_by_arguments()));
+    let (call, events) = Call::new(()).with_caller("ann").with_events();
+    let running = async move {
+        let child = call.child(Invocation::new("probe", json!({})));
+        assert!(tools.oneshot(child).await.unwrap_err().job_id().is_some());
+        call.report_retry(1, secs(0), ErrorKind::Timeout);
+    };
+    let ((), events) = join(running, events.collect::<Vec<_>>()).await;
+    assert!(matches!(events[..], [.., Event::Retrying { .. }]), "{events:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_answers_in_a_calls_place_while_a_job_that_a_retry_left_behind_is_running() {
+    let upstream = Upstream::new([after(secs(9), Act::Answer), fail(ErrorKind::Transient)]);
+    let stack = ServiceBuilder::new().layer(FallbackLayer::json("none")).retry(RetryAnything(1));
+    let (tool, call) = (upstream.tool(ReadOnly).layer(stack.layer(Jobs::new().layer(secs(1)))), bare());
+    assert_eq!(send(&tool, call.clone()).await.unwrap_err().kind(), ErrorKind::Transient);
+    tokio::time::sleep(secs(60)).await;
+    assert_eq!(send(&tool, call).await.unwrap().data(), "none");
 }

@@ -1,4 +1,4 @@
-use std::{collections::HashMap, sync::LazyLock};
+use std::collections::HashMap;
 
 use opentelemetry::trace::{SpanId, SpanKind, Status, TracerProvider};
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider, SpanData};
@@ -19,9 +19,7 @@ struct Traces {
 
 impl Traces {
     fn start() -> Self {
-        // While there is only one subscriber, a thread without it switches off each callsite that it reaches first.
-        static SECOND: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(tracing_subscriber::registry()));
-        LazyLock::force(&SECOND);
+        keep_callsites_on();
         let exporter = InMemorySpanExporter::default();
         let tracer = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build().tracer("tests");
         let ours =
