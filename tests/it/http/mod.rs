@@ -1,4 +1,5 @@
 mod callers;
+mod lost_results;
 mod plans;
 mod requests;
 mod sockets;

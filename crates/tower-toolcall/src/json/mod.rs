@@ -24,5 +24,5 @@ pub(crate) fn result(returned: impl Serialize) -> Result<Value, Error> {
 
 /// The error of a function that ran to its end, and whose result cannot be written.
 pub(crate) fn lost_result(fault: Unwritable) -> Error {
-    fault.in_result()
+    fault.in_result().after_write()
 }
