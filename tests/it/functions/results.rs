@@ -84,11 +84,11 @@ fn the_result_schema_describes_what_is_serialized() {
 }
 
 #[tokio::test]
-async fn a_write_whose_result_does_not_serialize_has_an_unknown_outcome() {
+async fn a_write_whose_result_does_not_serialize_says_that_it_happened() {
     /// Moves a piece.
     #[tool(writes)]
     async fn advance() -> BTreeMap<(u8, u8), bool> {
         BTreeMap::from([((1, 2), true)])
     }
-    assert_eq!(call(&advance::tool(), json!({})).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    assert_eq!(call(&advance::tool(), json!({})).await.unwrap_err().kind(), ErrorKind::ResultLost);
 }
