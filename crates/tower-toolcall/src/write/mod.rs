@@ -7,15 +7,14 @@
 //! Most layers need three methods of the call:
 //!
 //! ```
-//! use serde_json::json;
-//! use tower_toolcall::{Error, Reply, Source, Tools, layer::from_fn};
+//! use tower_toolcall::{Tools, layer::from_fn};
 //!
 //! let tools = Tools::new().layer(from_fn(|call, next| async move {
 //!     let error = match next.run(call.clone()).await {
 //!         Ok(reply) => return Ok(reply),
 //!         Err(error) => error,
 //!     };
-//!     if error.is_retryable() && call.may_retry(&error) {
+//!     if error.kind().is_outage() && call.may_retry(&error) {
 //!         return next.run(call).await;
 //!     }
 //!     Err(call.pass_on(error))

@@ -28,6 +28,7 @@ impl CallContext {
     /// Runs the call's function on the blocking pool, unless the future is dropped while it is queued.
     ///
     /// A write that outlives its timeout stays in flight, and `verdict` says from what it returns how it ended.
+    #[cfg_attr(not(feature = "macros"), allow(dead_code, reason = "only `#[tool]` makes a plain function a tool"))]
     pub(crate) async fn on_a_thread<F, R>(&self, function: F, verdict: fn(R) -> Result<(), Error>) -> Result<R, Error>
     where
         F: FnOnce() -> R + Send + 'static,
