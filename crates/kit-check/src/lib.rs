@@ -19,7 +19,7 @@ pub mod layer;
 #[path = "../../tower-toolcall/src/json/mod.rs"]
 mod json;
 
-#[allow(dead_code, reason = "the layers use only a part")]
+#[allow(dead_code, unused_imports, reason = "the layers use only a part")]
 #[path = "../../tower-toolcall/src/util/mod.rs"]
 mod util;
 

@@ -1,11 +1,11 @@
-use std::{borrow::Cow, fmt, time::Duration};
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use crate::{Error, ErrorKind, Problem, Reply, Source, json::deep_value};
 
-/// The outcome of a call as the model sees it.
+/// The outcome of a call as the model sees it. Clones are cheap.
 ///
 /// It serialises, and displays, as JSON. An error's source is never part of that, but the host
 /// can read it through [`result`](Self::result).
@@ -24,7 +24,7 @@ use crate::{Error, ErrorKind, Problem, Reply, Source, json::deep_value};
 /// );
 /// ```
 #[derive(Clone, Debug)]
-pub struct Envelope(Result<Reply, Error>);
+pub struct Envelope(Arc<Result<Reply, Error>>);
 
 impl Envelope {
     /// Whether the call gave data.
@@ -34,7 +34,7 @@ impl Envelope {
 
     /// The outcome as the host sees it.
     pub fn result(&self) -> Result<&Reply, &Error> {
-        self.0.as_ref()
+        (*self.0).as_ref()
     }
 
     /// The JSON in at most `max_bytes`, if it is larger. The data or the message is cut, and a note says so.
@@ -45,10 +45,10 @@ impl Envelope {
         if whole <= max_bytes {
             return None;
         }
-        let (text, mut cut) = match &self.0 {
+        let (text, mut cut) = match self.result() {
             Ok(reply) => (
                 reply.data().as_str().map_or_else(|| reply.data().to_string(), str::to_owned),
-                serde_json::json!(Self(Ok(Reply::new("".into()).with_source(reply.source())))),
+                serde_json::json!(Self::from(Ok(Reply::new("".into()).with_source(reply.source())))),
             ),
             Err(error) => {
                 let bare = WireError { message: "".into(), problems: Cow::default(), ..WireError::of(error) };
@@ -68,13 +68,13 @@ impl Envelope {
 
     /// Takes the outcome.
     pub fn into_result(self) -> Result<Reply, Error> {
-        self.0
+        Arc::unwrap_or_clone(self.0)
     }
 }
 
 impl From<Result<Reply, Error>> for Envelope {
     fn from(result: Result<Reply, Error>) -> Self {
-        Self(result)
+        Self(Arc::new(result))
     }
 }
 
@@ -137,7 +137,7 @@ pub(crate) fn whole_seconds(wait: Duration) -> u64 {
 
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let wire = match &self.0 {
+        let wire = match self.result() {
             Ok(reply) => {
                 let (source, age_seconds) = match reply.source() {
                     Source::Live => (None, None),
@@ -161,7 +161,7 @@ impl<'de> Deserialize<'de> for Envelope {
                 Some(Degraded::Stale) => Source::Stale { age: Duration::from_secs(wire.age_seconds.unwrap_or(0)) },
                 Some(Degraded::Fallback) => Source::Fallback,
             };
-            return Ok(Self(Ok(Reply::new(wire.data.unwrap_or_default().into_owned()).with_source(source))));
+            return Ok(Self::from(Ok(Reply::new(wire.data.unwrap_or_default().into_owned()).with_source(source))));
         }
         let wire = wire.error.ok_or_else(|| de::Error::missing_field("error"))?;
         let error = wire.job_id.map_or_else(|| wire.code.into(), |id| Error::in_progress(&id));
@@ -170,7 +170,7 @@ impl<'de> Deserialize<'de> for Envelope {
         if let Some(seconds) = wire.retry_after_seconds {
             error = error.with_retry_after(Duration::from_secs(seconds));
         }
-        Ok(Self(Err(error)))
+        Ok(Self::from(Err(error)))
     }
 }
 

@@ -51,6 +51,8 @@ mod tools;
 pub mod background;
 pub mod plan;
 
+pub mod conversation;
+
 pub mod model;
 
 pub mod agent;

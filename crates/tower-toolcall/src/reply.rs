@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{Error, ErrorKind, Repair};
@@ -14,10 +14,12 @@ pub struct Reply<U = Value> {
 }
 
 /// Where the data of a [`Reply`] came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {
     /// The service that was asked.
+    #[default]
     Live,
     /// An earlier answer of that service, which has failed since.
     Stale {

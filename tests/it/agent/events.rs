@@ -147,7 +147,7 @@ async fn the_events_of_an_agent_inside_a_function_stay_there() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_slow_reader_holds_up_the_model_and_one_that_skips_to_the_end_does_not() {
+async fn a_slow_reader_does_not_hold_up_the_model_and_still_gets_all_the_text() {
     let sent = Arc::new(AtomicUsize::new(0));
     let counter = sent.clone();
     let model = service_fn(move |call: Call<Prompt>| {
@@ -164,7 +164,12 @@ async fn a_slow_reader_holds_up_the_model_and_one_that_skips_to_the_end_does_not
     let mut run = agent.run("Go").stream();
     run.next().await.unwrap();
     sleep(secs(5)).await;
-    assert!(sent.load(SeqCst) < 100);
+    assert_eq!(sent.load(SeqCst), 1000);
+    let mut pieces = Vec::new();
+    while let Some(Event::Text(piece)) = run.next().await {
+        pieces.push(piece);
+    }
+    assert!(pieces.len() < 100 && pieces.concat().len() == 999, "{pieces:?}");
     assert_eq!(run.finish().await.unwrap().text().len(), 1000);
     assert_eq!(read(agent.run("Go")).await, ("x".repeat(1000), vec!["done true".into()]));
 }

@@ -21,8 +21,9 @@ async fn a_conversation_and_each_entry_come_back_as_they_were_stored() {
     said.push(Entry::Feedback("Again.".into()));
     let whole: Conversation = serde_json::from_str(&json!(said).to_string()).unwrap();
     let by_entry: Conversation = said.entries().iter().map(|entry| from_value(json!(entry)).unwrap()).collect();
+    assert!(whole.times().eq(said.times()) && said.times().all(|time| time.is_some()));
     for loaded in [whole, by_entry] {
-        assert_eq!(json!(loaded), json!(said));
+        assert_eq!(json!(loaded.entries()), json!(said.entries()));
         assert!(loaded.results().map(|result| result.text()).eq(said.results().map(|result| result.text())));
     }
 }
@@ -35,9 +36,9 @@ fn the_first_version_is_read_and_an_unknown_one_is_named() {
         {"result": {"id": "a", "name": "look", "envelope": {"success": true, "data": null}}},
     ]});
     assert_eq!(codes(from_value::<Conversation>(stored).unwrap().results()), ["OK"]);
-    let later = json!({"version": 2, "image": []});
-    assert!(from_value::<Conversation>(later.clone()).unwrap_err().to_string().contains("version 2"));
-    assert!(from_value::<Entry>(later).unwrap_err().to_string().contains("version 2"));
+    let later = json!({"version": 3, "image": []});
+    assert!(from_value::<Conversation>(later.clone()).unwrap_err().to_string().contains("version 3"));
+    assert!(from_value::<Entry>(later).unwrap_err().to_string().contains("version 3"));
     assert!(from_value::<Entry>(json!({"user": "Hi"})).unwrap_err().to_string().contains("no `version`"));
 }
 

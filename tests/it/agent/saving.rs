@@ -43,20 +43,21 @@ fn busy(shop: &Shop) -> Agent {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_write_starts_only_after_its_request_is_saved() {
+async fn a_write_starts_only_after_its_entry_is_saved() {
     let (shop, store) = (Shop::default(), Store::default());
     let run = tokio::spawn(store.saving(busy(&shop).run("Go")).into_future());
     while !run.is_finished() {
-        assert!(shop.started().len() <= store.load().calls().count());
+        let saved = store.load().entries().iter().filter(|entry| matches!(entry, Entry::WriteStarted(_))).count();
+        assert!(shop.started().iter().filter(|line| line.starts_with("refund")).count() <= saved);
         sleep(ms(1)).await;
     }
     let answer = run.await.unwrap().unwrap();
-    assert_eq!(serde_json::json!(answer.conversation()), serde_json::json!(store.load()));
+    assert_eq!(serde_json::json!(answer.conversation().entries()), serde_json::json!(store.load().entries()));
 }
 
 #[tokio::test(start_paused = true)]
 async fn whenever_a_run_is_dropped_or_cancelled_each_call_is_saved_with_what_became_of_it() {
-    for (at, is_dropped) in (0..40).flat_map(|at| [(at, true), (at, false)]) {
+    for (at, is_dropped) in (0..50).flat_map(|at| [(at, true), (at, false)]) {
         let (shop, store) = (Shop::default(), Store::default());
         let run = store.saving(busy(&shop).run("Go"));
         if is_dropped {
@@ -78,7 +79,7 @@ async fn whenever_a_run_is_dropped_or_cancelled_each_call_is_saved_with_what_bec
 async fn a_shutdown_waits_until_a_dropped_run_has_saved_its_write() {
     let (tools, store) = (Shop::default().tools(), Store::default());
     let agent = Agent::new(ScriptedModel::from_iter([asking(&[("refund", 1)])]), tools.clone());
-    timeout(ms(6), store.saving(agent.run("Go"))).await.unwrap_err();
+    timeout(ms(10), store.saving(agent.run("Go"))).await.unwrap_err();
     tools.writes_finished().await;
     assert_eq!(codes(store.load().results()), ["OK"]);
 }
@@ -86,7 +87,7 @@ async fn a_shutdown_waits_until_a_dropped_run_has_saved_its_write() {
 #[tokio::test(start_paused = true)]
 async fn a_hook_that_fails_panics_or_hangs_stops_the_run_at_any_entry() {
     for (act, fails_at) in
-        (0..8).flat_map(|at| [Act::Fail(Error::rejected("full")), Act::Panic, Act::Hang].map(|act| (act, at)))
+        (0..13).flat_map(|at| [Act::Fail(Error::rejected("full")), Act::Panic, Act::Hang].map(|act| (act, at)))
     {
         let (shop, hook) = (Shop::default(), Upstream::new(vec![Act::Answer; fails_at].into_iter().chain([act])));
         let upstream = hook.clone();
@@ -98,8 +99,12 @@ async fn a_hook_that_fails_panics_or_hangs_stops_the_run_at_any_entry() {
         assert!(matches!(error.stop(), Stop::NotSaved(_)), "{error:?}");
         assert_paired(error.conversation());
         assert_eq!(hook.runs(), fails_at + 1);
-        assert_eq!(shop.started().is_empty(), fails_at < 2);
-        assert_eq!(shop.started().contains(&"refund 3".into()), fails_at > 5);
+        let saved = &error.conversation().entries()[..fails_at];
+        let saved_starts = saved.iter().filter(|entry| matches!(entry, Entry::WriteStarted(_))).count();
+        let started = shop.started().iter().filter(|line| line.starts_with("refund")).count();
+        let refunds = codes(error.conversation().results().filter(|result| result.name == "refund"));
+        assert!(started <= saved_starts && (started == 3) == (fails_at > 9), "{started} at entry {fails_at}");
+        assert_eq!(refunds.iter().filter(|code| **code != "NOT_RUN").count(), started);
     }
 }
 
@@ -110,7 +115,7 @@ async fn after_a_crash_a_finished_write_is_kept_and_nothing_is_run_again() {
     let turn = Turn::calls([call("a", "refund", 1), ToolCall::new("b", "probe", "{}"), call("c", "refund", 2)]);
     let agent = Agent::new(ScriptedModel::from_iter([turn, Turn::text("Done.")]), tools);
     let mut run = store.saving(agent.run("Go")).into_future();
-    timeout(ms(13), &mut run).await.unwrap_err();
+    timeout(ms(19), &mut run).await.unwrap_err();
 
     let answer = agent.resume(store.load()).await.unwrap();
     assert_eq!(codes(answer.conversation().results()), ["OK", "NOT_RUN", "OUTCOME_UNKNOWN"]);

@@ -39,13 +39,13 @@ fn stored_with(depth: usize) -> String {
 }
 
 #[tokio::test]
-async fn a_deep_result_opens_in_a_conversation_an_entry_and_a_paused_run() {
+async fn a_deep_result_opens_in_a_conversation_an_entry_and_a_store() {
     for depth in DEPTHS {
         let tools = Bank::default().tools().tool(returning(depth, Effect::ReadOnly));
         let model = script().call("probe", json!({})).call("refund", order(1)).say("Done.");
-        let agent = Agent::new(model, tools);
-        let paused: Paused = reopened(&pause_of(agent.run("Go.")).await);
-        let answer = agent.proceed(approved(paused), store()).await.unwrap();
+        let chat = chat(&Agent::new(model, tools), &store());
+        waits(&chat, chat.run("Go.")).await;
+        let answer = approved(&chat).await.await.unwrap();
         let conversation: Conversation = reopened(answer.conversation());
         conversation.entries().iter().for_each(|entry| drop(reopened::<Entry>(entry)));
         let envelope: Envelope = reopened(&conversation.results().next().unwrap().envelope);

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tower_toolcall::{
     Agent, CallContext, Definition, Effect, ErrorKind, Planner, Tool, Tools,
-    agent::{Paused, Run, RunError, Stop},
-    layer::idempotency::MemoryStore,
+    agent::{Chat, Run, RunError, Stop},
+    conversation::{MemoryStore, Waiting},
     model::{Conversation, Entry},
-    plan::Rules,
+    plan::{Decision, Rules},
 };
 use tower_toolcall_test::ScriptedModel;
 
@@ -82,18 +82,35 @@ pub fn plan<const N: usize>(steps: [(&str, &str, Value); N]) -> String {
     json!({"steps": steps.to_vec()}).to_string()
 }
 
-/// The pause that `run` ends in, as another process would read it.
-pub async fn pause_of(run: Run) -> Paused {
-    let error = run.await.unwrap_err();
-    let paused = error.paused().unwrap_or_else(|| panic!("not paused: {error:?}"));
-    serde_json::from_str(&serde_json::to_string(paused).unwrap()).unwrap()
+pub const CUSTOMER: &str = "shop/42";
+
+pub fn chat(agent: &Agent, store: &MemoryStore) -> Chat {
+    agent.conversation(store, CUSTOMER, "ticket")
 }
 
-pub fn approved(mut paused: Paused) -> Paused {
-    for call in paused.waiting() {
-        paused.approve(&call.id, "support/7").unwrap();
+pub fn planned(planner: &Planner, store: &MemoryStore) -> Chat {
+    planner.conversation(store, CUSTOMER, "ticket")
+}
+
+/// The calls that `run` stops for, as another process would read them.
+pub async fn waits(chat: &Chat, run: Run) -> Vec<Waiting> {
+    let error = run.await.unwrap_err();
+    assert!(matches!(error.stop(), Stop::Waiting), "{error:?}");
+    let waiting = chat.waiting().await.unwrap();
+    assert_eq!(waiting.len(), error.waiting().len());
+    waiting
+}
+
+pub fn approve() -> Decision {
+    Decision::approve("support/7")
+}
+
+/// Approves all that waits, and prepares to go on.
+pub async fn approved(chat: &Chat) -> Run {
+    for call in chat.waiting().await.unwrap() {
+        chat.decide(&call.ticket, approve()).await.unwrap();
     }
-    paused
+    chat.resume()
 }
 
 pub fn kind_of(error: &RunError) -> ErrorKind {

@@ -1,6 +1,6 @@
 mod depth;
 mod doors;
-mod fixture;
+pub mod fixture;
 mod keys;
 mod plans;
 mod stored;

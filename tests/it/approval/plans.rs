@@ -1,5 +1,9 @@
 use serde_json::json;
-use tower_toolcall::{Error, ErrorKind, agent::Stop, plan::Rules};
+use tower_toolcall::{
+    Error, ErrorKind,
+    agent::Stop,
+    plan::{Decision, Rules},
+};
 
 use super::fixture::*;
 
@@ -11,24 +15,26 @@ fn note_then_refund() -> String {
 async fn nothing_of_a_plan_runs_until_it_is_approved_and_then_once() {
     let (bank, store) = (Bank::default(), store());
     let model = script().say(plan([("a", "note", order(1)), ("b", "refund", order("2"))])).say("Done.");
-    let planner = bank.planner(model, Rules::new());
-    let paused = approved(pause_of(planner.run("Refund.")).await);
-    let by_agent = bank.agent(script()).proceed(paused.clone(), store.clone()).await.unwrap_err();
+    let by_planner = planned(&bank.planner(model, Rules::new()), &store);
+    waits(&by_planner, by_planner.run("Refund.")).await;
+    let by_agent = approved(&chat(&bank.agent(script()), &store)).await.await.unwrap_err();
     assert_eq!(kind_of(&by_agent), ErrorKind::Misconfigured);
     assert!(bank.ran().is_empty());
 
-    assert_eq!(planner.proceed(paused.clone(), store.clone()).await.unwrap().text(), "Done.");
-    assert_eq!(kind_of(&planner.proceed(paused, store).await.unwrap_err()), ErrorKind::KeyConflict);
+    for _ in 0..2 {
+        assert_eq!(by_planner.resume().await.unwrap().text(), "Done.");
+    }
     assert_eq!(bank.ran(), ["note 1", "refund 2"]);
 }
 
 #[tokio::test]
-async fn a_step_that_takes_its_arguments_from_another_pauses_once_it_has_them() {
+async fn a_step_that_takes_its_arguments_from_another_waits_once_it_has_them() {
     let bank = Bank::default();
-    let planner = bank.planner(script().say(note_then_refund()).say("Done."), Rules::new().max_steps(2));
-    let paused = pause_of(planner.run("Refund.")).await;
-    assert_eq!((&paused.waiting()[0].arguments, bank.ran()), (&order(1), vec!["note 1".into()]));
-    let told = told(planner.proceed(approved(paused), store()).await.unwrap().conversation());
+    let chat =
+        planned(&bank.planner(script().say(note_then_refund()).say("Done."), Rules::new().max_steps(2)), &store());
+    let waiting = waits(&chat, chat.run("Refund.")).await;
+    assert_eq!((&waiting[0].call.arguments, bank.ran()), (&order(1), vec!["note 1".into()]));
+    let told = told(approved(&chat).await.await.unwrap().conversation());
     assert_eq!(bank.ran(), ["note 1", "refund 1"]);
     assert_eq!(bank.contexts()[1].approved_by(), Some("support/7"));
     assert!(told.contains(r#""a" (note): {"success":true"#) && told.contains(r#""b" (refund): {"success":true"#));
@@ -40,76 +46,82 @@ async fn approving_a_reference_does_not_approve_its_value() {
     let long_plans = Rules::new()
         .plan(|plan, _| if plan.new_steps().len() > 1 { Err(Error::needs_approval("a long plan")) } else { Ok(()) });
     let model = script().say(plan([("a", "look", order(1)), ("b", "note", order_from("a"))])).say("Done.");
-    let planner = bank.planner(model, long_plans);
-    let whole = pause_of(planner.run("Note.")).await;
+    let chat = planned(&bank.planner(model, long_plans), &store());
+    let whole = waits(&chat, chat.run("Note.")).await;
     assert!(bank.ran().is_empty());
-    let exact = pause_of(planner.proceed(approved(whole), store())).await;
-    assert_eq!((&exact.waiting()[0].arguments, bank.ran()), (&order(1), vec!["look 1".into()]));
-    planner.proceed(approved(exact), store()).await.unwrap();
+    let exact = waits(&chat, approved(&chat).await).await;
+    assert_eq!((&exact[0].call.arguments, bank.ran()), (&order(1), vec!["look 1".into()]));
+    assert_eq!(chat.decide(&whole[0].ticket, approve()).await.unwrap_err().kind(), ErrorKind::Rejected);
+    approved(&chat).await.await.unwrap();
     assert_eq!(bank.ran(), ["look 1", "note 1"]);
 }
 
 #[tokio::test]
 async fn an_edit_covers_only_the_values_that_were_written() {
-    let bank = Bank::default();
-    let model = script().say(plan([("a", "look", order(7)), ("b", "refund", order(1))])).say("Done.");
-    let planner = bank.planner(model, Rules::new());
-    let mut paused = pause_of(planner.run("Refund.")).await;
-    paused.edit("b", "support/7", json!({"order": 1, "memo": {"$from": "a/order"}})).unwrap();
-    let mut paused = pause_of(planner.proceed(paused, store())).await;
-    assert_eq!(paused.waiting()[0].arguments, json!({"order": 1, "memo": 7}));
+    for (decision, paid) in [(Decision::edit("support/7", order(2)), "refund 2"), (approve(), "refund 3")] {
+        let bank = Bank::default();
+        let model = script().say(plan([("a", "look", order(7)), ("b", "refund", order(1))])).say("Done.");
+        let chat = planned(&bank.planner(model, Rules::new()), &store());
+        let waiting = waits(&chat, chat.run("Refund.")).await;
+        let edit = Decision::edit("support/7", json!({"order": 3, "memo": {"$from": "a/order"}}));
+        chat.decide(&waiting[0].ticket, edit).await.unwrap();
+        let waiting = waits(&chat, chat.resume()).await;
+        assert_eq!(waiting[0].call.arguments, json!({"order": 3, "memo": 7}));
 
-    paused.edit("b", "support/7", order(2)).unwrap();
-    let answer = planner.proceed(paused, store()).await.unwrap();
-    assert_eq!(bank.ran(), ["look 7", "refund 2"]);
-    assert!(told(answer.conversation()).contains(r#"changed the arguments of "b" (refund) to {"order":2}"#));
+        chat.decide(&waiting[0].ticket, decision).await.unwrap();
+        let told = told(chat.resume().await.unwrap().conversation());
+        assert_eq!(bank.ran(), ["look 7", paid]);
+        assert_eq!(told.contains(r#"changed the arguments of "b" (refund) to {"order":2}"#), paid == "refund 2");
+    }
 }
 
 #[tokio::test]
 async fn the_model_is_told_what_ran_before_the_rest_was_denied_or_refused() {
     for is_denied in [true, false] {
-        let (bank, model) = (Bank::default(), script().say(note_then_refund()).say("Sorry."));
-        let mut paused = approved(pause_of(bank.planner(model.clone(), Rules::new()).run("Refund.")).await);
-        if is_denied {
-            paused.deny("b", "support/7", "It was delivered.").unwrap();
-        }
-        let stricter = bank.planner(model, Rules::new().max_steps(1));
-        let told = told(stricter.proceed(paused, store()).await.unwrap().conversation());
+        let (bank, store, model) = (Bank::default(), store(), script().say(note_then_refund()).say("Sorry."));
+        let chat = planned(&bank.planner(model.clone(), Rules::new()), &store);
+        let waiting = waits(&chat, chat.run("Refund.")).await;
+        let decision = if is_denied { Decision::deny("support/7", "It was delivered.") } else { approve() };
+        chat.decide(&waiting[0].ticket, decision).await.unwrap();
+        let stricter = planned(&bank.planner(model, Rules::new().max_steps(1)), &store);
+        let told = told(stricter.resume().await.unwrap().conversation());
         assert!(told.contains(r#""a" (note): {"success":true"#), "{told}");
         assert_eq!(told.contains("It was delivered."), is_denied);
         assert_eq!(bank.ran(), ["note 1"]);
+        assert!(chat.waiting().await.unwrap().is_empty());
     }
 }
 
 #[tokio::test]
-async fn two_identical_writes_of_one_plan_both_run_across_a_pause() {
+async fn two_identical_writes_of_one_plan_both_run_across_a_wait() {
     let bank = Bank::default();
     let model = script().say(plan([("a", "refund", order(1)), ("b", "refund", order_from("a"))])).say("Done.");
-    let planner = bank.planner(model, Rules::new());
-    let first = pause_of(planner.run("Refund twice.")).await;
-    let second = pause_of(planner.proceed(approved(first), store())).await;
-    planner.proceed(approved(second), store()).await.unwrap();
+    let chat = planned(&bank.planner(model, Rules::new()), &store());
+    waits(&chat, chat.run("Refund twice.")).await;
+    waits(&chat, approved(&chat).await).await;
+    approved(&chat).await.await.unwrap();
     assert_eq!(bank.ran(), ["refund 1", "refund 1"]);
 }
 
 #[tokio::test]
-async fn a_broken_rule_on_results_still_stands_after_a_pause() {
+async fn a_broken_rule_on_results_still_stands_after_a_wait() {
     let bank = Bank::default();
     let model =
         script().say(plan([("a", "look", order(1))])).say(plan([("b", "refund", order(1))])).say("All is well.");
     let planner = bank.planner(model, Rules::new()).check_results(|_, _| Err(Error::rejected("not refunded")));
-    let mut paused = pause_of(planner.run("Refund.")).await;
-    paused.deny("b", "support/7", "No.").unwrap();
-    assert!(matches!(planner.proceed(paused, store()).await.unwrap_err().stop(), Stop::Unmet(_)));
+    let chat = planned(&planner, &store());
+    let waiting = waits(&chat, chat.run("Refund.")).await;
+    chat.decide(&waiting[0].ticket, Decision::deny("support/7", "No.")).await.unwrap();
+    assert!(matches!(chat.resume().await.unwrap_err().stop(), Stop::Unmet(_)));
 }
 
 #[tokio::test]
-async fn an_agent_that_took_over_pauses_too() {
+async fn an_agent_that_took_over_waits_too() {
     let bank = Bank::default();
     let model = script().say(plan([("a", "invented", order(1))])).call("refund", order(1)).say("Done.");
-    let planner = bank.planner(model, Rules::new()).tries(1);
-    let paused = pause_of(planner.run("Refund.")).await;
+    let chat = planned(&bank.planner(model, Rules::new()).tries(1), &store());
+    waits(&chat, chat.run("Refund.")).await;
     assert!(bank.ran().is_empty());
-    assert_eq!(planner.proceed(approved(paused), store()).await.unwrap().text(), "Done.");
+    assert_eq!(approved(&chat).await.await.unwrap().text(), "Done.");
     assert_eq!(bank.ran(), ["refund 1"]);
 }

@@ -1,9 +1,12 @@
 //! The samples are format version 1, which every release must read. Never rewrite them.
 
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tower_toolcall::{
-    agent::Paused,
+    Error, ErrorKind,
+    agent::{ClaimOnce, Paused},
+    conversation::ConversationStore,
+    layer::idempotency::{MemoryStore as Claims, Settlement},
     model::{Conversation, Entry},
     plan::Rules,
 };
@@ -33,33 +36,84 @@ async fn a_stored_conversation_is_continued() {
 }
 
 #[tokio::test]
-async fn a_stored_turn_proceeds() {
-    let (bank, paused) = (Bank::default(), approved(open_whole(PAUSED_TURN)));
-    let agent = bank.agent(script().say("Done.")).rules(Rules::new().before("look", "refund"));
-    let answer = agent.proceed(paused, store()).caller("shop/42").await.unwrap();
-    assert_eq!((bank.ran(), answer.steps().len(), answer.usage().total()), (vec!["refund 1".into()], 2, 150));
-    // An upstream that saw this key from an earlier release must see it again.
-    assert_eq!(bank.contexts()[0].idempotency_key(), Some("e9ae4608a8af5d2dcaff3906c3350c36"));
+async fn a_stored_conversation_is_imported_and_its_unknown_write_can_be_settled() {
+    let bank = Bank::default();
+    let chat =
+        chat(&bank.agent(script().call("note", order(4)).say("Unsure.").call("note", order(4)).say("Done.")), &store());
+    chat.import(open_whole(CONVERSATION)).await.unwrap();
+    assert_eq!(json!(chat.transcript().await.unwrap()), serde_json::from_str::<Value>(CONVERSATION).unwrap());
+    assert_eq!(chat.import(open_whole(CONVERSATION)).await.unwrap_err().kind(), ErrorKind::KeyConflict);
+    assert_eq!(chat.resume().await.unwrap().text(), "I cannot tell whether it was noted.");
+    chat.run("Note order 4.").await.unwrap();
+    assert!(bank.ran().is_empty());
+
+    let [unknown] = &chat.unknown_writes().await.unwrap()[..] else { panic!() };
+    chat.settle(&unknown.id, "support/7", Settlement::DidNotHappen).await.unwrap();
+    chat.run("Try again.").await.unwrap();
+    assert_eq!(bank.ran(), ["note 4"]);
 }
 
 #[tokio::test]
-async fn a_stored_plan_proceeds() {
-    let (bank, paused) = (Bank::default(), approved(open_whole(PAUSED_PLAN)));
-    let answer = bank.planner(script().say("Done."), Rules::new()).proceed(paused, store()).await.unwrap();
-    assert_eq!(bank.ran(), ["refund 1"]);
-    assert!(told(answer.conversation()).contains(r#""a" (note): {"success":true"#));
+async fn a_paused_turn_is_imported_as_a_conversation_that_waits() {
+    let (bank, store) = (Bank::default(), store());
+    let chat = chat(&bank.agent(script().say("Done.")).rules(Rules::new().before("look", "refund")), &store);
+    chat.import_paused(open_whole(PAUSED_TURN), Claims::new()).await.unwrap();
+    assert_eq!(store.waiting().await.unwrap()[0].call.arguments, order(1));
+    waits(&chat, chat.resume()).await;
+    let answer = approved(&chat).await.await.unwrap();
+    assert_eq!((bank.ran(), answer.steps().len(), answer.usage().total()), (vec!["refund 1".into()], 2, 150));
+    // A record that an earlier release made under this key must still stop the write.
+    assert_eq!(bank.contexts()[0].former_idempotency_key(), Some("e9ae4608a8af5d2dcaff3906c3350c36"));
+}
+
+#[tokio::test]
+async fn a_paused_plan_is_imported_with_the_steps_that_ran_and_its_decisions() {
+    let mut decided: Value = serde_json::from_str(PAUSED_PLAN).unwrap();
+    decided["approvals"][0]["decision"] = json!({"approved": {"by": "support/7"}});
+    for (paused, waiting) in [(open_whole(PAUSED_PLAN), 1), (serde_json::from_value(decided).unwrap(), 0)] {
+        let bank = Bank::default();
+        let chat = planned(&bank.planner(script().say("Done."), Rules::new()), &store());
+        chat.import_paused(paused, Claims::new()).await.unwrap();
+        assert_eq!(chat.waiting().await.unwrap().len(), waiting);
+        let answer = approved(&chat).await.await.unwrap();
+        assert_eq!(bank.ran(), ["refund 1"]);
+        assert!(told(answer.conversation()).contains(r#""a" (note): {"success":true"#));
+    }
+}
+
+#[tokio::test]
+async fn a_pause_that_has_proceeded_or_been_imported_cannot_be_imported() {
+    struct Proceeded;
+    impl ClaimOnce for Proceeded {
+        async fn claim_once(&self, key: &str, _: std::time::Duration) -> Result<bool, Error> {
+            Ok(key != "49a3fd8ed9c601426e5662341d91a2fa")
+        }
+    }
+    let (agent, store, claims) = (Bank::default().agent(script()), store(), Claims::new());
+    let import = async |caller: &str, name: &str, sample| {
+        let imported = agent.conversation(&store, caller, name).import_paused(open_whole(sample), claims.clone()).await;
+        imported.map_err(|error| error.kind())
+    };
+    let proceeded = chat(&agent, &store).import_paused(open_whole(PAUSED_TURN), Proceeded).await;
+    assert_eq!(proceeded.unwrap_err().kind(), ErrorKind::KeyConflict);
+    assert_eq!(import("shop/43", "a", PAUSED_TURN).await, Err(ErrorKind::Denied));
+    assert_eq!(import(CUSTOMER, "a", PAUSED_PLAN).await, Err(ErrorKind::Misconfigured));
+    assert_eq!(import(CUSTOMER, "a", PAUSED_TURN).await, Ok(()));
+    assert_eq!(import(CUSTOMER, "b", PAUSED_TURN).await, Err(ErrorKind::KeyConflict));
+    assert_eq!(store.waiting().await.unwrap().len(), 1);
 }
 
 #[test]
 fn an_unknown_version_is_named() {
-    let later = r#"{"version": 2, "something": "else"}"#;
+    let later = r#"{"version": 3, "something": "else"}"#;
     let errors = [
-        ("paused run", serde_json::from_str::<Paused>(later).unwrap_err()),
-        ("conversation", serde_json::from_str::<Conversation>(later).unwrap_err()),
-        ("entry", serde_json::from_str::<Entry>(later).unwrap_err()),
+        ("paused run", 1, serde_json::from_str::<Paused>(later).unwrap_err()),
+        ("conversation", 2, serde_json::from_str::<Conversation>(later).unwrap_err()),
+        ("entry", 2, serde_json::from_str::<Entry>(later).unwrap_err()),
     ];
-    for (what, error) in errors {
-        let expected = format!("this {what} has format version 2, and this release of tower-toolcall reads version 1");
+    for (what, known, error) in errors {
+        let expected =
+            format!("this {what} has format version 3, and this release of tower-toolcall reads up to version {known}");
         assert!(error.to_string().starts_with(&expected), "{error}");
     }
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 use tower_toolcall::{
-    model::{Conversation, Entry},
+    model::{Conversation, Entry, Turn},
     plan::Rules,
 };
 
@@ -56,11 +56,12 @@ async fn an_approved_repeat_runs_and_settles_the_write() {
     let bank = Bank::default();
     let model = script().call("note", order(13)).call("note", order(13)).say("Done.");
     let agent = bank.agent(model.call("note", order(13)).say("Done.")).rules(Rules::new().ask_before_repeating());
-    let paused = pause_of(agent.run("Note.")).await;
-    assert!(paused.waiting()[0].reason.contains("may already have taken effect"));
+    let chat = chat(&agent, &store());
+    let call = waits(&chat, chat.run("Note.")).await.remove(0).call;
+    assert!(call.may_repeat && call.reason.contains("may already have taken effect"));
     assert_eq!(bank.ran().len(), 1);
-    let answer = agent.proceed(approved(paused), store()).await.unwrap();
-    let answer = agent.run("One more.").continuing(answer.into_conversation()).await.unwrap();
+    approved(&chat).await.await.unwrap();
+    let answer = chat.run("One more.").await.unwrap();
     assert_eq!(codes(answer.conversation()), ["OUTCOME_UNKNOWN", "OK", "OK"]);
 }
 
@@ -73,38 +74,37 @@ async fn a_plans_write_is_repeated_in_a_later_run_only_if_approved() {
     planner(Rules::new()).run("Again.").continuing(first.clone()).await.unwrap();
     assert_eq!(bank.ran(), ["look 13", "note 13", "look 13"]);
 
-    let asking = planner(Rules::new().ask_before_repeating());
-    let paused = pause_of(asking.run("Again.").continuing(first)).await;
-    asking.proceed(approved(paused), store()).await.unwrap();
+    let asking = planned(&planner(Rules::new().ask_before_repeating()), &store());
+    asking.import(first).await.unwrap();
+    waits(&asking, asking.run("Again.")).await;
+    approved(&asking).await.await.unwrap();
     assert_eq!(bank.ran()[3..], ["look 13", "note 13"]);
 }
 
 #[tokio::test]
-async fn after_a_crash_a_plans_reference_may_have_stood_for_anything() {
+async fn after_a_crash_in_format_1_a_plans_reference_may_have_stood_for_anything() {
     let bank = Bank::default();
     let note = json!({"order": {"$from": "a/order"}, "amount": "9"});
-    let model = script().say(plan([("a", "look", order(1)), ("b", "note", note)])).say("Done.");
-    let whole = bank.planner(model, Rules::new()).run("Note.").await.unwrap();
-    let saved = crashed(whole.conversation(), |entry| matches!(entry, Entry::Feedback(_)));
+    let steps = Turn::text(plan([("a", "look", order(1)), ("b", "note", note)]));
+    let saved = Conversation::from_iter([Entry::User("Note.".into()), Entry::Model(steps)]);
     let model = script().call("note", json!({"order": 1, "amount": 9})).call("note", json!({"order": 1, "amount": 8}));
     let answer = bank.agent(model.say("Done.")).resume(saved).await.unwrap();
     assert_eq!(codes(answer.conversation()), ["OUTCOME_UNKNOWN", "OK"]);
 }
 
 #[tokio::test]
-async fn a_crash_in_an_approved_plan_leaves_its_writes_unsettled_as_edited() {
+async fn a_crash_in_an_approved_plan_of_format_1_leaves_its_writes_unsettled_as_edited() {
     let bank = Bank::default();
-    let model = script().say(plan([("a", "note", order(1)), ("b", "refund", order(1))])).say("Done.");
-    let planner = bank.planner(model, Rules::new());
-    let mut paused = pause_of(planner.run("Refund.")).await;
-    paused.edit("b", "support/7", order(2)).unwrap();
-    let whole = planner.proceed(paused, store()).await.unwrap();
-    let saved = crashed(whole.conversation(), |entry| matches!(entry, Entry::Feedback(_)));
-
+    let edit = json!({"edited": {"by": "support/7", "arguments": order(2)}});
+    let saved = json!({"version": 1, "entries": [
+        {"user": "Refund."},
+        {"model": {"text": plan([("a", "note", order(1)), ("b", "refund", order(1))])}},
+        {"approval": {"id": "b", "function": "refund", "arguments": order(1), "reason": "", "decision": edit}},
+    ]});
     let agent = bank.agent(script().call("note", order(1)).call("refund", order(2)));
-    let paused = pause_of(agent.run("Go on.").continuing(saved)).await;
-    assert!(paused.waiting()[0].reason.contains("may already have taken effect"));
-    assert_eq!(bank.ran(), ["note 1", "refund 2"]);
+    let stopped = agent.run("Go on.").continuing(serde_json::from_value(saved).unwrap()).await.unwrap_err();
+    assert!(stopped.waiting()[0].reason.contains("may already have taken effect"));
+    assert!(bank.ran().is_empty());
 }
 
 #[tokio::test]

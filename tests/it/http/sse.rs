@@ -105,13 +105,15 @@ async fn a_silence_is_filled_with_comments() {
 }
 
 #[tokio::test]
-async fn the_host_gets_a_paused_run_before_the_reader_hears_that_it_is_done() {
+async fn the_host_gets_a_waiting_run_before_the_reader_hears_that_it_is_done() {
     let tool = Tool::from_fn(definition(Effect::Writes), |_, _| async { Ok(()) }).needs_approval();
     let (store, mut stored) = tokio::sync::oneshot::channel();
     let response = Sse::new().respond_then(calling(Tools::new().tool(tool)).run("Go."), |result| async move {
-        store.send(result.unwrap_err().paused().cloned()).unwrap();
+        store.send(result.unwrap_err().waiting().to_vec()).unwrap();
     });
     let text = text_of(response).await;
+    let kinds: Vec<_> = events(&text).into_iter().map(|(kind, _)| kind).collect();
+    assert_eq!(kinds, ["call_requested", "call_waiting", "done"]);
     assert_eq!(events(&text).last(), Some(&("done", json!({"success": false, "code": "APPROVAL_REQUIRED"}))));
-    assert_eq!(stored.try_recv().unwrap().unwrap().waiting()[0].function, "probe");
+    assert_eq!(stored.try_recv().unwrap()[0].function, "probe");
 }

@@ -78,7 +78,7 @@ async fn an_error_has_one_kind_as_a_status_inside_a_200_and_anywhere_in_a_stream
                     matches!(failed.stop(), Stop::Failed(cause) if cause.kind() == kind),
                     "{api:?} {error}: {failed:?}"
                 );
-                assert_eq!((crm.runs(), failed.conversation().entries().len()), (json!([]), 1));
+                assert_eq!((crm.runs(), failed.conversation().messages().len()), (json!([]), 1));
             }
         }
     }

@@ -1,19 +1,66 @@
 use std::fmt;
 
-use super::{Attempt, Paused, session::Record};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Attempt;
 use crate::{
-    Error, ErrorKind, Problem, Reply, Source,
+    Error, ErrorKind, Problem, Reply, Source, Tools,
+    conversation::State,
     model::{Conversation, Usage},
-    plan::StepOutcome,
+    plan::{Approval, StepOutcome},
+    util::Timestamp,
 };
+
+/// What a run has to show for itself, however it ends.
+#[derive(Clone, Debug)]
+pub(super) struct Record {
+    pub(super) conversation: Conversation,
+    pub(super) steps: Vec<StepOutcome>,
+    pub(super) waiting: Vec<Approval>,
+    pub(super) usage: Usage,
+    pub(super) source: Source,
+}
+
+impl Record {
+    pub(super) fn of(state: &State, registry: &Tools) -> Self {
+        let (run, mut calls) = (&state.progress().run, Vec::from_iter(state.history().of_run()));
+        calls.sort_by_key(|call| call.rank);
+        let replies = calls.iter().filter_map(|call| call.envelope.result().ok());
+        Self {
+            conversation: state.conversation().clone(),
+            steps: calls.iter().filter_map(|call| Some(call.outcome(registry.get(call.function())?))).collect(),
+            waiting: state.progress().undecided(Timestamp::now()).map(|pending| pending.approval.clone()).collect(),
+            usage: run.usage,
+            source: replies.map(Reply::source).fold(run.source, Source::or_worse),
+        }
+    }
+}
+
+/// How a run ended well, before its answer has a type.
+#[derive(Clone, Debug)]
+pub(super) struct End {
+    pub(super) text: String,
+    pub(super) result: Option<Reply>,
+    /// The typed answer, once it has passed.
+    pub(super) json: Value,
+}
 
 /// How a run ended well. It displays as its text.
 #[derive(Clone, Debug)]
 pub struct Answer<T = ()> {
-    pub(super) text: String,
-    pub(super) result: Option<Reply>,
+    pub(super) end: End,
     pub(super) value: T,
     pub(super) record: Record,
+}
+
+impl Answer {
+    pub(super) fn typed<T: DeserializeOwned>(mut self) -> Result<Answer<T>, RunError> {
+        match serde_json::from_value(self.end.json.take()) {
+            Ok(value) => Ok(Answer { end: self.end, value, record: self.record }),
+            Err(error) => Err(RunError::new(Stop::Failed(Error::internal(error)), self.record)),
+        }
+    }
 }
 
 impl<T> Answer<T> {
@@ -29,17 +76,17 @@ impl<T> Answer<T> {
 
     /// The model's answer, or the [result](Self::result) as text.
     pub fn text(&self) -> &str {
-        &self.text
+        &self.end.text
     }
 
     /// The result of the function that [ended the run](crate::Tool::ends_run), if one did.
     pub fn result(&self) -> Option<&Reply> {
-        self.result.as_ref()
+        self.end.result.as_ref()
     }
 
     /// The most degraded source among this run's results and its model's replies.
     pub fn source(&self) -> Source {
-        self.record.source()
+        self.record.source
     }
 
     pub(super) fn into_reply(self) -> Reply<Self> {
@@ -59,18 +106,23 @@ impl<T> Answer<T> {
 
     /// Every step that this run's accepted plans and turns held, and what became of it.
     pub fn steps(&self) -> &[StepOutcome] {
-        self.record.history.steps()
+        &self.record.steps
     }
 
-    /// The tokens that this run cost.
+    /// The tokens that this run cost, with those of its sub-agents and reviewers.
     pub fn usage(&self) -> Usage {
         self.record.usage
+    }
+
+    /// The calls from earlier messages that still wait for a person.
+    pub fn waiting(&self) -> &[Approval] {
+        &self.record.waiting
     }
 }
 
 impl<T> fmt::Display for Answer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        f.write_str(self.text())
     }
 }
 
@@ -84,9 +136,12 @@ pub enum Stop {
     /// The model was still asking for calls after the last turn allowed.
     #[error("The model gave no answer within the limit on turns.")]
     TurnLimit,
-    /// Calls wait for a person's approval.
-    #[error("The run is paused until a person has decided about its calls.")]
-    Paused(Paused),
+    /// [Calls](RunError::waiting) wait for a person's approval.
+    #[error("The run waits until a person has decided about its calls.")]
+    Waiting,
+    /// The agent was [shut down](super::Agent::shutdown). Any process can resume the run.
+    #[error("The run was interrupted, and can be resumed.")]
+    Interrupted,
     /// The model asked for more calls than were left.
     #[error("The model gave no answer within the limit on calls.")]
     CallLimit,
@@ -99,7 +154,7 @@ pub enum Stop {
     /// The run was [cancelled](super::Run::cancel_on).
     #[error("The run was cancelled.")]
     Cancelled,
-    /// The [hook that saves](super::Run::save_with) failed, so nothing more was started.
+    /// The store, or the [hook that saves](super::Run::save_with), failed, so nothing more was started.
     #[error("The conversation could not be saved.")]
     NotSaved(#[source] Error),
     /// The model sent another plan after the last that was allowed.
@@ -130,7 +185,8 @@ impl Stop {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Failed(error) => error.kind().code(),
-            Self::Paused(_) => "PAUSED",
+            Self::Waiting => "WAITING",
+            Self::Interrupted => "INTERRUPTED",
             Self::TurnLimit => "TURN_LIMIT",
             Self::CallLimit => "CALL_LIMIT",
             Self::TokenLimit => "TOKEN_LIMIT",
@@ -146,6 +202,14 @@ impl Stop {
             Self::Empty => "EMPTY",
         }
     }
+
+    /// Whether the run used up what resuming it grants anew. Tokens are a budget, and are not granted again.
+    pub(super) fn is_at_limit(&self) -> bool {
+        matches!(
+            self,
+            Self::TurnLimit | Self::CallLimit | Self::PlanLimit | Self::Repeating | Self::Invalid(_) | Self::Unmet(_)
+        )
+    }
 }
 
 /// A run that ended without an answer, and its transcript, which can be continued.
@@ -156,17 +220,26 @@ pub struct RunError {
 }
 
 impl RunError {
+    pub(super) fn new(stop: Stop, record: Record) -> Self {
+        Self { stop, record: Box::new(record) }
+    }
+
+    /// The stopped run behind the error of an agent that was called as a service, whatever layers it has passed.
+    pub fn find<'e>(error: &'e (dyn std::error::Error + 'static)) -> Option<&'e Self> {
+        std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref())
+    }
+
     /// Why the run ended.
     pub fn stop(&self) -> &Stop {
         &self.stop
     }
 
-    /// The state to store, if the run is paused for approval.
-    pub fn paused(&self) -> Option<&Paused> {
-        if let Stop::Paused(paused) = &self.stop { Some(paused) } else { None }
+    /// The calls that wait for a person. [`Chat::waiting`](super::Chat::waiting) has their tickets.
+    pub fn waiting(&self) -> &[Approval] {
+        &self.record.waiting
     }
 
-    /// The transcript, in which every call has its result.
+    /// The transcript. Every call in it has its result, unless it has still to run or to end.
     pub fn conversation(&self) -> &Conversation {
         &self.record.conversation
     }
@@ -178,7 +251,7 @@ impl RunError {
 
     /// Every step that this run's accepted plans and turns held, and what became of it.
     pub fn steps(&self) -> &[StepOutcome] {
-        self.record.history.steps()
+        &self.record.steps
     }
 
     /// The tokens that the run cost.
@@ -210,8 +283,10 @@ impl From<RunError> for Error {
     fn from(run: RunError) -> Self {
         match &run.stop {
             Stop::Failed(error) => error.clone(),
-            stop @ Stop::Paused(_) => Error::needs_approval(stop.to_string()),
-            stop @ (Stop::NotSaved(_) | Stop::Cancelled) => Error::new(ErrorKind::Internal, stop.to_string()),
+            stop @ Stop::Waiting => Error::needs_approval(stop.to_string()),
+            stop @ (Stop::NotSaved(_) | Stop::Cancelled | Stop::Interrupted) => {
+                Error::new(ErrorKind::Internal, stop.to_string())
+            }
             stop => Error::new(ErrorKind::UpstreamError, stop.to_string()),
         }
         .with_source(run)

@@ -73,9 +73,9 @@ impl Agent {
                 if context.write_state().is_in_doubt() {
                     let message = "The agent ended while one of its writes may or may not have taken effect. \
                         Do not repeat it: check whether it did, or tell the user. The agent said:";
-                    return Err(Error::new(ErrorKind::OutcomeUnknown, format!("{message} {}", reply.data().text)));
+                    return Err(Error::new(ErrorKind::OutcomeUnknown, format!("{message} {}", reply.data().text())));
                 }
-                Ok::<_, Error>(reply.map(|answer| if is_typed { answer.value } else { answer.text.into() }))
+                Ok::<_, Error>(reply.map(|answer| if is_typed { answer.value } else { answer.end.text.into() }))
             }
         });
         Tool::new(definition, service).timeout(Duration::from_secs(600))

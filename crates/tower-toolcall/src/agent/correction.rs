@@ -1,9 +1,11 @@
-//! The loop that serves plans and typed answers alike: say which check failed and why, and ask again.
+//! Serves plans and typed answers alike: says which check a reply failed and why, so that the model can try again.
 
 use std::fmt;
 
-use super::{Stop, session::Session};
-use crate::{Problem, model::Entry};
+use crate::{
+    Problem,
+    conversation::{Entry, Flaw, Progress, ReplyRefused, Subject},
+};
 
 /// A reply that was refused, and why. It displays as what the model was told.
 #[derive(Clone, Debug)]
@@ -17,21 +19,23 @@ pub struct Attempt {
     pub problems: Vec<Problem>,
 }
 
-/// Which check a reply failed. They are made in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Flaw {
-    /// It is not JSON.
-    Format,
-    /// It does not fit the schema or, if it is a plan, the functions.
-    Schema,
-    /// A rule refused it.
-    Rule,
-}
-
 impl Attempt {
     pub(super) fn new(text: &str, flaw: Flaw, problems: Vec<Problem>) -> Self {
         Self { text: text.to_owned(), flaw, problems }
+    }
+
+    /// Tells the model what was wrong, and counts the try.
+    pub(super) fn into_entries(self, subject: Subject) -> Vec<Entry> {
+        tracing::debug!(flaw = ?self.flaw, problems = self.problems.len(), "reply refused");
+        let told = Entry::Feedback(self.to_string());
+        vec![told, Entry::ReplyRefused(ReplyRefused { flaw: self.flaw, problems: self.problems, subject })]
+    }
+
+    /// Every try at `subject`, if the model has had all `tries`.
+    pub(super) fn all_used(progress: &Progress, subject: Subject, tries: usize) -> Option<Vec<Self>> {
+        let refused = progress.run.used.refused(subject);
+        let attempts = refused.iter().map(|(turn, why)| Self::new(&turn.text, why.flaw, why.problems.clone()));
+        (refused.len() >= tries.max(1)).then(|| attempts.collect())
     }
 }
 
@@ -57,30 +61,5 @@ pub(super) fn json_in(reply: &str) -> &str {
     match reply.match_indices("```").map(|(at, _)| at).take(3).collect::<Vec<_>>()[..] {
         [open, close] if !reply.trim_start().starts_with(['{', '[', '"']) => &reply[open..close + 3],
         _ => reply,
-    }
-}
-
-/// The refused attempts at one valid reply.
-pub(super) struct Correction {
-    tries: usize,
-    attempts: Vec<Attempt>,
-}
-
-impl Correction {
-    pub(super) fn new(tries: usize) -> Self {
-        Self { tries, attempts: Vec::new() }
-    }
-
-    pub(super) fn is_first_try(&self) -> bool {
-        self.attempts.is_empty()
-    }
-
-    /// Tells the model what was wrong, or stops if that was its last try.
-    pub(super) async fn correct(&mut self, session: &mut Session, attempt: Attempt) -> Result<(), Stop> {
-        tracing::debug!(flaw = ?attempt.flaw, problems = attempt.problems.len(), "reply refused");
-        session.show("");
-        session.add(Entry::Feedback(attempt.to_string())).await?;
-        self.attempts.push(attempt);
-        if self.attempts.len() < self.tries { Ok(()) } else { Err(Stop::Invalid(std::mem::take(&mut self.attempts))) }
     }
 }

@@ -15,44 +15,44 @@
 //!     Ok(())
 //! }
 //! ```
+//!
+//! To wait for a person, or to go on after a crash, keep the conversation in a store: see [`Agent::conversation`].
 
 mod answer;
 mod as_tool;
+mod chat;
 mod correction;
-mod limits;
-mod opening;
 mod output;
-mod pause;
+mod parent;
 mod planner;
+mod recovery;
 mod reviewer;
 mod run;
 mod running;
-mod saving;
+mod service;
 mod session;
 mod span;
-mod turns;
-mod unsettled;
 
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use tower::Service;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::limits::Limits;
+use self::planner::Planning;
 pub use self::{
     answer::{Answer, RunError, Stop},
-    correction::{Attempt, Flaw},
-    pause::{ClaimOnce, Paused},
+    chat::{Chat, ClaimOnce},
+    correction::Attempt,
     planner::Planner,
+    recovery::Recovery,
     reviewer::Reviewer,
     run::Run,
     running::{RunFuture, RunStream},
+    service::Loop,
 };
+pub use crate::conversation::{Flaw, Paused};
 use crate::{
-    Call, Error, Reply, ResponseFuture,
+    Caller,
+    conversation::{ConversationId, ConversationStore, Stored},
     kit::Route,
     model::{Conversation, Model, Prompt, Turn},
     plan::{Dispatcher, Rules},
@@ -60,18 +60,32 @@ use crate::{
 
 /// Sends a model the manifest, runs the calls that it asks for, and goes on until it answers.
 ///
-/// Clones are cheap. As a [`Service`] it takes a [`Conversation`], and its error's source is the
-/// [`RunError`].
+/// Clones are cheap. As a [`Service`](tower::Service) it takes a [`Conversation`], and [`RunError::find`] gives the
+/// stop behind its error.
 #[derive(Clone, Debug)]
 pub struct Agent {
     model: Route<Prompt, Turn>,
     /// Shared, so that a layer around the agent does not take its functions' records for the agent's own.
     dispatcher: Arc<Dispatcher>,
+    layers: Option<Route<Conversation, Answer>>,
+    /// It is a [`Planner`]'s if it has this.
+    planning: Option<Arc<Planning>>,
     instructions: Option<Arc<str>>,
     name: Option<Arc<str>>,
     limits: Limits,
     approval_expiry: Duration,
+    lease: Duration,
     shorten: Option<Shorten>,
+    shutdown: Shutdown,
+}
+
+/// What ends a run that would not end by itself.
+#[derive(Clone, Copy, Debug)]
+struct Limits {
+    turns: usize,
+    calls: usize,
+    tokens: u64,
+    repeats: usize,
 }
 
 #[derive(Clone)]
@@ -79,21 +93,32 @@ struct Shorten(Arc<dyn Fn(&Conversation) -> Conversation + Send + Sync>);
 
 opaque_debug!(Shorten);
 
+#[derive(Clone, Debug, Default)]
+struct Shutdown {
+    signal: CancellationToken,
+    stored_runs: TaskTracker,
+}
+
 impl Agent {
     /// An agent for this model and these functions: [`Tools`](crate::Tools), or a [`Dispatcher`] with settings of its own.
     pub fn new(model: impl Model, tools: impl Into<Dispatcher>) -> Self {
         Self {
             model: Route::new(model),
             dispatcher: Arc::new(tools.into()),
+            layers: None,
+            planning: None,
             instructions: None,
             name: None,
-            limits: Limits::default(),
+            limits: Limits { turns: 16, calls: 256, tokens: u64::MAX, repeats: 3 },
             approval_expiry: Duration::from_secs(24 * 3600),
+            lease: Duration::from_secs(15),
             shorten: None,
+            shutdown: Shutdown::default(),
         }
     }
 
-    /// Names the agent in spans and metrics.
+    /// Names the agent in spans and metrics. Agents that share a store need names, so that each
+    /// [recovers](Self::recover) only its own conversations.
     pub fn named(mut self, name: impl Into<Arc<str>>) -> Self {
         self.name = Some(name.into());
         self
@@ -105,7 +130,7 @@ impl Agent {
         self
     }
 
-    /// Sets the rules that the calls must pass.
+    /// Adds rules that the calls must pass, to those that it and its dispatcher have.
     ///
     /// # Panics
     ///
@@ -128,7 +153,8 @@ impl Agent {
         self
     }
 
-    /// Stops a run from asking the model again once it has used this many tokens. There is no default.
+    /// Stops a run from asking a model again once it, its sub-agents and its reviewers have used this many tokens.
+    /// There is no default.
     pub fn max_tokens(mut self, tokens: u64) -> Self {
         self.limits.tokens = tokens;
         self
@@ -154,45 +180,56 @@ impl Agent {
         self
     }
 
-    /// Sets how long a [paused](Paused) run, and any approval of it, is valid. The default is 24 hours.
+    /// Sets how long a request for approval, and any approval of it, is valid. The default is 24 hours.
     pub fn approvals_expire_after(mut self, expiry: Duration) -> Self {
         self.approval_expiry = expiry;
         self
     }
 
-    /// Prepares a run that goes on with `paused`, whose calls are checked again before they run.
+    /// Sets how long after a process has died another may take up its stored conversations.
     ///
-    /// Give it the same [caller](Run::caller), fresh extensions, and whatever else was particular to
-    /// the run. It claims the pause in `store`, so every process that may proceed has to share one:
-    /// a second try is `KEY_CONFLICT`, and runs nothing. A run that is not taken up has an empty transcript.
-    pub fn proceed(&self, paused: Paused, store: impl ClaimOnce) -> Run {
-        Run::new(self.clone(), None, None).taking_up(paused, store)
-    }
-
-    /// Prepares a run that takes up a stopped `conversation` with no new message.
-    ///
-    /// The results that it has are kept. A call that has none is not run: a read gets `NOT_RUN`,
-    /// and a write `OUTCOME_UNKNOWN`. If it ends in the model's answer, that is the answer.
-    pub fn resume(&self, conversation: Conversation) -> Run {
-        Run::new(self.clone(), None, None).continuing(conversation)
+    /// A run renews its lease three times in that span. The default is 15 seconds, and it is from 100 ms to a day.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.lease = lease.clamp(Duration::from_millis(100), Duration::from_secs(24 * 3600));
+        self
     }
 
     /// Prepares a run that starts with `message`. Await it, or first set what is particular to it.
     pub fn run(&self, message: impl Into<String>) -> Run {
-        Run::new(self.clone(), None, Some(message.into()))
-    }
-}
-
-impl Service<Call<Conversation>> for Agent {
-    type Response = Reply<Answer>;
-    type Error = Error;
-    type Future = ResponseFuture<Answer>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        Poll::Ready(Ok(()))
+        Run::new(self.clone(), Some(message.into()))
     }
 
-    fn call(&mut self, call: Call<Conversation>) -> Self::Future {
-        Run::new(self.clone(), None, None).serve(call)
+    /// Prepares a run that takes up a stopped `conversation` with no new message.
+    ///
+    /// The results that it has are kept, and if it has its answer, that is the answer. A call that has no result is not
+    /// run: it gets `OUTCOME_UNKNOWN` if it is a write that had started, and `NOT_RUN` otherwise. To have those run,
+    /// keep the conversation [in a store](Self::conversation).
+    pub fn resume(&self, conversation: Conversation) -> Run {
+        Run::new(self.clone(), None).continuing(conversation)
+    }
+
+    /// The conversation of `caller` that is called `name` in `store`. It exists once it has a message.
+    pub fn conversation(
+        &self,
+        store: &impl ConversationStore,
+        caller: impl Into<Caller>,
+        name: impl Into<Arc<str>>,
+    ) -> Chat {
+        Chat::new(self.clone(), Stored::new(store, ConversationId::new(caller, name)))
+    }
+
+    /// Prepares to resume this agent's [interrupted](ConversationStore::interrupted) conversations. Await it.
+    pub fn recover<S: ConversationStore>(&self, store: &S) -> Recovery<S> {
+        Recovery::new(self.clone(), store.clone())
+    }
+
+    /// Stops the stored runs of this agent and its clones where another process can go on, and waits for that.
+    ///
+    /// A write that has started is finished and recorded. Reads and model requests are dropped, to be made again. Each
+    /// run ends in [`Stop::Interrupted`], as does any later one, whose message is still stored.
+    pub async fn shutdown(&self) {
+        self.shutdown.signal.cancel();
+        self.shutdown.stored_runs.close();
+        self.shutdown.stored_runs.wait().await;
     }
 }

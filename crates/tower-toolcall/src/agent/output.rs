@@ -1,18 +1,14 @@
 //! A run's typed answer.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{
-    Attempt, Flaw, Stop,
-    correction::json_in,
-    session::{End, Session},
-};
+use super::{Attempt, Flaw, correction::json_in};
 use crate::{
-    Error, Reply,
+    CallContext, Error,
     arguments::parse_value,
     call::Reading,
     check::{Checker, Written},
@@ -54,11 +50,8 @@ impl Output {
         &self.instructions
     }
 
-    pub(super) fn tries(&self) -> usize {
-        self.tries
-    }
-
-    async fn judge(&self, text: &str, session: &Session) -> Result<Value, Attempt> {
+    /// The value in `text`, if it passes. Each rule may take `wait`.
+    pub(super) async fn judge(&self, text: &str, context: &CallContext, wait: Duration) -> Result<Value, Attempt> {
         let refuse = |flaw| move |problems| Attempt::new(text, flaw, problems);
         let reading = Reading::default();
         let written = Written::from_text(json_in(text), reading)
@@ -66,27 +59,7 @@ impl Output {
             .map_err(refuse(Flaw::Format))?;
         let value = Arc::new(self.checker.check_written(written, reading).map_err(refuse(Flaw::Schema))?);
         (self.type_check)(&value).map_err(|error| error.problems().to_vec()).map_err(refuse(Flaw::Schema))?;
-        let problems =
-            BoxRule::problems(&self.rules, &value, &session.context, session.agent.dispatcher.rule_timeout()).await;
+        let problems = BoxRule::problems(&self.rules, &value, context, wait).await;
         if problems.is_empty() { Ok(Arc::unwrap_or_clone(value)) } else { Err(refuse(Flaw::Rule)(problems)) }
-    }
-}
-
-impl Session {
-    /// Ends the run with the model's words, if they pass as its output.
-    pub(super) async fn answer(&self, text: String, output: Option<&Output>) -> Result<End, Attempt> {
-        let value = match output {
-            Some(output) => output.judge(&text, self).await?,
-            None => Value::Null,
-        };
-        Ok(End { text, result: None, value })
-    }
-
-    /// Ends the run with a function's result, which the model cannot be asked to correct.
-    pub(super) async fn answer_with(&self, reply: Reply, output: Option<&Output>) -> Result<End, Stop> {
-        let json = reply.data().to_string();
-        let text = reply.data().as_str().filter(|_| output.is_none()).map_or(json, str::to_owned);
-        let end = self.answer(text, output).await.map_err(|attempt| Stop::Invalid(vec![attempt]))?;
-        Ok(End { result: Some(reply), ..end })
     }
 }

@@ -2,40 +2,41 @@
 
 use std::{
     marker::PhantomData,
+    panic::resume_unwind,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
 use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture};
 use serde::de::DeserializeOwned;
-use tokio_util::sync::CancellationToken;
+use tokio::{runtime::Handle, task::JoinHandle};
+use tracing::Instrument;
 
-use super::{
-    Answer, RunError, Stop,
-    session::{End, Record},
-};
-use crate::{Error, Event, Events, Tools};
+use super::{Answer, RunError, Stop, service::Job};
+use crate::{Error, Event, Events, model::Conversation};
 
-type Ending = (Result<End, Stop>, Record);
+type Ending = Result<Answer, RunError>;
 
-/// What it takes to wind up a run that is being saved, rather than drop it.
-pub(super) struct WindUp {
-    pub(super) cancel: CancellationToken,
-    pub(super) tools: Tools,
-}
-
-/// The future of a [`Run`](super::Run).
+/// The future of a [`Run`](super::Run), which goes on in a task of its own once this is first polled.
+///
+/// Dropping it cancels the run, unless that is in a store.
 #[must_use = "futures do nothing unless polled"]
 pub struct RunFuture<T = ()> {
-    run: Option<BoxFuture<'static, Ending>>,
-    wind_up: Option<WindUp>,
-    is_started: bool,
+    job: Box<Job>,
+    unstarted: Option<BoxFuture<'static, Ending>>,
+    task: Option<JoinHandle<Ending>>,
     answer: PhantomData<fn() -> T>,
 }
 
 impl<T> RunFuture<T> {
-    pub(super) fn new(run: BoxFuture<'static, Ending>, wind_up: Option<WindUp>) -> Self {
-        Self { run: Some(run), wind_up, is_started: false, answer: PhantomData }
+    pub(super) fn new(job: Job, run: impl Future<Output = Ending> + Send + 'static) -> Self {
+        Self { job: Box::new(job), unstarted: Some(Box::pin(run)), task: None, answer: PhantomData }
+    }
+
+    fn start(&mut self) {
+        if let Some(run) = self.unstarted.take() {
+            self.task = Some(tokio::spawn(run.in_current_span()));
+        }
     }
 }
 
@@ -43,44 +44,33 @@ impl<T: DeserializeOwned> Future for RunFuture<T> {
     type Output = Result<Answer<T>, RunError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.is_started = true;
-        let mut run = self.run.take().expect("future polled after completion");
-        let Poll::Ready((end, record)) = run.poll_unpin(cx) else {
-            self.run = Some(run);
-            return Poll::Pending;
-        };
-        let typed = |End { text, result, value }| match serde_json::from_value(value) {
-            Ok(value) => Ok((text, result, value)),
-            Err(error) => Err(Stop::Failed(Error::internal(error))),
-        };
-        Poll::Ready(match end.and_then(typed) {
-            Ok((text, result, value)) => Ok(Answer { text, result, value, record }),
-            Err(stop) => Err(RunError { stop, record: Box::new(record) }),
+        self.start();
+        let ended = ready!(self.task.as_mut().expect("future polled after completion").poll_unpin(cx));
+        self.task = None;
+        Poll::Ready(match ended.map_err(|error| error.try_into_panic()) {
+            Ok(ended) => ended.and_then(Answer::typed),
+            Err(Ok(panic)) => resume_unwind(panic),
+            Err(Err(_)) => Err(self.job.stopped(Stop::Cancelled, &Conversation::new())),
         })
     }
 }
 
 impl<T> Drop for RunFuture<T> {
     fn drop(&mut self) {
-        if let (Some(run), Some(WindUp { cancel, tools }), true) = (self.run.take(), &self.wind_up, self.is_started)
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            cancel.cancel();
-            // A shutdown that waits for a write has to wait until its result is saved, too.
-            let writes = tools
-                .manifest()
-                .iter()
-                .filter_map(|function| tools.get(function.name()))
-                .map(|tool| tool.binding().running_writes.token())
-                .collect::<Vec<_>>();
-            runtime.spawn(run.map(|_| drop(writes)));
+        let Some(task) = self.task.take().filter(|_| self.job.journal.store().is_none()) else { return };
+        self.job.cancel.cancel();
+        // A shutdown that waits for a write has to wait until the run that made it is saved, too.
+        let writes = self.job.agent.dispatcher.tools().keep_writes_running();
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(task.map(|_| drop(writes)));
         }
     }
 }
 
 /// A run as a [`Stream`] of [`Event`]s, of which the last is [`Event::Done`].
 ///
-/// The run goes on only while the stream is read, and dropping the stream cancels it.
+/// The run starts when the stream is first read, and does not wait for its reader: one who falls behind misses
+/// progress and items, and gets text in larger pieces. Dropping the stream cancels the run, unless that is in a store.
 #[must_use = "streams do nothing unless polled"]
 pub struct RunStream<T = ()> {
     events: Option<Events>,
@@ -91,6 +81,26 @@ pub struct RunStream<T = ()> {
 impl<T: DeserializeOwned> RunStream<T> {
     pub(super) fn new(events: Events, run: RunFuture<T>) -> Self {
         Self { events: Some(events), run, ended: None }
+    }
+
+    /// Starts the run now. Its task hands the result to `then`, whether or not this is still there to be read.
+    #[cfg(feature = "http")]
+    pub(crate) fn start_then<F>(mut self, then: impl FnOnce(Result<Answer<T>, RunError>) -> F + Send + 'static) -> Self
+    where
+        T: 'static,
+        F: Future<Output = ()> + Send,
+    {
+        self.run.unstarted = self.run.unstarted.take().map(|run| {
+            async move {
+                let ended = run.await;
+                let hook = then(ended.clone().and_then(Answer::typed));
+                hook.await;
+                ended
+            }
+            .boxed()
+        });
+        self.run.start();
+        self
     }
 
     /// The next event, or `None` after [`Event::Done`].

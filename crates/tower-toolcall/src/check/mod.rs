@@ -78,6 +78,9 @@ impl Checker {
     }
 
     pub(crate) fn check_quietly(&self, arguments: Arguments, reading: Reading) -> Result<Arguments, Error> {
+        if arguments.passed(&*self.spellings) {
+            return Ok(arguments);
+        }
         let mut repairs = Vec::new();
         let checked = match arguments.given() {
             Given::Text(text) => self.check_text(text, reading, &mut repairs),

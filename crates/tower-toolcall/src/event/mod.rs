@@ -44,6 +44,16 @@ pub enum Event {
         /// What the model is told.
         error: Error,
     },
+    /// A call waits for a person. It is that call's last event in this run.
+    #[non_exhaustive]
+    CallWaiting {
+        /// The call's id.
+        id: String,
+        /// The function's name.
+        name: String,
+        /// Why it needs approval. There is no reason if it only waits for another call of its turn.
+        reason: Option<String>,
+    },
     /// An attempt failed, and another follows.
     #[non_exhaustive]
     Retrying {

@@ -23,7 +23,7 @@ type Queued = Option<(Event, Option<OwnedSemaphorePermit>)>;
 
 /// The events of a call and its children, from [`Call::with_events`](crate::Call::with_events).
 ///
-/// A reader that falls behind holds up whoever streams to it. One that is dropped holds up nobody.
+/// A reader that falls behind holds up a read that streams to it. A write and an agent's run go on without it.
 #[derive(Debug)]
 pub struct Events(mpsc::UnboundedReceiver<Queued>);
 
@@ -70,9 +70,16 @@ pub(crate) struct Sink {
     room: Arc<Semaphore>,
     spare: Arc<Semaphore>,
     /// What has been streamed of the turn, in the one call whose text is for the reader.
-    turn_text: Option<Arc<Mutex<String>>>,
-    /// A run reports here already.
+    turn_text: Option<Arc<Mutex<TurnText>>>,
+    /// A run reports here already, and never waits for the reader.
     is_taken: bool,
+}
+
+#[derive(Default)]
+struct TurnText {
+    sent: String,
+    /// What has come since, while the reader had no room. It is sent as one piece.
+    held: String,
 }
 
 impl Sink {
@@ -85,7 +92,7 @@ impl Sink {
         Self { turn_text: Some(Arc::default()), ..self.clone() }
     }
 
-    fn with_turn_text<R>(&self, f: impl FnOnce(&mut String) -> R) -> Option<R> {
+    fn with_turn_text<R>(&self, f: impl FnOnce(&mut TurnText) -> R) -> Option<R> {
         Some(f(&mut self.turn_text.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
@@ -98,7 +105,7 @@ impl Sink {
 impl CallContext {
     /// Tells whoever reads the call's events how far it has got.
     ///
-    /// If that reader is far behind, a read-only function waits for it, and a write goes on without it.
+    /// If that reader is far behind, a read that was called directly waits for it. Any other call goes on without it.
     pub async fn report_progress(&self, progress: Progress) {
         self.emit(|| Event::Progress { id: self.id().to_owned(), progress }).await;
     }
@@ -108,10 +115,10 @@ impl CallContext {
         // A function that never waits for anything else would keep its thread, and outrun its timeout.
         tokio::task::coop::consume_budget().await;
         let Some(sink) = self.sink() else { return };
-        if self.effect().is_none_or(|effect| effect == Effect::ReadOnly) {
+        if !sink.is_taken && self.effect().is_none_or(|effect| effect == Effect::ReadOnly) {
             sink.send(event).await;
         } else if let Ok(room) = sink.spare.clone().try_acquire_owned() {
-            // A reader that stalls must not hold a write up until its timeout, so it misses events instead.
+            // A reader that stalls must not hold up a write or a run, so it misses events instead.
             let _ = sink.queue.send(Some((event(), Some(room))));
             if sink.spare.available_permits() < SPARE - CAPACITY {
                 // The reader may only be waiting for this thread.
@@ -130,8 +137,17 @@ impl CallContext {
     /// Whatever turns out not to be the turn's text is taken back for you.
     pub async fn stream_text(&self, text: &str) {
         if let Some(sink) = self.sink().filter(|sink| sink.turn_text.is_some() && !text.is_empty()) {
-            sink.send(|| Event::Text(text.to_owned())).await;
-            sink.with_turn_text(|streamed| streamed.push_str(text));
+            let was_sent = sink.with_turn_text(|TurnText { sent, held }| {
+                held.push_str(text);
+                let Ok(room) = sink.room.clone().try_acquire_owned() else { return false };
+                sent.push_str(held);
+                sink.queue.send(Some((Event::Text(std::mem::take(held)), Some(room)))).is_ok()
+            });
+            if was_sent == Some(true) && sink.room.available_permits() == 0 {
+                // The reader may only be waiting for this thread.
+                tokio::task::yield_now().await;
+            }
+            tokio::task::coop::consume_budget().await;
         }
     }
 
@@ -142,9 +158,9 @@ impl CallContext {
 
     /// Makes what has been streamed of this turn add up to `text`.
     pub(crate) fn settle_text(&self, text: &str) {
-        let Some(streamed) =
-            self.sink().and_then(|sink| sink.with_turn_text(|streamed| std::mem::replace(streamed, text.to_owned())))
-        else {
+        let settle =
+            |turn: &mut TurnText| std::mem::replace(turn, TurnText { sent: text.to_owned(), held: String::new() });
+        let Some(TurnText { sent: streamed, .. }) = self.sink().and_then(|sink| sink.with_turn_text(settle)) else {
             return;
         };
         let rest = text.strip_prefix(&streamed).unwrap_or_else(|| {

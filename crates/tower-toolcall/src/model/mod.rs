@@ -12,11 +12,8 @@
 //! # Ok(()) }
 //! ```
 
-mod conversation;
 mod dialect;
 mod prompt;
-mod stored;
-mod turn;
 
 #[cfg(feature = "anthropic")]
 mod anthropic;
@@ -29,12 +26,8 @@ mod responses;
 
 #[cfg(any(feature = "openai", feature = "anthropic"))]
 pub use self::client::Client;
-pub use self::{
-    conversation::{Conversation, Entry, Message},
-    dialect::Dialect,
-    prompt::Prompt,
-    turn::{Finish, Turn, Usage},
-};
+pub use self::{dialect::Dialect, prompt::Prompt};
+pub use crate::conversation::{Conversation, Entry, Finish, Message, Turn, Usage};
 use crate::{Call, Reply};
 
 /// Any service from a [`Prompt`] to a [`Turn`]. It is implemented for all of them.

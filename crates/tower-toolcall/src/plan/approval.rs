@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{CheckedStep, Proposal};
-use crate::{Arguments, CallContext, Error, ErrorKind, Problem, ProblemKind};
+use crate::{Arguments, CallContext, Error, ErrorKind, Problem, ProblemKind, util::Timestamp};
 
 /// A call that needs a person's approval, and what they decided.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,21 @@ pub struct Approval {
     /// What was decided, once it has been.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
+    /// Whether the same call was made before and may have taken effect. Approving it then risks a second write.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_repeat: bool,
+    /// There is none in format version 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) request: Option<Request>,
+}
+
+/// How a conversation keeps a call that it asked a person about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(crate) id: String,
+    pub(crate) expires_at: Timestamp,
+    /// The call needs no other step, so it can go on waiting after its plan has been given up.
+    pub(crate) stands_alone: bool,
 }
 
 /// What a person decided about a call. `by` says who, in the host's own terms.
@@ -51,7 +66,30 @@ pub enum Decision {
     },
 }
 
+impl Decision {
+    /// Lets the call run with the arguments that were shown.
+    pub fn approve(by: impl Into<String>) -> Self {
+        Self::Approved { by: by.into() }
+    }
+
+    /// Lets the call run with other arguments, which are checked like the model's. The model is told.
+    pub fn edit(by: impl Into<String>, arguments: Value) -> Self {
+        Self::Edited { by: by.into(), arguments }
+    }
+
+    /// Refuses the call. The model is told `reason`.
+    pub fn deny(by: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self::Denied { by: by.into(), reason: reason.into() }
+    }
+}
+
 impl Approval {
+    /// Whether `step` is the same call, as it was asked for or as a person edited it.
+    fn is_same_call(&self, step: &CheckedStep) -> bool {
+        let mut spellings = self.edit().map(Arguments::from_text).into_iter().chain([self.arguments.clone().into()]);
+        step.calls(&self.function) && spellings.any(|arguments| step.tool.key_of(arguments) == Some(step.key()))
+    }
+
     fn is_about(&self, step: &CheckedStep) -> bool {
         self.id == step.id() && step.calls(&self.function)
     }
@@ -78,13 +116,22 @@ impl Approval {
     }
 }
 
+/// A step that cannot run until a person has decided.
+#[derive(Clone, Debug)]
+pub(crate) struct Held {
+    pub(crate) approval: Approval,
+    pub(crate) stands_alone: bool,
+    /// The same call of an earlier turn waits already, so nobody is asked again.
+    pub(crate) joins_earlier: bool,
+}
+
 /// The source of an `APPROVAL_REQUIRED` error for a plan.
 #[derive(Debug, thiserror::Error)]
 #[error("{} calls wait for approval", .0.len())]
-struct Waiting(Vec<Approval>);
+struct Waiting(Vec<Held>);
 
 /// The calls that `refusal` says are waiting for a person.
-pub(crate) fn waiting_in(refusal: &Error) -> &[Approval] {
+pub(crate) fn held_in(refusal: &Error) -> &[Held] {
     std::error::Error::source(refusal).and_then(|source| source.downcast_ref()).map_or(&[], |Waiting(calls)| calls)
 }
 
@@ -93,64 +140,63 @@ pub(super) fn is_mark(problem: &Problem) -> bool {
 }
 
 impl Proposal {
+    /// Who approved `step`. To release a write that may have happened, they must have been told of it.
     pub(super) fn approver_of<'a>(&'a self, step: &CheckedStep, context: &'a CallContext) -> Option<&'a str> {
-        context
-            .approved_by()
-            .or_else(|| self.0.history.approvals().iter().find_map(|approval| approval.approver_of(step)))
+        let history = self.history();
+        let informed = history.decided.iter().filter(|approval| approval.may_repeat || !history.is_unsettled(step));
+        context.approved_by().or_else(|| informed.into_iter().find_map(|approval| approval.approver_of(step)))
     }
 
-    /// Why `step` may not run without a person, given the `marks` of the rules on it.
-    pub(super) fn reason_to_ask<'m>(
-        &self,
-        step: &CheckedStep,
-        marks: impl IntoIterator<Item = &'m Problem>,
-        context: &CallContext,
-    ) -> Option<String> {
-        let history = &self.0.history;
+    /// What to ask a person, if `step` may not run without one, given the `marks` of the rules on it.
+    pub(super) async fn hold(&self, step: &CheckedStep, marks: &[&Problem], context: &CallContext) -> Option<Held> {
+        let history = self.history();
         if self.reuses(step) || self.approver_of(step, context).is_some() {
             return None;
         }
-        let by_tool = step.is_known() && step.tool.asks_approval(&step.arguments, context);
+        let earlier = history.waiting.iter().find(|approval| step.is_known() && approval.is_same_call(step));
+        let by_tool = step.is_known() && step.tool.asks_approval(&step.arguments, context).await;
         let mut reasons: Vec<_> =
-            marks.into_iter().map(Problem::message).chain(by_tool.then_some("the function needs approval")).collect();
-        if !reasons.is_empty() && history.is_unsettled(step) {
-            reasons.push("an earlier, identical call may already have taken effect");
-        }
+            marks.iter().map(|mark| mark.message()).chain(by_tool.then_some("the function needs approval")).collect();
         if reasons.is_empty() {
             // A person was asked about this step, and what they approved is not what would run.
-            let asked = history.approvals().iter().find(|approval| approval.is_about(step));
-            return asked.map(|approval| approval.reason.clone());
+            let asked = history.decided.iter().find(|approval| approval.is_about(step));
+            reasons.push(&earlier.or(asked)?.reason);
         }
-        Some(reasons.join("; "))
+        let may_repeat = history.is_unsettled(step);
+        reasons.extend(may_repeat.then_some("an earlier, identical call may already have taken effect"));
+        let approval = Approval {
+            id: step.id().into(),
+            function: step.function().name().into(),
+            arguments: step.arguments.as_value().cloned().unwrap_or_default(),
+            reason: reasons.join("; "),
+            decision: None,
+            may_repeat,
+            request: None,
+        };
+        let stands_alone = step.is_known() && step.given.after.iter().all(|id| history.done(id).is_some());
+        Some(Held { approval, stands_alone, joins_earlier: earlier.is_some() })
     }
 
     /// Fails with `APPROVAL_REQUIRED` if a step waits for a person.
     ///
     /// A mark on the plan as a whole is on each of its writes or, if it has none, on each step.
-    pub(super) fn ensure_approved(&self, marks: &[Problem], context: &CallContext) -> Result<(), Error> {
+    pub(super) async fn ensure_approved(&self, marks: &[Problem], context: &CallContext) -> Result<(), Error> {
         let steps = self.new_steps();
         let has_writes = steps.iter().any(CheckedStep::is_write);
         let is_on_one = |mark: &&Problem| mark.step().is_some_and(|id| steps.iter().any(|step| step.id() == id));
         let (on_one, on_all): (Vec<_>, Vec<_>) = marks.iter().partition(is_on_one);
-        let waiting = steps.iter().filter_map(|step| {
+        let mut waiting = Vec::new();
+        for step in steps {
             let own = on_one.iter().filter(|mark| mark.step() == Some(step.id()));
-            let shared = on_all.iter().filter(|_| step.is_write() || !has_writes);
-            let reason = self.reason_to_ask(step, own.chain(shared).copied(), context)?;
-            let arguments = step.arguments.as_value().cloned().unwrap_or_default();
-            Some(Approval {
-                id: step.id().into(),
-                function: step.function().name().into(),
-                arguments,
-                reason,
-                decision: None,
-            })
-        });
-        let waiting: Vec<_> = waiting.collect();
+            let marks: Vec<_> = own.chain(on_all.iter().filter(|_| step.is_write() || !has_writes)).copied().collect();
+            waiting.extend(self.hold(step, &marks, context).await);
+        }
         if waiting.is_empty() {
             return Ok(());
         }
-        let problems =
-            waiting.iter().map(|call| Problem::new(&call.reason).of_kind(ProblemKind::NeedsApproval).in_step(&call.id));
+        let problems = waiting.iter().map(|Held { approval, .. }| {
+            Problem::new(&approval.reason).of_kind(ProblemKind::NeedsApproval).in_step(&approval.id)
+        });
         Err(Error::from(ErrorKind::ApprovalRequired).with_problems(problems).with_source(Waiting(waiting)))
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::Value;
 
 use super::{
-    CheckedStep, Plan, Proposal, Step, StepOutcome,
+    CheckedStep, PastCall, Plan, Proposal, Step,
     budget::Budget,
     checked::{Sound, Template},
     graph,
@@ -25,7 +25,7 @@ const MAX_PROBLEMS_OF_A_STEP: usize = 64;
 pub(super) fn check(plan: &Plan, offered: &Tools, registry: &Tools) -> Result<Proposal, Vec<Problem>> {
     let (sources, problems, counts) = Default::default();
     let mut check =
-        Check { sources, problems, counts, is_turn: plan.is_turn, budget: Budget::new(Budget::DEFAULT_BYTES) };
+        Check { sources, problems, counts, is_turn: plan.setting.is_turn, budget: Budget::new(Budget::DEFAULT_BYTES) };
     let steps = check.list(plan, offered);
     let (mut checked, mut waits_for) = (Vec::new(), Vec::new());
     for (step, tool) in &steps {
@@ -50,12 +50,9 @@ pub(super) fn check(plan: &Plan, offered: &Tools, registry: &Tools) -> Result<Pr
     let writes: Vec<_> = order.iter().copied().filter(|at| is_write(*at)).collect();
     writes.windows(2).for_each(|pair| waits_for[pair[1]].push(pair[0]));
 
-    let mut steps: Vec<_> = plan.history.counted().map(|earlier| earlier.step.clone()).collect();
-    let first_new = steps.len();
-    steps.extend(checked.into_iter().flatten());
-    let (history, is_turn, registry) = (plan.history.clone(), plan.is_turn, registry.clone());
-    let (keys, repeats) = (plan.keys.clone(), Vec::new());
-    Ok(Proposal(Arc::new(Sound { steps, first_new, waits_for, order, history, is_turn, keys, repeats, registry })))
+    let (steps, setting, registry) = (checked.into_iter().flatten().collect(), plan.setting.clone(), registry.clone());
+    let (repeats, with_earlier) = Default::default();
+    Ok(Sound { steps, waits_for, order, setting, repeats, registry, with_earlier }.into())
 }
 
 struct Check<'p> {
@@ -72,14 +69,14 @@ struct Check<'p> {
 #[derive(Clone, Copy)]
 enum Source<'p> {
     Listed(usize, Option<&'p Tool>),
-    Done(&'p StepOutcome),
+    Done(&'p PastCall),
 }
 
 impl<'p> Check<'p> {
     /// Finds the function of each step that has still to run.
     fn list(&mut self, plan: &'p Plan, offered: &'p Tools) -> Vec<(&'p Step, Option<&'p Tool>)> {
-        if !plan.is_turn {
-            self.sources.extend(plan.history.done().map(|done| (done.id(), Source::Done(done))));
+        if !self.is_turn {
+            self.sources.extend(plan.setting.history.all_done().map(|done| (&*done.id, Source::Done(done))));
         }
         let mut steps = Vec::new();
         for step in &plan.steps {
@@ -143,7 +140,7 @@ impl<'p> Check<'p> {
             }
         });
         let result_of = |id: &str| match self.sources.get(id)? {
-            Source::Done(done) => done.envelope().result().ok().map(Reply::data),
+            Source::Done(done) => done.envelope.result().ok().map(Reply::data),
             Source::Listed(..) => None,
         };
         let written = written.filter(|_| !inputs.is_empty());
@@ -165,7 +162,7 @@ impl<'p> Check<'p> {
             let found = match self.source(step, id, &hole.path, needed) {
                 Some(Source::Listed(_, Some(tool))) => tool.result_types_at(pointer),
                 Some(Source::Done(done)) => {
-                    let result = done.envelope().result().map_or(&Value::Null, |reply| reply.data());
+                    let result = done.envelope.result().map_or(&Value::Null, |reply| reply.data());
                     reference::part_of(result, pointer).map(Types::of)
                 }
                 _ => continue,
@@ -210,12 +207,14 @@ impl<'p> Check<'p> {
 }
 
 /// Whether `step` is the call that is `done`, as it ran or with the references that it was written with.
-fn repeats(step: &Step, tool: &Tool, done: &StepOutcome) -> bool {
-    let as_written = |step: &Step| {
-        let written = Written::from_arguments(&step.arguments, tool.binding().reading).ok()?;
+fn repeats(step: &Step, tool: &Tool, done: &PastCall) -> bool {
+    let as_written = |arguments: &Arguments| {
+        let written = Written::from_arguments(arguments, tool.binding().reading).ok()?;
         Some(CallKey::new(tool.definition().name(), &written.value.into()))
     };
-    let has_same_references = || as_written(step).is_some_and(|key| Some(key) == as_written(&done.step.given));
-    tool.key_of(step.arguments.clone()) == Some(done.step.key())
-        || (done.step.calls(tool.definition().name()) && has_same_references())
+    let has_same_references = |template: &String| {
+        as_written(&step.arguments).is_some_and(|key| Some(key) == as_written(&Arguments::from_text(template)))
+    };
+    tool.key_of(step.arguments.clone()).is_some_and(|key| key == done.record.key)
+        || (done.function() == tool.definition().name() && done.record.template.iter().any(has_same_references))
 }

@@ -1,48 +1,64 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 
-use super::{History, Keys, Rules, Step, known};
+use super::{
+    Setting, Step, known,
+    rules::{Rulebook, Scope},
+};
 use crate::{Arguments, CallKey, Definition, Effect, Error, Problem, Tool, Tools, check::Written};
 
 /// A plan that is sound, as the rules see it. Clones are cheap, and it displays as readable text.
 #[derive(Clone, Debug)]
-pub struct Proposal(pub(super) Arc<Sound>);
+pub struct Proposal {
+    pub(super) sound: Arc<Sound>,
+    /// How far back the rule that is given it counts.
+    pub(super) scope: Scope,
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Sound {
-    /// The counted steps of the history, then the new ones.
     pub(super) steps: Vec<CheckedStep>,
-    pub(super) first_new: usize,
-    /// For each new step, the new steps that it waits for. A write waits for the write before it.
+    /// For each step, the steps that it waits for. A write waits for the write before it.
     pub(super) waits_for: Vec<Vec<usize>>,
-    /// The new steps in an order that keeps every edge.
+    /// The steps in an order that keeps every edge.
     pub(super) order: Vec<usize>,
-    pub(super) history: History,
-    pub(super) is_turn: bool,
-    pub(super) keys: Keys,
+    pub(super) setting: Setting,
     /// The steps that were taken out of the plan, as their idempotency keys have outcomes already.
     pub(super) repeats: Vec<CheckedStep>,
     /// The whole registry, also what this run's model is not offered.
     pub(super) registry: Tools,
+    /// For each scope, the earlier steps and then these. They are listed only if a rule asks.
+    pub(super) with_earlier: [OnceLock<Vec<CheckedStep>>; 2],
+}
+
+impl From<Sound> for Proposal {
+    fn from(sound: Sound) -> Self {
+        Self { sound: Arc::new(Sound { with_earlier: Default::default(), ..sound }), scope: Scope::Run }
+    }
 }
 
 impl Proposal {
-    /// The steps of this run that are done or may have taken effect, then the [new ones](Self::new_steps).
+    /// The earlier steps that are done or may have taken effect, then the [new ones](Self::new_steps).
     ///
-    /// A rule that counts or sums over these holds however the work is split into plans or turns.
+    /// A rule that counts or sums over these holds however the work is split into plans or turns. They are those of
+    /// the run, unless the rule is [for the conversation](super::Rules::per_conversation).
     pub fn steps(&self) -> &[CheckedStep] {
-        &self.0.steps
+        let Sound { steps, setting, registry, with_earlier, .. } = &*self.sound;
+        with_earlier[self.scope as usize].get_or_init(|| {
+            let earlier = setting.history.standing(self.scope);
+            earlier.filter_map(|call| Some(call.step(registry.get(call.function())?))).chain(steps.clone()).collect()
+        })
     }
 
     /// The steps that are proposed now, as they were listed.
     pub fn new_steps(&self) -> &[CheckedStep] {
-        &self.0.steps[self.0.first_new..]
+        &self.sound.steps
     }
 
     /// The arguments of each of the [`steps`](Self::steps) that calls `function`.
     pub fn arguments<A: DeserializeOwned>(&self, function: &str) -> Result<Vec<A>, Error> {
-        if self.0.registry.get(function).is_none() {
+        if self.sound.registry.get(function).is_none() {
             return Err(Error::internal(format!("a rule names the function {function:?}, which is not registered")));
         }
         self.steps().iter().filter(|step| step.calls(function)).map(CheckedStep::arguments).collect()
@@ -50,12 +66,20 @@ impl Proposal {
 
     /// What the run is for, if that is known.
     pub fn goal(&self) -> Option<&str> {
-        self.0.history.goal()
+        self.history().goal()
+    }
+
+    pub(super) fn history(&self) -> &super::History {
+        &self.sound.setting.history
+    }
+
+    pub(super) fn is_turn(&self) -> bool {
+        self.sound.setting.is_turn
     }
 
     /// Whether `step` repeats a write of an earlier plan, and gets that one's outcome.
     pub(super) fn reuses(&self, step: &CheckedStep) -> bool {
-        !self.0.is_turn && self.0.history.write_repeated_by(step).is_some() && !self.0.history.is_unsettled(step)
+        !self.is_turn() && self.history().write_repeated_by(step).is_some() && !self.history().is_unsettled(step)
     }
 }
 
@@ -63,9 +87,9 @@ impl Proposal {
 #[derive(Clone, Debug)]
 pub struct CheckedStep {
     pub(super) given: Arc<Step>,
-    pub(super) tool: Tool,
+    pub(crate) tool: Tool,
     /// Repaired, and complete unless there is a template.
-    pub(super) arguments: Arguments,
+    pub(crate) arguments: Arguments,
     pub(super) template: Option<Arc<Template>>,
     /// Its idempotency key has an outcome already, so it was let through to get that, and may not start.
     pub(super) is_repeat: bool,
@@ -111,11 +135,11 @@ impl CheckedStep {
         self.function().name() == function
     }
 
-    pub(super) fn is_write(&self) -> bool {
+    pub(crate) fn is_write(&self) -> bool {
         self.function().effect() != Effect::ReadOnly
     }
 
-    pub(super) fn key(&self) -> CallKey {
+    pub(crate) fn key(&self) -> CallKey {
         CallKey::new(self.function().name(), &self.arguments)
     }
 }
@@ -125,7 +149,7 @@ impl CheckedStep {
 pub struct CheckedPlan {
     pub(super) proposal: Proposal,
     /// For the steps whose arguments are not known yet.
-    pub(super) rules: Arc<Rules>,
+    pub(super) rules: Rulebook,
     pub(super) notes: Vec<Problem>,
 }
 
@@ -135,7 +159,7 @@ impl CheckedPlan {
         self.proposal.new_steps()
     }
 
-    /// What [lenient](Rules::lenient) rules held against it.
+    /// What [lenient](super::Rules::lenient) rules held against it.
     pub fn notes(&self) -> &[Problem] {
         &self.notes
     }

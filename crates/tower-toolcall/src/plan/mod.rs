@@ -23,7 +23,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The calls of one turn are a plan without edges, and [`Dispatcher`] is the door for them.
+//! The calls of one turn are a plan without edges, and [`Dispatcher`] takes them as a model wrote them.
 
 mod approval;
 mod budget;
@@ -42,25 +42,14 @@ mod render;
 mod repeats;
 mod rules;
 mod step;
-mod stored;
 mod tool_call;
-mod unsettled;
 mod validate;
 mod watch;
 
-pub(crate) use self::{
-    approval::waiting_in,
-    keys::Keys,
-    rules::BoxRule,
-    stored::{StoredOutcome, StoredStep},
-    tool_call::make_ids_distinct,
-    unsettled::UnsettledWrite,
-    watch::Watch,
-};
 pub use self::{
     approval::{Approval, Decision},
     checked::{CheckedPlan, CheckedStep, Proposal},
-    dispatcher::Dispatcher,
+    dispatcher::{Checks, Dispatcher, Steps},
     executor::Executor,
     history::History,
     outcome::{Outcome, Status, StepOutcome},
@@ -68,4 +57,16 @@ pub use self::{
     step::{Plan, Step},
     tool_call::{ToolCall, ToolResult},
     validate::{ValidatePlan, ValidatePlanLayer},
+};
+pub(crate) use self::{
+    approval::{Held, Request, held_in},
+    dispatcher::share_of,
+    executor::{held_back, not_run},
+    history::{CallRecord, Doubt, PastCall, read_arguments, write_arguments},
+    keys::{Keys, RunKeys},
+    reference::has_references,
+    rules::BoxRule,
+    step::{Setting, StoredStep},
+    tool_call::make_ids_distinct,
+    watch::{Recorder, Watch, cancelled},
 };

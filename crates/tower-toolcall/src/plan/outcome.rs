@@ -1,26 +1,25 @@
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
-use tokio::time::Instant;
-
 use super::CheckedStep;
-use crate::{Arguments, Definition, Envelope, ErrorKind, Event, Problem, write::WriteState};
+use crate::{Arguments, Definition, Envelope, ErrorKind, Event, Problem, util::Timestamp, write::WriteState};
 
 /// What became of each step of a plan, in the order in which they were listed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Outcome {
-    pub(super) steps: Vec<StepOutcome>,
+    pub(crate) steps: Vec<StepOutcome>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) notes: Vec<Problem>,
+    pub(crate) notes: Vec<Problem>,
 }
 
 /// What became of one step.
 #[derive(Clone, Debug)]
 pub struct StepOutcome {
-    pub(super) step: CheckedStep,
+    pub(crate) step: CheckedStep,
     pub(super) status: Status,
     pub(super) envelope: Envelope,
-    /// When its function ended, if it was called.
-    pub(super) called_until: Option<Instant>,
+    pub(crate) was_called: bool,
+    /// The end of the wait that its error asked for.
+    pub(super) not_before: Option<Timestamp>,
     pub(super) write_state: WriteState,
     /// It repeats an earlier write, and was given that one's outcome.
     pub(super) is_reused: bool,
@@ -109,7 +108,7 @@ impl StepOutcome {
         self.step.is_write() && !self.is_reused && !self.write_state.allows_retry()
     }
 
-    pub(super) fn finished(&self, id: &str) -> Event {
+    pub(crate) fn finished(&self, id: &str) -> Event {
         Event::CallFinished { id: id.into(), name: self.function().name().into(), envelope: self.envelope.clone() }
     }
 }

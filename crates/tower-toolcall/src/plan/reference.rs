@@ -119,3 +119,7 @@ pub(super) fn resolve<'r>(
     })?;
     Ok(Arguments::from_text(text))
 }
+
+pub(crate) fn has_references(arguments: &Value) -> bool {
+    !holes(arguments).0.is_empty()
+}

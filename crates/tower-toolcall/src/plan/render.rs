@@ -68,7 +68,7 @@ impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (at, step) in self.steps().iter().enumerate() {
             write_step(f, &step.given, step.function().name(), &step.arguments)?;
-            writeln!(f, "{}", if at < self.0.first_new { " (has run)" } else { "" })?;
+            writeln!(f, "{}", if at + self.new_steps().len() < self.steps().len() { " (has run)" } else { "" })?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! Such a step writes nothing, so it needs no approval, and a rule that its first run has made untrue, such as
 //! one on a balance, must not hide its result. The stores are asked only once something stands in the way.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use super::{CheckedStep, Proposal, checked::Sound};
 use crate::{Call, CallContext, ResponseFuture};
@@ -11,33 +11,33 @@ use crate::{Call, CallContext, ResponseFuture};
 impl Proposal {
     /// The same plan with its repeats marked, if it has any.
     pub(super) async fn with_repeats_marked(&self, context: &CallContext) -> Option<Self> {
-        let (mut sound, mut writes) = (Sound::clone(&self.0), HashMap::<&str, usize>::new());
-        for &at in &self.0.order {
+        let (mut sound, mut writes) = (Sound::clone(&self.sound), HashMap::<&str, usize>::new());
+        for &at in &self.sound.order {
             let step = &self.new_steps()[at];
             if step.is_write() && !self.reuses(step) {
                 let earlier = writes.entry(step.function().name()).or_default();
                 let call = self.call_for(step, at, *earlier, context);
-                sound.steps[sound.first_new + at].is_repeat = step.is_known() && step.tool.has_outcome(call).await;
+                sound.steps[at].is_repeat = step.is_known() && step.tool.has_outcome(call).await;
                 *earlier += 1;
             }
         }
-        sound.steps[sound.first_new..].iter().any(|step| step.is_repeat).then(|| Self(Arc::new(sound)))
+        sound.steps.iter().any(|step| step.is_repeat).then(|| sound.into())
     }
 
     /// What would really run, for the rules to judge.
     pub(super) fn without_repeats(&self) -> Self {
-        let mut rest = Sound::clone(&self.0);
-        let (new, waits_for) = (rest.steps.split_off(rest.first_new), std::mem::take(&mut rest.waits_for));
+        let mut rest = Sound::clone(&self.sound);
+        let (new, waits_for) = (std::mem::take(&mut rest.steps), std::mem::take(&mut rest.waits_for));
         let mut places = Vec::new();
         for step in new {
-            places.push((!step.is_repeat).then(|| rest.steps.len() - rest.first_new));
+            places.push((!step.is_repeat).then_some(rest.steps.len()));
             if step.is_repeat { rest.repeats.push(step) } else { rest.steps.push(step) }
         }
         let moved = |steps: &[usize]| steps.iter().filter_map(|at| places[*at]).collect();
         rest.waits_for =
             waits_for.iter().zip(&places).filter_map(|(needed, place)| place.map(|_| moved(needed))).collect();
         rest.order = moved(&rest.order);
-        Self(Arc::new(rest))
+        rest.into()
     }
 }
 

@@ -1,4 +1,8 @@
-use super::{History, Keys};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{History, Keys, Watch};
 use crate::Arguments;
 
 /// Steps to run, as they were proposed. Nothing in it has been checked.
@@ -7,11 +11,18 @@ use crate::Arguments;
 /// It displays as readable text.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub(super) steps: Vec<Step>,
-    pub(super) history: History,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) setting: Setting,
+}
+
+/// What is not the model's to say about a plan.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Setting {
+    pub(crate) history: History,
     /// In the calls of a turn, `$from` is plain data.
-    pub(super) is_turn: bool,
+    pub(crate) is_turn: bool,
     pub(crate) keys: Keys,
+    pub(crate) watch: Option<Arc<Watch>>,
 }
 
 /// One call in a [`Plan`].
@@ -30,7 +41,7 @@ pub struct Step {
 impl Plan {
     /// A plan of these steps.
     pub fn new(steps: impl IntoIterator<Item = Step>) -> Self {
-        Self { steps: steps.into_iter().collect(), history: History::new(), is_turn: false, keys: Keys::default() }
+        Self { steps: steps.into_iter().collect(), setting: Setting::default() }
     }
 
     /// Makes this the next plan of a run.
@@ -38,7 +49,7 @@ impl Plan {
     /// It may refer to the steps that are done, the rules count them too, and no write among
     /// them is run again.
     pub fn following(mut self, history: History) -> Self {
-        self.history = history;
+        self.setting.history = history;
         self
     }
 
@@ -79,5 +90,37 @@ impl Step {
     /// The arguments, as they were given.
     pub fn arguments(&self) -> &Arguments {
         &self.arguments
+    }
+}
+
+/// A step as it is stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StoredStep {
+    pub(crate) id: String,
+    pub(crate) function: String,
+    /// As text, which keeps how its numbers were written.
+    pub(crate) arguments: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) after: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+}
+
+impl StoredStep {
+    pub(crate) fn new(id: &str, function: &str, arguments: &str) -> Self {
+        Self { id: id.into(), function: function.into(), arguments: arguments.into(), after: Vec::new(), reason: None }
+    }
+}
+
+impl From<&Step> for StoredStep {
+    fn from(step: &Step) -> Self {
+        let Step { id, function, arguments, after, reason } = step.clone();
+        Self { id, function, arguments: arguments.to_string(), after, reason }
+    }
+}
+
+impl From<StoredStep> for Step {
+    fn from(StoredStep { id, function, arguments, after, reason }: StoredStep) -> Self {
+        Self { id, function, arguments: Arguments::from_text(arguments), after, reason }
     }
 }

@@ -1,11 +1,12 @@
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::task::{Context, Poll};
 
 use tower::{BoxError, Layer, Service};
 
-use super::{CheckedPlan, Plan, Proposal, Rules, check::check, rules::Refusal};
+use super::{
+    CheckedPlan, Plan, Proposal, Rules,
+    check::check,
+    rules::{Refusal, Rulebook},
+};
 use crate::{Call, CallContext, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, kit::WhenReady};
 
 /// Applies [`ValidatePlan`], which turns a [`Plan`] into the [`CheckedPlan`] that an
@@ -15,17 +16,17 @@ pub struct ValidatePlanLayer {
     pub(super) registry: Tools,
     /// The part of the registry that a plan may use.
     pub(super) tools: Tools,
-    pub(super) rules: Arc<Rules>,
+    pub(super) rules: Rulebook,
     step_limit: usize,
 }
 
 impl ValidatePlanLayer {
     /// Checks plans against the functions in `tools`.
     pub fn new(tools: Tools) -> Self {
-        Self { registry: tools.clone(), tools, rules: Arc::default(), step_limit: 128 }
+        Self { registry: tools.clone(), tools, rules: Rulebook::default(), step_limit: 128 }
     }
 
-    /// Sets the rules.
+    /// Adds rules to those that it has.
     ///
     /// # Panics
     ///
@@ -33,7 +34,7 @@ impl ValidatePlanLayer {
     #[track_caller]
     pub fn rules(mut self, rules: Rules) -> Self {
         rules.assert_names_exist(&self.registry);
-        self.rules = Arc::new(rules);
+        self.rules.add(rules);
         self
     }
 
@@ -71,6 +72,7 @@ impl ValidatePlanLayer {
         let passed = self.rules.judge(proposal, context).await?;
         proposal
             .ensure_approved(&passed.marks, context)
+            .await
             .map_err(|error| Refusal { error, holds_for_repeats: false })?;
         Ok(passed.notes)
     }

@@ -8,10 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures_util::{StreamExt, stream::BoxStream};
 use http::{
     HeaderValue, Response,
     header::{CACHE_CONTROL, CONTENT_TYPE},
@@ -32,7 +29,8 @@ use crate::{
 impl<T: DeserializeOwned + Send + 'static> Run<T> {
     /// Streams the run as server-sent events: its text, and the name and status of each call.
     ///
-    /// Dropping the body, as a server does when the connection closes, cancels the run. [`Sse`] has the settings.
+    /// Dropping the body, as a server does when the connection closes, cancels the run, unless that is in a store.
+    /// [`Sse`] has the settings.
     pub fn into_sse(self) -> Response<SseBody> {
         Sse::new().respond(self)
     }
@@ -72,14 +70,14 @@ impl Sse {
         Self { keep_alive: interval.max(Duration::from_millis(1)), ..self }
     }
 
-    /// The response that streams `run`.
+    /// Starts `run`, and gives the response that streams it.
     pub fn respond<T: DeserializeOwned + Send + 'static>(self, run: Run<T>) -> Response<SseBody> {
         self.respond_then(run, |_| async {})
     }
 
     /// The same, and hands the run's result to `then` before the reader is told that it is done.
     ///
-    /// That is where to store the conversation, or a [paused](crate::agent::RunError::paused) run.
+    /// It is called even if the reader has left, with a conversation that has the result of each write.
     pub fn respond_then<T, F>(
         self,
         run: Run<T>,
@@ -89,16 +87,8 @@ impl Sse {
         T: DeserializeOwned + Send + 'static,
         F: Future<Output = ()> + Send,
     {
-        let events = stream::unfold(Some((run.stream(), then)), |running| async {
-            let (mut run, then) = running?;
-            let event = run.next().await?;
-            if !matches!(event, Event::Done { .. }) {
-                return Some((event, Some((run, then))));
-            }
-            then(run.finish().await).await;
-            Some((event, None))
-        });
-        let mut response = Response::new(SseBody { events: events.fuse().boxed(), settings: self, silence: None });
+        let events = run.stream().start_then(then).boxed();
+        let mut response = Response::new(SseBody { events, settings: self, silence: None });
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -128,6 +118,9 @@ impl Sse {
             Event::CallRequested { id, name, .. } => ("call_requested", json!({"id": id, "name": shown(name)})),
             Event::CallRefused { id, name, error } => {
                 ("call_refused", with_status(json!({"id": id, "name": shown(name)}), Some(error)))
+            }
+            Event::CallWaiting { id, name, reason } => {
+                ("call_waiting", json!({"id": id, "name": shown(name), "needsApproval": reason.is_some()}))
             }
             Event::Retrying { id, name, attempt, cause, wait } => (
                 "retrying",
@@ -170,6 +163,7 @@ fn with_status(mut data: Value, error: Option<&Error>) -> Value {
 fn detail(event: Event) -> Option<(&'static str, Value)> {
     match event {
         Event::CallRequested { arguments, .. } => Some(("arguments", arguments.into())),
+        Event::CallWaiting { reason, .. } => Some(("reason", reason?.into())),
         Event::Progress { progress, .. } => Some(("message", progress.message?.into())),
         Event::Item { item, .. } => Some(("item", item)),
         Event::CallFinished { envelope, .. } => Some(("result", json!(envelope))),
@@ -180,7 +174,7 @@ fn detail(event: Event) -> Option<(&'static str, Value)> {
     }
 }
 
-/// The body of [`Run::into_sse`]. The run goes on while it is read, and dropping it cancels the run.
+/// The body of [`Run::into_sse`]. Dropping it cancels the run, unless that is in a store.
 pub struct SseBody {
     events: BoxStream<'static, Event>,
     settings: Sse,

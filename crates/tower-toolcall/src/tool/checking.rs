@@ -1,7 +1,8 @@
 //! What can be asked of a tool without running it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::AssertUnwindSafe;
 
+use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::Tool;
@@ -9,6 +10,7 @@ use crate::{
     Arguments, Call, CallContext, CallKey, Error, Problem, Repair, RepairKind,
     check::{Holes, ResultShape, Types, Written},
     telemetry,
+    util::{Limit, Timed},
 };
 
 impl Tool {
@@ -19,9 +21,18 @@ impl Tool {
         Ok(arguments)
     }
 
-    /// A predicate that panics has not waived the approval.
-    pub(crate) fn asks_approval(&self, arguments: &Arguments, context: &CallContext) -> bool {
-        self.approval.iter().any(|needs| catch_unwind(AssertUnwindSafe(|| needs(arguments, context))).unwrap_or(true))
+    /// A condition that gives no answer has not waived the approval.
+    pub(crate) async fn asks_approval(&self, arguments: &Arguments, context: &CallContext) -> bool {
+        for needs in &self.approval {
+            let asking = AssertUnwindSafe(async { needs(arguments, context).await }).catch_unwind();
+            match Timed::new(asking, Limit { wait: self.binding.timeout, deadline: context.deadline() }).await {
+                Some(Ok(Ok(false))) => continue,
+                Some(Ok(Ok(true))) => {}
+                _ => tracing::warn!(function = self.definition().name(), "a condition for approval gave no answer"),
+            }
+            return true;
+        }
+        false
     }
 
     /// The arguments of an earlier call as they ran, without counting their repairs again.

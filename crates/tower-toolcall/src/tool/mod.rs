@@ -18,6 +18,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service};
@@ -72,7 +73,7 @@ pub struct Tool {
     route: Route<Arguments, Value>,
 }
 
-type AsksApproval = dyn Fn(&Arguments, &CallContext) -> bool + Send + Sync;
+type AsksApproval = dyn Fn(&Arguments, &CallContext) -> BoxFuture<'static, Result<bool, Error>> + Send + Sync;
 
 pub(crate) type Audience = Arc<dyn Fn(&CallContext, &Definition) -> bool + Send + Sync>;
 
@@ -185,11 +186,14 @@ impl Tool {
             Ok(arguments) => Call::from_parts(arguments, context),
             Err(error) => return ResponseFuture::failed(context.pass_on(error)),
         };
-        if !self.asks_approval(call.input(), &call) || call.approved_by().is_some() {
+        if self.approval.is_empty() || call.approved_by().is_some() {
             return self.send_checked(call);
         }
         let tool = self.clone();
         ResponseFuture::new(async move {
+            if !tool.asks_approval(call.input(), &call).await {
+                return tool.send_checked(call).await;
+            }
             // A repeat of a keyed write only gets the first outcome, so it needs no second approval.
             if tool.records().have_outcome(&call).await {
                 return tool.send_checked(call.only_to_replay()).await;

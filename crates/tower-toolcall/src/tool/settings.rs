@@ -1,9 +1,11 @@
 //! The settings of a tool. Each holds whether it is given before the layers or after.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc, time::Duration};
+
+use serde::de::DeserializeOwned;
 
 use super::{Tool, or_panic};
-use crate::{Arguments, CallContext, call::Reading, definition::check_name};
+use crate::{Arguments, CallContext, Error, call::Reading, definition::check_name};
 
 impl Tool {
     /// Sets how long one attempt of the function may run. The default is 30 seconds.
@@ -36,9 +38,9 @@ impl Tool {
         self
     }
 
-    /// Lets no call run, by any door, until a person has approved it.
+    /// Requires a person's approval for every call, whether it comes from an agent, HTTP or MCP.
     ///
-    /// An agent's run [pauses](crate::agent::Paused). Any other call is `APPROVAL_REQUIRED`, unless
+    /// An agent's run [waits](crate::agent::Chat::decide). Any other call is `APPROVAL_REQUIRED`, unless
     /// the host has given it [`Call::with_approval`](crate::Call::with_approval).
     pub fn needs_approval(self) -> Self {
         self.needs_approval_when(|_, _| true)
@@ -49,7 +51,39 @@ impl Tool {
         mut self,
         needs: impl Fn(&Arguments, &CallContext) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.approval.push(Arc::new(needs));
+        self.approval.push(Arc::new(move |arguments, context| Box::pin(ready(Ok(needs(arguments, context))))));
+        self
+    }
+
+    /// The same, with a condition that takes typed arguments and may wait, as for a database.
+    ///
+    /// A condition that fails, panics or passes the tool's timeout requires approval. It may be asked more than once
+    /// about one call.
+    ///
+    /// ```
+    /// use tower_toolcall::{Error, Tool};
+    ///
+    /// #[derive(serde::Deserialize)]
+    /// struct Refund {
+    ///     cents: u64,
+    /// }
+    ///
+    /// # async fn limit_of(_: Option<&tower_toolcall::Caller>) -> Result<u64, Error> { Ok(5000) }
+    /// fn guarded(refund: Tool) -> Tool {
+    ///     refund.needs_approval_if(|refund: Refund, context| async move {
+    ///         Ok(refund.cents > limit_of(context.caller()).await?)
+    ///     })
+    /// }
+    /// ```
+    pub fn needs_approval_if<A, F>(mut self, needs: impl Fn(A, CallContext) -> F + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned,
+        F: Future<Output = Result<bool, Error>> + Send + 'static,
+    {
+        self.approval.push(Arc::new(move |arguments, context| {
+            let answer = arguments.parse().map(|typed| needs(typed, context.clone()));
+            Box::pin(async move { answer?.await })
+        }));
         self
     }
 

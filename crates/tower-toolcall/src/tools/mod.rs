@@ -162,7 +162,7 @@ impl Tools {
     /// Lets a call see and use each function that is here now only if `may_use` says so, such as
     /// by its caller or its extensions. To any other call the function does not exist.
     ///
-    /// It holds at every door: direct calls, agents, plans, HTTP and MCP.
+    /// It holds for direct calls, agents, plans, HTTP and MCP.
     pub fn restrict(self, may_use: impl Fn(&CallContext, &Definition) -> bool + Send + Sync + 'static) -> Self {
         let may_use: Audience = Arc::new(may_use);
         self.map(|mut tool| {
@@ -224,6 +224,11 @@ impl Tools {
         while let Some(busy) = self.by_name.values().find(|tool| !tool.binding().running_writes.is_empty()) {
             busy.writes_finished().await;
         }
+    }
+
+    /// Makes [`writes_finished`](Self::writes_finished) wait until what this gives is dropped.
+    pub(crate) fn keep_writes_running(&self) -> impl Send + use<> {
+        Vec::from_iter(self.by_name.values().map(|tool| tool.binding().running_writes.token()))
     }
 
     pub(crate) fn send(&self, call: Call<Invocation>) -> ResponseFuture {

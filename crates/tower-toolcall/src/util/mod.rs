@@ -1,11 +1,20 @@
 //! Helpers that know nothing of calls.
 
+mod clock;
 mod digest;
+mod log;
 pub(crate) mod text;
 mod timer;
 pub(crate) mod versioned;
 
 pub(crate) use self::{
+    clock::Timestamp,
     digest::digest,
+    log::Log,
     timer::{Limit, Timed, after},
 };
+
+/// 32 random hex digits.
+pub(crate) fn random_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

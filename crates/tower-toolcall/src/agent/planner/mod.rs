@@ -1,18 +1,17 @@
-mod intent;
-mod parts;
-mod rounds;
-mod words;
+pub(super) mod intent;
+pub(super) mod words;
 
 use std::{
     sync::Arc,
     task::{Context, Poll},
 };
 
-use tower::Service;
+use tower::{BoxError, Layer, Service};
 
-use super::{Agent, Answer, ClaimOnce, Paused, Run};
+use super::{Agent, Answer, Chat, Loop, Recovery, Run};
 use crate::{
-    Call, CallContext, Error, Reply, ResponseFuture,
+    Call, CallContext, Caller, Error, Reply, ResponseFuture,
+    conversation::ConversationStore,
     model::Conversation,
     plan::{BoxRule, Outcome, Verdict},
 };
@@ -30,27 +29,30 @@ use crate::{
 /// }
 /// ```
 ///
-/// It has its agent's model, functions, rules and limits. That agent takes over, call by call, when
+/// It has its agent's model, functions, rules, limits and layers. That agent takes over, call by call, when
 /// the model answers without a plan or cannot write a valid one, but never after a write.
 #[derive(Clone, Debug)]
-pub struct Planner {
-    agent: Agent,
-    planning: Arc<Planning>,
-}
+pub struct Planner(Agent);
 
 #[derive(Clone)]
 pub(super) struct Planning {
-    tries: usize,
-    max_plans: usize,
-    needs_plan: bool,
-    is_simple: Arc<dyn Fn(&str) -> bool + Send + Sync>,
-    result_rules: Vec<BoxRule<Arc<Outcome>>>,
+    pub(super) tries: usize,
+    pub(super) max_plans: usize,
+    pub(super) needs_plan: bool,
+    pub(super) is_simple: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    pub(super) result_rules: Vec<BoxRule<Arc<Outcome>>>,
 }
 
 impl Planning {
     /// The agent cannot check results, so handing over would be a way around the rules on them.
-    fn may_hand_over(&self) -> bool {
+    pub(super) fn may_hand_over(&self) -> bool {
         !self.needs_plan && self.result_rules.is_empty()
+    }
+}
+
+impl Default for Planning {
+    fn default() -> Self {
+        Self { tries: 3, max_plans: 3, needs_plan: false, is_simple: Arc::new(|_| false), result_rules: Vec::new() }
     }
 }
 
@@ -59,25 +61,18 @@ opaque_debug!(Planning);
 impl Planner {
     /// A planner with 3 tries at each valid plan, and 3 plans in a run.
     pub fn new(agent: Agent) -> Self {
-        let planning = Planning {
-            tries: 3,
-            max_plans: 3,
-            needs_plan: false,
-            is_simple: Arc::new(|_| false),
-            result_rules: Vec::new(),
-        };
-        Self { agent, planning: Arc::new(planning) }
+        Self(Agent { planning: Some(Arc::default()), ..agent })
     }
 
     /// Sets how many tries the model has at a valid plan.
     pub fn tries(mut self, tries: usize) -> Self {
-        Arc::make_mut(&mut self.planning).tries = tries;
+        self.planning().tries = tries;
         self
     }
 
     /// Sets how many plans one run may execute.
     pub fn max_plans(mut self, plans: usize) -> Self {
-        Arc::make_mut(&mut self.planning).max_plans = plans;
+        self.planning().max_plans = plans;
         self
     }
 
@@ -85,14 +80,14 @@ impl Planner {
     ///
     /// It has no effect with [`plans_only`](Self::plans_only) or [`check_results`](Self::check_results).
     pub fn simple_when(mut self, is_simple: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        Arc::make_mut(&mut self.planning).is_simple = Arc::new(is_simple);
+        self.planning().is_simple = Arc::new(is_simple);
         self
     }
 
     /// Fails with [`Stop::Invalid`](super::Stop::Invalid) when the model gives no valid plan,
     /// instead of letting the agent take over.
     pub fn plans_only(mut self) -> Self {
-        Arc::make_mut(&mut self.planning).needs_plan = true;
+        self.planning().needs_plan = true;
         self
     }
 
@@ -104,18 +99,53 @@ impl Planner {
         mut self,
         rule: impl Fn(Arc<Outcome>, CallContext) -> V + Send + Sync + 'static,
     ) -> Self {
-        Arc::make_mut(&mut self.planning).result_rules.push(BoxRule::from_fn(rule));
+        self.planning().result_rules.push(BoxRule::from_fn(rule));
         self
     }
 
-    /// Like [`Agent::proceed`], for a run of this planner.
-    pub fn proceed(&self, paused: Paused, store: impl ClaimOnce) -> Run {
-        Run::new(self.agent.clone(), Some(self.planning.clone()), None).taking_up(paused, store)
+    /// Wraps each run in a layer, as [`Agent::layer`] does.
+    pub fn layer<L>(self, layer: L) -> Self
+    where
+        L: Layer<Loop>,
+        L::Service: Service<Call<Conversation>, Response = Reply<Answer>> + Clone + Send + Sync + 'static,
+        <L::Service as Service<Call<Conversation>>>::Error: Into<BoxError>,
+        <L::Service as Service<Call<Conversation>>>::Future: Send,
+    {
+        Self(self.0.layer(layer))
     }
 
     /// Prepares a run towards `goal`. Await it, or first set what is particular to it.
     pub fn run(&self, goal: impl Into<String>) -> Run {
-        Run::new(self.agent.clone(), Some(self.planning.clone()), Some(goal.into()))
+        self.0.run(goal)
+    }
+
+    /// Like [`Agent::resume`]. The model is told what became of each step of a plan that was interrupted.
+    pub fn resume(&self, conversation: Conversation) -> Run {
+        self.0.resume(conversation)
+    }
+
+    /// Like [`Agent::conversation`]. A run that a planner began is resumed only by a planner.
+    pub fn conversation(
+        &self,
+        store: &impl ConversationStore,
+        caller: impl Into<Caller>,
+        name: impl Into<Arc<str>>,
+    ) -> Chat {
+        self.0.conversation(store, caller, name)
+    }
+
+    /// Like [`Agent::recover`].
+    pub fn recover<S: ConversationStore>(&self, store: &S) -> Recovery<S> {
+        self.0.recover(store)
+    }
+
+    /// Shuts down its [agent](Agent::shutdown).
+    pub async fn shutdown(&self) {
+        self.0.shutdown().await;
+    }
+
+    fn planning(&mut self) -> &mut Planning {
+        Arc::make_mut(self.0.planning.get_or_insert_default())
     }
 }
 
@@ -129,6 +159,6 @@ impl Service<Call<Conversation>> for Planner {
     }
 
     fn call(&mut self, call: Call<Conversation>) -> Self::Future {
-        Run::new(self.agent.clone(), Some(self.planning.clone()), None).serve(call)
+        self.0.call(call)
     }
 }

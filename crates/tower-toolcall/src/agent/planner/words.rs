@@ -4,14 +4,17 @@ use std::fmt::Write;
 
 use crate::{
     Definition, Problem,
-    plan::{Outcome, Plan, StepOutcome},
+    conversation::Closing,
+    plan::{Plan, ToolResult},
 };
 
 const EXAMPLE: &str = r#"{"steps": [{"id": "a", "function": "…", "arguments": {"x": 1}}, {"id": "b", "function": "…", "arguments": {"y": {"$from": "a/field"}}}]}"#;
 
-pub(super) const TAKING_OVER: &str = "Write no more plans. Call the functions directly, and then answer.";
+pub(in crate::agent) const TAKING_OVER: &str = "Write no more plans. Call the functions directly, and then answer.";
 
-pub(super) fn instructions(manifest: &[Definition], needs_plan: bool) -> String {
+pub(in crate::agent) const NOT_RUN: &str = "That plan was not run.";
+
+pub(in crate::agent) fn instructions(manifest: &[Definition], needs_plan: bool) -> String {
     let mut text = String::from(
         "You meet the user's request by writing a plan of function calls. The plan is checked as a whole, then run, \
          and you are shown the results. Steps that do not depend on one another run together.\n\n\
@@ -32,22 +35,20 @@ pub(super) fn instructions(manifest: &[Definition], needs_plan: bool) -> String 
     text
 }
 
-pub(super) fn result(step: &StepOutcome, max_bytes: usize) -> String {
-    let envelope = step.envelope().cut_to(max_bytes).unwrap_or_else(|| step.envelope().to_string());
-    format!("- {:?} ({}): {envelope}\n", step.id(), step.function().name())
+pub(in crate::agent) fn lines<'r>(results: impl IntoIterator<Item = &'r ToolResult>) -> String {
+    results.into_iter().map(|result| format!("- {:?} ({}): {}\n", result.id, result.name, result.text())).collect()
 }
 
-pub(super) fn results(outcome: &Outcome, unmet: &[Problem], may_plan: bool, max_bytes: usize) -> String {
-    let mut text = String::from("The plan was run. What became of each step:\n");
-    text.extend(outcome.steps().iter().map(|step| result(step, max_bytes)));
-    if outcome.steps().is_empty() {
+pub(in crate::agent) fn results(steps: &[&ToolResult], unmet: &[Problem], may_plan: bool) -> String {
+    let mut text = format!("The plan was run. What became of each step:\n{}", lines(steps.iter().copied()));
+    if steps.is_empty() {
         text.push_str("All of them were done already, and none was run again.\n");
     }
     if !unmet.is_empty() {
         text.push_str("The results break a rule:\n");
         text.extend(unmet.iter().map(|problem| format!("- {problem}\n")));
     }
-    text + match (may_plan, outcome.is_success() && unmet.is_empty()) {
+    text + match (may_plan, steps.iter().all(|step| step.envelope.is_success()) && unmet.is_empty()) {
         (false, _) => "No more plans can be run. Give your final answer, and say what could not be done.",
         (true, true) => "Give your final answer now, or send one more plan if there is still work to do.",
         (true, false) => {
@@ -55,4 +56,19 @@ pub(super) fn results(outcome: &Outcome, unmet: &[Problem], may_plan: bool, max_
              Steps that succeeded are not run again: refer to their results by their ids, and give new steps new ids."
         }
     }
+}
+
+pub(in crate::agent) fn stopped(steps: &[&ToolResult], why: Closing) -> String {
+    let cause = match why {
+        Closing::Superseded => "the user has written since",
+        Closing::Denied => "a person did not approve it",
+        Closing::Joined => "one of its steps waits for approval already",
+        Closing::CallLimit => "the run has reached its limit on calls",
+        Closing::Cancelled | Closing::Interrupted | Closing::Failed => "it was interrupted",
+    };
+    format!(
+        "No more of the plan was run, as {cause}. What became of each step:\n{}\
+         Send a new plan only for what is still wanted, or give your final answer.",
+        lines(steps.iter().copied()),
+    )
 }

@@ -54,6 +54,6 @@ impl<T: DeserializeOwned + Send + Sync + 'static> Run<T> {
 
     #[track_caller]
     fn output_mut(&mut self) -> &mut Output {
-        self.output.as_mut().expect("only a typed answer is checked: call `typed::<T>()` first")
+        self.settings.output.as_mut().expect("only a typed answer is checked: call `typed::<T>()` first")
     }
 }

@@ -1,15 +1,19 @@
 //! Starts a run, as a future or as a stream.
 
-use std::pin::pin;
+use std::{pin::pin, sync::Arc};
 
 use futures_util::future::{Either, select};
 use serde::de::DeserializeOwned;
-use tracing::Instrument;
+use tokio_util::sync::CancellationToken;
 
-use super::Run;
+use super::{Run, Settings};
 use crate::{
-    ErrorKind,
-    agent::{Answer, RunError, RunFuture, RunStream, Stop, pause::Resumed, running::WindUp, session::Session, span},
+    Call, Error, ErrorKind,
+    agent::{
+        Answer, RunError, RunFuture, RunStream, Stop,
+        service::{Attempts, Job},
+    },
+    conversation::{Conversation, Journal},
 };
 
 impl<T: DeserializeOwned> Run<T> {
@@ -29,9 +33,10 @@ impl<T: DeserializeOwned> Run<T> {
     ///     Ok(())
     /// }
     /// ```
-    pub fn stream(self) -> RunStream<T> {
-        let (call, events) = self.call.with_events();
-        RunStream::new(events, Self { call, ..self }.into_future())
+    pub fn stream(mut self) -> RunStream<T> {
+        let events;
+        (self.settings.call, events) = self.settings.call.with_events();
+        RunStream::new(events, self.into_future())
     }
 }
 
@@ -40,47 +45,39 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
     type IntoFuture = RunFuture<T>;
 
     fn into_future(self) -> RunFuture<T> {
-        let Self { agent, planning, call, message, output, saver, resuming, cancel_on, .. } = self;
-        let mut session = Session::new(agent, call, saver);
-        let cancel = session.cancel.clone();
-        let wind_up = session
-            .saver
-            .is_set()
-            .then(|| WindUp { cancel: cancel.clone(), tools: session.agent.dispatcher.tools().clone() });
-        let run = async move {
-            let operation = span::start(session.agent.name.as_deref());
-            let end = async {
-                let resumed = match resuming {
-                    Some(resuming) => Some(session.take_up(resuming, planning.is_some()).await?),
-                    None => session.open(message, planning.is_some()).await.map(|()| None)?,
-                };
-                match (&planning, resumed) {
-                    (Some(planning), resumed) => session.by_plans(planning, output.as_ref(), resumed).await,
-                    (None, Some(Resumed::Calls(calls))) => session.go_on_with(calls, output.as_ref()).await,
-                    (None, _) => session.call_by_call(output.as_ref()).await,
-                }
-            };
-            let end = end.instrument(operation.span.clone()).await.map_err(|stop| match stop {
-                // What follows from calls that were cancelled, such as a repeat or a broken rule, is not the cause.
-                Stop::NotSaved(_) => stop,
-                _ if session.cancel.is_cancelled() => Stop::Cancelled,
-                _ => stop,
-            });
-            span::end(operation, session.turns, session.calls, end.as_ref().err());
-            // Calls are open only if the run is paused or could not be saved, and then nothing more is saved.
-            let _ = session.close_calls(|_| ErrorKind::NotRun.into()).await;
-            (end, session.record)
-        };
-        let run = async move {
+        let checked = self.settings.check();
+        let Settings { agent, call, message, instructions, is_narrowed, output, save, stored, role, cancel_on } =
+            self.settings;
+        let call = stored.iter().fold(call, |call, stored| call.with_caller(stored.id.caller().clone()));
+        let journal = Arc::new(stored.map_or_else(|| Journal::in_memory(save), Journal::stored));
+        let (cancel, attempts) = (CancellationToken::new(), Arc::new(Attempts::new(message.is_some())));
+        let job = Job { agent, instructions, is_narrowed, output, role, journal, cancel: cancel.clone(), attempts };
+        RunFuture::new(job.clone(), async move {
+            checked.map_err(|error| job.stopped(Stop::Failed(error), &Conversation::new()))?;
+            // The run is not polled first, so that a signal which has ended already lets nothing start.
+            let run = pin!(job.run(call, message));
             let Some(signal) = cancel_on else { return run.await };
-            match select(signal, pin!(run)).await {
+            match select(signal, run).await {
                 Either::Left(((), run)) => {
                     cancel.cancel();
                     run.await
                 }
                 Either::Right((ended, _)) => ended,
             }
-        };
-        RunFuture::new(Box::pin(run), wind_up)
+        })
+    }
+}
+
+impl Settings {
+    fn check(&self) -> Result<(), Error> {
+        let (Some(stored), call): (_, &Call<Conversation>) = (&self.stored, &self.call) else { return Ok(()) };
+        if call.caller().is_some_and(|caller| caller != stored.id.caller()) {
+            return Err(Error::denied("The conversation is another caller's."));
+        }
+        if self.save.is_some() || call.input().len() > 0 {
+            let message = "A run in a store takes neither `continuing` nor `save_with`. To move a conversation there, use `Chat::import`.";
+            return Err(Error::new(ErrorKind::Misconfigured, message));
+        }
+        Ok(())
     }
 }

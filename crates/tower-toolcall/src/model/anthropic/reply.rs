@@ -141,6 +141,6 @@ impl Decoder for Reply {
         let usage = Usage::new(read.into_iter().fold(0, u64::saturating_add), written);
         // Thinking that was cut off is not signed, and would be refused.
         let state = (finish == Finish::Complete).then(|| json!({"prefix": self.prefix, "content": content}));
-        Ok((Turn { text: self.text, calls, finish, usage, native: None }, state.into()))
+        Ok((Turn { text: self.text, calls, finish, usage, ..Turn::default() }, state.into()))
     }
 }

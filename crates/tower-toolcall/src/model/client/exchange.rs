@@ -23,7 +23,8 @@ use super::{
 };
 use crate::{
     Call, CallContext, Error, ErrorKind,
-    model::{Prompt, Turn, turn::Native},
+    conversation::Native,
+    model::{Prompt, Turn},
     util::digest,
 };
 
@@ -72,7 +73,7 @@ impl Settings {
             true
         };
         let (mut turn, state) = decoder.finish(saw_end)?;
-        turn.native = Some(Native { origin, state });
+        (turn.model, turn.native) = (Some(self.options.model.clone()), Some(Native { origin, state }));
         Ok(turn)
     }
 

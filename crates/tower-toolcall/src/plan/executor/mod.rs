@@ -5,8 +5,10 @@ use std::task::{Context, Poll};
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tower::Service;
+use tracing::Instrument;
 
 use self::{schedule::Schedule, step::Job};
+pub(crate) use self::{schedule::not_run, step::held_back};
 use super::{CheckedPlan, Outcome, Watch, budget::Budget};
 use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 
@@ -48,7 +50,7 @@ impl Executor {
         self
     }
 
-    pub(super) async fn run(self, plan: CheckedPlan, context: CallContext, watch: &Watch) -> Outcome {
+    async fn run(self, plan: CheckedPlan, context: CallContext, watch: &Watch) -> Outcome {
         let mut schedule = Schedule::new(&plan.proposal);
         let (mut running, mut notes) = (FuturesUnordered::new(), plan.notes.clone());
         let mut budget = Budget::new(self.max_data_bytes);
@@ -66,9 +68,6 @@ impl Executor {
             budget.add_result(&outcome.envelope, set_aside);
             // A rule that did not have to wait for the step's inputs has been heard already.
             notes.extend(noted.into_iter().filter(|note| !plan.notes.contains(note)));
-            if let Some(ended) = &watch.ended {
-                let _ = ended.send(outcome.clone());
-            }
             schedule.finish(at, outcome);
         }
         Outcome { steps: schedule.into_outcomes(), notes }
@@ -93,7 +92,20 @@ impl Service<Call<CheckedPlan>> for Executor {
     fn call(&mut self, call: Call<CheckedPlan>) -> Self::Future {
         let (executor, (plan, context)) = (*self, call.into_parts());
         ResponseFuture::new(async move {
-            Ok(Reply::new(executor.run(plan, context.begin_attempt()?, &Watch::default()).await))
+            let attempt = context.begin_attempt()?;
+            let Some(watch) = plan.proposal.sound.setting.watch.clone() else {
+                return Ok(Reply::new(executor.run(plan, attempt, &Watch::default()).await));
+            };
+            if !watch.begin(plan.steps()) {
+                return Err(context.pass_on(Error::internal("a layer ran one turn twice").not_started()));
+            }
+            if watch.recorder.is_none() {
+                return Ok(Reply::new(executor.run(plan, attempt, &watch).await));
+            }
+            // A layer may drop this future, and a write that has started must still be recorded when it ends.
+            let _cancel_on_drop = watch.cancel.clone().drop_guard();
+            let task = tokio::spawn(async move { executor.run(plan, attempt, &watch).await }.in_current_span());
+            task.await.map(Reply::new).map_err(|error| context.pass_on(Error::internal(error)))
         })
     }
 }

@@ -28,11 +28,11 @@ pub(super) struct Schedule<'p> {
 
 impl<'p> Schedule<'p> {
     pub(super) fn new(plan: &'p Proposal) -> Self {
-        let waiting: Vec<_> = plan.0.waits_for.iter().map(Vec::len).collect();
+        let waiting: Vec<_> = plan.sound.waits_for.iter().map(Vec::len).collect();
         Self {
             plan,
             places: plan.new_steps().iter().enumerate().map(|(at, step)| (step.id(), at)).collect(),
-            dependants: graph::dependants(&plan.0.waits_for),
+            dependants: graph::dependants(&plan.sound.waits_for),
             ready: (0..waiting.len()).filter(|at| waiting[*at] == 0).collect(),
             outcomes: vec![None; waiting.len()],
             waiting,
@@ -68,11 +68,11 @@ impl<'p> Schedule<'p> {
 
     /// The result of a step of this plan, or of one that was done before it.
     pub(super) fn reply_of(&self, id: &str) -> Option<&Reply> {
-        let outcome = match self.places.get(id) {
-            Some(at) => self.outcomes[*at].as_ref(),
-            None => self.plan.0.history.done().filter(|done| done.id() == id).last(),
+        let envelope = match self.places.get(id) {
+            Some(at) => &self.outcomes[*at].as_ref()?.envelope,
+            None => &self.plan.history().done(id)?.envelope,
         };
-        outcome?.envelope.result().ok()
+        envelope.result().ok()
     }
 
     pub(super) fn into_outcomes(self) -> Vec<StepOutcome> {
@@ -80,7 +80,7 @@ impl<'p> Schedule<'p> {
         let is_done: Vec<_> =
             self.outcomes.iter().map(|ended| ended.as_ref().is_some_and(|step| step.status == Status::Done)).collect();
         let skipped = |at: usize| {
-            let cause = self.plan.0.waits_for[at].iter().find(|needed| !is_done[**needed]);
+            let cause = self.plan.sound.waits_for[at].iter().find(|needed| !is_done[**needed]);
             StepOutcome::unstarted(
                 steps[at].clone(),
                 Status::NotRun,
@@ -91,6 +91,6 @@ impl<'p> Schedule<'p> {
     }
 }
 
-pub(super) fn not_run(cause: &str) -> Error {
+pub(crate) fn not_run(cause: &str) -> Error {
     Error::new(ErrorKind::NotRun, format!("This did not run, as {} did not succeed.", quoted(cause)))
 }

@@ -1,15 +1,13 @@
 //! One step, from its inputs to its outcome.
 
-use tokio::time::Instant;
-
 use super::schedule::{FirstFailure, Schedule, not_run};
 use crate::{
     Call, CallContext, Error, ErrorKind, Event, Problem, Reply, Source,
     plan::{
-        CheckedPlan, CheckedStep, Status, StepOutcome, Watch, budget::Budget, reference, rules::Refusal,
+        CheckedPlan, CheckedStep, Keys, Setting, Status, StepOutcome, Watch, budget::Budget, reference, rules::Refusal,
         watch::cancelled,
     },
-    util::text::quoted,
+    util::{Timestamp, text::quoted},
     write::WriteState,
 };
 
@@ -75,11 +73,18 @@ impl Job {
         watch: &Watch,
         failure: FirstFailure,
     ) -> (StepOutcome, Vec<Problem>) {
-        let mut notes = Vec::new();
+        let (place, mut notes) = (self.place, Vec::new());
+        // `writes_finished` has to wait for the record of a write, too.
+        let _recording =
+            (watch.recorder.is_some() && self.step.is_write()).then(|| self.step.tool.binding().running_writes.token());
         let outcome = self.start(plan, context, watch, &failure, &mut notes).await;
         if outcome.status != Status::Done {
             // Set here, so that a write which is polled next already sees it.
             failure.get_or_init(|| outcome.id().to_owned());
+        }
+        watch.end(place, &outcome);
+        if let Some(recorder) = watch.recorder.as_ref().filter(|_| outcome.was_called) {
+            recorder.end(&outcome).await;
         }
         (outcome, notes)
     }
@@ -96,10 +101,10 @@ impl Job {
         if let Some((status, error)) = refusal {
             return StepOutcome::unstarted(step, status, error);
         }
-        let sound = &plan.proposal.0;
-        let is_unsettled = sound.history.is_unsettled(&step);
-        if let Some(earlier) = sound.history.write_repeated_by(&step).filter(|_| plan.proposal.reuses(&step)) {
-            return StepOutcome { step, is_reused: true, called_until: None, ..earlier.clone() };
+        let Setting { history, is_turn, keys, .. } = &plan.proposal.sound.setting;
+        if let Some(earlier) = history.write_repeated_by(&step).filter(|_| plan.proposal.reuses(&step)) {
+            let earlier = earlier.outcome(&step.tool);
+            return StepOutcome { step, is_reused: true, was_called: false, ..earlier };
         }
         let call = |step: &CheckedStep| plan.proposal.call_for(step, place, earlier_writes, context);
         if is_newly_known {
@@ -116,11 +121,8 @@ impl Job {
             }
         }
         let approver = plan.proposal.approver_of(&step, context);
-        if is_unsettled && approver.is_none() && !step.is_repeat {
-            let message = "The same call was made before, and may have taken effect, so it was not run again. \
-                Check whether it did, or tell the user.";
-            let refused = StepOutcome::unstarted(step, Status::Failed, Error::new(ErrorKind::OutcomeUnknown, message));
-            return StepOutcome { is_reused: true, ..refused };
+        if approver.is_none() && !step.is_repeat && history.is_unsettled(&step) {
+            return StepOutcome { is_reused: true, ..StepOutcome::unstarted(step, Status::Failed, held_back()) };
         }
         if let Some(cause) = failure.get().filter(|_| step.is_write()) {
             return StepOutcome::unstarted(step, Status::NotRun, not_run(cause));
@@ -128,18 +130,41 @@ impl Job {
         if watch.cancel.is_cancelled() {
             return StepOutcome::unstarted(step, Status::NotRun, cancelled());
         }
-        if let Some(error) = sound.history.wait_asked_of(&step) {
+        if let Some(error) = history.wait_asked_of(&step) {
             return StepOutcome::unstarted(step, Status::Failed, error);
         }
         let call = approver.into_iter().fold(call(&step), Call::with_approval);
         // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
-        let call = if sound.is_turn { call.with_id(step.id()) } else { call };
-        if !sound.is_turn {
-            let (name, arguments) = (step.given.function.clone(), &step.arguments);
-            call.notify(|| Event::CallRequested { id: call.id().into(), name, arguments: arguments.to_string() });
+        let call = if *is_turn { call.with_id(step.id()) } else { call };
+        if step.is_write() {
+            if let Some(recorder) = &watch.recorder
+                && let Err(error) = recorder.start(&step, &call).await
+            {
+                let status = if error.is_open_ended() { Status::Failed } else { Status::NotRun };
+                return StepOutcome::unstarted(step, status, error);
+            }
+            if !watch.begin_write(place, &step) {
+                return StepOutcome::unstarted(step, Status::NotRun, cancelled());
+            }
         }
-        send(step, call, inputs, watch).await
+        let own = call.context().clone();
+        if !is_turn {
+            let (name, arguments) = (step.given.function.clone(), &step.arguments);
+            own.notify(|| Event::CallRequested { id: own.id().into(), name, arguments: arguments.to_string() });
+        }
+        let outcome = send(step, call, inputs, watch).await;
+        if !matches!(keys, Keys::Same) {
+            own.notify(|| outcome.finished(own.id()));
+        }
+        outcome
     }
+}
+
+/// The error for the repeat of a write whose outcome is unknown.
+pub(crate) fn held_back() -> Error {
+    let message = "The same call was made before, and may have taken effect, so it was not run again. \
+        Check whether it did, or tell the user.";
+    Error::new(ErrorKind::OutcomeUnknown, message)
 }
 
 /// Holds a step whose arguments have just become known to the rules, and gives the notes of lenient ones.
@@ -148,8 +173,9 @@ async fn judge(plan: &CheckedPlan, step: &CheckedStep, context: &CallContext) ->
         error: refusal.error.with_message("A rule refused the step once its arguments were known."),
         ..refusal
     })?;
-    let Some(reason) = plan.proposal.reason_to_ask(step, &passed.marks, context) else { return Ok(passed.notes) };
-    let error = Error::from(ErrorKind::ApprovalRequired).with_problems([Problem::new(reason)]);
+    let marks: Vec<_> = passed.marks.iter().collect();
+    let Some(held) = plan.proposal.hold(step, &marks, context).await else { return Ok(passed.notes) };
+    let error = Error::from(ErrorKind::ApprovalRequired).with_problems([Problem::new(held.approval.reason)]);
     Err(Refusal { error, holds_for_repeats: false })
 }
 
@@ -161,7 +187,7 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
     let mut reply = step.send(call);
     let result = match watch.cancel.run_until_cancelled(&mut reply).await {
         Some(result) => result,
-        None if own.write_state().may_have_written() => reply.await,
+        None if own.write_state().may_have_written() || (step.is_write() && watch.is_handing_over()) => reply.await,
         None => Err(cancelled()),
     };
     let result = result.map(|reply| {
@@ -177,10 +203,9 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
         }
         Err(_) => (Status::Failed, WriteState::Unwritten),
     };
-    let (called_until, write_state) = (Some(Instant::now()), own.write_state().max(at_least));
-    let outcome = StepOutcome { step, status, envelope: result.into(), called_until, write_state, is_reused: false };
-    own.notify(|| outcome.finished(own.id()));
-    outcome
+    let not_before = result.as_ref().err().and_then(Error::retry_after).map(|wait| Timestamp::now().after(wait));
+    let write_state = own.write_state().max(at_least);
+    StepOutcome { step, status, envelope: result.into(), was_called: true, not_before, write_state, is_reused: false }
 }
 
 impl StepOutcome {
@@ -189,7 +214,8 @@ impl StepOutcome {
             step,
             status,
             envelope: Err(error).into(),
-            called_until: None,
+            was_called: false,
+            not_before: None,
             write_state: WriteState::Unwritten,
             is_reused: false,
         }

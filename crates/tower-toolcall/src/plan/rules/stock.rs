@@ -14,7 +14,7 @@ impl Rules {
     /// Allows at most `max` steps in a run. One that failed counts too, unless its error is retryable
     /// and it wrote nothing.
     pub fn max_steps(self, max: usize) -> Self {
-        self.plan(move |plan, _| match calls_in_all(&plan).count() {
+        self.plan(move |plan, _| match plan.history().tally(plan.scope).total + plan.new_steps().len() {
             count if count > max => {
                 Err(Error::rejected(format!("{count} calls in all are more than the {max} allowed")))
             }
@@ -26,7 +26,8 @@ impl Rules {
     pub fn max_calls(mut self, function: &str, max: usize) -> Self {
         let function = self.name(function);
         self.plan(move |plan, _| {
-            let count = calls_in_all(&plan).filter(|step| step.calls(&function)).count();
+            let new = plan.new_steps().iter().filter(|step| step.calls(&function)).count();
+            let count = plan.history().tally(plan.scope).of(&function) + new;
             let message = || format!("{count} calls of {function:?} in all are more than the {max} allowed");
             refuse(plan.new_steps().iter().rev().find(|step| count > max && step.calls(&function)), |_| message())
         })
@@ -59,20 +60,19 @@ impl Rules {
         })
     }
 
-    /// Lets `then` start only after a call of `first` has succeeded, earlier in the run or by an
+    /// Lets `then` start only after a call of `first` has succeeded, earlier in the conversation or by an
     /// edge of the plan. Being listed earlier is enough only if both are writes.
     pub fn before(mut self, first: &str, then: &str) -> Self {
         let (first, then) = (self.name(first), self.name(then));
         self.plan(move |plan, _| {
-            let (sound, steps) = (&plan.0, plan.new_steps());
-            let is_done =
-                sound.history.done().map(|done| &done.step).chain(&sound.repeats).any(|step| step.calls(&first));
+            let (sound, steps) = (&plan.sound, plan.new_steps());
+            let is_done = plan.history().has_done(&first) || sound.repeats.iter().any(|step| step.calls(&first));
             let mut follows = vec![is_done; steps.len()];
             for &at in &sound.order {
                 follows[at] |=
                     sound.waits_for[at].iter().any(|needed| follows[*needed] || steps[*needed].calls(&first));
             }
-            let how = if sound.is_turn {
+            let how = if plan.is_turn() {
                 "call that in an earlier turn"
             } else {
                 "add a step for that, and name it in `after`"
@@ -104,7 +104,7 @@ impl Rules {
             let arguments = arguments(&plan).and_then(|given| crate::json::to_value(&given).map_err(Error::internal));
             let function = function.clone();
             async move {
-                let tool = plan.0.registry.get(&function).ok_or(ErrorKind::Internal)?;
+                let tool = plan.sound.registry.get(&function).ok_or(ErrorKind::Internal)?;
                 let asked = tool.send(context.child(arguments?.into())).await;
                 // Problems with these arguments are the rule's, and nothing that the model could correct.
                 let reply = asked.map_err(|error| {
@@ -120,10 +120,6 @@ impl Rules {
             }
         })
     }
-}
-
-fn calls_in_all(plan: &Proposal) -> impl Iterator<Item = &CheckedStep> {
-    plan.0.history.turned_down().chain(plan.steps())
 }
 
 fn refuse<'a>(steps: impl IntoIterator<Item = &'a CheckedStep>, message: impl Fn(&str) -> String) -> Result<(), Error> {

@@ -1,0 +1,190 @@
+mod import;
+
+pub use self::import::ClaimOnce;
+#[cfg(doc)]
+use super::Stop;
+use super::{Agent, Run, service::Role, session::told};
+use crate::{
+    Arguments, CallKey, Envelope, Error, ErrorKind, Reply,
+    conversation::{
+        Conversation, ConversationId, Entry, Journal, Settled, Standing, State, Stored, Ticket, UnknownWrite, Waiting,
+    },
+    layer::idempotency::Settlement,
+    plan::{Approval, CallRecord, Decision, Status, ToolResult},
+    util::Timestamp,
+    write::WriteState,
+};
+
+/// One conversation in a store, and the agent that runs it. It holds no state, so make one for each request.
+///
+/// ```
+/// use tower_toolcall::{Agent, Error, agent::Stop, conversation::ConversationStore};
+///
+/// async fn reply(agent: &Agent, store: &impl ConversationStore, user: &str, message: &str) -> Result<String, Error> {
+///     match agent.conversation(store, user, "support").run(message).await {
+///         Ok(answer) => Ok(answer.to_string()),
+///         Err(error) if matches!(error.stop(), Stop::Waiting) => Ok("A colleague is looking at this.".into()),
+///         Err(error) => Err(error.into()),
+///     }
+/// }
+/// ```
+///
+/// Any method fails with `TRANSIENT` if the store does not answer for 30 seconds, and all but [`run`](Self::run) and the
+/// imports fail with `NOT_FOUND` if its caller has no such conversation.
+#[derive(Clone)]
+pub struct Chat {
+    agent: Agent,
+    stored: Stored,
+}
+
+impl Chat {
+    pub(super) fn new(agent: Agent, stored: Stored) -> Self {
+        Self { agent, stored }
+    }
+
+    /// Which conversation this is.
+    pub fn id(&self) -> &ConversationId {
+        &self.stored.id
+    }
+
+    /// Prepares a run that adds `message` and answers it. Await it, or first set what is particular to it.
+    ///
+    /// The message comes first: no earlier write starts after it. If a run is under way, that one reads the message at
+    /// its next turn, and this gives its answer. The run goes on if its future is dropped.
+    pub fn run(&self, message: impl Into<String>) -> Run {
+        Run::new(self.agent.clone(), Some(message.into())).stored_in(self.stored.clone())
+    }
+
+    /// Prepares a run that does whatever is left to do: after a decision, a crash, a shutdown or a failure.
+    ///
+    /// If nothing is, it gives the last answer, or [`Stop::Waiting`] while a call waits. Extensions, instructions, a
+    /// deadline and the type of the answer are not stored, so set them again.
+    pub fn resume(&self) -> Run {
+        Run::new(self.agent.clone(), None).stored_in(self.stored.clone())
+    }
+
+    /// Everything that has been said and done.
+    pub async fn transcript(&self) -> Result<Conversation, Error> {
+        Ok(self.open().await?.read(|state| state.conversation().clone()))
+    }
+
+    /// The calls that wait for a person.
+    pub async fn waiting(&self) -> Result<Vec<Waiting>, Error> {
+        Ok(self.open().await?.read(|state| state.waiting(self.id())))
+    }
+
+    /// Records what a person decided about a waiting call. [`resume`](Self::resume) then acts on it.
+    ///
+    /// # Errors
+    ///
+    /// | code | when |
+    /// |---|---|
+    /// | `REJECTED` | An approval's ticket is older than the user's last message, or the call is already decided or running. |
+    /// | `DENIED` | The request has expired or been withdrawn. |
+    /// | `NOT_FOUND` | The call has its outcome, or is not in this conversation. |
+    /// | `INVALID_ARGUMENTS` | An edit does not fit the schema. |
+    pub async fn decide(&self, ticket: &Ticket, decision: Decision) -> Result<(), Error> {
+        self.change(|state| {
+            let pending = state.progress().approvals.iter().find(|pending| pending.request.id == ticket.request);
+            let pending = pending.ok_or_else(|| Error::not_found("No call waits under this ticket."))?;
+            let is_denial = matches!(decision, Decision::Denied { .. });
+            let refusal = match pending.standing(Timestamp::now()) {
+                _ if pending.approval.decision.as_ref() == Some(&decision) => return Ok(Vec::new()),
+                _ if pending.write.is_some() => Some("The call has started already."),
+                Standing::Refused(_) if is_denial => return Ok(Vec::new()),
+                Standing::Refused(_) if pending.approval.denial().is_some() => {
+                    Some("The call has been denied already.")
+                }
+                Standing::Refused(error) => return Err(Error::denied(error.message().to_owned())),
+                _ if is_denial => None,
+                _ if ticket.revision != pending.revision => {
+                    Some("The conversation has moved on since this ticket was given. Look at the call again.")
+                }
+                Standing::Approved => Some("The call has been approved already."),
+                Standing::Undecided => None,
+            };
+            refusal.map_or(Ok(()), |message| Err(Error::rejected(message)))?;
+            let approval = Approval { decision: Some(decision.clone()), ..pending.approval.clone() };
+            if let (Some(edit), Some(tool)) =
+                (approval.edit(), self.agent.dispatcher.registry().get(&approval.function))
+            {
+                tool.check(Arguments::from_text(edit))?;
+            }
+            Ok(vec![Entry::Approval(approval)])
+        })
+        .await
+    }
+
+    /// Ends the run, in whichever process it is, and withdraws the calls that wait. A new message begins another.
+    ///
+    /// No write starts once this has returned. One that has started is finished and recorded.
+    pub async fn cancel(&self) -> Result<(), Error> {
+        let mut is_active = false;
+        self.change(|state| {
+            is_active = state.progress().run.is_under_way() || !state.progress().approvals.is_empty();
+            Ok(Vec::from_iter(is_active.then_some(Entry::Cancelled)))
+        })
+        .await?;
+        if is_active {
+            // If no process is working on it, its calls get their results now. A message may be quicker, and is left alone.
+            let chat = Self { agent: Agent { layers: None, ..self.agent.clone() }, ..self.clone() };
+            let _: Result<_, _> = chat.resume().in_role(Role::Closer).await;
+        }
+        Ok(())
+    }
+
+    /// The writes that may or may not have taken effect.
+    pub async fn unknown_writes(&self) -> Result<Vec<UnknownWrite>, Error> {
+        Ok(self.open().await?.read(|state| state.unknown_writes()))
+    }
+
+    /// Records what a person found out about an [unknown write](Self::unknown_writes). The model is told at its next turn.
+    ///
+    /// # Errors
+    ///
+    /// `REJECTED` while the write [may still be running](UnknownWrite::may_run_until), and `NOT_FOUND` if it is not in doubt.
+    pub async fn settle(&self, write: &str, by: impl Into<String>, settlement: Settlement) -> Result<(), Error> {
+        let by = Some(by.into());
+        self.change(|state| {
+            let doubt =
+                state.history().doubt(write).ok_or_else(|| Error::not_found("No write with this id is in doubt."))?;
+            let left = doubt.may_run_until.since(Timestamp::now());
+            if !left.is_zero() || state.progress().unended_writes().any(|running| running.id == write) {
+                return Err(Error::rejected("The write may still be running.").with_retry_after(left));
+            }
+            let (envelope, status, write_state): (Envelope, _, _) = match settlement.clone() {
+                Settlement::Happened(result) => (Ok(Reply::new(result)).into(), Status::Done, WriteState::Written),
+                Settlement::DidNotHappen => {
+                    let error = Error::new(ErrorKind::NotRun, "A person found that this call did not take effect.");
+                    (Err(error).into(), Status::NotRun, WriteState::Unwritten)
+                }
+                Settlement::Unknown => return Ok(Vec::new()),
+            };
+            let tool = self.agent.dispatcher.registry().resolve(&doubt.function).ok();
+            let function = tool.map_or(&*doubt.function, |tool| tool.definition().name());
+            let arguments =
+                tool.and_then(|tool| tool.recheck(doubt.arguments.clone())).unwrap_or_else(|| doubt.arguments.clone());
+            let record = CallRecord::new(CallKey::new(function, &arguments), arguments, &envelope, write_state);
+            let result = ToolResult::of(write, function, envelope).cut_to(self.agent.dispatcher.max_result_bytes);
+            let result = result.with_record(CallRecord { status, write: Some(write.into()), ..record });
+            Ok(told(Entry::Settled(Settled { write: write.into(), by: by.clone(), result })))
+        })
+        .await
+    }
+
+    pub(super) async fn open(&self) -> Result<Journal, Error> {
+        let journal = Journal::stored(self.stored.clone());
+        journal.catch_up().await?;
+        let exists = journal.read(|state| state.conversation().len() > 0);
+        if exists { Ok(journal) } else { Err(Error::not_found("There is no such conversation.")) }
+    }
+
+    /// Adds what `choose` gives for the latest state.
+    async fn change(&self, mut choose: impl FnMut(&State) -> Result<Vec<Entry>, Error> + Send) -> Result<(), Error> {
+        let (journal, mut refusal) = (self.open().await?, None);
+        journal.append(|state| choose(state).map_err(|error| refusal = Some(error)).unwrap_or_default()).await?;
+        refusal.map_or(Ok(()), Err)
+    }
+}
+
+opaque_debug!(Chat);

@@ -1,0 +1,87 @@
+//! How a run inside another, such as a sub-agent's or a reviewer's, is accounted for in the outer one.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use crate::{
+    Error, ErrorKind,
+    conversation::{Entry, Journal, Origin, Spent, Usage, WriteStarted},
+    plan::{CheckedStep, History, ToolResult, held_back},
+};
+
+/// A run, as the calls beneath it find it among their extensions.
+#[derive(Clone)]
+pub(super) struct Parent {
+    pub(super) journal: Arc<Journal>,
+    pub(super) max_tokens: u64,
+    pub(super) outer: Option<Arc<Parent>>,
+}
+
+impl Parent {
+    pub(super) fn history(&self) -> History {
+        self.journal.read(|state| state.history_for(&Origin::SubAgent))
+    }
+
+    pub(super) fn has_tokens(&self) -> bool {
+        self.lineage().into_iter().all(|run| run.journal.progress().run.usage.total() < run.max_tokens)
+    }
+
+    pub(super) async fn spend(&self, usage: Usage) {
+        if usage.total() == 0 {
+            return;
+        }
+        for run in self.lineage() {
+            // If this cannot be stored, neither can that run's next entry, which stops it.
+            let _ = run.journal.append(|_| vec![Entry::Spent(Spent { usage, is_dropped_turn: false })]).await;
+        }
+    }
+
+    /// Records a write before it starts, unless this run or one further out holds it back.
+    pub(super) fn start_write<'a>(
+        &'a self,
+        write: &'a WriteStarted,
+        step: &'a CheckedStep,
+    ) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let mut refusal = None;
+            let stored = self.journal.append(|state| {
+                let progress = state.progress();
+                refusal =
+                    if progress.run.is_cancelled() || progress.open_batch().is_some_and(|batch| batch.is_overtaken()) {
+                        Some(not_run(
+                            "This call did not run, as the user has written or cancelled since this task was given.",
+                        ))
+                    } else {
+                        (write.approved_by.is_none() && state.history().is_unsettled(step)).then(held_back)
+                    };
+                let nested = WriteStarted { origin: Origin::SubAgent, ..write.clone() };
+                Vec::from_iter(refusal.is_none().then(|| Entry::WriteStarted(nested.into())))
+            });
+            stored
+                .await
+                .map_err(|error| not_run("This call did not run, as it could not be recorded.").with_source(error))?;
+            match (refusal, &self.outer) {
+                (Some(refusal), _) => Err(refusal),
+                (None, Some(outer)) => outer.start_write(write, step).await,
+                (None, None) => Ok(()),
+            }
+        })
+    }
+
+    /// Records the outcome of a write in each run that has its start.
+    pub(super) async fn end_write(&self, write: &str, result: &ToolResult) {
+        for run in self.lineage() {
+            // Without this entry the write stays in doubt there, which is safe.
+            let _ = run.journal.append(|state| Vec::from_iter(state.late_outcome(write, result))).await;
+        }
+    }
+
+    fn lineage(&self) -> Vec<&Self> {
+        std::iter::successors(Some(self), |run| run.outer.as_deref()).collect()
+    }
+}
+
+fn not_run(message: &'static str) -> Error {
+    Error::new(ErrorKind::NotRun, message)
+}

@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, future::BoxFuture, stream};
+
+use super::{Agent, Answer, Chat, Run, RunError, Stop, service::Role};
+use crate::{
+    Error,
+    conversation::{ConversationId, ConversationStore, Stored},
+};
+
+type Resume = dyn Fn(ConversationId, Run) -> BoxFuture<'static, bool> + Send + Sync;
+
+/// One pass over a store's interrupted conversations, from [`Agent::recover`]. Await it.
+///
+/// It resumes each that this agent began and that no process is working on, and gives how many it took up. Run it at
+/// start-up, and then every few seconds: that also acts on decisions and on requests that have expired.
+///
+/// ```
+/// use tower_toolcall::{Agent, Error, conversation::ConversationStore};
+///
+/// async fn recover(agent: &Agent, store: &impl ConversationStore) -> Result<usize, Error> {
+///     let recovery = agent.recover(store).concurrency(4).with(|conversation, run| async move {
+///         let answer = run.extension("what the functions need").await?;
+///         println!("to {}: {answer}", conversation.caller());
+///         Ok(answer)
+///     });
+///     recovery.await
+/// }
+/// ```
+///
+/// It fails only if the store cannot list its conversations. A run that fails for a passing reason stays interrupted.
+#[must_use = "nothing is recovered unless this is awaited"]
+pub struct Recovery<S> {
+    agent: Agent,
+    store: S,
+    concurrency: usize,
+    resume: Arc<Resume>,
+}
+
+impl<S: ConversationStore> Recovery<S> {
+    pub(super) fn new(agent: Agent, store: S) -> Self {
+        Self { agent, store, concurrency: 8, resume: boxed(|_, run: Run| run.into_future()) }
+    }
+
+    /// Sets how many conversations run at a time. The default is 8, and it is at least 1.
+    pub fn concurrency(self, conversations: usize) -> Self {
+        Self { concurrency: conversations.max(1), ..self }
+    }
+
+    /// Hands each run to `resume`, which sets what is particular to it, awaits it, and may pass its answer on.
+    ///
+    /// A run ends in [`Stop::Interrupted`] if another process was quicker.
+    pub fn with<F, T>(self, resume: impl Fn(ConversationId, Run) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Answer<T>, RunError>> + Send + 'static,
+    {
+        Self { resume: boxed(resume), ..self }
+    }
+
+    /// Says whether the conversation was taken up.
+    async fn take_up(&self, id: ConversationId) -> bool {
+        let chat = Chat::new(self.agent.clone(), Stored::new(&self.store, id.clone()));
+        let progress = match chat.open().await {
+            Ok(journal) => journal.progress(),
+            Err(error) => {
+                tracing::warn!(conversation = %id, ?error, "an interrupted conversation cannot be read");
+                return false;
+            }
+        };
+        let is_ours = progress
+            .run
+            .started
+            .as_ref()
+            .is_none_or(|run| run.agent == self.agent.name && run.is_planner == self.agent.planning.is_some());
+        // The list may be old by now, and a run that has stopped since is not interrupted.
+        is_ours && progress.is_due() && (self.resume)(id, chat.resume().in_role(Role::Rescuer)).await
+    }
+}
+
+fn boxed<F, T>(resume: impl Fn(ConversationId, Run) -> F + Send + Sync + 'static) -> Arc<Resume>
+where
+    F: Future<Output = Result<Answer<T>, RunError>> + Send + 'static,
+{
+    Arc::new(move |id, run| {
+        let ended = resume(id.clone(), run);
+        Box::pin(async move {
+            let Err(error) = ended.await else { return true };
+            if !matches!(error.stop(), Stop::Waiting | Stop::Interrupted | Stop::Cancelled) {
+                tracing::warn!(conversation = %id, stop = error.stop().code(), "a run that was recovered gave no answer");
+            }
+            !matches!(error.stop(), Stop::Interrupted)
+        })
+    })
+}
+
+impl<S: ConversationStore> IntoFuture for Recovery<S> {
+    type Output = Result<usize, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let pages = stream::try_unfold(Some(self.store.interrupted()), |list| async {
+                let Some(list) = list.filter(|_| !self.agent.shutdown.signal.is_cancelled()) else { return Ok(None) };
+                let page = list.await?;
+                let next = page.next().map(|last| self.store.interrupted().after(last.clone()));
+                Ok::<_, Error>(Some((stream::iter(page).map(Ok), next)))
+            });
+            let taken = pages.try_flatten().map_ok(|id| async { Ok(self.take_up(id).await) }).boxed();
+            taken
+                .try_buffer_unordered(self.concurrency)
+                .try_fold(0, |count, was_taken| async move { Ok(count + usize::from(was_taken)) })
+                .await
+        })
+    }
+}
+
+opaque_debug!(Recovery<S>);

@@ -1,0 +1,207 @@
+//! A run as a service, and how its settings pass through layers.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    task::{Context, Poll},
+};
+
+use futures_util::future::{Either, select};
+use tokio_util::sync::CancellationToken;
+use tower::{BoxError, Layer, Service};
+use tracing::Instrument;
+
+use super::{Agent, Answer, Run, RunError, Stop, answer::Record, output::Output, session::Session};
+use crate::{
+    Call, CallContext, Error, Reply, ResponseFuture,
+    conversation::{Entry, Journal},
+    kit::Route,
+    model::Conversation,
+};
+
+/// All that was set for one run. Its attempts share it, so that a retry goes on where the last one stopped.
+#[derive(Clone)]
+pub(super) struct Job {
+    pub(super) agent: Agent,
+    pub(super) instructions: Option<Arc<str>>,
+    /// The agent's functions are only some of its own, so an agent that stands in for it gets no others.
+    pub(super) is_narrowed: bool,
+    pub(super) output: Option<Output>,
+    pub(super) role: Role,
+    pub(super) journal: Arc<Journal>,
+    pub(super) cancel: CancellationToken,
+    pub(super) attempts: Arc<Attempts>,
+}
+
+/// What a run is there for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Role {
+    /// Somebody wants its answer, so it waits if another process is working on the conversation.
+    #[default]
+    Answerer,
+    /// It leaves the conversation to any process that is working on it.
+    Rescuer,
+    /// The same, and it only gives the calls of a cancelled run their results.
+    Closer,
+}
+
+#[derive(Default)]
+pub(super) struct Attempts {
+    /// Held by each in turn. It says whether the journal has the run's input.
+    pub(super) is_open: tokio::sync::Mutex<bool>,
+    pub(super) has_message: bool,
+    has_begun: AtomicBool,
+}
+
+impl Attempts {
+    pub(super) fn new(has_message: bool) -> Self {
+        Self { has_message, ..Self::default() }
+    }
+}
+
+/// A job among the extensions of its call. The calls beneath inherit it, so it names that call.
+#[derive(Clone)]
+struct Carried(Arc<(String, Job)>);
+
+impl Job {
+    /// Runs through the agent's layers. `call` has the earlier conversation, unless that is in a store.
+    pub(super) async fn run(self, call: Call<Conversation>, message: Option<String>) -> Result<Answer, RunError> {
+        let Some(layers) = self.agent.layers.clone() else {
+            return Session::run(self, call, Vec::from_iter(message.map(Entry::User))).await;
+        };
+        let (mut input, context) = call.into_parts();
+        if self.journal.store().is_some() {
+            self.journal.catch_up().await.map_err(|error| self.stopped(Stop::NotSaved(error), &input))?;
+            input = self.journal.read(|state| state.conversation().clone());
+        }
+        message.into_iter().for_each(|message| input.push(Entry::User(message)));
+        let mut reply = layers.send(self.clone().attached_to(Call::from_parts(input.clone(), context)));
+        let reply = match select(&mut reply, std::pin::pin!(self.cancel.cancelled())).await {
+            Either::Left((reply, _)) => reply,
+            Either::Right(_) if !self.attempts.has_begun.load(SeqCst) => {
+                return Err(self.stopped(Stop::Cancelled, &input));
+            }
+            Either::Right(((), reply)) => reply.await,
+        };
+        reply.map(Reply::into_data).map_err(|error| match RunError::find(&error) {
+            Some(stopped) if self.attempts.has_begun.load(SeqCst) => stopped.clone(),
+            _ => self.stopped(Stop::Failed(error), &input),
+        })
+    }
+
+    /// For a run that stopped outside its loop.
+    pub(super) fn stopped(&self, stop: Stop, input: &Conversation) -> RunError {
+        let mut record = self.journal.read(|state| Record::of(state, self.agent.dispatcher.registry()));
+        if self.journal.store().is_none() && record.conversation.len() == 0 {
+            record.conversation = input.clone();
+        }
+        RunError::new(stop, record)
+    }
+
+    fn attached_to(self, call: Call<Conversation>) -> Call<Conversation> {
+        let carried = Carried(Arc::new((call.id().to_owned(), self)));
+        call.with_extension(carried)
+    }
+
+    fn of(context: &CallContext) -> Option<Self> {
+        let (call, job) = &*context.extension::<Carried>()?.0;
+        (call == context.id()).then(|| job.clone())
+    }
+
+    /// The same run by another agent, such as a fallback.
+    fn given_to(self, agent: &Agent) -> Self {
+        let (mut agent, offered) = (agent.clone(), self.agent.dispatcher.tools());
+        if self.is_narrowed {
+            agent.dispatcher = agent.dispatcher.filter(|function| offered.get(function.name()).is_some()).into();
+        }
+        Self { agent, ..self }
+    }
+
+    /// Makes one attempt, in a task of its own so that its writes are recorded even if a layer drops it.
+    fn attempt(mut self, call: Call<Conversation>) -> ResponseFuture<Answer> {
+        ResponseFuture::new(async move {
+            self.attempts.has_begun.store(true, SeqCst);
+            self.cancel = self.cancel.child_token();
+            let _cancel_on_drop = self.journal.store().is_none().then(|| self.cancel.clone().drop_guard());
+            let (input, context) = call.into_parts();
+            let (earlier, new) =
+                if self.attempts.has_message { input.split_at_last_message() } else { (input, Vec::new()) };
+            let session = Session::run(self, Call::from_parts(earlier, context.clone()), new);
+            match tokio::spawn(session.in_current_span()).await {
+                Ok(ended) => ended.map(Answer::into_reply).map_err(|error| context.pass_on(error)),
+                Err(failed) => Err(context.pass_on(Error::internal(failed))),
+            }
+        })
+    }
+}
+
+impl Agent {
+    /// Wraps each run in a layer, or in a whole [`ServiceBuilder`](tower::ServiceBuilder). A later call wraps the earlier ones.
+    ///
+    /// The layer gets the conversation with the new message at its end, which it may change or refuse. Every setting of the
+    /// run holds beneath it, a retry goes on from where the run stopped, and a stop keeps its reason.
+    ///
+    /// ```
+    /// use tower::{ServiceBuilder, limit::ConcurrencyLimitLayer};
+    /// use tower_toolcall::{Agent, layer::RetryLayer};
+    ///
+    /// fn guarded(agent: Agent) -> Agent {
+    ///     agent.layer(ServiceBuilder::new().layer(RetryLayer::new()).layer(ConcurrencyLimitLayer::new(100)))
+    /// }
+    /// ```
+    pub fn layer<L>(mut self, layer: L) -> Self
+    where
+        L: Layer<Loop>,
+        L::Service: Service<Call<Conversation>, Response = Reply<Answer>> + Clone + Send + Sync + 'static,
+        <L::Service as Service<Call<Conversation>>>::Error: Into<BoxError>,
+        <L::Service as Service<Call<Conversation>>>::Future: Send,
+    {
+        self.layers = Some(Route::new(layer.layer(Loop(self.layers))));
+        self
+    }
+}
+
+/// What [`Agent::layer`] wraps: the agent's loop, with the layers that it already has.
+#[derive(Clone, Debug)]
+pub struct Loop(Option<Route<Conversation, Answer>>);
+
+impl Service<Call<Conversation>> for Loop {
+    type Response = Reply<Answer>;
+    type Error = Error;
+    type Future = ResponseFuture<Answer>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<Conversation>) -> Self::Future {
+        match (&self.0, Job::of(&call)) {
+            (Some(layers), _) => layers.send(call),
+            (None, Some(job)) => job.attempt(call),
+            (None, None) => {
+                let mistake = "a layer replaced a run's call, and its settings with it: use `Call::map`";
+                ResponseFuture::failed(call.pass_on(Error::internal(mistake).not_started()))
+            }
+        }
+    }
+}
+
+impl Service<Call<Conversation>> for Agent {
+    type Response = Reply<Answer>;
+    type Error = Error;
+    type Future = ResponseFuture<Answer>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<Conversation>) -> Self::Future {
+        if let Some(job) = Job::of(&call) {
+            return Loop(self.layers.clone()).call(job.given_to(self).attached_to(call));
+        }
+        let (context, run) = (call.context().clone(), Run::serving(self.clone(), call));
+        ResponseFuture::new(async move { run.await.map(Answer::into_reply).map_err(|error| context.pass_on(error)) })
+    }
+}

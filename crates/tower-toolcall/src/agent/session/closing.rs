@@ -1,0 +1,194 @@
+//! Gives a true result to each call that will not run, or whose process stopped while it ran.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Exit, Session};
+use crate::{
+    Arguments, Call, CallKey, Effect, Envelope, Error, ErrorKind,
+    agent::planner::words,
+    conversation::{Batch, Closing, Entry, Origin, Pending, PlanEnded, Progress, Standing, WriteStarted, still_waits},
+    plan::{CallRecord, Status, StoredStep, ToolResult, cancelled, not_run},
+    util::Timestamp,
+    write::WriteState,
+};
+
+impl Session {
+    /// Ends the open turn or plan without running any more of it.
+    pub(super) async fn wind_up(&mut self, why: Closing) -> Result<(), Exit> {
+        loop {
+            let progress = self.look();
+            match (progress.unended_writes().next(), progress.open_batch()) {
+                (Some(write), _) => self.recover(&progress, write).await?,
+                (None, Some(batch)) => self.close(&progress, batch, why).await?,
+                (None, None) => return Ok(()),
+            }
+        }
+    }
+
+    /// Ends a write that has started, and whose process will not say what became of it.
+    pub(super) async fn recover(&mut self, progress: &Progress, write: &Arc<WriteStarted>) -> Result<(), Exit> {
+        let recorded = self.halt.run_until_cancelled(self.recorded_outcome(write)).await.flatten();
+        let is_known = recorded.is_some();
+        let (envelope, write_state) = recorded.unwrap_or_else(|| {
+            let state = if write.is_idempotent { WriteState::Repeatable } else { WriteState::Unknown };
+            (Err(ErrorKind::OutcomeUnknown.into()).into(), state)
+        });
+        let record = CallRecord {
+            write: Some(write.id.clone()),
+            // Its process may only have been paused, and may have started it just before its lease ended.
+            not_before: (!is_known && !write.is_idempotent)
+                .then(|| Timestamp::now().after(Duration::from_millis(write.timeout_ms))),
+            ..CallRecord::new(write.key.clone(), write.arguments.clone(), &envelope, write_state)
+        };
+        let result = ToolResult::of(&write.call, write.key.function(), envelope).with_record(record);
+        self.append(progress.ending(&write.origin, result.cut_to(self.agent.dispatcher.max_result_bytes))).await
+    }
+
+    /// What the function's idempotency layer, or its reconcile hook, knows of the write. This cannot start it.
+    async fn recorded_outcome(&self, write: &WriteStarted) -> Option<(Envelope, WriteState)> {
+        let tool = self.offer.visible.tools().get(write.key.function()).filter(|tool| !tool.records().is_empty())?;
+        let call = self.base.child(write.arguments.clone()).with_idempotency_key(write.idempotency_key.as_ref()?);
+        let call = write.approved_by.iter().fold(call, Call::with_approval).only_to_replay();
+        let context = call.context().clone();
+        let result = tool.send(call).await;
+        let state = if result.is_ok() { WriteState::Written } else { context.write_state() };
+        let is_certain = !result.as_ref().is_err_and(Error::is_open_ended);
+        (is_certain && matches!(state, WriteState::Written | WriteState::Refused)).then(|| (result.into(), state))
+    }
+
+    /// Tells the model why a call that had waited does not run.
+    pub(super) async fn refuse(&mut self, progress: &Progress, pending: &Pending, error: Error) -> Result<(), Exit> {
+        let result = ToolResult::of(&pending.approval.id, &pending.approval.function, Err(error).into());
+        self.append(progress.ending(&Origin::Approval(pending.request.id.clone()), result)).await
+    }
+
+    pub(super) async fn close(&mut self, progress: &Progress, batch: &Batch, why: Closing) -> Result<(), Exit> {
+        if !(batch.is_plan
+            && matches!(why, Closing::Interrupted | Closing::Failed)
+            && self.planning(progress).is_some())
+        {
+            return self.append(self.closing(progress, batch, why, |_| false)).await;
+        }
+        // The plan has run as far as it will, so the rules on results have their say.
+        let results = self.unrun_steps(progress, batch, why, |_| false);
+        self.append(results.into_iter().flat_map(|result| progress.ending(&Origin::Batch, result)).collect()).await?;
+        self.conclude_now(batch, Vec::new()).await
+    }
+
+    /// The entries that end `batch`. A step that `waits` is told so, beside those that wait already.
+    pub(super) fn closing(
+        &self,
+        progress: &Progress,
+        batch: &Batch,
+        why: Closing,
+        waits: impl Fn(&str) -> bool,
+    ) -> Vec<Entry> {
+        let results = self.unrun_steps(progress, batch, why, waits);
+        let all: Vec<_> = batch.results().map(|(_, result)| result).chain(&results).collect();
+        let told = batch.is_plan.then(|| words::stopped(&all, why));
+        let ended = told.map(|told| {
+            let counts = matches!(why, Closing::Denied | Closing::Joined);
+            [Entry::Feedback(told), Entry::PlanEnded(PlanEnded { unmet: None, counts })]
+        });
+        results
+            .into_iter()
+            .flat_map(|result| progress.ending(&Origin::Batch, result))
+            .chain(ended.into_iter().flatten())
+            .collect()
+    }
+
+    fn unrun_steps(
+        &self,
+        progress: &Progress,
+        batch: &Batch,
+        why: Closing,
+        waits: impl Fn(&str) -> bool,
+    ) -> Vec<ToolResult> {
+        let may_go_on_waiting = matches!(why, Closing::Superseded | Closing::Cancelled | Closing::Joined);
+        let unrun = |step: &StoredStep| {
+            let pending = progress.pending(&Origin::Batch, &step.id);
+            let error = match pending.map(|pending| pending.standing(Timestamp::now())) {
+                _ if waits(&step.id) => return self.result(step, still_waits()),
+                Some(Standing::Refused(error)) => error,
+                Some(_) if may_go_on_waiting && pending.is_some_and(|pending| pending.request.stands_alone) => {
+                    return self.result(step, still_waits());
+                }
+                _ if !batch.is_tracked && !self.is_read(step) => {
+                    return self.result(step, ErrorKind::OutcomeUnknown.into());
+                }
+                _ => reason(batch, why),
+            };
+            if batch.is_plan { self.skipped(step, error) } else { self.result(step, error) }
+        };
+        self.steps_to_run(batch).into_iter().map(unrun).collect()
+    }
+
+    /// The steps that have no result, without those that a plan lists again though they are done.
+    pub(super) fn steps_to_run<'b>(&self, batch: &'b Batch) -> Vec<&'b StoredStep> {
+        self.journal.read(|state| {
+            let history = state.history_for(&Origin::Batch);
+            batch.open_steps().filter(|step| !batch.is_plan || history.done(&step.id).is_none()).collect()
+        })
+    }
+
+    pub(super) fn is_read(&self, step: &StoredStep) -> bool {
+        self.agent
+            .dispatcher
+            .registry()
+            .resolve(&step.function)
+            .is_ok_and(|tool| tool.definition().effect() == Effect::ReadOnly)
+    }
+
+    pub(super) fn result(&self, step: &StoredStep, error: Error) -> ToolResult {
+        ToolResult::of(&step.id, &step.function, Err(error).into()).cut_to(self.agent.dispatcher.max_result_bytes)
+    }
+
+    /// A step of a plan is on record even if it never ran, so that a rule on results sees it.
+    fn skipped(&self, step: &StoredStep, error: Error) -> ToolResult {
+        let Ok(tool) = self.agent.dispatcher.registry().resolve(&step.function) else {
+            return self.result(step, error);
+        };
+        let (name, envelope) = (tool.definition().name(), Envelope::from(Err(error)));
+        let arguments = Arguments::from(serde_json::from_str::<serde_json::Value>(&step.arguments).unwrap_or_default());
+        let record = CallRecord::new(CallKey::new(name, &arguments), arguments, &envelope, WriteState::Unwritten);
+        ToolResult::of(&step.id, name, envelope).with_record(CallRecord {
+            status: Status::NotRun,
+            was_called: false,
+            ..record
+        })
+    }
+}
+
+fn reason(batch: &Batch, why: Closing) -> Error {
+    let message = match why {
+        Closing::Cancelled => return cancelled(),
+        Closing::Failed => return not_run(batch.first_failure().unwrap_or_default()),
+        Closing::Superseded => {
+            "This call did not run, as the user has written since. Send it again only if it is still wanted."
+        }
+        Closing::Interrupted => "This call was interrupted, and did not run. Send it again if it is still needed.",
+        Closing::Denied => "This call did not run, as a person did not approve another that was sent with it.",
+        Closing::Joined => "This call did not run, as another that was sent with it waits for approval.",
+        Closing::CallLimit => "This call did not run, as the run has reached its limit on calls.",
+    };
+    Error::new(ErrorKind::NotRun, message)
+}
+
+/// Why `step` of a turn that is taken up again does not run, if it does not.
+pub(super) fn held_back(
+    progress: &Progress,
+    batch: &Batch,
+    step: &StoredStep,
+    is_read: impl Fn() -> bool,
+) -> Option<Error> {
+    let now = Timestamp::now();
+    let is_any_denied = batch.results().any(|(_, result)| result.record.is_none())
+        || progress.approvals.iter().any(|pending| pending.holds_batch && pending.is_refused(now));
+    match progress.pending(&Origin::Batch, &step.id).map(|pending| pending.standing(now)) {
+        Some(Standing::Refused(error)) => Some(error),
+        _ if batch.first_failure().is_some() && !is_read() => Some(reason(batch, Closing::Failed)),
+        // It may have been meant to follow the one that was refused.
+        None if is_any_denied && !is_read() => Some(reason(batch, Closing::Denied)),
+        _ => None,
+    }
+}

@@ -1,0 +1,236 @@
+//! The one loop of an agent and a planner: it asks the conversation what comes next, does that, and adds what happened.
+//!
+//! The loop keeps nothing that a later process would need. Each step is chosen from one revision of the conversation,
+//! and its entries are added only if that is still the latest. Otherwise the next step is chosen anew.
+
+mod closing;
+mod dispatch;
+mod lease;
+mod opening;
+mod planning;
+mod recorder;
+mod reply;
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use self::opening::Offer;
+pub(super) use self::recorder::told;
+use super::{
+    Agent, Answer, RunError, Stop,
+    answer::{End, Record},
+    output::Output,
+    parent::Parent,
+    service::{Job, Role},
+    span,
+};
+use crate::{
+    Call, CallContext, Error, ErrorKind,
+    conversation::{Closing, Conversation, Entry, Journal, Next, Progress, RunEnded},
+    event::Sink,
+    util::Timestamp,
+};
+
+pub(super) struct Session {
+    agent: Agent,
+    instructions: Option<Arc<str>>,
+    output: Option<Output>,
+    journal: Arc<Journal>,
+    parent: Option<Arc<Parent>>,
+    /// The run's own context, for the model.
+    base: CallContext,
+    /// The context for functions and rules, through which a run inside them finds this one.
+    context: CallContext,
+    /// The call for the latest turn, which knows what the reader has been shown of it.
+    last_turn: CallContext,
+    /// Ends the run.
+    cancel: CancellationToken,
+    /// Ends the current step: the run is cancelled, or this process is to leave it.
+    halt: CancellationToken,
+    offer: Offer,
+    /// The revision of the conversation that the current step was chosen from.
+    revision: u64,
+    /// The batch that the conversation had when it was handed in. Another process may have it too.
+    inherited: Option<u64>,
+    has_message: bool,
+    role: Role,
+    turns: usize,
+    calls: usize,
+}
+
+/// Why a step ends the loop, or ends early.
+enum Exit {
+    /// The conversation has changed, or the step was halted.
+    Again,
+    Answer(Box<End>),
+    Stop(Stop),
+}
+
+impl From<Stop> for Exit {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
+    }
+}
+
+impl Session {
+    /// Makes one attempt at `job`. `call` has the earlier conversation, and `new` what the run adds to it.
+    pub(super) async fn run(job: Job, call: Call<Conversation>, new: Vec<Entry>) -> Result<Answer, RunError> {
+        let (earlier, context) = call.into_parts();
+        let mut is_open = job.attempts.is_open.lock().await;
+        let context = context.begin_attempt().map_err(|error| job.stopped(Stop::Failed(error), &earlier))?;
+        let mut session = Self::new(job.clone(), context);
+        let _stored_run = job.journal.store().map(|_| job.agent.shutdown.stored_runs.token());
+        let operation = span::start(session.agent.name.as_deref());
+        let ended = async {
+            if !*is_open {
+                session.open(&earlier, new).await?;
+                *is_open = true;
+            }
+            session.drive_under_lease().await
+        };
+        let ended = ended.instrument(operation.span.clone()).await;
+        if matches!(ended, Err(Stop::NotSaved(_))) && session.journal.store().is_none() {
+            // Nothing more is saved, but the transcript in the error can still be made whole.
+            while session.wind_up(Closing::Interrupted).await.is_err() {}
+        }
+        span::end(operation, session.turns, session.calls, ended.as_ref().err());
+        let record = session.journal.read(|state| Record::of(state, session.agent.dispatcher.registry()));
+        match ended {
+            Ok(end) => Ok(Answer { end, value: (), record }),
+            Err(stop) => Err(RunError::new(stop, record)),
+        }
+    }
+
+    fn new(job: Job, mut base: CallContext) -> Self {
+        let Job { agent, instructions, output, journal, cancel, role, attempts, .. } = job;
+        base.set_sink(base.sink().and_then(Sink::for_run));
+        let parent = base.extension::<Arc<Parent>>().cloned();
+        let own = Parent { journal: journal.clone(), max_tokens: agent.limits.tokens, outer: parent.clone() };
+        let (mut context, mut last_turn) = (base.clone(), base.clone());
+        context.extensions_mut().insert(Arc::new(own));
+        last_turn.set_sink(base.sink().map(Sink::for_turn));
+        Self {
+            offer: Offer::new(&agent, &base),
+            instructions: instructions.or_else(|| agent.instructions.clone()),
+            halt: cancel.child_token(),
+            has_message: attempts.has_message,
+            revision: 0,
+            inherited: None,
+            turns: 0,
+            calls: 0,
+            agent,
+            output,
+            journal,
+            parent,
+            base,
+            context,
+            last_turn,
+            cancel,
+            role,
+        }
+    }
+
+    async fn drive(&mut self) -> Result<End, Stop> {
+        loop {
+            let progress = self.look();
+            let ended = match self.step(&progress).await {
+                Ok(()) | Err(Exit::Again) => continue,
+                Err(Exit::Answer(end)) => Ok(*end),
+                Err(Exit::Stop(stop)) => Err(stop),
+            };
+            match self.end(&ended).await {
+                Err(Exit::Stop(stop)) => return Err(stop),
+                // A message may have come at the last moment.
+                Err(_) => self.last_turn.settle_text(""),
+                Ok(()) => return ended,
+            }
+        }
+    }
+
+    async fn step(&mut self, progress: &Progress) -> Result<(), Exit> {
+        // A loop whose steps never wait must not keep its thread.
+        tokio::task::coop::consume_budget().await;
+        if self.cancel.is_cancelled() {
+            self.wind_up(Closing::Cancelled).await?;
+            return Err(Stop::Cancelled.into());
+        }
+        if self.halt.is_cancelled() || (self.role == Role::Closer && !progress.run.is_cancelled()) {
+            return Err(Stop::Interrupted.into());
+        }
+        self.offer.narrow(progress);
+        match progress.next(Timestamp::now()) {
+            Next::Recover(write) => self.recover(progress, write).await,
+            Next::Close(batch, why) => self.close(progress, batch, why).await,
+            Next::Refused(pending, error) => self.refuse(progress, pending, error).await,
+            Next::Start => self.start(progress).await,
+            Next::Wait => Err(Stop::Waiting.into()),
+            Next::Cancelled => Err(Stop::Cancelled.into()),
+            Next::Answered(ended) => self.repeat_answer(progress, ended).await,
+            _ if progress.run.is_planning() && self.agent.planning.is_none() => self.take_from_planner(progress).await,
+            Next::Dispatch(batch) if self.inherited == Some(batch.serial) => {
+                self.close(progress, batch, Closing::Interrupted).await
+            }
+            Next::Dispatch(batch) => self.dispatch(progress, batch).await,
+            Next::Approved(pending) => self.run_approved(progress, pending).await,
+            Next::Conclude(batch) => self.conclude(progress, batch, Vec::new()).await,
+            Next::Consider(turn) => self.consider(progress, turn).await,
+            Next::Review(batch) => self.review(progress, batch).await,
+            Next::Ask => self.ask(progress).await,
+        }
+    }
+
+    /// Records how the run ended, unless it can still go on by itself.
+    async fn end(&mut self, ended: &Result<End, Stop>) -> Result<(), Exit> {
+        let progress = self.journal.progress();
+        let is_resumed_in_store = self.journal.store().is_some() && !self.has_message;
+        let entry = match ended {
+            Ok(_) if progress.run.is_answered() => None,
+            Ok(End { result, .. }) => {
+                Some(RunEnded { result: result.clone().map(|reply| Ok(reply).into()), ..RunEnded::default() })
+            }
+            Err(Stop::Waiting | Stop::Interrupted | Stop::NotSaved(_)) => None,
+            // Nobody is there to be told and to try again, so the run is left for the next recovery.
+            Err(Stop::Failed(error)) if is_resumed_in_store && is_passing(error) => None,
+            Err(_) if progress.run.ended.is_some() || progress.open_batch().is_some() => None,
+            Err(stop) => {
+                Some(RunEnded { stop: Some(stop.code().into()), is_at_limit: stop.is_at_limit(), result: None })
+            }
+        };
+        self.append(Vec::from_iter(entry.map(Entry::RunEnded))).await
+    }
+
+    /// The latest progress, from which the next step is chosen.
+    fn look(&mut self) -> Arc<Progress> {
+        let progress = self.journal.progress();
+        self.revision = progress.revision;
+        progress
+    }
+
+    /// Adds the entries of the current step, if nothing has happened since that was chosen.
+    async fn append(&mut self, entries: Vec<Entry>) -> Result<(), Exit> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let (chosen_at, added) = (self.revision, entries.iter().filter(|entry| Progress::is_revised_by(entry)).count());
+        let adding = self
+            .journal
+            .append(|state| if state.progress().revision == chosen_at { entries.clone() } else { Vec::new() });
+        if !adding.await.map_err(Stop::NotSaved)? {
+            return Err(Exit::Again);
+        }
+        self.revision += added as u64;
+        Ok(())
+    }
+
+    /// Waits for `work`, unless the step is halted first.
+    async fn unless_halted<T>(&self, work: impl Future<Output = T>) -> Result<T, Exit> {
+        self.halt.run_until_cancelled(work).await.ok_or(Exit::Again)
+    }
+}
+
+/// Whether another process, or a later try, could get past `error`.
+fn is_passing(error: &Error) -> bool {
+    error.is_retryable() || error.kind() == ErrorKind::Misconfigured
+}

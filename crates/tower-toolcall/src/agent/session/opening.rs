@@ -1,0 +1,144 @@
+//! How a run begins: with its message, and with what it may call.
+
+use std::sync::Arc;
+
+use super::{Exit, Session};
+use crate::{
+    CallContext, Definition, Error, Tools,
+    agent::{
+        Agent, Stop,
+        planner::intent::{names_a_function, read},
+    },
+    conversation::{Closing, Conversation, Entry, Finish, Progress, RunStarted, State},
+    plan::{Dispatcher, History, ToolCall},
+    util::random_id,
+};
+
+/// The functions of a run.
+pub(super) struct Offer {
+    /// Those that this process would let the caller use.
+    pub(super) visible: Dispatcher,
+    /// Those of them that the run was offered when it started.
+    pub(super) dispatcher: Dispatcher,
+    pub(super) manifest: Arc<[Definition]>,
+    narrowed_to: Option<Arc<[String]>>,
+}
+
+impl Offer {
+    pub(super) fn new(agent: &Agent, context: &CallContext) -> Self {
+        let visible = agent.dispatcher.offering(agent.dispatcher.tools().visible_to(context));
+        Self { manifest: visible.tools().manifest().into(), dispatcher: visible.clone(), visible, narrowed_to: None }
+    }
+
+    pub(super) fn tools(&self) -> &Tools {
+        self.dispatcher.tools()
+    }
+
+    pub(super) fn narrow(&mut self, progress: &Progress) {
+        let Some(names) = progress.run.offered.as_ref().filter(|_| progress.run.started.is_some()) else { return };
+        let is_known = self.narrowed_to.replace(names.clone()).is_some_and(|known| Arc::ptr_eq(&known, names));
+        if !is_known && !self.names().eq(names.iter()) {
+            let names: foldhash::HashSet<&str> = names.iter().map(String::as_str).collect();
+            self.dispatcher = self.visible.filter(|function| names.contains(function.name()));
+            self.manifest = self.tools().manifest().into();
+        }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.manifest.iter().map(Definition::name)
+    }
+}
+
+impl Agent {
+    pub(in crate::agent) fn describe_run(&self, context: &CallContext) -> RunStarted {
+        RunStarted {
+            caller: context.caller().cloned(),
+            agent: self.name.clone(),
+            functions: None,
+            id: context.idempotency_key().map_or_else(random_id, str::to_owned),
+            is_id_given: context.idempotency_key().is_some(),
+            is_planner: self.planning.is_some(),
+            continues: false,
+        }
+    }
+
+    /// The entries that put the writes of a plan in doubt, if format version 1 saved that plan and not its results.
+    pub(in crate::agent) fn interrupted_plan(&self, state: &State, has_message: bool) -> Vec<Entry> {
+        const TOLD: &str = "That plan was interrupted, and its results are not known. Any of its writes may have taken \
+            effect: check whether it did, or tell the user, before you send one again.";
+        let is_note = |entry: &&Entry| matches!(entry, Entry::Approval(_) | Entry::Unsettled(_));
+        let notes: Vec<_> = state.conversation().iter().rev().take_while(is_note).collect();
+        let Some(Entry::Model(turn)) = state.conversation().iter().rev().nth(notes.len()) else { return Vec::new() };
+        // An agent's answer may look like a plan, but then nothing was recorded about its steps.
+        let may_be_plan = self.planning.is_some() || !has_message || !notes.is_empty();
+        let is_unrecorded =
+            state.progress().run.started.is_none() && turn.calls.is_empty() && turn.finish == Finish::Complete;
+        let plan = (may_be_plan && is_unrecorded).then(|| read(&turn.text).ok()).flatten();
+        let Some(plan) = plan.filter(|plan| names_a_function(plan, self.dispatcher.registry())) else {
+            return Vec::new();
+        };
+        let edit_of = |id: &str| {
+            notes.iter().find_map(|entry| {
+                if let Entry::Approval(call) = entry { call.edit().filter(|_| call.id == id) } else { None }
+            })
+        };
+        let steps = plan.steps().iter().map(|step| {
+            let arguments = edit_of(step.id()).unwrap_or_else(|| step.arguments().to_string());
+            Entry::Unsettled(ToolCall::new(step.id(), step.function(), arguments))
+        });
+        steps.chain([Entry::Feedback(TOLD.into())]).collect()
+    }
+}
+
+impl Session {
+    pub(super) async fn open(&mut self, earlier: &Conversation, new: Vec<Entry>) -> Result<(), Stop> {
+        if self.journal.store().is_some() {
+            return self.open_stored(new).await;
+        }
+        let history = self.parent.as_ref().map_or_else(History::new, |parent| parent.history());
+        let interrupted_plan = self.journal.read(|state| {
+            *state = State::after(history, earlier);
+            self.agent.interrupted_plan(state, !new.is_empty())
+        });
+        self.inherited = self.look().open_batch().map(|batch| batch.serial);
+        let opening = async {
+            self.append(interrupted_plan).await?;
+            if !new.is_empty() {
+                // The results of the last turn come before the message, as no other process is adding entries.
+                self.wind_up(Closing::Superseded).await?;
+            }
+            self.append(new).await
+        };
+        if let Err(Exit::Stop(stop)) = opening.await { Err(stop) } else { Ok(()) }
+    }
+
+    /// Adds the message at once, whoever is working on the conversation, so that no earlier write starts after it.
+    async fn open_stored(&mut self, new: Vec<Entry>) -> Result<(), Stop> {
+        self.journal.catch_up().await.map_err(Stop::NotSaved)?;
+        let Some(Entry::User(message)) = new.first() else {
+            let exists = self.journal.read(|state| state.conversation().len() > 0);
+            return if exists { Ok(()) } else { Err(Stop::Failed(Error::not_found("There is no such conversation."))) };
+        };
+        let adding = self.journal.append(|state| {
+            let progress = state.progress();
+            let is_waiting = progress.approvals.iter().any(|pending| pending.holds_batch);
+            let run =
+                RunStarted { continues: progress.run.is_under_way() && !is_waiting, ..self.run_started(progress) };
+            if run.is_id_given && state.has_message(&run.id, message) {
+                return Vec::new();
+            }
+            new.iter().cloned().chain([Entry::RunStarted(run)]).collect()
+        });
+        adding.await.map(drop).map_err(Stop::NotSaved)
+    }
+
+    pub(super) async fn start(&mut self, progress: &Progress) -> Result<(), Exit> {
+        self.append(vec![Entry::RunStarted(self.run_started(progress))]).await
+    }
+
+    fn run_started(&self, progress: &Progress) -> RunStarted {
+        let is_as_before = progress.run.offered.as_ref().is_some_and(|before| self.offer.names().eq(before.iter()));
+        let functions = (!is_as_before).then(|| self.offer.names().map(str::to_owned).collect());
+        RunStarted { functions, ..self.agent.describe_run(&self.base) }
+    }
+}

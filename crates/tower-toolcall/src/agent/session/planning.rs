@@ -1,0 +1,139 @@
+//! What a planner does differently: it reads replies as plans, and checks what each plan came to.
+
+use std::sync::Arc;
+
+use super::{Exit, Session};
+use crate::{
+    Error, ErrorKind, Problem, ProblemKind,
+    agent::{
+        Attempt, Flaw, Stop,
+        planner::{
+            Planning,
+            intent::{is_meant_as_a_plan, names_a_function, read},
+            words,
+        },
+    },
+    conversation::{AcceptedPlan, Batch, Closing, Entry, Next, PlanEnded, Progress, Subject, Turn},
+    plan::{BoxRule, Outcome, PastCall, StepOutcome, ToolResult},
+    util::Timestamp,
+};
+
+/// What a complete reply is.
+pub(super) enum Reading {
+    /// It is no plan, so it is taken as it is.
+    Answer,
+    /// The first reply was no plan, so it is dropped and the agent takes over.
+    Simple,
+    /// It is meant as a plan. The entries accept it or send it back, and then the run may have to stop.
+    Plan(Vec<Entry>, Option<Stop>),
+}
+
+impl Session {
+    /// The planner's settings, unless this run goes call by call.
+    pub(super) fn planning(&self, progress: &Progress) -> Option<&Planning> {
+        self.agent.planning.as_deref().filter(|_| progress.run.is_planning())
+    }
+
+    pub(super) fn read_as_planner(&self, progress: &Progress, turn: &Turn) -> Reading {
+        let Some(planning) = self.planning(progress) else { return Reading::Answer };
+        let (text, has_calls, run) = (&turn.text, !turn.calls.is_empty(), &progress.run);
+        let plan = read(text);
+        let is_plan = is_meant_as_a_plan(text, plan.as_ref().ok(), self.offer.tools(), self.output.as_ref());
+        let is_empty = plan.as_ref().is_ok_and(|plan| plan.steps().is_empty());
+        let is_opening = !run.has_results && run.used.refused(Subject::Plan).is_empty();
+        if is_opening && planning.may_hand_over() && (!is_plan || is_empty) {
+            return Reading::Simple;
+        }
+        // Once any of a plan has run, words are the answer: the model may have found that no plan will do.
+        if !is_plan && !has_calls && (run.has_results || (is_opening && !planning.needs_plan)) {
+            return Reading::Answer;
+        }
+        let attempt = match plan {
+            Ok(_) if is_empty => {
+                let hint = if run.has_results { "; if nothing is left to do, give your final answer" } else { "" };
+                Attempt::new(text, Flaw::Schema, vec![Problem::new(format!("the plan has no steps{hint}"))])
+            }
+            _ if run.used.plans >= planning.max_plans => {
+                return Reading::Plan(vec![Entry::Feedback(words::NOT_RUN.into())], Some(Stop::PlanLimit));
+            }
+            Err(_) if has_calls && !is_plan => {
+                Attempt::new(text, Flaw::Format, vec![Problem::new("functions are called only through a plan")])
+            }
+            Err(attempt) => attempt,
+            Ok(plan) => {
+                let steps = plan.steps().iter().map(Into::into).collect();
+                return Reading::Plan(vec![Entry::PlanAccepted(AcceptedPlan { steps })], None);
+            }
+        };
+        Reading::Plan(attempt.into_entries(Subject::Plan), None)
+    }
+
+    /// The entries with which the agent takes over, if it is to before the model is asked again.
+    pub(super) fn handing_over(&self, progress: &Progress) -> Result<Option<Vec<Entry>>, Stop> {
+        let (Some(planning), run) = (self.planning(progress), &progress.run) else { return Ok(None) };
+        let Some(attempts) = Attempt::all_used(progress, Subject::Plan, planning.tries) else {
+            let is_fresh = run.used.turns == 0 && !run.has_results && planning.may_hand_over();
+            let is_simple = is_fresh && (planning.is_simple)(progress.request.as_deref().unwrap_or_default());
+            return Ok(is_simple.then(|| vec![Entry::HandedOver]));
+        };
+        let has_written =
+            self.journal.read(|state| state.history().of_run().any(|call| call.record.write_state.may_have_written()));
+        if has_written || !planning.may_hand_over() {
+            return Err(Stop::Invalid(attempts));
+        }
+        Ok(Some(vec![Entry::Feedback(words::TAKING_OVER.into()), Entry::HandedOver]))
+    }
+
+    /// Lets an agent go on with a planner's run. In a store it may not, as the planner's rules would be lost.
+    pub(super) async fn take_from_planner(&mut self, progress: &Progress) -> Result<(), Exit> {
+        if self.journal.store().is_some() {
+            let message = "A planner began this run, so only a planner can go on with it.";
+            return Err(Stop::Failed(Error::new(ErrorKind::Misconfigured, message)).into());
+        }
+        if let Some(batch) = progress.open_batch().filter(|batch| batch.is_plan) {
+            return self.close(progress, batch, Closing::Interrupted).await;
+        }
+        let is_plan = |turn: &Turn| read(&turn.text).is_ok_and(|plan| names_a_function(&plan, self.offer.tools()));
+        let is_unread = matches!(progress.next(Timestamp::now()), Next::Consider(turn) if is_plan(turn));
+        let told = is_unread.then(|| Entry::Feedback(words::NOT_RUN.into()));
+        self.append(told.into_iter().chain([Entry::HandedOver]).collect()).await
+    }
+
+    /// The entries that send a plan back to the model.
+    pub(super) fn plan_refused(&self, batch: &Batch, refusal: &Error) -> Vec<Entry> {
+        let done = words::lines(batch.results().map(|(_, result)| result));
+        let done = (!done.is_empty())
+            .then(|| Entry::Feedback(format!("These steps of the plan had run already, and stand:\n{done}")));
+        let by_rule = refusal.problems().iter().any(|problem| problem.kind() == Some(ProblemKind::Rule));
+        let attempt = Attempt::new("", if by_rule { Flaw::Rule } else { Flaw::Schema }, refusal.problems().to_vec());
+        done.into_iter().chain(attempt.into_entries(Subject::Plan)).collect()
+    }
+
+    /// Holds what a plan came to to the rules on results, and tells the model. `notes` are those of lenient rules.
+    pub(super) async fn conclude(
+        &mut self,
+        progress: &Progress,
+        batch: &Batch,
+        notes: Vec<Problem>,
+    ) -> Result<(), Exit> {
+        let results: Vec<_> = batch.results().map(|(_, result)| result).collect();
+        let (planning, mut unmet) = (self.agent.planning.clone().unwrap_or_default(), progress.run.unmet.clone());
+        // A plan that gave nothing new, such as the last one sent again, has put nothing right.
+        let is_new = unmet.is_empty() || results.iter().any(|result| result.envelope.is_success());
+        if is_new && !planning.result_rules.is_empty() {
+            let outcome = Arc::new(Outcome {
+                steps: results.iter().filter_map(|result| self.outcome_of(result)).collect(),
+                notes,
+            });
+            let wait = self.agent.dispatcher.rule_timeout();
+            unmet =
+                self.unless_halted(BoxRule::problems(&planning.result_rules, &outcome, &self.context, wait)).await?;
+        }
+        let told = words::results(&results, &unmet, progress.run.used.plans + 1 < planning.max_plans);
+        self.append(vec![Entry::Feedback(told), Entry::PlanEnded(PlanEnded { unmet: Some(unmet), counts: true })]).await
+    }
+
+    fn outcome_of(&self, result: &ToolResult) -> Option<StepOutcome> {
+        Some(PastCall::of(result)?.outcome(self.agent.dispatcher.registry().get(&result.name)?))
+    }
+}

@@ -1,0 +1,220 @@
+//! Adds the start of each write and the end of each call to the conversation, as they happen.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use super::Session;
+use crate::{
+    Call, Effect, Error, ErrorKind,
+    agent::parent::Parent,
+    conversation::{Entry, Journal, Origin, Progress, Standing, State, WriteStarted},
+    plan::{CallRecord, CheckedStep, Recorder, Status, StepOutcome, ToolResult, cancelled},
+    util::{Timestamp, random_id},
+};
+
+/// The recorder of one turn, one plan, or one call that had waited.
+pub(super) struct Calls {
+    journal: Arc<Journal>,
+    parent: Option<Arc<Parent>>,
+    origin: Origin,
+    /// What the conversation had got to when the calls were checked.
+    batch: Option<u64>,
+    interventions: u64,
+    /// Ends the calls that have not started to write.
+    pub(super) cancel: CancellationToken,
+    run_cancel: CancellationToken,
+    halt: CancellationToken,
+    shutdown: CancellationToken,
+    lease: Duration,
+    max_result_bytes: usize,
+    /// The id of each step's write.
+    writes: Mutex<HashMap<String, String>>,
+    pub(super) failure: OnceLock<Error>,
+}
+
+impl Calls {
+    pub(super) fn new(session: &Session, progress: &Progress, origin: Origin) -> Self {
+        Self {
+            journal: session.journal.clone(),
+            parent: session.parent.clone(),
+            origin,
+            batch: progress.batch.as_ref().map(|batch| batch.serial),
+            interventions: progress.interventions,
+            cancel: session.halt.child_token(),
+            run_cancel: session.cancel.clone(),
+            halt: session.halt.clone(),
+            shutdown: session.agent.shutdown.signal.clone(),
+            lease: session.agent.lease,
+            max_result_bytes: session.agent.dispatcher.max_result_bytes,
+            writes: Mutex::default(),
+            failure: OnceLock::new(),
+        }
+    }
+
+    /// Whether the steps that did not run were stopped by nothing but their own checks and failures.
+    pub(super) fn is_undisturbed(&self, progress: &Progress) -> bool {
+        progress.interventions == self.interventions && !self.is_left_to_others() && self.failure.get().is_none()
+    }
+
+    /// Records the steps that have ended for good. `is_final` says whether those that never started have, too.
+    pub(super) async fn record(&self, steps: &[StepOutcome], is_final: bool) -> Result<(), Error> {
+        let mut results = HashMap::new();
+        let recorded = self.journal.append(|state| {
+            let is_final = is_final && self.is_undisturbed(state.progress());
+            let mut entries = Vec::new();
+            for step in steps {
+                let write = self.writes().get(step.id()).cloned();
+                // A read that was dropped so that another process can go on is made again there.
+                let is_dropped = self.is_left_to_others()
+                    && step.envelope().result().is_err_and(|error| error.kind() == ErrorKind::NotRun);
+                let has_ended = is_final || step.status() == Status::Done || (step.was_called && !is_dropped);
+                let is_open = self.write_of(state, step.id()).is_some_and(|started| match started {
+                    Some(started) => Some(&started) == write.as_ref(),
+                    None => has_ended,
+                });
+                if is_open {
+                    entries.extend(state.progress().ending(&self.origin, self.result_of(step, write.clone())));
+                } else if let Some(write) = write.as_ref().filter(|write| state.is_in_doubt(write)) {
+                    entries.extend(
+                        state
+                            .late_outcome(write, &self.result_of(step, Some(write.clone())))
+                            .into_iter()
+                            .flat_map(told),
+                    );
+                }
+                results.extend(write.filter(|_| self.parent.is_some()).map(|write| (write, step)));
+            }
+            entries
+        });
+        let recorded = recorded.await;
+        if let Some(parent) = &self.parent {
+            for (write, step) in results {
+                parent.end_write(&write, &self.result_of(step, Some(write.clone()))).await;
+            }
+        }
+        recorded.map(drop)
+    }
+
+    pub(super) fn is_unstarted(&self, step: &str) -> bool {
+        self.journal.read(|state| self.write_of(state, step) == Some(None))
+    }
+
+    /// For a step that has no result, the id of its write if that has started.
+    fn write_of(&self, state: &State, step: &str) -> Option<Option<String>> {
+        let progress = state.progress();
+        let write = match &self.origin {
+            Origin::Batch => progress
+                .batch
+                .as_ref()
+                .filter(|batch| Some(batch.serial) == self.batch && batch.lacks_result(step))?
+                .write_of(step),
+            origin => progress.pending(origin, step)?.write.as_ref(),
+        };
+        Some(write.map(|write| write.id.clone()))
+    }
+
+    fn result_of(&self, step: &StepOutcome, write: Option<String>) -> ToolResult {
+        let result = ToolResult::of(step.id(), step.function().name(), step.envelope().clone());
+        result.with_record(CallRecord { write, ..step.record() }).cut_to(self.max_result_bytes)
+    }
+
+    async fn start_write(&self, step: &CheckedStep, call: &Call) -> Result<(), Error> {
+        let timeout = step.tool.binding().timeout;
+        let write = Arc::new(WriteStarted {
+            id: random_id(),
+            call: step.id().into(),
+            key: step.key(),
+            arguments: step.arguments.clone(),
+            approved_by: call.approved_by().map(str::to_owned),
+            idempotency_key: call.idempotency_key().map(str::to_owned),
+            origin: self.origin.clone(),
+            is_idempotent: step.function().effect() == Effect::Idempotent,
+            timeout_ms: u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX),
+            may_run_until: Timestamp::now().after(self.lease).after(timeout),
+        });
+        // Noted first, as an append that seems to fail may have been stored.
+        self.writes().insert(write.call.clone(), write.id.clone());
+        let mut refusal = None;
+        let started = self.journal.append(|state| {
+            refusal = self.refusal_of(state, step.id());
+            Vec::from_iter(refusal.is_none().then(|| Entry::WriteStarted(write.clone())))
+        });
+        if let Err(error) = started.await {
+            self.fail(error);
+            return Err(Error::new(ErrorKind::NotRun, "This call did not run, as it could not be recorded."));
+        }
+        match (refusal, &self.parent) {
+            (Some(refusal), _) => {
+                self.writes().remove(step.id());
+                Err(refusal)
+            }
+            (None, Some(parent)) => parent.start_write(&write, step).await,
+            (None, None) => Ok(()),
+        }
+    }
+
+    /// Why the write of `step` may not start in this state. Only one process can find that it may.
+    fn refusal_of(&self, state: &State, step: &str) -> Option<Error> {
+        let progress = state.progress();
+        if self.cancel.is_cancelled() || progress.interventions != self.interventions {
+            return Some(cancelled());
+        }
+        match (
+            self.write_of(state, step),
+            progress.pending(&self.origin, step).map(|pending| pending.standing(Timestamp::now())),
+        ) {
+            (Some(None), Some(Standing::Refused(error))) => Some(error),
+            (Some(None), _) => None,
+            _ => Some(Error::new(
+                ErrorKind::NotRun,
+                "This call did not run here, as it is not an open call of the conversation.",
+            )),
+        }
+    }
+
+    fn is_left_to_others(&self) -> bool {
+        self.halt.is_cancelled() && !self.run_cancel.is_cancelled()
+    }
+
+    fn fail(&self, error: Error) {
+        self.failure.get_or_init(|| error);
+        self.cancel.cancel();
+    }
+
+    fn writes(&self) -> MutexGuard<'_, HashMap<String, String>> {
+        self.writes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Recorder for Calls {
+    fn start<'a>(&'a self, step: &'a CheckedStep, call: &'a Call) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(self.start_write(step, call))
+    }
+
+    fn end<'a>(&'a self, outcome: &'a StepOutcome) -> BoxFuture<'a, ()> {
+        Box::pin(async {
+            self.record(std::slice::from_ref(outcome), false).await.unwrap_or_else(|error| self.fail(error))
+        })
+    }
+
+    fn is_handing_over(&self) -> bool {
+        self.shutdown.is_cancelled() && self.is_left_to_others()
+    }
+}
+
+/// A settlement, and what the model is told of it.
+pub(in crate::agent) fn told(settlement: Entry) -> Vec<Entry> {
+    let Entry::Settled(settled) = &settlement else { return vec![settlement] };
+    let (result, arguments) =
+        (&settled.result, settled.result.record.as_ref().map(|record| record.arguments.to_string()));
+    let (function, arguments) = (&result.name, crate::util::text::quoted(&arguments.unwrap_or_default()));
+    let told =
+        format!("The outcome of the earlier call of {function} with {arguments} is now known: {}", result.text());
+    vec![settlement, Entry::Feedback(told)]
+}

@@ -1,0 +1,214 @@
+//! Asks the model, and decides whether its reply or a function's result ends the run.
+
+use std::sync::Arc;
+
+use super::{Exit, Session, planning::Reading};
+use crate::{
+    Call, Effect, Error, ErrorKind, Reply, Source,
+    agent::{Attempt, Stop, answer::End, output::Output, planner::words},
+    conversation::{Batch, Entry, Finish, Progress, RunEnded, Spent, Subject, Turn},
+    event::Sink,
+    model::Prompt,
+    plan::{ToolResult, make_ids_distinct},
+    util::{Limit, Timed, Timestamp},
+};
+
+const UNFINISHED: &str = "Your last reply was not complete. Reply again.";
+const REPEATING: &str = "You have made these calls before, and got the same results. Repeating them again ends the run. \
+    Do something else, or answer with what you have.";
+
+impl Session {
+    pub(super) async fn ask(&mut self, progress: &Progress) -> Result<(), Exit> {
+        let tries = self.output.as_ref().map_or(0, |output| output.tries);
+        if let Some(attempts) = Attempt::all_used(progress, Subject::Answer, tries).filter(|_| self.output.is_some()) {
+            return Err(Stop::Invalid(attempts).into());
+        }
+        if let Some(entries) = self.handing_over(progress)? {
+            return self.append(entries).await;
+        }
+        self.ensure_may_ask(progress)?;
+        let mut turn = self.request(progress).await?;
+        let usage = turn.usage;
+        if let Some(parent) = &self.parent {
+            parent.spend(usage).await;
+        }
+        self.journal
+            .read(|state| make_ids_distinct(turn.calls.iter_mut().map(|call| &mut call.id), |id| state.has_call(id)));
+        let dropped = Entry::Spent(Spent { usage, is_dropped_turn: true });
+        let (entries, stop) = match turn.finish {
+            Finish::Complete if turn.is_empty() => (vec![dropped.clone()], Some(Stop::Empty)),
+            Finish::Complete => match self.read_as_planner(progress, &turn) {
+                Reading::Simple => (vec![dropped.clone(), Entry::HandedOver], None),
+                Reading::Answer => (vec![Entry::Model(turn)], None),
+                Reading::Plan(more, stop) => {
+                    ([with_calls_unrun(turn, "This call did not run. Put it in a plan."), more].concat(), stop)
+                }
+            },
+            finish => {
+                let stop = match finish {
+                    Finish::Refused => Stop::Refused,
+                    Finish::Filtered => Stop::Filtered,
+                    _ => Stop::CutOff,
+                };
+                (
+                    with_calls_unrun(turn, "This call did not run, as the reply that held it was not complete."),
+                    Some(stop),
+                )
+            }
+        };
+        match self.append(entries).await {
+            // The reply was written without something that has happened since, so the model is asked again.
+            Err(Exit::Again) => {
+                self.last_turn.settle_text("");
+                self.journal.append(|_| vec![dropped.clone()]).await.map_err(Stop::NotSaved)?;
+                Ok(())
+            }
+            added => added.and(stop.map_or(Ok(()), |stop| Err(stop.into()))),
+        }
+    }
+
+    fn ensure_may_ask(&self, progress: &Progress) -> Result<(), Stop> {
+        let (limits, run) = (self.agent.limits, &progress.run);
+        let has_tokens =
+            run.usage.total() < limits.tokens && self.parent.as_ref().is_none_or(|parent| parent.has_tokens());
+        match () {
+            () if run.used.turns >= limits.turns => Err(Stop::TurnLimit),
+            () if !has_tokens => Err(Stop::TokenLimit),
+            () if self.base.is_past_deadline() => Err(Stop::Failed(Error::too_late())),
+            () => Ok(()),
+        }
+    }
+
+    /// The one place where the model is called. A planner's text may be a plan, so it is not shown as it comes.
+    async fn request(&mut self, progress: &Progress) -> Result<Turn, Exit> {
+        self.turns += 1;
+        let (prompt, plain) = self.base.child(self.prompt(progress)).with_effect(Effect::ReadOnly).into_parts();
+        let (mut shown, is_shown) = (plain.clone(), !progress.run.is_planning());
+        shown.set_sink(plain.sink().map(Sink::for_turn));
+        let reply = self.agent.model.send(Call::from_parts(prompt, if is_shown { shown.clone() } else { plain }));
+        let reply = self.unless_halted(Timed::new(reply, Limit::until(self.base.deadline()))).await;
+        let reply =
+            reply.and_then(|reply| Ok(reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?));
+        shown.settle_text(reply.as_ref().ok().filter(|_| is_shown).map_or("", |reply| &reply.data().text));
+        self.last_turn = shown;
+        reply.map(|reply| Turn {
+            degraded: Some(reply.source()).filter(|source| *source != Source::Live),
+            ..reply.into_data()
+        })
+    }
+
+    fn prompt(&self, progress: &Progress) -> Prompt {
+        let shown = self.journal.read(|state| state.shown().clone());
+        let conversation = self.agent.shorten.as_ref().map_or_else(|| shown.clone(), |shorten| shorten.0(&shown));
+        let how_to_plan =
+            self.planning(progress).map(|planning| words::instructions(&self.offer.manifest, planning.needs_plan));
+        let more: Vec<_> =
+            how_to_plan.as_deref().into_iter().chain(self.output.as_ref().map(Output::instructions)).collect();
+        let instructions = match &more[..] {
+            [] => self.instructions.clone(),
+            more => {
+                Some(Arc::from([Vec::from_iter(self.instructions.as_deref()), more.to_vec()].concat().join("\n\n")))
+            }
+        };
+        if how_to_plan.is_some() {
+            return Prompt { instructions, conversation, ..Prompt::default() };
+        }
+        Prompt {
+            instructions,
+            conversation,
+            tools: self.offer.manifest.clone(),
+            output: self.output.as_ref().map(Output::schema),
+        }
+    }
+
+    /// Acts on words of the model that ask for no call.
+    pub(super) async fn consider(&mut self, progress: &Progress, turn: &Turn) -> Result<(), Exit> {
+        if turn.finish != Finish::Complete {
+            // A provider takes a conversation that ends in the model's words for a reply to go on with, or refuses it.
+            return self.append(vec![Entry::Feedback(UNFINISHED.into())]).await;
+        }
+        if let Reading::Plan(entries, stop) = self.read_as_planner(progress, turn) {
+            self.append(entries).await?;
+            return stop.map_or(Ok(()), |stop| Err(stop.into()));
+        }
+        if !progress.run.unmet.is_empty() {
+            return Err(Stop::Unmet(progress.run.unmet.clone()).into());
+        }
+        self.answer_in_words(&turn.text).await
+    }
+
+    /// Acts on the results of a turn or a plan.
+    pub(super) async fn review(&mut self, progress: &Progress, batch: &Batch) -> Result<(), Exit> {
+        let (unmet, limit) = (&progress.run.unmet, self.agent.limits.repeats);
+        if !unmet.is_empty()
+            && self.planning(progress).is_some_and(|planning| progress.run.used.plans >= planning.max_plans)
+        {
+            return Err(Stop::Unmet(unmet.clone()).into());
+        }
+        if let Some(reply) = self.ending_of(batch).filter(|_| unmet.is_empty()) {
+            return self.answer_with(reply.clone()).await;
+        }
+        match if batch.is_plan { 0 } else { self.journal.read(|state| state.repeats_in_a_row()) } {
+            0 => self.ask(progress).await,
+            count if count >= limit => Err(Stop::Repeating.into()),
+            count if count + 1 == limit => self.append(vec![Entry::Feedback(REPEATING.into())]).await,
+            _ => self.ask(progress).await,
+        }
+    }
+
+    /// Gives the answer of a run that has ended, with no request to the model.
+    pub(super) async fn repeat_answer(&mut self, progress: &Progress, ended: &RunEnded) -> Result<(), Exit> {
+        if !self.has_message && progress.undecided(Timestamp::now()).next().is_some() {
+            return Err(Stop::Waiting.into());
+        }
+        match ended.result.as_ref().and_then(|result| result.result().ok()) {
+            Some(reply) => self.answer_with(reply.clone()).await,
+            None => self.answer_in_words(progress.reply.as_ref().map_or("", |turn| &turn.text)).await,
+        }
+    }
+
+    /// The result that ends the run. There is none if a call failed, as the answer would hide that.
+    fn ending_of<'b>(&self, batch: &'b Batch) -> Option<&'b Reply> {
+        let ends_run = |name: &str| self.offer.tools().get(name).is_some_and(|tool| tool.binding().ends_run);
+        let (_, ending) = batch.results().find(|(_, result)| ends_run(&result.name))?;
+        ending.envelope.result().ok().filter(|_| batch.results().all(|(_, result)| result.envelope.is_success()))
+    }
+
+    async fn answer_in_words(&mut self, text: &str) -> Result<(), Exit> {
+        match self.judge(text.to_owned()).await? {
+            Ok(end) => {
+                self.last_turn.settle_text(text);
+                Err(Exit::Answer(end.into()))
+            }
+            Err(attempt) => {
+                self.last_turn.settle_text("");
+                self.append(attempt.into_entries(Subject::Answer)).await
+            }
+        }
+    }
+
+    /// A function's result is the answer as it is: the model cannot be asked to correct it.
+    async fn answer_with(&self, reply: Reply) -> Result<(), Exit> {
+        let text = reply.data().as_str().filter(|_| self.output.is_none());
+        let end = self.judge(text.map_or_else(|| reply.data().to_string(), str::to_owned)).await?;
+        Err(Exit::Answer(End { result: Some(reply), ..end.map_err(|attempt| Stop::Invalid(vec![attempt]))? }.into()))
+    }
+
+    async fn judge(&self, text: String) -> Result<Result<End, Attempt>, Exit> {
+        let json = match &self.output {
+            Some(output) => {
+                self.unless_halted(output.judge(&text, &self.context, self.agent.dispatcher.rule_timeout())).await?
+            }
+            None => Ok(serde_json::Value::Null),
+        };
+        Ok(json.map(|json| End { text, result: None, json }))
+    }
+}
+
+/// A turn, and the results that say `why` none of its calls ran.
+fn with_calls_unrun(turn: Turn, why: &'static str) -> Vec<Entry> {
+    let unrun =
+        turn.calls.iter().map(|call| Entry::Result(ToolResult::failed(call, Error::new(ErrorKind::NotRun, why))));
+    let unrun: Vec<_> = unrun.collect();
+    [Entry::Model(turn)].into_iter().chain(unrun).collect()
+}

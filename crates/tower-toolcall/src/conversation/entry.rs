@@ -1,0 +1,220 @@
+//! What a conversation is made of. All of it is stored, so every later release must read it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Turn, Usage};
+use crate::{
+    Arguments, CallKey, Caller, Envelope, Problem,
+    plan::{Approval, Plan, StoredStep, ToolCall, ToolResult, read_arguments, write_arguments},
+    util::Timestamp,
+};
+
+/// One thing that was said or done. The model is sent only the first five kinds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Entry {
+    /// A message from the user.
+    User(String),
+    /// What the loop itself told the model, such as why a plan was refused. It is sent as the user's.
+    Feedback(String),
+    /// A reply of the model.
+    Model(Turn),
+    /// The result of one call in the turn before it.
+    Result(ToolResult),
+    /// What the model is sent in place of everything before it.
+    Summary(String),
+    /// A run began, or took up a new message.
+    RunStarted(RunStarted),
+    /// The model's last reply was read as this plan. It is checked next.
+    PlanAccepted(AcceptedPlan),
+    /// A call was put before a person.
+    ApprovalAsked(Approval),
+    /// What a person decided about a call, and who.
+    Approval(Approval),
+    /// A write is about to start.
+    WriteStarted(Arc<WriteStarted>),
+    /// A call ended that is not of the model's last turn: a step of a plan, a call that had waited, or a sub-agent's write.
+    CallEnded(CallEnded),
+    /// The outcome of a write that was in doubt became known.
+    Settled(Settled),
+    /// A write that may or may not have taken effect, and whose other entries are not in this conversation.
+    Unsettled(ToolCall),
+    /// No more of the plan will run.
+    PlanEnded(PlanEnded),
+    /// The model's last plan or typed answer failed a check.
+    ReplyRefused(ReplyRefused),
+    /// A planner let its agent go on, call by call.
+    HandedOver,
+    /// Tokens went on something other than a turn of this conversation.
+    Spent(Spent),
+    /// The host cancelled the run, and withdrew the calls that waited.
+    Cancelled,
+    /// The run gave its answer, or stopped. One that waits for a person has not ended.
+    RunEnded(RunEnded),
+}
+
+/// For whom a run is, and what it may call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RunStarted {
+    /// On whose behalf it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
+    /// The [name](crate::Agent::named) of its agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Arc<str>>,
+    /// The functions that it was offered, unless they are those of the run before it. It never gains another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub functions: Option<Arc<[String]>>,
+    /// Its [id](crate::agent::Run::id), or a random one.
+    pub id: String,
+    /// Whether a [`Planner`](crate::Planner) runs it.
+    pub is_planner: bool,
+    pub(crate) is_id_given: bool,
+    /// It goes on with a run that had not ended, whose calls its rules count.
+    pub(crate) continues: bool,
+}
+
+/// The steps of a plan, as the model wrote them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AcceptedPlan {
+    pub(crate) steps: Arc<[StoredStep]>,
+}
+
+impl AcceptedPlan {
+    /// The plan.
+    pub fn plan(&self) -> Plan {
+        Plan::new(self.steps.iter().cloned().map(Into::into))
+    }
+}
+
+/// Where a call comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Origin {
+    /// The latest turn or plan.
+    Batch,
+    /// An earlier one, since when it has waited under this request.
+    Approval(String),
+    SubAgent,
+}
+
+/// A write, exactly as it is about to run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WriteStarted {
+    /// A random id, by which it is [settled](crate::agent::Chat::settle).
+    pub id: String,
+    /// The id of its call, or of its step in a plan.
+    pub call: String,
+    /// Its function, and the digest of its arguments.
+    pub key: CallKey,
+    /// Its arguments.
+    #[serde(serialize_with = "write_arguments", deserialize_with = "read_arguments")]
+    pub arguments: Arguments,
+    /// Who approved it, if anybody did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
+    /// Its idempotency key, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    pub(crate) origin: Origin,
+    pub(crate) is_idempotent: bool,
+    pub(crate) timeout_ms: u64,
+    /// The end of its process's lease, and of its timeout after that.
+    pub(crate) may_run_until: Timestamp,
+}
+
+/// The result of a call that has no place among the results of a turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CallEnded {
+    /// The call's id, function and outcome.
+    pub result: ToolResult,
+    pub(crate) origin: Origin,
+}
+
+/// What really became of a write.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Settled {
+    /// The id of the write.
+    pub write: String,
+    /// The person who found out. There is none if the function itself answered, late.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Its outcome.
+    pub result: ToolResult,
+}
+
+/// How a plan ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PlanEnded {
+    /// What the [rules on results](crate::Planner::check_results) found, if they were asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmet: Option<Vec<Problem>>,
+    /// It counts towards the limit on plans.
+    pub(crate) counts: bool,
+}
+
+/// Why a reply was sent back to the model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReplyRefused {
+    /// Which check it failed.
+    pub flaw: Flaw,
+    /// What that check found.
+    pub problems: Vec<Problem>,
+    pub(crate) subject: Subject,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Subject {
+    Plan,
+    Answer,
+}
+
+/// Which check a reply failed. They are made in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Flaw {
+    /// It is not JSON.
+    Format,
+    /// It does not fit the schema or, if it is a plan, the functions.
+    Schema,
+    /// A rule refused it.
+    Rule,
+}
+
+/// Tokens that count towards a run's usage, though no turn shows them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spent {
+    /// How many.
+    pub usage: Usage,
+    /// Whether they went on a reply that was dropped, as when a message overtook it. Otherwise they are a sub-agent's or
+    /// a reviewer's.
+    pub is_dropped_turn: bool,
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RunEnded {
+    /// The [code](crate::agent::Stop::code) of its stop, if it gave no answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<String>,
+    /// The result of the function that [ended it](crate::Tool::ends_run), if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Envelope>,
+    /// It used up its turns, calls, plans or tries, which resuming it grants anew.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_at_limit: bool,
+}

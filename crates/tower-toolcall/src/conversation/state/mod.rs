@@ -1,0 +1,242 @@
+//! Everything that is known of a conversation, as one fold over its entries. It does no I/O, and reads no clock.
+
+mod batch;
+mod next;
+mod pending;
+mod progress;
+mod repeats;
+mod unrecorded;
+mod view;
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+pub(crate) use self::{
+    batch::{Batch, Closing},
+    next::Next,
+    pending::{Pending, Standing},
+    progress::Progress,
+};
+use self::{repeats::Repeats, view::View};
+use super::{CallEnded, Conversation, Entry, Origin, RunStarted, Settled, WriteStarted};
+use crate::{
+    plan::{Approval, Doubt, History, PastCall, ToolResult},
+    util::{Timestamp, digest},
+};
+
+#[derive(Default)]
+pub(crate) struct State {
+    conversation: Conversation,
+    progress: Arc<Progress>,
+    view: View,
+    history: History,
+    repeats: Repeats,
+    call_ids: HashSet<String>,
+    /// The number of the model's turns, from which format version 1 made its keys.
+    turns: usize,
+    /// The writes whose function has given no certain outcome.
+    open_writes: HashMap<String, OpenWrite>,
+    /// For each id of a run, how many idempotency keys each function has used.
+    used_keys: HashMap<String, HashMap<String, usize>>,
+    /// Where in the history the latest plan begins.
+    plan_start: usize,
+    /// For each request that a plan made, where in the history that plan's run begins.
+    runs_that_asked: HashMap<String, usize>,
+    /// Digests of the messages that were sent under an id.
+    identified_messages: HashSet<String>,
+}
+
+struct OpenWrite {
+    write: Arc<WriteStarted>,
+    run: String,
+    /// It has been given `OUTCOME_UNKNOWN`.
+    has_ended: bool,
+}
+
+impl State {
+    pub(crate) fn of(conversation: &Conversation) -> Self {
+        Self::after(History::new(), conversation)
+    }
+
+    /// The state of a sub-agent's conversation, which knows the calls of its parent's.
+    pub(crate) fn after(history: History, conversation: &Conversation) -> Self {
+        let mut state = Self { history, ..Self::default() };
+        conversation.timed().enumerate().for_each(|(place, (time, entry))| state.fold(place, time, entry));
+        Self { conversation: conversation.clone(), ..state }
+    }
+
+    pub(super) fn apply(&mut self, time: Option<Timestamp>, entry: Entry) {
+        self.fold(self.conversation.len(), time, &entry);
+        self.conversation.push_at(time, entry);
+    }
+
+    pub(crate) fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
+    /// What the model is sent.
+    pub(crate) fn shown(&self) -> &Conversation {
+        &self.view.shown
+    }
+
+    pub(crate) fn progress(&self) -> &Arc<Progress> {
+        &self.progress
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// The history that the calls from `origin` are checked against.
+    pub(crate) fn history_for(&mut self, origin: &Origin) -> History {
+        let (progress, mut history) = (&self.progress, self.history.file().clone());
+        if let Some(request) = progress.request.clone() {
+            history = history.with_goal(request);
+        }
+        let run = progress.run.started.as_ref().and_then(|started| self.used_keys.get(&started.id));
+        history.used_keys = run.cloned().unwrap_or_default();
+        let is_plan = *origin == Origin::Batch && progress.open_batch().is_some_and(|batch| batch.is_plan);
+        history.plan_start = is_plan.then_some(self.plan_start);
+        let is_own = |pending: &&Pending| match origin {
+            Origin::Batch => pending.holds_batch,
+            Origin::Approval(request) => pending.request.id == *request,
+            Origin::SubAgent => false,
+        };
+        let others = progress.approvals.iter().filter(|pending| !is_own(pending) && pending.write.is_none());
+        history.waiting.extend(others.map(|pending| pending.approval.clone()));
+        history.decided = progress
+            .approvals
+            .iter()
+            .filter(is_own)
+            .map(|pending| Approval { id: pending.call_id().into(), ..pending.approval.clone() })
+            .collect();
+        history
+    }
+
+    pub(crate) fn repeats_in_a_row(&mut self) -> usize {
+        self.repeats.in_a_row()
+    }
+
+    pub(crate) fn has_call(&self, id: &str) -> bool {
+        self.call_ids.contains(id)
+    }
+
+    pub(crate) fn turns(&self) -> usize {
+        self.turns
+    }
+
+    /// Whether `message` has been taken up under this id of a run.
+    pub(crate) fn has_message(&self, run: &str, message: &str) -> bool {
+        self.identified_messages.contains(&digest([run, message]))
+    }
+
+    /// Whether the write has started, and its function has given no certain outcome.
+    pub(crate) fn is_in_doubt(&self, write: &str) -> bool {
+        self.open_writes.contains_key(write)
+    }
+
+    /// The entry for the outcome of a write that no turn or plan of this conversation is waiting for.
+    pub(crate) fn late_outcome(&self, write: &str, result: &ToolResult) -> Option<Entry> {
+        let OpenWrite { write, has_ended, .. } = self.open_writes.get(write)?;
+        if !has_ended && write.origin == Origin::SubAgent {
+            return Some(Entry::CallEnded(CallEnded { result: result.clone(), origin: Origin::SubAgent }));
+        }
+        let is_certain = !result.envelope.result().is_err_and(|error| error.is_open_ended());
+        is_certain.then(|| Entry::Settled(Settled { write: write.id.clone(), by: None, result: result.clone() }))
+    }
+
+    fn fold(&mut self, place: usize, time: Option<Timestamp>, entry: &Entry) {
+        let was_in_turn = self.progress.open_batch().is_some_and(|batch| !batch.is_plan);
+        match entry {
+            Entry::User(_) => self.repeats = Repeats::default(),
+            Entry::RunEnded(ended) if ended.is_at_limit => self.repeats = Repeats::default(),
+            Entry::RunStarted(started) => self.start_run(started),
+            Entry::Model(turn) => {
+                self.leave_turn(place, time);
+                self.turns += 1;
+                self.call_ids.extend(turn.calls.iter().map(|call| call.id.clone()));
+            }
+            Entry::PlanAccepted(_) => {
+                self.leave_turn(place, time);
+                self.plan_start = self.history.len();
+            }
+            Entry::ApprovalAsked(approval) if self.progress.open_batch().is_some_and(|batch| batch.is_plan) => {
+                let request = approval.request.iter().map(|request| request.id.clone());
+                self.runs_that_asked.extend(request.map(|request| (request, self.history.reuse_start())));
+            }
+            Entry::WriteStarted(write) => self.start_write(write),
+            Entry::Result(result) if result.record.is_none() => self.add_unrecorded(place, result),
+            Entry::Result(result) => self.end_call(result, false),
+            Entry::CallEnded(CallEnded { result, origin }) => self.end_call(result, *origin == Origin::SubAgent),
+            Entry::Settled(Settled { write, by, result }) => {
+                // What a person found does not rule out a word from the function itself.
+                if by.is_none() {
+                    self.open_writes.remove(write);
+                }
+                past(result, true).into_iter().for_each(|call| self.history.settle(write, call));
+            }
+            Entry::Unsettled(call) => self.add_unsettled(place, call),
+            Entry::Approval(approval) if approval.request.is_none() => self.note_approval(approval),
+            _ => {}
+        }
+        Arc::make_mut(&mut self.progress).apply(entry);
+        self.view.add(time, entry);
+        if let Some(turn) = self.progress.batch.as_ref().filter(|batch| was_in_turn && !batch.is_open()) {
+            self.view.end_turn(time, turn);
+            self.repeats.turns.push(turn.clone());
+        }
+    }
+
+    fn start_run(&mut self, started: &RunStarted) {
+        if let (Some(message), true) = (&self.progress.request, started.is_id_given) {
+            self.identified_messages.insert(digest([&*started.id, message]));
+        }
+        if !started.continues {
+            // While a plan's step waits, a model is apt to send that whole plan again.
+            let approvals = &self.progress.approvals;
+            self.runs_that_asked.retain(|request, _| approvals.iter().any(|pending| pending.request.id == *request));
+            self.history.begin_run(self.runs_that_asked.values().min().copied());
+            self.repeats = Repeats::default();
+        }
+    }
+
+    fn start_write(&mut self, write: &Arc<WriteStarted>) {
+        let run = self.progress.run.started.as_ref().map(|started| started.id.clone()).unwrap_or_default();
+        if write.origin != Origin::SubAgent {
+            *self.used_keys.entry(run.clone()).or_default().entry(write.key.function().into()).or_default() += 1;
+        }
+        if !write.is_idempotent {
+            let mut doubt = Doubt::of_call(&write.id, write.key.clone(), write.arguments.clone());
+            doubt.may_run_until = write.may_run_until;
+            self.history.add_doubt(doubt);
+        }
+        self.open_writes.insert(write.id.clone(), OpenWrite { write: write.clone(), run, has_ended: false });
+    }
+
+    fn end_call(&mut self, result: &ToolResult, is_nested: bool) {
+        let Some(call) = past(result, is_nested) else { return };
+        if let Some(OpenWrite { write, run, .. }) =
+            call.record.write.as_ref().and_then(|id| self.open_writes.remove(id))
+        {
+            let is_in_doubt = call.error().is_some_and(|error| error.is_open_ended());
+            // An idempotency layer keeps no record of it, so the next write has the same key.
+            if call.record.write_state.allows_retry() && !is_in_doubt && !is_nested {
+                let used = self.used_keys.get_mut(&run).and_then(|used| used.get_mut(write.key.function()));
+                used.into_iter().for_each(|used| *used = used.saturating_sub(1));
+            }
+            if call.is_done() && write.approved_by.is_some() {
+                self.history.release(write.key.function(), &write.arguments);
+            }
+            if is_in_doubt {
+                self.open_writes.insert(write.id.clone(), OpenWrite { write, run, has_ended: true });
+            }
+        }
+        let listed = self.progress.open_batch().and_then(|batch| Some((batch.serial, batch.place_of(&result.id)?)));
+        self.history.add(PastCall { rank: listed.unwrap_or((self.progress.revision, usize::MAX)), ..call });
+    }
+}
+
+fn past(result: &ToolResult, is_nested: bool) -> Option<PastCall> {
+    Some(PastCall { is_nested, ..PastCall::of(result)? })
+}

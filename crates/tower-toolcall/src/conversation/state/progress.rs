@@ -1,0 +1,291 @@
+//! Where a conversation has got to. It does not grow with the conversation, so it is cheap to copy.
+
+use std::sync::Arc;
+
+use super::{Batch, Closing, Pending};
+use crate::{
+    ErrorKind, Problem, Source,
+    conversation::{CallEnded, Entry, Origin, ReplyRefused, RunEnded, RunStarted, Subject, Turn, Usage},
+    plan::{Approval, Status, ToolResult},
+    util::Log,
+};
+
+#[derive(Clone, Default)]
+pub(crate) struct Progress {
+    pub(crate) run: Run,
+    /// The latest turn that has calls, or the latest plan, until the model replies again.
+    pub(crate) batch: Option<Batch>,
+    pub(crate) approvals: Vec<Pending>,
+    /// The user's latest message.
+    pub(crate) request: Option<Arc<str>>,
+    /// The model's latest reply.
+    pub(crate) reply: Option<Arc<Turn>>,
+    pub(super) latest: Latest,
+    /// Counts the entries that bear on what happens next. A step that was chosen before it changed is out of date.
+    pub(crate) revision: u64,
+    /// Counts messages, decisions and cancellations. No write starts that was checked before one of them.
+    pub(crate) interventions: u64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Run {
+    /// There is none until the run that takes up the latest message has been described.
+    pub(crate) started: Option<Arc<RunStarted>>,
+    pub(crate) offered: Option<Arc<[String]>>,
+    pub(crate) ended: Option<RunEnded>,
+    /// The model has been told something since the run ended.
+    pub(super) has_news: bool,
+    pub(super) is_cancelled: bool,
+    pub(crate) is_handed_over: bool,
+    /// The model has been told what became of some work, so its words can be an answer.
+    pub(crate) has_results: bool,
+    /// What the rules on results hold against its last plan.
+    pub(crate) unmet: Vec<Problem>,
+    pub(crate) usage: Usage,
+    /// The most degraded of the model's replies.
+    pub(crate) source: Source,
+    pub(crate) used: Used,
+}
+
+/// What a run has used of its limits.
+#[derive(Clone, Default)]
+pub(crate) struct Used {
+    pub(crate) turns: usize,
+    pub(crate) calls: usize,
+    pub(crate) plans: usize,
+    refused_plans: Vec<(Arc<Turn>, ReplyRefused)>,
+    refused_answers: Vec<(Arc<Turn>, ReplyRefused)>,
+}
+
+/// What nobody has yet responded to.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Latest {
+    /// Something that the model was told.
+    #[default]
+    Told,
+    Reply,
+    Plan,
+}
+
+impl Run {
+    pub(crate) fn is_under_way(&self) -> bool {
+        self.started.is_some() && self.ended.is_none()
+    }
+
+    pub(crate) fn is_answered(&self) -> bool {
+        self.ended.as_ref().is_some_and(|ended| ended.stop.is_none())
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.is_cancelled
+    }
+
+    pub(crate) fn is_planning(&self) -> bool {
+        !self.is_handed_over && self.started.as_ref().is_some_and(|started| started.is_planner)
+    }
+}
+
+impl Used {
+    /// The tries at one valid plan, or at the typed answer.
+    pub(crate) fn refused(&self, subject: Subject) -> &[(Arc<Turn>, ReplyRefused)] {
+        if subject == Subject::Plan { &self.refused_plans } else { &self.refused_answers }
+    }
+}
+
+impl Progress {
+    pub(crate) fn open_batch(&self) -> Option<&Batch> {
+        self.batch.as_ref().filter(|batch| batch.is_open())
+    }
+
+    /// The request that the call `id` from `origin` waits under.
+    pub(crate) fn pending(&self, origin: &Origin, id: &str) -> Option<&Pending> {
+        self.approvals.get(self.place_of(origin, id)?)
+    }
+
+    /// A sub-agent or a reviewer works while its parent waits for it, and must not put the parent's step out of date.
+    pub(crate) fn is_revised_by(entry: &Entry) -> bool {
+        match entry {
+            Entry::WriteStarted(write) => write.origin != Origin::SubAgent,
+            Entry::CallEnded(ended) => ended.origin != Origin::SubAgent,
+            entry => !matches!(entry, Entry::Spent(_)),
+        }
+    }
+
+    pub(in crate::conversation) fn apply(&mut self, entry: &Entry) {
+        if let Entry::Spent(spent) = entry {
+            self.run.usage += spent.usage;
+            self.run.used.turns += usize::from(spent.is_dropped_turn);
+        }
+        if !Self::is_revised_by(entry) {
+            return;
+        }
+        self.revision += 1;
+        self.interventions += u64::from(matches!(entry, Entry::User(_) | Entry::Approval(_) | Entry::Cancelled));
+        match entry {
+            Entry::User(message) => self.take_message(message),
+            Entry::Feedback(_) | Entry::Summary(_) => {
+                self.run.has_news = self.run.ended.is_some();
+                if self.open_batch().is_none() {
+                    self.latest = Latest::Told;
+                }
+            }
+            Entry::RunStarted(started) => self.start_run(started),
+            Entry::Model(turn) => self.take_reply(turn),
+            Entry::PlanAccepted(plan) => self.begin_batch(Some(Batch::of_plan(self.revision, plan.steps.clone()))),
+            Entry::ApprovalAsked(approval) => self.ask(approval),
+            Entry::Approval(approval) => self.decide(approval),
+            Entry::WriteStarted(write) => {
+                self.run.ended = None;
+                if let Some(place) = self.place_of(&write.origin, &write.call) {
+                    self.approvals[place].write = Some(write.clone());
+                }
+                self.batch.iter_mut().filter(|_| write.origin == Origin::Batch).for_each(|batch| batch.start(write));
+            }
+            Entry::Result(result) => self.end_call(&Origin::Batch, result),
+            Entry::CallEnded(CallEnded { result, origin }) => {
+                (self.run.ended, self.run.has_results) = (None, true);
+                let has_run = result.record.as_ref().is_some_and(|record| record.status != Status::NotRun);
+                self.run.used.calls += usize::from(has_run && *origin == Origin::Batch);
+                self.end_call(origin, result);
+            }
+            Entry::PlanEnded(ended) => {
+                let is_overtaken = self.open_batch().is_some_and(Batch::is_overtaken);
+                self.latest = if is_overtaken { Latest::Told } else { Latest::Plan };
+                self.conclude_plan();
+                self.run.used.plans += usize::from(ended.counts);
+                self.run.used.refused_plans.clear();
+                self.run.has_results = true;
+                ended.unmet.iter().for_each(|unmet| self.run.unmet = unmet.clone());
+            }
+            Entry::ReplyRefused(refused) => {
+                self.conclude_plan();
+                self.latest = Latest::Told;
+                let Used { refused_plans, refused_answers, .. } = &mut self.run.used;
+                let tries = if refused.subject == Subject::Plan { refused_plans } else { refused_answers };
+                tries.push((self.reply.clone().unwrap_or_default(), refused.clone()));
+            }
+            Entry::HandedOver => self.run.is_handed_over = true,
+            Entry::Cancelled => {
+                (self.run.is_cancelled, self.run.ended) = (true, None);
+                self.overtake(Closing::Cancelled);
+                self.approvals.iter_mut().for_each(|pending| pending.is_withdrawn = true);
+            }
+            Entry::RunEnded(ended) => {
+                (self.run.ended, self.run.has_news) = (Some(ended.clone()), false);
+                if ended.is_at_limit {
+                    self.run.used = Used::default();
+                }
+            }
+            Entry::Settled(_) | Entry::Unsettled(_) | Entry::Spent(_) => {}
+        }
+    }
+
+    fn take_message(&mut self, message: &str) {
+        (self.request, self.latest) = (Some(message.into()), Latest::Told);
+        (self.run.started, self.run.ended, self.run.is_cancelled) = (None, None, false);
+        self.run.used = Used::default();
+        self.overtake(Closing::Superseded);
+        for pending in &mut self.approvals {
+            pending.said.push(Entry::User(message.into()));
+            pending.send_back();
+        }
+    }
+
+    fn start_run(&mut self, started: &RunStarted) {
+        let offered = started.functions.clone().or(self.run.offered.take());
+        if !started.continues {
+            // A run that no message began is there to report on a call that had waited.
+            self.run = Run { has_results: self.run.is_answered(), ..Run::default() };
+        }
+        (self.run.started, self.run.offered) = (Some(Arc::new(started.clone())), offered);
+    }
+
+    fn take_reply(&mut self, turn: &Turn) {
+        // No run of ours asks the model again after its answer, so this turn is from elsewhere.
+        if self.run.is_answered() {
+            self.run.started = None;
+        }
+        let run = &mut self.run;
+        (run.ended, run.has_news) = (None, false);
+        run.usage += turn.usage;
+        run.source = run.source.or_worse(turn.degraded.unwrap_or_default());
+        (run.used.turns, run.used.calls) = (run.used.turns + 1, run.used.calls + turn.calls.len());
+        let batch = (!turn.calls.is_empty()).then(|| Batch::of_turn(self.revision, turn, run.started.is_some()));
+        self.begin_batch(batch);
+        (self.reply, self.latest) = (Some(Arc::new(turn.clone())), Latest::Reply);
+        if !turn.text.trim().is_empty() {
+            self.approvals.iter_mut().for_each(|pending| pending.said.push(Entry::Model(Turn::text(&turn.text))));
+        }
+    }
+
+    fn begin_batch(&mut self, batch: Option<Batch>) {
+        self.approvals.retain(|pending| !pending.holds_batch);
+        self.batch = batch;
+    }
+
+    fn conclude_plan(&mut self) {
+        if let Some(batch) = self.batch.as_mut().filter(|batch| batch.is_plan) {
+            batch.is_concluded = true;
+            self.approvals.retain(|pending| !pending.holds_batch);
+        }
+    }
+
+    fn overtake(&mut self, why: Closing) {
+        if let Some(batch) = self.batch.as_mut().filter(|batch| batch.is_open()) {
+            batch.overtaken.get_or_insert(why);
+        }
+    }
+
+    fn ask(&mut self, approval: &Approval) {
+        let Some(request) = approval.request.clone() else { return };
+        let batch = self.batch.as_mut().filter(|batch| batch.lacks_result(&approval.id));
+        if let Some(pending) = self.approvals.iter_mut().find(|pending| pending.request.id == request.id) {
+            if let (Some(batch), Some(edit), true) = (batch, pending.approval.edit(), pending.holds_batch) {
+                batch.edits.insert(approval.id.clone(), edit);
+            }
+            (pending.approval, pending.request) = (approval.clone(), request);
+            pending.send_back();
+        } else if let Some(batch) = batch {
+            batch.is_tracked = true;
+            self.approvals.push(Pending {
+                approval: approval.clone(),
+                request,
+                revision: 0,
+                said: Log::from_iter(self.request.iter().map(|message| Entry::User(message.to_string()))),
+                holds_batch: true,
+                is_of_plan: batch.is_plan,
+                write: None,
+                is_withdrawn: false,
+            });
+        }
+    }
+
+    fn decide(&mut self, approval: &Approval) {
+        let is_it = |pending: &&mut Pending| approval.request.as_ref().is_some_and(|it| it.id == pending.request.id);
+        self.approvals
+            .iter_mut()
+            .filter(is_it)
+            .for_each(|pending| pending.approval.decision = approval.decision.clone());
+    }
+
+    fn end_call(&mut self, origin: &Origin, result: &ToolResult) {
+        if *origin == Origin::Batch && !self.batch.as_mut().is_some_and(|batch| batch.end(result)) {
+            return;
+        }
+        let Some(place) = self.place_of(origin, &result.id) else { return };
+        let waits = result.envelope.result().is_err_and(|error| error.kind() == ErrorKind::ApprovalRequired);
+        if waits && result.record.is_none() && *origin == Origin::Batch {
+            self.approvals[place].holds_batch = false;
+        } else {
+            self.approvals.remove(place);
+        }
+    }
+
+    fn place_of(&self, origin: &Origin, id: &str) -> Option<usize> {
+        self.approvals.iter().position(|pending| match origin {
+            Origin::Batch => pending.holds_batch && pending.approval.id == id,
+            Origin::Approval(request) => pending.request.id == *request,
+            Origin::SubAgent => false,
+        })
+    }
+}

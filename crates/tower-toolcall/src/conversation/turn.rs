@@ -1,0 +1,98 @@
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Source, plan::ToolCall};
+
+/// One reply of a model: text, calls, or both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Turn {
+    /// What the model said.
+    pub text: String,
+    /// The calls that it asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// How the reply ended.
+    pub finish: Finish,
+    /// The tokens that it cost.
+    pub usage: Usage,
+    /// The name of the model that gave it, if its service says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) degraded: Option<Source>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) native: Option<Native>,
+}
+
+/// What a provider needs back as it sent it, such as signed reasoning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Native {
+    /// A digest of the API, server and model that made it. No other is sent it.
+    pub(crate) origin: String,
+    pub(crate) state: Value,
+}
+
+impl Turn {
+    /// A turn that answers in words.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// A turn that asks for calls.
+    pub fn calls(calls: impl IntoIterator<Item = ToolCall>) -> Self {
+        Self { calls: calls.into_iter().collect(), ..Self::default() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.text.trim().is_empty()
+    }
+}
+
+/// How a [`Turn`] ended. Only the calls of a complete turn are run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finish {
+    /// The model said all that it meant to.
+    #[default]
+    Complete,
+    /// It ran out of tokens.
+    CutOff,
+    /// It declined to answer.
+    Refused,
+    /// The provider's content filter stopped it.
+    Filtered,
+}
+
+/// Tokens, as the provider counted them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens read, cached ones included.
+    pub input_tokens: u64,
+    /// Tokens written, reasoning included.
+    pub output_tokens: u64,
+}
+
+impl Usage {
+    /// Usage from its two counts.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens }
+    }
+
+    /// Tokens read and written.
+    pub fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+    }
+}

@@ -1,0 +1,93 @@
+//! A write that may or may not have happened, and how its repeat is known.
+
+use serde_json::Value;
+
+use crate::{
+    Arguments, CallKey, Effect,
+    check::{Written, names::only_function_like},
+    plan::{CheckedStep, reference::is_hole},
+    util::Timestamp,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Doubt {
+    /// The id of the entry that started the write, or else that of its call.
+    pub(crate) id: String,
+    pub(crate) function: String,
+    /// As they ran. Without a key they are as the model wrote them, and a reference may have stood for anything.
+    pub(crate) arguments: Arguments,
+    pub(crate) key: Option<CallKey>,
+    /// The job that it goes on as.
+    pub(crate) job: Option<String>,
+    /// Until then it may still be running.
+    pub(crate) may_run_until: Timestamp,
+    /// It is from the current run, where it holds back a repeat even of an idempotent function.
+    pub(super) is_recent: bool,
+    /// The arguments of the approved calls of its function that have succeeded since.
+    pub(super) released_for: Vec<Arguments>,
+}
+
+impl Doubt {
+    pub(crate) fn of_call(id: &str, key: CallKey, arguments: Arguments) -> Self {
+        Self { key: Some(key.clone()), is_recent: true, ..Self::as_written(id, key.function(), arguments) }
+    }
+
+    pub(crate) fn as_written(id: &str, function: &str, arguments: Arguments) -> Self {
+        let (id, function, may_run_until) = (id.into(), function.into(), Timestamp::default());
+        Self {
+            id,
+            function,
+            arguments,
+            key: None,
+            job: None,
+            may_run_until,
+            is_recent: false,
+            released_for: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_repeated_by(&self, step: &CheckedStep) -> bool {
+        let is_same = |arguments: &Arguments| step.tool.key_of(arguments.clone()) == Some(step.key());
+        (self.is_recent || step.function().effect() == Effect::Writes)
+            && self.is_of(step.function().name())
+            && match &self.key {
+                // The schema may have changed since, and the key with it.
+                Some(key) => *key == step.key() || is_same(&self.arguments),
+                None => self.may_have_meant(step),
+            }
+            && !self.released_for.iter().any(is_same)
+    }
+
+    /// Whether a person has approved this very call since, and it succeeded.
+    pub(crate) fn is_released(&self) -> bool {
+        let key_of = |arguments: &Arguments| CallKey::new(&self.function, arguments);
+        self.released_for.iter().any(|arguments| key_of(arguments) == key_of(&self.arguments))
+    }
+
+    pub(super) fn is_of(&self, function: &str) -> bool {
+        self.function == function
+            || (self.key.is_none() && only_function_like(&self.function, [function].into_iter()).is_some())
+    }
+
+    fn may_have_meant(&self, step: &CheckedStep) -> bool {
+        let Ok(written) = Written::from_arguments(&self.arguments, step.tool.binding().reading) else { return false };
+        let filled = filled_from(&written.value, step.arguments.as_value().unwrap_or(&Value::Null));
+        if filled == written.value {
+            return step.tool.key_of(self.arguments.clone()) == Some(step.key());
+        }
+        // If the two cannot be compared, they may be the same.
+        step.tool.key_of(filled.into()).is_none_or(|earlier| earlier == step.key())
+    }
+}
+
+/// `template`, with each reference replaced by what `values` has in its place.
+fn filled_from(template: &Value, values: &Value) -> Value {
+    match template {
+        hole if is_hole(hole) => values.clone(),
+        Value::Array(items) => items.iter().enumerate().map(|(at, item)| filled_from(item, &values[at])).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(key, member)| (key.clone(), filled_from(member, &values[key]))).collect()
+        }
+        literal => literal.clone(),
+    }
+}

@@ -1,0 +1,194 @@
+mod calls;
+mod doubt;
+mod record;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use self::calls::{Calls, Tally};
+pub(crate) use self::{
+    doubt::Doubt,
+    record::{CallRecord, PastCall, read_arguments, write_arguments},
+};
+use super::{Approval, CheckedStep, Outcome, rules::Scope};
+use crate::{Arguments, Error, background::job_settled_by, util::Timestamp};
+
+/// The calls that have been made so far, for a loop of your own. Clones are cheap.
+///
+/// With it, rules count over all of them, so what is refused as one plan cannot pass in parts, and a write of unknown
+/// outcome is not sent again. An [`Agent`](crate::Agent) works its history out from its conversation.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    goal: Option<Arc<str>>,
+    calls: Arc<Calls>,
+    /// What has ended while a running plan shares `calls`, which would otherwise be copied for each turn.
+    unfiled: Vec<PastCall>,
+    doubts: Arc<Vec<Doubt>>,
+    /// Where the writes begin whose outcome a plan is given instead of running them again.
+    reuse_start: usize,
+    /// Where the steps of the plan that is running begin, none of which stands in for another.
+    pub(crate) plan_start: Option<usize>,
+    /// How many idempotency keys each function has used.
+    pub(crate) used_keys: HashMap<String, usize>,
+    /// What people decided about the calls that are being checked.
+    pub(crate) decided: Vec<Approval>,
+    /// The calls of earlier turns that still wait.
+    pub(crate) waiting: Vec<Approval>,
+}
+
+impl History {
+    /// The history of a run that has done nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Says what the run is for, which a reviewing rule needs.
+    pub fn with_goal(mut self, goal: impl Into<Arc<str>>) -> Self {
+        self.goal = Some(goal.into());
+        self
+    }
+
+    /// Adds what became of a plan.
+    pub fn record(&mut self, outcome: &Outcome) {
+        for step in outcome.steps() {
+            if step.has_used_its_key() {
+                *self.used_keys.entry(step.function().name().into()).or_default() += 1;
+            }
+            let (id, envelope, record) = (step.id().into(), step.envelope.clone(), step.record().into());
+            self.add(PastCall { id, envelope, record, is_nested: false, rank: (0, 0) });
+        }
+        self.file();
+    }
+
+    /// Adds a call. Its doubt counts at once, and the rest once it is [filed](Self::file).
+    pub(crate) fn add(&mut self, call: PastCall) {
+        if let Some(job) = job_settled_by(&call.envelope) {
+            self.clear_doubts(|doubt| doubt.job.as_deref() == Some(job));
+        }
+        let CallRecord { key, arguments, write, write_state, is_reused, not_before, .. } = &*call.record;
+        let started = write.as_ref().and_then(|write| self.doubt(write)).map(|doubt| doubt.may_run_until);
+        self.clear_doubts(|doubt| Some(&doubt.id) == write.as_ref());
+        if let Some(error) =
+            call.error().filter(|error| error.is_open_ended() && write_state.is_in_doubt() && !is_reused)
+        {
+            let mut doubt = Doubt::of_call(write.as_deref().unwrap_or(&call.id), key.clone(), arguments.clone());
+            doubt.job = error.job_id().map(str::to_owned);
+            doubt.may_run_until = not_before.or(started.filter(|_| doubt.job.is_some())).unwrap_or_default();
+            self.add_doubt(doubt);
+        }
+        self.unfiled.push(call);
+    }
+
+    pub(crate) fn file(&mut self) -> &mut Self {
+        for call in self.unfiled.drain(..) {
+            Arc::make_mut(&mut self.calls).push(call);
+        }
+        self
+    }
+
+    /// Gives a write that was in doubt its real outcome.
+    pub(crate) fn settle(&mut self, id: &str, call: PastCall) {
+        self.clear_doubts(|doubt| doubt.id == id);
+        let is_it = |past: &PastCall| past.record.write.as_deref().unwrap_or(&past.id) == id;
+        let Some(place) = self.file().calls.all.iter().rposition(is_it) else { return self.add(call) };
+        let settled = PastCall { envelope: call.envelope, record: call.record, ..self.calls.all[place].clone() };
+        Arc::make_mut(&mut self.calls).replace(place, settled);
+    }
+
+    /// Begins a run. Its plans are given the outcomes of the writes since `reuse_start`, if that is earlier.
+    pub(crate) fn begin_run(&mut self, reuse_start: Option<usize>) {
+        if self.file().calls.run_start < self.calls.all.len() {
+            Arc::make_mut(&mut self.calls).begin_run();
+        }
+        self.reuse_start = reuse_start.unwrap_or(self.calls.run_start);
+        if self.doubts.iter().any(|doubt| doubt.is_recent) {
+            Arc::make_mut(&mut self.doubts).iter_mut().for_each(|doubt| doubt.is_recent = false);
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.calls.all.len() + self.unfiled.len()
+    }
+
+    pub(crate) fn reuse_start(&self) -> usize {
+        self.reuse_start
+    }
+
+    pub(crate) fn of_run(&self) -> impl Iterator<Item = &PastCall> {
+        self.calls.within(Scope::Run).iter().chain(&self.unfiled).filter(|call| !call.is_nested)
+    }
+
+    pub(crate) fn doubts(&self) -> &[Doubt] {
+        &self.doubts
+    }
+
+    pub(crate) fn doubt(&self, id: &str) -> Option<&Doubt> {
+        self.doubts.iter().find(|doubt| doubt.id == id)
+    }
+
+    pub(crate) fn add_doubt(&mut self, doubt: Doubt) {
+        Arc::make_mut(&mut self.doubts).push(doubt);
+    }
+
+    /// Says that a call which a person approved has succeeded, so that the same call is no longer held back.
+    pub(crate) fn release(&mut self, function: &str, arguments: &Arguments) {
+        let doubts = Arc::make_mut(&mut self.doubts).iter_mut().filter(|doubt| doubt.is_of(function));
+        doubts.for_each(|doubt| doubt.released_for.push(arguments.clone()));
+    }
+
+    fn clear_doubts(&mut self, is_settled: impl Fn(&Doubt) -> bool) {
+        if self.doubts.iter().any(&is_settled) {
+            Arc::make_mut(&mut self.doubts).retain(|doubt| !is_settled(doubt));
+        }
+    }
+
+    /// Whether `step` repeats a write that may or may not have happened, or is still a job.
+    pub(crate) fn is_unsettled(&self, step: &CheckedStep) -> bool {
+        step.is_known() && self.doubts.iter().any(|doubt| doubt.is_repeated_by(step))
+    }
+
+    pub(crate) fn goal(&self) -> Option<&str> {
+        self.goal.as_deref()
+    }
+
+    /// The step of this run that is done and has this id.
+    pub(crate) fn done(&self, id: &str) -> Option<&PastCall> {
+        self.calls.done.get(id).map(|place| &self.calls.all[*place])
+    }
+
+    pub(super) fn all_done(&self) -> impl Iterator<Item = &PastCall> {
+        self.calls.done.values().map(|place| &self.calls.all[*place])
+    }
+
+    pub(super) fn has_done(&self, function: &str) -> bool {
+        self.calls.functions_done.contains(function)
+    }
+
+    pub(super) fn standing(&self, scope: Scope) -> impl Iterator<Item = &PastCall> {
+        self.calls.within(scope).iter().filter(|call| call.stands())
+    }
+
+    pub(super) fn tally(&self, scope: Scope) -> &Tally {
+        self.calls.tally(scope)
+    }
+
+    /// The error that the same call last ended in, if the wait that it asked for is not over.
+    pub(super) fn wait_asked_of(&self, step: &CheckedStep) -> Option<Error> {
+        let waits = Some(&self.calls.waits).filter(|waits| !waits.is_empty())?;
+        let last = &self.calls.all[*waits.get(&step.key())?];
+        let left = Some(last.record.not_before?.since(Timestamp::now())).filter(|left| !left.is_zero())?;
+        let message = format!("{} It was not sent again, as the wait is not over.", last.error()?.message());
+        Some(last.error()?.clone().with_retry_after(left).with_message(message))
+    }
+
+    /// An earlier write that `step` would repeat.
+    pub(super) fn write_repeated_by(&self, step: &CheckedStep) -> Option<&PastCall> {
+        let writes = Some(&self.calls.writes).filter(|writes| !writes.is_empty())?;
+        let reach = self.reuse_start..self.plan_start.unwrap_or(usize::MAX);
+        let earlier = &self.calls.all[*writes.get(&step.key())?.iter().rfind(|place| reach.contains(place))?];
+        // An idempotent write that failed is safe to send again.
+        let is_repeatable = earlier.error().is_some() && earlier.record.write_state.allows_retry();
+        Some(earlier).filter(|_| !is_repeatable)
+    }
+}
