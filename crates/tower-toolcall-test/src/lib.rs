@@ -29,10 +29,12 @@
 //! | find what a model or its provider would stumble on | [`lint()`] |
 //! | test a layer of your own | [`check_layer`] |
 //! | test an idempotency store of your own | [`check_store`] |
+//! | test a store of conversations of your own | [`check_conversation_store`] |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod contract;
+mod conversations;
 mod fault;
 mod lint;
 mod model;
@@ -47,6 +49,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use self::server::ModelServer;
 pub use self::{
     contract::check_layer,
+    conversations::check_conversation_store,
     fault::{Fault, FaultLayer, Faulty},
     lint::{Finding, FindingKind, lint},
     model::ScriptedModel,
