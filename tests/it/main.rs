@@ -20,5 +20,6 @@ mod rate_limit;
 mod redis;
 mod simulation;
 mod slow;
+mod sql;
 mod support;
 mod telemetry;
