@@ -38,7 +38,7 @@ impl<B> ValidateRequest<B> for Bearer {
                 (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], Json(refusal)).into_response()
             );
         }
-        // Functions and rules see the request's extensions, by either door.
+        // Functions and rules see the request's extensions, over HTTP and MCP alike.
         request.extensions_mut().insert(Caller::from("operator"));
         Ok(())
     }

@@ -5,6 +5,7 @@ mod approval;
 mod arguments;
 mod classify;
 mod contract;
+mod conversations;
 mod dialects;
 mod functions;
 mod http;

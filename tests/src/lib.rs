@@ -21,6 +21,10 @@ mod architecture {}
 mod arguments {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/conversations.md")]
+mod conversations {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/errors.md")]
 mod errors {}
 

@@ -55,6 +55,13 @@ pub struct Answer<T = ()> {
 }
 
 impl Answer {
+    /// A layer's word that the answer is degraded stays with it.
+    pub(super) fn from_reply(reply: Reply<Self>) -> Self {
+        let (source, mut answer) = (reply.source(), reply.into_data());
+        answer.record.source = answer.record.source.or_worse(source);
+        answer
+    }
+
     pub(super) fn typed<T: DeserializeOwned>(mut self) -> Result<Answer<T>, RunError> {
         match serde_json::from_value(self.end.json.take()) {
             Ok(value) => Ok(Answer { end: self.end, value, record: self.record }),

@@ -85,7 +85,7 @@ impl Job {
             }
             Either::Right(((), reply)) => reply.await,
         };
-        reply.map(Reply::into_data).map_err(|error| match RunError::find(&error) {
+        reply.map(Answer::from_reply).map_err(|error| match RunError::find(&error) {
             Some(stopped) if self.attempts.has_begun.load(SeqCst) => stopped.clone(),
             _ => self.stopped(Stop::Failed(error), &input),
         })

@@ -55,6 +55,20 @@ pub enum Entry {
     RunEnded(RunEnded),
 }
 
+impl Entry {
+    /// This entry and, if it settles a write, what the model is told of that.
+    pub(crate) fn with_notice(self) -> Vec<Self> {
+        /// Enough to tell one call from another.
+        const SHOWN_CHARS: usize = 300;
+        let Self::Settled(Settled { result, .. }) = &self else { return vec![self] };
+        let arguments = result.record.as_ref().map(|record| record.arguments.to_string()).unwrap_or_default();
+        let (function, arguments) = (&result.name, String::from_iter(arguments.chars().take(SHOWN_CHARS)));
+        let notice =
+            format!("The outcome of the earlier call of {function} with {arguments} is now known: {}", result.text());
+        vec![self, Self::Feedback(notice)]
+    }
+}
+
 /// For whom a run is, and what it may call.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

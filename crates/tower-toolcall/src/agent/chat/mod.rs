@@ -3,7 +3,7 @@ mod import;
 pub use self::import::ClaimOnce;
 #[cfg(doc)]
 use super::Stop;
-use super::{Agent, Run, service::Role, session::told};
+use super::{Agent, Run, service::Role};
 use crate::{
     Arguments, CallKey, Envelope, Error, ErrorKind, Reply,
     conversation::{
@@ -167,7 +167,7 @@ impl Chat {
             let record = CallRecord::new(CallKey::new(function, &arguments), arguments, &envelope, write_state);
             let result = ToolResult::of(write, function, envelope).cut_to(self.agent.dispatcher.max_result_bytes);
             let result = result.with_record(CallRecord { status, write: Some(write.into()), ..record });
-            Ok(told(Entry::Settled(Settled { write: write.into(), by: by.clone(), result })))
+            Ok(Entry::Settled(Settled { write: write.into(), by: by.clone(), result }).with_notice())
         })
         .await
     }

@@ -17,7 +17,6 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::opening::Offer;
-pub(super) use self::recorder::told;
 use super::{
     Agent, Answer, RunError, Stop,
     answer::{End, Record},

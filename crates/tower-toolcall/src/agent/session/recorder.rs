@@ -85,7 +85,7 @@ impl Calls {
                         state
                             .late_outcome(write, &self.result_of(step, Some(write.clone())))
                             .into_iter()
-                            .flat_map(told),
+                            .flat_map(Entry::with_notice),
                     );
                 }
                 results.extend(write.filter(|_| self.parent.is_some()).map(|write| (write, step)));
@@ -206,15 +206,4 @@ impl Recorder for Calls {
     fn is_handing_over(&self) -> bool {
         self.shutdown.is_cancelled() && self.is_left_to_others()
     }
-}
-
-/// A settlement, and what the model is told of it.
-pub(in crate::agent) fn told(settlement: Entry) -> Vec<Entry> {
-    let Entry::Settled(settled) = &settlement else { return vec![settlement] };
-    let (result, arguments) =
-        (&settled.result, settled.result.record.as_ref().map(|record| record.arguments.to_string()));
-    let (function, arguments) = (&result.name, crate::util::text::quoted(&arguments.unwrap_or_default()));
-    let told =
-        format!("The outcome of the earlier call of {function} with {arguments} is now known: {}", result.text());
-    vec![settlement, Entry::Feedback(told)]
 }

@@ -5,6 +5,8 @@ mod next;
 mod pending;
 mod progress;
 mod repeats;
+#[cfg(test)]
+mod tests;
 mod unrecorded;
 mod view;
 

@@ -1,0 +1,9 @@
+mod fixture;
+mod format;
+mod layers;
+mod messages;
+mod readers;
+mod recovery;
+mod rules;
+mod stores;
+mod sub_agents;
