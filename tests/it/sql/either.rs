@@ -1,0 +1,111 @@
+//! What holds for both databases.
+
+use futures_util::future::{join, join_all};
+use tokio::time::sleep;
+use tower_toolcall::{
+    conversation::{Append, ConversationId, ConversationStore},
+    layer::idempotency::{Claim, IdempotencyStore, Lease},
+};
+use tower_toolcall_sql::SqlStore;
+use tower_toolcall_test::{check_conversation_store, check_store};
+
+use super::{Folder, begin, server::Server};
+use crate::support::{ms, secs};
+
+macro_rules! on_both {
+    ($($test:ident),*) => {
+        mod sqlite {
+            $(#[tokio::test]
+            async fn $test() {
+                let folder = super::Folder::new();
+                super::$test(&folder.sqlite_url()).await;
+            })*
+        }
+
+        mod postgres {
+            $(#[tokio::test]
+            #[ignore = "needs a server"]
+            async fn $test() {
+                let server = super::Server::start();
+                super::$test(&server.url()).await;
+            })*
+        }
+    };
+}
+
+on_both!(
+    both_suites_pass,
+    stores_that_open_a_new_database_at_once_share_it,
+    only_old_conversations_that_are_finished_are_deleted,
+    only_expired_records_are_deleted,
+    expired_records_go_by_themselves
+);
+
+async fn both_suites_pass(url: &str) {
+    let store = SqlStore::open(url).await.unwrap();
+    check_conversation_store(&store).await;
+    check_store(&store).await;
+}
+
+async fn stores_that_open_a_new_database_at_once_share_it(url: &str) {
+    let stores: Vec<_> =
+        join_all([(); 8].map(|()| SqlStore::open(url))).await.into_iter().map(Result::unwrap).collect();
+    let (id, entries) = (ConversationId::new("acme/ada", "raced"), ["{}".to_owned()]);
+    let append = Append { id: "first", after: None, position: 0, entries: &entries, waits: false, due_in: None };
+    let made = join_all(stores.iter().map(async |store| store.append(&id, append).await.unwrap())).await;
+    assert_eq!(made.iter().filter(|is_made| **is_made).count(), 1);
+    for store in stores {
+        assert_eq!(store.read(&id, 0).await.unwrap().len(), 1);
+    }
+}
+
+async fn only_old_conversations_that_are_finished_are_deleted(url: &str) {
+    let store = SqlStore::open(url).await.unwrap();
+    let old = join_all((0..230).map(async |number| begin(&store, &number.to_string(), false, None).await)).await;
+    let kept = [
+        begin(&store, "waits", true, None).await,
+        begin(&store, "due", false, Some(secs(0))).await,
+        begin(&store, "due later", false, Some(secs(600))).await,
+        begin(&store, "leased", false, None).await,
+        begin(&store, "taken up again", false, None).await,
+    ];
+    assert!(store.lease(&kept[3], "worker", secs(600)).await.unwrap());
+    for age in [secs(600), std::time::Duration::MAX] {
+        assert_eq!(store.delete_conversations_older_than(age).await.unwrap(), 0);
+    }
+
+    sleep(ms(3100)).await;
+    let entries = ["{}".to_owned()];
+    let append =
+        Append { id: "second", after: Some("first"), position: 1, entries: &entries, waits: false, due_in: None };
+    assert!(store.append(&kept[4], append).await.unwrap());
+    assert_eq!(store.delete_conversations_older_than(secs(3)).await.unwrap(), 230);
+    let left = store.conversations("acme/ada").await.unwrap();
+    assert!(left.len() == kept.len() && kept.iter().all(|id| left.contains(id)), "{left:?}");
+    assert_eq!(store.read(&old[0], 0).await.unwrap(), []);
+}
+
+async fn claim(store: &SqlStore, key: &str, keep_ms: u64) {
+    let lease = Lease { owner: key, duration: ms(0), keep: ms(keep_ms) };
+    assert_eq!(store.claim(key, "same", lease).await.unwrap(), Claim::New);
+}
+
+async fn only_expired_records_are_deleted(url: &str) {
+    let store = SqlStore::open(url).await.unwrap();
+    join(claim(&store, "unknown", 600_000), claim(&store, "finished", 600_000)).await;
+    assert!(store.finish("finished", "finished", "paid", secs(600)).await.unwrap());
+    join(claim(&store, "a", 1), claim(&store, "b", 1)).await;
+    sleep(ms(10)).await;
+    assert_eq!(store.delete_expired_records().await.unwrap(), 2);
+    assert_eq!(store.peek("unknown", "same").await.unwrap(), Some(Claim::Abandoned));
+    assert_eq!(store.peek("finished", "same").await.unwrap(), Some(Claim::Finished("paid".into())));
+}
+
+async fn expired_records_go_by_themselves(url: &str) {
+    let store = SqlStore::open(url).await.unwrap();
+    for key in 0..290 {
+        claim(&store, &key.to_string(), 1).await;
+    }
+    let left = store.delete_expired_records().await.unwrap();
+    assert!(left < 200, "{left} were left");
+}
