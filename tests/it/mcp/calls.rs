@@ -11,7 +11,7 @@ use tower_toolcall::{
 use tower_toolcall_mcp::Content;
 
 use super::fixture::{Wire, call, hanging, one, text, until};
-use crate::support::{Act, Upstream};
+use crate::support::{Act, Upstream, secs};
 
 #[derive(Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -119,6 +119,17 @@ async fn rules_apply() {
     let dispatcher = Dispatcher::new(one(upstream.tool(Effect::Writes))).rules(Rules::new().read_only());
     assert_eq!(Wire::to(dispatcher).call("probe", json!({})).await["isError"], true);
     assert_eq!(upstream.runs(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_layers_of_a_dispatcher_apply() {
+    let upstream = Upstream::new([Act::Answer, Act::Hang]);
+    let turns = Dispatcher::new(one(upstream.tool(Effect::Writes))).layer(tower::timeout::TimeoutLayer::new(secs(1)));
+    let mut wire = Wire::to(turns);
+    assert_eq!(wire.call("probe", json!({})).await["isError"], false);
+    let start = tokio::time::Instant::now();
+    assert!(wire.call("probe", json!({})).await.to_string().contains("OUTCOME_UNKNOWN"));
+    assert!(start.elapsed() < secs(2));
 }
 
 #[tokio::test(start_paused = true)]
