@@ -185,7 +185,6 @@ async fn a_run_that_can_start_nothing_does_not_use_up_an_approval() {
     waits(&chat, chat.run("Refund.")).await;
     assert_eq!(kind_of(&approved(&chat).await.caller("shop/43").await.unwrap_err()), ErrorKind::Denied);
     assert_eq!(kind_of(&chat.resume().deadline(tokio::time::Instant::now()).await.unwrap_err()), ErrorKind::Timeout);
-    assert_eq!(chat.resume().cancel_on(async {}).await.unwrap_err().stop().code(), "CANCELLED");
     assert!(bank.ran().is_empty());
     chat.resume().await.unwrap();
     assert_eq!(bank.ran(), ["refund 1"]);
@@ -220,5 +219,21 @@ async fn resuming_many_times_at_once_writes_once() {
     for end in futures_util::future::join_all((0..8).map(|_| tokio::spawn(chat.resume().into_future()))).await {
         assert_eq!(end.unwrap().unwrap().text(), "Done.");
     }
+    assert_eq!(bank.ran(), ["refund 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_cancelled_leaves_no_approval_for_recovery_to_use() {
+    let (bank, store) = (Bank::default(), store());
+    let agent = refunding(&bank).rules(Rules::new().step(|_, _| async {
+        tokio::time::sleep(secs(2)).await;
+        Ok(())
+    }));
+    let chat = chat(&agent, &store);
+    waits(&chat, chat.run("Refund.")).await;
+    let stopped = approved(&chat).await.cancel_on(tokio::time::sleep(secs(1))).await.unwrap_err();
+    assert_eq!((stopped.stop().code(), agent.recover(&store).await.unwrap()), ("CANCELLED", 0));
+    assert!(bank.ran().is_empty());
+    approved(&chat).await.await.unwrap();
     assert_eq!(bank.ran(), ["refund 1"]);
 }

@@ -186,3 +186,49 @@ async fn a_timeout_around_a_run_cancels_it_and_its_write_is_still_saved() {
     sleep(secs(10)).await;
     assert_eq!(codes(&saved.lock().unwrap().iter().cloned().collect()), ["OK", "NOT_RUN"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn cancelling_between_two_tries_of_a_run_stops_the_second() {
+    let bank = Bank::default();
+    let model = script().fail(Error::from(ErrorKind::RateLimited).with_retry_after(secs(2))).call("note", order(1));
+    let chat = chat(&bank.agent(model).layer(RetryLayer::new()), &store());
+    let (ended, cancelled) = tokio::join!(chat.run("Note.").into_future(), async {
+        sleep(secs(1)).await;
+        chat.cancel().await
+    });
+    cancelled.unwrap();
+    assert!(matches!(ended.unwrap_err().stop(), Stop::Cancelled) && bank.ran().is_empty());
+}
+
+#[tokio::test]
+async fn a_plan_that_a_layer_turns_away_does_not_pass_the_rules_on_results() {
+    let shedding = tower::layer::layer_fn(|_| {
+        tower::service_fn(|_: Call<Plan>| async { Err(Error::from(ErrorKind::Overloaded).not_started()) })
+    });
+    let model = script().say(plan([("a", "note", order(1))])).say("All is well.");
+    let planner = Planner::new(Agent::new(model, Dispatcher::new(Bank::default().tools()).layer(shedding)));
+    let planner =
+        planner.check_results(|outcome, _| if outcome.is_success() { Ok(()) } else { Err(Error::rejected("no")) });
+    assert!(matches!(planner.run("Note.").await.unwrap_err().stop(), Stop::Unmet(_)));
+}
+
+#[tokio::test]
+async fn an_agent_that_stands_in_brings_its_own_functions() {
+    let bank = Bank::default();
+    let backup = bank.agent(script().call("look", order(1)).say("Done."));
+    let agent = Agent::new(script().fail(ErrorKind::Transient), Tools::new()).layer(FallbackLayer::service(backup));
+    assert_eq!(codes(chat(&agent, &store()).run("Look.").await.unwrap().conversation()), ["OK"]);
+}
+
+#[tokio::test]
+async fn what_a_layer_adds_after_the_message_is_stored_with_it() {
+    let adding = MapRequestLayer::new(|call: Call<Conversation>| {
+        call.map(|mut conversation| {
+            conversation.push(Entry::User("It is Monday.".into()));
+            conversation
+        })
+    });
+    let model = script().say("Hello.");
+    chat(&Bank::default().agent(model.clone()).layer(adding), &store()).run("Hi.").await.unwrap();
+    assert_eq!(last_prompt(&model), "Hi.\nIt is Monday.\n");
+}

@@ -11,7 +11,10 @@ use tower_toolcall::{
     Agent, Call, Effect, Error, ErrorKind, Planner, Reply, Tools,
     agent::Stop,
     conversation::ConversationStore,
-    layer::{IdempotencyLayer, idempotency::Settlement},
+    layer::{
+        IdempotencyLayer,
+        idempotency::{self, Settlement},
+    },
     model::{Conversation, Entry, Prompt, Turn},
     plan::{Rules, Status},
 };
@@ -249,6 +252,7 @@ async fn recovery_takes_up_its_own_conversations_a_few_at_a_time_and_tries_again
     }
     sleep(secs(5)).await;
     assert_eq!(named("support").recover(&store).concurrency(3).await.unwrap(), 230);
+    sleep(secs(5)).await;
     assert_eq!((counts[1].load(SeqCst), store.interrupted().limit(1000).await.unwrap().len()), (3, 250));
 
     counts[2].store(0, SeqCst);
@@ -260,4 +264,86 @@ async fn recovery_takes_up_its_own_conversations_a_few_at_a_time_and_tries_again
     });
     assert_eq!((recovery.await.unwrap(), answered.load(SeqCst)), (230, 230));
     assert_eq!(store.interrupted().await.unwrap().len(), 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn recovery_backs_off_from_a_run_that_keeps_failing_and_a_long_run_holds_up_no_other() {
+    let (bank, store) = (Bank::default(), store());
+    let model = (0..50).fold(script(), |model, _| model.fail(ErrorKind::Transient));
+    let tools = Tools::new().tool(bank.slow("read", Effect::ReadOnly, secs(600)).timeout(secs(3600)));
+    let models = [script().call("read", order(1)).say("Done."), model];
+    let model = tower::service_fn(move |call: Call<Prompt>| {
+        tower::ServiceExt::oneshot(models[usize::from(text_of(call.input()).starts_with("Fail"))].clone(), call)
+    });
+    let (agent, stopped) = (Agent::new(model.clone(), tools.clone()), Agent::new(model, tools));
+    stopped.shutdown().await;
+    stopped.conversation(&store, CUSTOMER, "long").run("Read.").await.unwrap_err();
+    let recovering = tokio::spawn(agent.recover(&store).every(secs(5)).into_future());
+    sleep(secs(20)).await;
+    stopped.conversation(&store, CUSTOMER, "failing").run("Fail.").await.unwrap_err();
+    let failing = agent.conversation(&store, CUSTOMER, "failing");
+    for (wait, expected) in [(500, 7), (24 * 3600, 14)] {
+        sleep(secs(wait)).await;
+        let transcript = failing.transcript().await.unwrap();
+        assert_eq!(transcript.entries().iter().filter(|entry| matches!(entry, Entry::RunEnded(_))).count(), expected);
+    }
+    agent.shutdown().await;
+    assert_eq!(recovering.await.unwrap().unwrap(), 15);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reconcile_hook_is_asked_about_a_crashed_write_once_that_can_no_longer_be_running() {
+    let (bank, store, records) = (Bank::default(), store(), idempotency::MemoryStore::new());
+    let (link, records_link) = (Remote::to(&store), crate::idempotency::fixture::Remote::to(&records));
+    let pay = || bank.slow("pay", Effect::Writes, secs(3600)).timeout(secs(120));
+    let dying = Agent::new(script().call("pay", order(1)), Tools::new().tool(pay().layer(records_link.layer())));
+    let start = tokio::time::Instant::now();
+    let asking = IdempotencyLayer::new().store(records).reconcile(move |_| async move {
+        assert!(start.elapsed() >= secs(120));
+        Ok(Settlement::Happened(json!("receipt 9")))
+    });
+    tokio::time::timeout(secs(1), dying.conversation(&link, CUSTOMER, "ticket").run("Pay.")).await.unwrap_err();
+    link.set(Link::Down);
+    records_link.set(crate::idempotency::fixture::Link::Down);
+
+    let answer =
+        chat(&Agent::new(script().say("Paid."), Tools::new().tool(pay().layer(asking))), &store).resume().await;
+    assert!(answer.unwrap().conversation().results().next().unwrap().text().contains("receipt 9"));
+    assert_eq!(bank.ran(), ["pay 1"]);
+}
+
+#[tokio::test]
+async fn a_conversation_that_names_no_agent_is_left_to_its_host() {
+    let (store, agent) = (store(), Bank::default().agent(script().say("Unsure.")));
+    let turn = Turn::calls([tower_toolcall::plan::ToolCall::new("a", "note", order(1).to_string())]);
+    chat(&agent, &store)
+        .import(Conversation::from_iter([Entry::User("Note.".into()), Entry::Model(turn)]))
+        .await
+        .unwrap();
+    assert!(store.interrupted().await.unwrap().is_empty());
+    assert_eq!(codes(chat(&agent, &store).resume().await.unwrap().conversation()), ["OUTCOME_UNKNOWN"]);
+}
+
+#[tokio::test]
+async fn a_shortened_run_gains_no_function_either() {
+    let model = script().say("Hello.").call("look", order(1)).fail(ErrorKind::Transient).say("Done.");
+    let (agent, reads) =
+        (Bank::default().agent(model.clone()), |function: &tower_toolcall::Definition| function.name() == "look");
+    let first = agent.run("Hi.").tools(reads).await.unwrap().into_conversation();
+    let stopped = agent.run("Look.").tools(reads).continuing(first).await.unwrap_err().into_conversation();
+    agent.resume(stopped.last_turns(1)).await.unwrap();
+    assert_eq!(model.prompts()[3].tools.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_planner_that_is_dropped_while_its_hook_fails_still_ends() {
+    let bank = Bank::default();
+    let tools = Tools::new().tool(bank.slow("pay", Effect::Writes, secs(2)));
+    let steps = plan([("a", "pay", order(1)), ("b", "pay", order(2))]);
+    let (keep, kept) = tokio::sync::mpsc::unbounded_channel();
+    let run = Planner::new(Agent::new(script().say(steps), tools.clone())).run("Pay.");
+    tokio::time::timeout(secs(1), run.save_with(move |entry| std::future::ready(keep.send(entry)))).await.unwrap_err();
+    drop(kept);
+    tools.writes_finished().await;
+    assert_eq!(bank.ran(), ["pay 1"]);
 }

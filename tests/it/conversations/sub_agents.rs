@@ -96,3 +96,19 @@ async fn the_tokens_of_sub_agents_and_reviewers_count_in_the_run_and_towards_its
     }
     assert_eq!(inner.prompts().len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_also_stops_a_sub_agent_that_runs_after_having_waited() {
+    let bank = Bank::default();
+    let inner = script().call("pay", order(1)).call("pay", order(2)).say("I paid one.");
+    let helper = helper(inner, Tools::new().tool(bank.slow("pay", Effect::Writes, ms(300)))).needs_approval();
+    let outer = script().call("helper", task("Pay both.")).say("It waits.").say("Stopped.");
+    let chat = chat(&Agent::new(outer, Tools::new().tool(helper)), &store());
+    waits(&chat, chat.run("Pay.")).await;
+    chat.run("Well?").await.unwrap();
+    let (ended, _) = join!(approved(&chat).await.into_future(), async {
+        sleep(ms(100)).await;
+        chat.run("Stop!").await
+    });
+    assert_eq!((ended.unwrap().text(), bank.ran()), ("Stopped.", vec!["pay 1".into()]));
+}

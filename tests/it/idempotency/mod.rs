@@ -1,5 +1,5 @@
 mod fallbacks;
-mod fixture;
+pub mod fixture;
 mod header;
 mod jobs;
 mod keys;

@@ -15,6 +15,8 @@ use crate::{
 pub(super) struct Parent {
     pub(super) journal: Arc<Journal>,
     pub(super) max_tokens: u64,
+    /// The messages and cancellations that it had seen when it made the call.
+    pub(super) interruptions: u64,
     pub(super) outer: Option<Arc<Parent>>,
 }
 
@@ -46,15 +48,13 @@ impl Parent {
         Box::pin(async move {
             let mut refusal = None;
             let stored = self.journal.append(|state| {
-                let progress = state.progress();
-                refusal =
-                    if progress.run.is_cancelled() || progress.open_batch().is_some_and(|batch| batch.is_overtaken()) {
-                        Some(not_run(
-                            "This call did not run, as the user has written or cancelled since this task was given.",
-                        ))
-                    } else {
-                        (write.approved_by.is_none() && state.history().is_unsettled(step)).then(held_back)
-                    };
+                refusal = if state.progress().interruptions != self.interruptions {
+                    Some(not_run(
+                        "This call did not run, as the user has written or cancelled since this task was given.",
+                    ))
+                } else {
+                    (write.approved_by.is_none() && state.history().is_unsettled(step)).then(held_back)
+                };
                 let nested = WriteStarted { origin: Origin::SubAgent, ..write.clone() };
                 Vec::from_iter(refusal.is_none().then(|| Entry::WriteStarted(nested.into())))
             });

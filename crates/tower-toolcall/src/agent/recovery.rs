@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, future::BoxFuture, stream};
 
@@ -10,10 +10,10 @@ use crate::{
 
 type Resume = dyn Fn(ConversationId, Run) -> BoxFuture<'static, bool> + Send + Sync;
 
-/// One pass over a store's interrupted conversations, from [`Agent::recover`]. Await it.
+/// A pass over a store's interrupted conversations, from [`Agent::recover`]. Await it.
 ///
-/// It resumes each that this agent began and that no process is working on, and gives how many it took up. Run it at
-/// start-up, and then every few seconds: that also acts on decisions and on requests that have expired.
+/// It resumes each that this agent began and that no process is working on, and gives how many it took up. Keep it
+/// going with [`every`](Self::every): that also acts on decisions, and on requests that have expired.
 ///
 /// ```
 /// use tower_toolcall::{Agent, Error, conversation::ConversationStore};
@@ -28,23 +28,38 @@ type Resume = dyn Fn(ConversationId, Run) -> BoxFuture<'static, bool> + Send + S
 /// }
 /// ```
 ///
-/// It fails only if the store cannot list its conversations. A run that fails for a passing reason stays interrupted.
+/// A single pass fails only if the store cannot list its conversations. A run that fails for a passing reason is due
+/// again after 5 seconds, and then after twice as long each time, for about 11 hours.
 #[must_use = "nothing is recovered unless this is awaited"]
 pub struct Recovery<S> {
     agent: Agent,
     store: S,
     concurrency: usize,
+    interval: Option<Duration>,
     resume: Arc<Resume>,
+}
+
+enum Cursor {
+    Start,
+    After(ConversationId),
+    End,
 }
 
 impl<S: ConversationStore> Recovery<S> {
     pub(super) fn new(agent: Agent, store: S) -> Self {
-        Self { agent, store, concurrency: 8, resume: boxed(|_, run: Run| run.into_future()) }
+        Self { agent, store, concurrency: 8, interval: None, resume: boxed(|_, run: Run| run.into_future()) }
     }
 
     /// Sets how many conversations run at a time. The default is 8, and it is at least 1.
     pub fn concurrency(self, conversations: usize) -> Self {
         Self { concurrency: conversations.max(1), ..self }
+    }
+
+    /// Begins another pass `interval` after each, until the agent is [shut down](Agent::shutdown).
+    ///
+    /// A long run does not hold up the next pass, and a store that fails is logged and tried again.
+    pub fn every(self, interval: Duration) -> Self {
+        Self { interval: Some(interval.max(Duration::from_millis(10))), ..self }
     }
 
     /// Hands each run to `resume`, which sets what is particular to it, awaits it, and may pass its answer on.
@@ -55,6 +70,30 @@ impl<S: ConversationStore> Recovery<S> {
         F: Future<Output = Result<Answer<T>, RunError>> + Send + 'static,
     {
         Self { resume: boxed(resume), ..self }
+    }
+
+    /// The page at `cursor`, and the cursor after it. There is none once it is time to stop.
+    async fn page(&self, cursor: Cursor) -> Result<Option<(Vec<ConversationId>, Cursor)>, Error> {
+        let (list, shutdown) = (self.store.interrupted(), &self.agent.shutdown.signal);
+        let listing = async {
+            match (cursor, self.interval) {
+                (Cursor::Start, _) => list.await.map(Some),
+                (Cursor::After(last), _) => list.after(last).await.map(Some),
+                (Cursor::End, None) => Ok(None),
+                (Cursor::End, Some(interval)) => {
+                    tokio::time::sleep(interval).await;
+                    list.await.map(Some)
+                }
+            }
+        };
+        match shutdown.run_until_cancelled(listing).await.unwrap_or(Ok(None)) {
+            Ok(page) => Ok(page.map(|page| (page.to_vec(), page.next().cloned().map_or(Cursor::End, Cursor::After)))),
+            Err(error) if self.interval.is_some() => {
+                tracing::warn!(?error, "the interrupted conversations cannot be listed");
+                Ok(Some((Vec::new(), Cursor::End)))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Says whether the conversation was taken up.
@@ -71,7 +110,7 @@ impl<S: ConversationStore> Recovery<S> {
             .run
             .started
             .as_ref()
-            .is_none_or(|run| run.agent == self.agent.name && run.is_planner == self.agent.planning.is_some());
+            .is_some_and(|run| run.agent == self.agent.name && run.is_planner == self.agent.planning.is_some());
         // The list may be old by now, and a run that has stopped since is not interrupted.
         is_ours && progress.is_due() && (self.resume)(id, chat.resume().in_role(Role::Rescuer)).await
     }
@@ -99,12 +138,8 @@ impl<S: ConversationStore> IntoFuture for Recovery<S> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let pages = stream::try_unfold(Some(self.store.interrupted()), |list| async {
-                let Some(list) = list.filter(|_| !self.agent.shutdown.signal.is_cancelled()) else { return Ok(None) };
-                let page = list.await?;
-                let next = page.next().map(|last| self.store.interrupted().after(last.clone()));
-                Ok::<_, Error>(Some((stream::iter(page).map(Ok), next)))
-            });
+            let pages = stream::try_unfold(Cursor::Start, |cursor| self.page(cursor))
+                .map_ok(|ids| stream::iter(ids).map(Ok::<_, Error>));
             let taken = pages.try_flatten().map_ok(|id| async { Ok(self.take_up(id).await) }).boxed();
             taken
                 .try_buffer_unordered(self.concurrency)

@@ -30,6 +30,10 @@ pub(super) struct Job {
     pub(super) is_narrowed: bool,
     pub(super) output: Option<Output>,
     pub(super) role: Role,
+    /// Its agent is not the one that it was made for.
+    pub(super) stands_in: bool,
+    /// How many entries its layers were given before the new message.
+    pub(super) earlier: usize,
     pub(super) journal: Arc<Journal>,
     pub(super) cancel: CancellationToken,
     pub(super) attempts: Arc<Attempts>,
@@ -67,7 +71,7 @@ struct Carried(Arc<(String, Job)>);
 
 impl Job {
     /// Runs through the agent's layers. `call` has the earlier conversation, unless that is in a store.
-    pub(super) async fn run(self, call: Call<Conversation>, message: Option<String>) -> Result<Answer, RunError> {
+    pub(super) async fn run(mut self, call: Call<Conversation>, message: Option<String>) -> Result<Answer, RunError> {
         let Some(layers) = self.agent.layers.clone() else {
             return Session::run(self, call, Vec::from_iter(message.map(Entry::User))).await;
         };
@@ -76,6 +80,7 @@ impl Job {
             self.journal.catch_up().await.map_err(|error| self.stopped(Stop::NotSaved(error), &input))?;
             input = self.journal.read(|state| state.conversation().clone());
         }
+        self.earlier = input.len();
         message.into_iter().for_each(|message| input.push(Entry::User(message)));
         let mut reply = layers.send(self.clone().attached_to(Call::from_parts(input.clone(), context)));
         let reply = match select(&mut reply, std::pin::pin!(self.cancel.cancelled())).await {
@@ -116,7 +121,7 @@ impl Job {
         if self.is_narrowed {
             agent.dispatcher = agent.dispatcher.filter(|function| offered.get(function.name()).is_some()).into();
         }
-        Self { agent, ..self }
+        Self { agent, stands_in: true, ..self }
     }
 
     /// Makes one attempt, in a task of its own so that its writes are recorded even if a layer drops it.
@@ -127,7 +132,7 @@ impl Job {
             let _cancel_on_drop = self.journal.store().is_none().then(|| self.cancel.clone().drop_guard());
             let (input, context) = call.into_parts();
             let (earlier, new) =
-                if self.attempts.has_message { input.split_at_last_message() } else { (input, Vec::new()) };
+                if self.attempts.has_message { split_off_new(&input, self.earlier) } else { (input, Vec::new()) };
             let session = Session::run(self, Call::from_parts(earlier, context.clone()), new);
             match tokio::spawn(session.in_current_span()).await {
                 Ok(ended) => ended.map(Answer::into_reply).map_err(|error| context.pass_on(error)),
@@ -137,10 +142,18 @@ impl Job {
     }
 }
 
+/// Parts a conversation that had `earlier` entries from the message, and from what layers have put beside that.
+fn split_off_new(conversation: &Conversation, earlier: usize) -> (Conversation, Vec<Entry>) {
+    let is_said = |entry: &&Entry| matches!(entry, Entry::User(_) | Entry::Feedback(_));
+    let said = conversation.iter().rev().take_while(is_said).count();
+    let added = conversation.len().saturating_sub(earlier);
+    conversation.split_at((conversation.len() - said.min(added)).min(conversation.last_message_at()))
+}
+
 impl Agent {
     /// Wraps each run in a layer, or in a whole [`ServiceBuilder`](tower::ServiceBuilder). A later call wraps the earlier ones.
     ///
-    /// The layer gets the conversation with the new message at its end, which it may change or refuse. Every setting of the
+    /// The layer gets the conversation with the new message at its end, and may change or refuse that. Every setting of the
     /// run holds beneath it, a retry goes on from where the run stopped, and a stop keeps its reason.
     ///
     /// ```

@@ -88,7 +88,7 @@ pub struct RunStarted {
     /// Whether a [`Planner`](crate::Planner) runs it.
     pub is_planner: bool,
     pub(crate) is_id_given: bool,
-    /// It goes on with a run that had not ended, whose calls its rules count.
+    /// It goes on with a run that had no answer yet, whose calls its rules count.
     pub(crate) continues: bool,
 }
 
@@ -231,4 +231,7 @@ pub struct RunEnded {
     /// It used up its turns, calls, plans or tries, which resuming it grants anew.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_at_limit: bool,
+    /// When recovery is to try it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) retry_at: Option<Timestamp>,
 }

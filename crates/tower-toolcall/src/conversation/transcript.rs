@@ -112,7 +112,8 @@ impl Conversation {
     /// A copy with only the model's last `turns` turns, their results, and the user's message that the first of them
     /// answers. See [`Agent::shorten`](crate::Agent::shorten).
     ///
-    /// A write of unknown outcome stays on record, out of the model's sight, so that it is still not run again.
+    /// A write of unknown outcome stays on record, out of the model's sight, so that it is still not run again. Rules that
+    /// count over the conversation do not see the calls that are dropped.
     pub fn last_turns(&self, turns: usize) -> Self {
         let all: Vec<_> = self.timed().collect();
         let is_turn = |at: &usize| matches!(all[*at].1, Entry::Model(_));
@@ -125,7 +126,16 @@ impl Conversation {
         let request = (0..cut).rfind(is_user).filter(|_| !opens_with_user);
         let start = request.and_then(|request| (request..cut).rfind(|at| matches!(all[*at].1, Entry::RunStarted(_))));
         let kept = request.into_iter().chain(start).chain(cut..all.len()).map(|at| (all[at].0, all[at].1.clone()));
-        let kept = Self::from_timed(kept);
+        let functions_of =
+            |entry: &Entry| if let Entry::RunStarted(run) = entry { run.functions.clone() } else { None };
+        // A run lists its functions only if they differ from those of the run before it, which may be dropped.
+        let mut offered = all[..cut].iter().rev().find_map(|(_, entry)| functions_of(entry));
+        let kept = Self::from_timed(kept.map(|(time, mut entry)| {
+            if let Entry::RunStarted(run) = &mut entry {
+                run.functions = run.functions.take().or(offered.take());
+            }
+            (time, entry)
+        }));
         if !self.may_hold_doubts() {
             return kept;
         }
@@ -172,10 +182,13 @@ impl Conversation {
         self.times.push(time);
     }
 
-    /// What came before the user's latest message, and the rest.
-    pub(crate) fn split_at_last_message(&self) -> (Self, Vec<Entry>) {
+    /// The place of the user's latest message, or else the end.
+    pub(crate) fn last_message_at(&self) -> usize {
         let after = self.iter().rev().position(|entry| matches!(entry, Entry::User(_)));
-        let at = after.map_or(self.len(), |after| self.len() - after - 1);
+        after.map_or(self.len(), |after| self.len() - after - 1)
+    }
+
+    pub(crate) fn split_at(&self, at: usize) -> (Self, Vec<Entry>) {
         let earlier = self.timed().take(at).map(|(time, entry)| (time, entry.clone()));
         (Self::from_timed(earlier), self.iter().skip(at).cloned().collect())
     }

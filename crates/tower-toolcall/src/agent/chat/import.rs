@@ -29,7 +29,8 @@ impl Chat {
     /// Begins the conversation with a run that format version 1 paused. Its calls wait, with any decisions that they had.
     ///
     /// `claims` is the store in which such runs were claimed before they proceeded. The pause is claimed there, so one that
-    /// has already paid its refund cannot be imported, and one that is imported cannot proceed in an older process.
+    /// has already paid its refund cannot be imported, and one that is imported cannot proceed in an older process. If
+    /// a store fails here, the pause may be used up, and then its calls never run.
     ///
     /// # Errors
     ///

@@ -49,7 +49,7 @@ impl Chat {
 
     /// Prepares a run that adds `message` and answers it. Await it, or first set what is particular to it.
     ///
-    /// The message comes first: no earlier write starts after it. If a run is under way, that one reads the message at
+    /// Once the message has passed the agent's layers it comes first: no earlier write starts after it. If a run is under way, that one reads the message at
     /// its next turn, and this gives its answer. The run goes on if its future is dropped.
     pub fn run(&self, message: impl Into<String>) -> Run {
         Run::new(self.agent.clone(), Some(message.into())).stored_in(self.stored.clone())
@@ -121,7 +121,9 @@ impl Chat {
     pub async fn cancel(&self) -> Result<(), Error> {
         let mut is_active = false;
         self.change(|state| {
-            is_active = state.progress().run.is_under_way() || !state.progress().approvals.is_empty();
+            // A run that has stopped may be about to be tried again.
+            let (run, approvals) = (&state.progress().run, &state.progress().approvals);
+            is_active = !(run.is_answered() || run.is_cancelled()) || !approvals.is_empty();
             Ok(Vec::from_iter(is_active.then_some(Entry::Cancelled)))
         })
         .await?;

@@ -51,7 +51,18 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
         let call = stored.iter().fold(call, |call, stored| call.with_caller(stored.id.caller().clone()));
         let journal = Arc::new(stored.map_or_else(|| Journal::in_memory(save), Journal::stored));
         let (cancel, attempts) = (CancellationToken::new(), Arc::new(Attempts::new(message.is_some())));
-        let job = Job { agent, instructions, is_narrowed, output, role, journal, cancel: cancel.clone(), attempts };
+        let job = Job {
+            agent,
+            instructions,
+            is_narrowed,
+            output,
+            role,
+            journal,
+            cancel: cancel.clone(),
+            attempts,
+            stands_in: false,
+            earlier: 0,
+        };
         RunFuture::new(job.clone(), async move {
             checked.map_err(|error| job.stopped(Stop::Failed(error), &Conversation::new()))?;
             // The run is not polled first, so that a signal which has ended already lets nothing start.

@@ -5,12 +5,15 @@ use std::{sync::Arc, time::Duration};
 use super::{Exit, Session};
 use crate::{
     Arguments, Call, CallKey, Effect, Envelope, Error, ErrorKind,
-    agent::planner::words,
+    agent::{Stop, planner::words},
     conversation::{Batch, Closing, Entry, Origin, Pending, PlanEnded, Progress, Standing, WriteStarted, still_waits},
-    plan::{CallRecord, Status, StoredStep, ToolResult, cancelled, not_run},
+    plan::{Approval, CallRecord, Status, StoredStep, ToolResult, cancelled, not_run},
     util::Timestamp,
     write::WriteState,
 };
+
+/// How often the record of a write that may still be running is looked at.
+const RECORD_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Session {
     /// Ends the open turn or plan without running any more of it.
@@ -19,15 +22,30 @@ impl Session {
             let progress = self.look();
             match (progress.unended_writes().next(), progress.open_batch()) {
                 (Some(write), _) => self.recover(&progress, write).await?,
-                (None, Some(batch)) => self.close(&progress, batch, why).await?,
+                (None, Some(batch)) => self.append(self.closing(&progress, batch, why, |_| false)).await?,
                 (None, None) => return Ok(()),
             }
         }
     }
 
+    /// Ends a run that its own caller has cancelled. An approval goes back to the approver, or a later run would use it.
+    pub(super) async fn stop_for_cancellation(&mut self) -> Result<(), Exit> {
+        let (progress, now) = (self.look(), Timestamp::now());
+        let is_approved =
+            |pending: &&Pending| pending.write.is_none() && matches!(pending.standing(now), Standing::Approved);
+        let ask_again =
+            |pending: &Pending| Entry::ApprovalAsked(Approval { decision: None, ..pending.approval.clone() });
+        self.append(progress.approvals.iter().filter(is_approved).map(ask_again).collect()).await?;
+        self.wind_up(Closing::Cancelled).await?;
+        Err(Stop::Cancelled.into())
+    }
+
     /// Ends a write that has started, and whose process will not say what became of it.
     pub(super) async fn recover(&mut self, progress: &Progress, write: &Arc<WriteStarted>) -> Result<(), Exit> {
-        let recorded = self.halt.run_until_cancelled(self.recorded_outcome(write)).await.flatten();
+        let recorded = match self.unless_halted(self.recorded_outcome(write)).await {
+            Err(_) if self.cancel.is_cancelled() => None,
+            recorded => recorded?,
+        };
         let is_known = recorded.is_some();
         let (envelope, write_state) = recorded.unwrap_or_else(|| {
             let state = if write.is_idempotent { WriteState::Repeatable } else { WriteState::Unknown };
@@ -47,13 +65,25 @@ impl Session {
     /// What the function's idempotency layer, or its reconcile hook, knows of the write. This cannot start it.
     async fn recorded_outcome(&self, write: &WriteStarted) -> Option<(Envelope, WriteState)> {
         let tool = self.offer.visible.tools().get(write.key.function()).filter(|tool| !tool.records().is_empty())?;
-        let call = self.base.child(write.arguments.clone()).with_idempotency_key(write.idempotency_key.as_ref()?);
-        let call = write.approved_by.iter().fold(call, Call::with_approval).only_to_replay();
-        let context = call.context().clone();
-        let result = tool.send(call).await;
-        let state = if result.is_ok() { WriteState::Written } else { context.write_state() };
-        let is_certain = !result.as_ref().is_err_and(Error::is_open_ended);
-        (is_certain && matches!(state, WriteState::Written | WriteState::Refused)).then(|| (result.into(), state))
+        let key = write.idempotency_key.as_ref()?;
+        // The layer takes the write for running, and asks no hook, until its own lease and the timeout have passed.
+        let ends_by = write.may_run_until.after(Duration::from_millis(write.timeout_ms));
+        loop {
+            let call = self.base.child(write.arguments.clone()).with_idempotency_key(key);
+            let call = write.approved_by.iter().fold(call, Call::with_approval).only_to_replay();
+            let (context, left) = (call.context().clone(), ends_by.since(Timestamp::now()));
+            let result = tool.send(call).await;
+            let state = if result.is_ok() { WriteState::Written } else { context.write_state() };
+            if !result.as_ref().is_err_and(Error::is_open_ended) {
+                return matches!(state, WriteState::Written | WriteState::Refused).then(|| (result.into(), state));
+            }
+            // Its own process may have answered meanwhile.
+            let is_overtaken = self.journal.progress().revision != self.revision;
+            if left.is_zero() || is_overtaken || self.journal.store().is_none() || self.base.is_past_deadline() {
+                return None;
+            }
+            tokio::time::sleep(ends_by.since(Timestamp::now()).min(RECORD_INTERVAL)).await;
+        }
     }
 
     /// Tells the model why a call that had waited does not run.
@@ -104,7 +134,8 @@ impl Session {
         why: Closing,
         waits: impl Fn(&str) -> bool,
     ) -> Vec<ToolResult> {
-        let may_go_on_waiting = matches!(why, Closing::Superseded | Closing::Cancelled | Closing::Joined);
+        let is_denied = batch.is_plan && progress.is_batch_denied(Timestamp::now());
+        let may_go_on_waiting = !is_denied && matches!(why, Closing::Superseded | Closing::Cancelled | Closing::Joined);
         let unrun = |step: &StoredStep| {
             let pending = progress.pending(&Origin::Batch, &step.id);
             let error = match pending.map(|pending| pending.standing(Timestamp::now())) {
@@ -144,7 +175,7 @@ impl Session {
     }
 
     /// A step of a plan is on record even if it never ran, so that a rule on results sees it.
-    fn skipped(&self, step: &StoredStep, error: Error) -> ToolResult {
+    pub(super) fn skipped(&self, step: &StoredStep, error: Error) -> ToolResult {
         let Ok(tool) = self.agent.dispatcher.registry().resolve(&step.function) else {
             return self.result(step, error);
         };
@@ -182,8 +213,7 @@ pub(super) fn held_back(
     is_read: impl Fn() -> bool,
 ) -> Option<Error> {
     let now = Timestamp::now();
-    let is_any_denied = batch.results().any(|(_, result)| result.record.is_none())
-        || progress.approvals.iter().any(|pending| pending.holds_batch && pending.is_refused(now));
+    let is_any_denied = batch.results().any(|(_, result)| result.record.is_none()) || progress.is_batch_denied(now);
     match progress.pending(&Origin::Batch, &step.id).map(|pending| pending.standing(now)) {
         Some(Standing::Refused(error)) => Some(error),
         _ if batch.first_failure().is_some() && !is_read() => Some(reason(batch, Closing::Failed)),

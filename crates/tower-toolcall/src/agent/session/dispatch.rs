@@ -140,10 +140,8 @@ impl Session {
             return Ok(Ok(None));
         }
         let is_left_out = |step: &&StoredStep| calls.is_unstarted(&step.id) && outcome.step(&step.id).is_none();
-        let to_run =
-            progress.open_batch().filter(|_| work.origin == Origin::Batch).map(|batch| self.steps_to_run(batch));
-        let results = to_run.unwrap_or_else(|| work.steps.iter().collect()).into_iter().filter(is_left_out);
-        let entries = results.flat_map(|step| progress.ending(&work.origin, self.result(step, left_out()))).collect();
+        let steps = self.still_to_run(&progress, work).into_iter().filter(is_left_out);
+        let entries = steps.flat_map(|step| self.unrun(&progress, work, step, left_out())).collect();
         self.append(entries).await?;
         Ok(Ok(Some(outcome)))
     }
@@ -195,16 +193,25 @@ impl Session {
 
     async fn refuse_all(&mut self, progress: &Progress, work: &Work, refusal: &Error) -> Result<(), Exit> {
         let mut entries = Vec::new();
-        for step in &work.steps {
+        for step in self.still_to_run(progress, work) {
             let share = share_of(refusal, &step.id, |id| work.steps.iter().any(|other| other.id == id));
             let error = self.offer.tools().refused(&step.function, share);
             if work.is_turn {
                 self.context.notify(|| refused(step, error.clone()));
             }
-            entries.extend(progress.ending(&work.origin, self.result(step, error)));
+            entries.extend(self.unrun(progress, work, step, error));
         }
         self.calls += if work.is_turn { work.steps.len() } else { 0 };
         self.append(entries).await
+    }
+
+    fn still_to_run<'w>(&self, progress: &'w Progress, work: &'w Work) -> Vec<&'w StoredStep> {
+        let plan = progress.open_batch().filter(|_| !work.is_turn);
+        plan.map_or_else(|| work.steps.iter().collect(), |plan| self.steps_to_run(plan))
+    }
+
+    fn unrun(&self, progress: &Progress, work: &Work, step: &StoredStep, error: Error) -> Vec<Entry> {
+        progress.ending(&work.origin, if work.is_turn { self.result(step, error) } else { self.skipped(step, error) })
     }
 
     fn announce_wait(&self, work: &Work, held: &[Held]) {

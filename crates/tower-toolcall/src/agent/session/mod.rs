@@ -11,7 +11,7 @@ mod planning;
 mod recorder;
 mod reply;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -26,7 +26,7 @@ use super::{
     span,
 };
 use crate::{
-    Call, CallContext, Error, ErrorKind,
+    Call, CallContext, ErrorKind,
     conversation::{Closing, Conversation, Entry, Journal, Next, Progress, RunEnded},
     event::Sink,
     util::Timestamp,
@@ -55,6 +55,8 @@ pub(super) struct Session {
     inherited: Option<u64>,
     has_message: bool,
     role: Role,
+    /// It takes the run over from another agent, and has yet to say so.
+    stands_in: bool,
     turns: usize,
     calls: usize,
 }
@@ -103,10 +105,15 @@ impl Session {
     }
 
     fn new(job: Job, mut base: CallContext) -> Self {
-        let Job { agent, instructions, output, journal, cancel, role, attempts, .. } = job;
+        let Job { agent, instructions, output, journal, cancel, role, stands_in, attempts, .. } = job;
         base.set_sink(base.sink().and_then(Sink::for_run));
         let parent = base.extension::<Arc<Parent>>().cloned();
-        let own = Parent { journal: journal.clone(), max_tokens: agent.limits.tokens, outer: parent.clone() };
+        let own = Parent {
+            journal: journal.clone(),
+            max_tokens: agent.limits.tokens,
+            interruptions: 0,
+            outer: parent.clone(),
+        };
         let (mut context, mut last_turn) = (base.clone(), base.clone());
         context.extensions_mut().insert(Arc::new(own));
         last_turn.set_sink(base.sink().map(Sink::for_turn));
@@ -128,6 +135,7 @@ impl Session {
             last_turn,
             cancel,
             role,
+            stands_in,
         }
     }
 
@@ -152,13 +160,12 @@ impl Session {
         // A loop whose steps never wait must not keep its thread.
         tokio::task::coop::consume_budget().await;
         if self.cancel.is_cancelled() {
-            self.wind_up(Closing::Cancelled).await?;
-            return Err(Stop::Cancelled.into());
+            return self.stop_for_cancellation().await;
         }
         if self.halt.is_cancelled() || (self.role == Role::Closer && !progress.run.is_cancelled()) {
             return Err(Stop::Interrupted.into());
         }
-        self.offer.narrow(progress);
+        self.offer.narrow(progress, self.stands_in);
         match progress.next(Timestamp::now()) {
             Next::Recover(write) => self.recover(progress, write).await,
             Next::Close(batch, why) => self.close(progress, batch, why).await,
@@ -190,11 +197,17 @@ impl Session {
                 Some(RunEnded { result: result.clone().map(|reply| Ok(reply).into()), ..RunEnded::default() })
             }
             Err(Stop::Waiting | Stop::Interrupted | Stop::NotSaved(_)) => None,
-            // Nobody is there to be told and to try again, so the run is left for the next recovery.
-            Err(Stop::Failed(error)) if is_resumed_in_store && is_passing(error) => None,
             Err(_) if progress.run.ended.is_some() || progress.open_batch().is_some() => None,
             Err(stop) => {
-                Some(RunEnded { stop: Some(stop.code().into()), is_at_limit: stop.is_at_limit(), result: None })
+                // No user is waiting to be told and to try again, so recovery does.
+                let wait = retry_wait(stop, progress.run.used.retries).filter(|_| is_resumed_in_store);
+                let retry_at = wait.map(|wait| Timestamp::now().after(wait));
+                Some(RunEnded {
+                    stop: Some(stop.code().into()),
+                    is_at_limit: stop.is_at_limit(),
+                    result: None,
+                    retry_at,
+                })
             }
         };
         self.append(Vec::from_iter(entry.map(Entry::RunEnded))).await
@@ -204,6 +217,11 @@ impl Session {
     fn look(&mut self) -> Arc<Progress> {
         let progress = self.journal.progress();
         self.revision = progress.revision;
+        let own = self.context.extension::<Arc<Parent>>().filter(|own| own.interruptions != progress.interruptions);
+        if let Some(own) = own.map(|own| Parent { interruptions: progress.interruptions, ..Parent::clone(own) }) {
+            self.context = self.base.clone();
+            self.context.extensions_mut().insert(Arc::new(own));
+        }
         progress
     }
 
@@ -229,7 +247,11 @@ impl Session {
     }
 }
 
-/// Whether another process, or a later try, could get past `error`.
-fn is_passing(error: &Error) -> bool {
-    error.is_retryable() || error.kind() == ErrorKind::Misconfigured
+/// How long recovery waits before it tries a run again, if a later try could get past `stop`. It gives up after 11 hours.
+fn retry_wait(stop: &Stop, retries: u32) -> Option<Duration> {
+    const FIRST_WAIT: Duration = Duration::from_secs(5);
+    const MAX_RETRIES: u32 = 13;
+    let may_pass =
+        matches!(stop, Stop::Failed(error) if error.is_retryable() || error.kind() == ErrorKind::Misconfigured);
+    (may_pass && retries < MAX_RETRIES).then(|| FIRST_WAIT * 2_u32.pow(retries))
 }

@@ -34,8 +34,10 @@ impl Offer {
         self.dispatcher.tools()
     }
 
-    pub(super) fn narrow(&mut self, progress: &Progress) {
-        let Some(names) = progress.run.offered.as_ref().filter(|_| progress.run.started.is_some()) else { return };
+    /// An agent that `stands_in` for one that has stopped brings its own functions.
+    pub(super) fn narrow(&mut self, progress: &Progress, stands_in: bool) {
+        let is_bound = progress.run.started.is_some() && !(stands_in && progress.run.ended.is_some());
+        let Some(names) = progress.run.offered.as_ref().filter(|_| is_bound) else { return };
         let is_known = self.narrowed_to.replace(names.clone()).is_some_and(|known| Arc::ptr_eq(&known, names));
         if !is_known && !self.names().eq(names.iter()) {
             let names: foldhash::HashSet<&str> = names.iter().map(String::as_str).collect();
@@ -95,7 +97,8 @@ impl Session {
         if self.journal.store().is_some() {
             return self.open_stored(new).await;
         }
-        let history = self.parent.as_ref().map_or_else(History::new, |parent| parent.history());
+        let parent = self.parent.as_ref().filter(|_| !self.offer.manifest.is_empty());
+        let history = parent.map_or_else(History::new, |parent| parent.history());
         let interrupted_plan = self.journal.read(|state| {
             *state = State::after(history, earlier);
             self.agent.interrupted_plan(state, !new.is_empty())
@@ -115,7 +118,7 @@ impl Session {
     /// Adds the message at once, whoever is working on the conversation, so that no earlier write starts after it.
     async fn open_stored(&mut self, new: Vec<Entry>) -> Result<(), Stop> {
         self.journal.catch_up().await.map_err(Stop::NotSaved)?;
-        let Some(Entry::User(message)) = new.first() else {
+        let Some(Entry::User(message)) = new.iter().rfind(|entry| matches!(entry, Entry::User(_))) else {
             let exists = self.journal.read(|state| state.conversation().len() > 0);
             return if exists { Ok(()) } else { Err(Stop::Failed(Error::not_found("There is no such conversation."))) };
         };
@@ -133,7 +136,17 @@ impl Session {
     }
 
     pub(super) async fn start(&mut self, progress: &Progress) -> Result<(), Exit> {
-        self.append(vec![Entry::RunStarted(self.run_started(progress))]).await
+        let mut run = self.run_started(progress);
+        if let Some(stopped) = progress.run.started.as_deref().filter(|_| !progress.run.is_answered()) {
+            let RunStarted { id, is_id_given, agent, is_planner, .. } = stopped.clone();
+            run = RunStarted { id, is_id_given, continues: true, ..run };
+            if !self.stands_in {
+                (run.agent, run.is_planner) = (agent, is_planner);
+            }
+        }
+        self.append(vec![Entry::RunStarted(run)]).await?;
+        self.stands_in = false;
+        Ok(())
     }
 
     fn run_started(&self, progress: &Progress) -> RunStarted {

@@ -94,7 +94,7 @@ impl Paused {
     pub(crate) fn into_entries(self, run: RunStarted, registry: &Tools) -> Vec<Entry> {
         let expires_at = self.expiry();
         let Snapshot { approvals, conversation, history, usage, run_id, plan, .. } = *self.0;
-        let (earlier, mut of_run) = conversation.split_at_last_message();
+        let (earlier, mut of_run) = conversation.split_at(conversation.last_message_at());
         let run = RunStarted { is_id_given: run_id.is_some(), id: run_id.unwrap_or(run.id), ..run };
         let is_handed_over = run.is_planner && plan.is_none();
         of_run.insert(of_run.len().min(1), Entry::RunStarted(run));

@@ -150,7 +150,8 @@ impl Journal {
         let (now, running) = (Timestamp::now(), after.unended_writes().count());
         entries.iter().for_each(|(_, entry)| after.apply(entry));
         let is_a_result = after.unended_writes().count() < running || matches!(entries, [(_, Entry::Settled(_)), ..]);
-        let head_start = if matches!(entries, [(_, Entry::User(_)), (_, Entry::RunStarted(_))]) {
+        let head_start = if matches!(entries, [.., (_, Entry::User(_) | Entry::Feedback(_)), (_, Entry::RunStarted(_))])
+        {
             HEAD_START
         } else {
             Duration::ZERO

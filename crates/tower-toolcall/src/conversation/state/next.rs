@@ -17,7 +17,7 @@ pub(crate) enum Next<'a> {
     Close(&'a Batch, Closing),
     /// The host has cancelled the run.
     Cancelled,
-    /// Say for whom the run is, and what it may call.
+    /// Say for whom the run is and what it may call, or that it goes on after it had stopped.
     Start,
     /// Check and run the calls that have no result.
     Dispatch(&'a Batch),
@@ -57,7 +57,8 @@ impl Progress {
         if self.run.is_cancelled {
             return decided.unwrap_or(Next::Cancelled);
         }
-        if self.run.started.is_none() || (self.run.is_answered() && (decided.is_some() || self.run.has_news)) {
+        let goes_on = |ended: &RunEnded| ended.stop.is_some() || decided.is_some() || self.run.has_news;
+        if self.run.started.is_none() || self.run.ended.as_ref().is_some_and(goes_on) {
             return Next::Start;
         }
         // A new turn goes before a call that had waited. If it repeats that call, it then joins it.
@@ -67,7 +68,7 @@ impl Progress {
         match (decided, &self.run.ended, self.latest, &self.batch, &self.reply) {
             (Some(decided), ..) => decided,
             _ if open.is_some() => Next::Wait,
-            (_, Some(ended), ..) if ended.stop.is_none() => Next::Answered(ended),
+            (_, Some(ended), ..) => Next::Answered(ended),
             (_, _, Latest::Reply | Latest::Plan, Some(batch), _) => Next::Review(batch),
             (_, _, Latest::Reply, _, Some(turn)) if !turn.is_empty() => Next::Consider(turn),
             _ => Next::Ask,
@@ -78,14 +79,17 @@ impl Progress {
     pub(in crate::conversation) fn due_in(&self, now: Timestamp) -> Option<Duration> {
         let has_work = match self.next(now) {
             Next::Wait => false,
-            Next::Recover(_) | Next::Close(..) => true,
+            Next::Recover(_) => true,
+            // What format version 1 left open does not say which agent may go on with it.
+            Next::Close(batch, _) => batch.is_tracked,
             _ => {
                 let is_decided = |pending: &Pending| !pending.is_undecided(now);
                 self.run.is_under_way() || self.approvals.iter().any(is_decided)
             }
         };
         let expiries = self.undecided(now).map(|pending| pending.request.expires_at.since(now));
-        has_work.then_some(Duration::ZERO).or(expiries.min())
+        let retry = self.run.ended.as_ref().and_then(|ended| ended.retry_at).map(|time| time.since(now));
+        has_work.then_some(Duration::ZERO).or(expiries.chain(retry).min())
     }
 
     pub(crate) fn is_due(&self) -> bool {
@@ -102,18 +106,22 @@ impl Progress {
         self.batch.iter().flat_map(Batch::unended_writes).chain(alone)
     }
 
+    /// Whether a call that the latest turn or plan waits for will not be approved.
+    pub(crate) fn is_batch_denied(&self, now: Timestamp) -> bool {
+        self.approvals.iter().any(|pending| pending.holds_batch && pending.is_refused(now))
+    }
+
     fn holding(&self, now: Timestamp) -> impl Iterator<Item = &Pending> {
         self.undecided(now).filter(|pending| pending.holds_batch)
     }
 
     fn closing_of(&self, batch: &Batch, now: Timestamp) -> Option<Closing> {
         let has_run_out = batch.open_steps().next().is_none();
-        let is_denied = || self.approvals.iter().any(|pending| pending.holds_batch && pending.is_refused(now));
         match batch.overtaken {
             _ if !batch.is_tracked => Some(Closing::Interrupted),
             Some(Closing::Superseded) | None if has_run_out => None,
             Some(why) => Some(why),
-            None if batch.is_plan && is_denied() => Some(Closing::Denied),
+            None if batch.is_plan && self.is_batch_denied(now) => Some(Closing::Denied),
             None => (batch.is_plan && batch.first_failure().is_some()).then_some(Closing::Failed),
         }
     }

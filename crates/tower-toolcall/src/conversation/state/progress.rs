@@ -25,6 +25,8 @@ pub(crate) struct Progress {
     pub(crate) revision: u64,
     /// Counts messages, decisions and cancellations. No write starts that was checked before one of them.
     pub(crate) interventions: u64,
+    /// Counts messages and cancellations. A sub-agent starts no write after one of them.
+    pub(crate) interruptions: u64,
 }
 
 #[derive(Clone, Default)]
@@ -53,6 +55,8 @@ pub(crate) struct Used {
     pub(crate) turns: usize,
     pub(crate) calls: usize,
     pub(crate) plans: usize,
+    /// How many times in a row it has failed and been left for recovery.
+    pub(crate) retries: u32,
     refused_plans: Vec<(Arc<Turn>, ReplyRefused)>,
     refused_answers: Vec<(Arc<Turn>, ReplyRefused)>,
 }
@@ -121,6 +125,7 @@ impl Progress {
         }
         self.revision += 1;
         self.interventions += u64::from(matches!(entry, Entry::User(_) | Entry::Approval(_) | Entry::Cancelled));
+        self.interruptions += u64::from(matches!(entry, Entry::User(_) | Entry::Cancelled));
         match entry {
             Entry::User(message) => self.take_message(message),
             Entry::Feedback(_) | Entry::Summary(_) => {
@@ -135,7 +140,6 @@ impl Progress {
             Entry::ApprovalAsked(approval) => self.ask(approval),
             Entry::Approval(approval) => self.decide(approval),
             Entry::WriteStarted(write) => {
-                self.run.ended = None;
                 if let Some(place) = self.place_of(&write.origin, &write.call) {
                     self.approvals[place].write = Some(write.clone());
                 }
@@ -143,7 +147,7 @@ impl Progress {
             }
             Entry::Result(result) => self.end_call(&Origin::Batch, result),
             Entry::CallEnded(CallEnded { result, origin }) => {
-                (self.run.ended, self.run.has_results) = (None, true);
+                self.run.has_results = true;
                 let has_run = result.record.as_ref().is_some_and(|record| record.status != Status::NotRun);
                 self.run.used.calls += usize::from(has_run && *origin == Origin::Batch);
                 self.end_call(origin, result);
@@ -172,6 +176,7 @@ impl Progress {
             }
             Entry::RunEnded(ended) => {
                 (self.run.ended, self.run.has_news) = (Some(ended.clone()), false);
+                self.run.used.retries += u32::from(ended.retry_at.is_some());
                 if ended.is_at_limit {
                     self.run.used = Used::default();
                 }
@@ -197,7 +202,7 @@ impl Progress {
             // A run that no message began is there to report on a call that had waited.
             self.run = Run { has_results: self.run.is_answered(), ..Run::default() };
         }
-        (self.run.started, self.run.offered) = (Some(Arc::new(started.clone())), offered);
+        (self.run.started, self.run.offered, self.run.ended) = (Some(Arc::new(started.clone())), offered, None);
     }
 
     fn take_reply(&mut self, turn: &Turn) {
@@ -206,7 +211,7 @@ impl Progress {
             self.run.started = None;
         }
         let run = &mut self.run;
-        (run.ended, run.has_news) = (None, false);
+        (run.ended, run.has_news, run.used.retries) = (None, false, 0);
         run.usage += turn.usage;
         run.source = run.source.or_worse(turn.degraded.unwrap_or_default());
         (run.used.turns, run.used.calls) = (run.used.turns + 1, run.used.calls + turn.calls.len());

@@ -170,7 +170,7 @@ fn a_cancelled_run_only_closes_its_calls_until_there_is_a_message() {
 #[test]
 fn a_turn_with_no_run_may_have_started_anything() {
     let state =
-        walk(&[(message(), "start", None), (turn(&["a", "b"]), "close Interrupted", NOW), (turn(&[]), "start", None)]);
+        walk(&[(message(), "start", None), (turn(&["a", "b"]), "close Interrupted", None), (turn(&[]), "start", None)]);
     assert_eq!(state.history.doubts().len(), 2);
 }
 
