@@ -271,6 +271,20 @@ impl JsonSchema for Drawn {
     }
 }
 
+/// Whether `filled` has a value in each place where the function sees one, and in no other.
+fn has_all_of(filled: &Value, seen: &Value) -> bool {
+    match (filled, seen) {
+        (Value::Object(filled), Value::Object(all)) => {
+            filled.keys().all(|key| all.contains_key(key))
+                && all.iter().all(|(key, part)| has_all_of(filled.get(key).unwrap_or(&Value::Null), part))
+        }
+        (Value::Array(filled), Value::Array(all)) => {
+            filled.len() == all.len() && filled.iter().zip(all).all(|(filled, item)| has_all_of(filled, item))
+        }
+        _ => filled == seen || (filled.is_number() && filled.as_f64() == seen.as_f64()),
+    }
+}
+
 fn try_schemas(is_typed: bool) {
     let (mut respelt, mut changed) = (0, 0);
     for seed in 0..300 {
@@ -287,9 +301,11 @@ fn try_schemas(is_typed: bool) {
             let arguments = checked(&tool, &first);
             let its_key = CallKey::new("f", &arguments);
             assert_eq!(CallKey::new("f", &arguments.canonical()), its_key, "seed {seed}: {first}");
+            assert!(has_all_of(arguments.with_defaults().as_value().unwrap(), &seen), "seed {seed}: {first} is {seen}");
             for _ in 0..3 {
                 let again = draw.call(&root, &seen);
                 assert_eq!(key(&tool, &again), its_key, "seed {seed}: {first} and {again}");
+                assert_eq!(checked(&tool, &again).with_defaults(), arguments.with_defaults(), "seed {seed}: {again}");
                 respelt += usize::from(checked(&tool, &again) != arguments);
 
                 let mut other = seen.clone();

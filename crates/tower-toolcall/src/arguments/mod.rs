@@ -40,6 +40,8 @@ struct Json {
     repairs: Box<[Repair]>,
     /// The digest of the canonical form, once it has been asked for.
     fingerprint: OnceLock<Box<str>>,
+    /// The canonical form, if `value` is that with its defaults filled in.
+    without_defaults: Option<Box<Value>>,
 }
 
 // Neither a schema nor the fingerprint changes once it is worked out.
@@ -49,11 +51,26 @@ impl RefUnwindSafe for Json {}
 pub(crate) trait Schema: Send + Sync {
     /// `value` as it is in every spelling of the same call, except for how its numbers are written.
     fn canonical<'v>(&self, value: &'v Value) -> Cow<'v, Value>;
+
+    /// A canonical value, with each default that stands for a part which is left out.
+    fn with_defaults<'v>(&self, canonical: &'v Value) -> Cow<'v, Value>;
 }
 
 impl Json {
+    fn new(value: Value) -> Self {
+        Self { value, passed: None, repairs: Box::default(), fingerprint: OnceLock::new(), without_defaults: None }
+    }
+
+    fn into_arguments(self) -> Arguments {
+        Arguments(Form::Json(Arc::new(self)))
+    }
+
     fn canonical(&self) -> Cow<'_, Value> {
-        self.passed.as_ref().map_or(Cow::Borrowed(&self.value), |schema| schema.canonical(&self.value))
+        self.passed.as_ref().map_or(Cow::Borrowed(self.shown()), |schema| schema.canonical(&self.value))
+    }
+
+    fn shown(&self) -> &Value {
+        self.without_defaults.as_deref().unwrap_or(&self.value)
     }
 }
 
@@ -104,9 +121,35 @@ impl Arguments {
     /// The result is for comparing calls, not for running one, and does not count as checked.
     pub fn canonical(&self) -> Self {
         let Form::Json(json) = &self.0 else { return self.clone() };
-        let mut value = json.canonical().into_owned();
-        fingerprint::respell_numbers(&mut value);
-        value.into()
+        tidied(json.canonical()).into()
+    }
+
+    /// The [canonical](Self::canonical) arguments with their defaults filled in, at any depth.
+    ///
+    /// They too are the same for every spelling of a call. A `None` stays left out, and nothing is added under
+    /// [significant defaults](crate::Definition::with_significant_defaults). They are displayed without the defaults,
+    /// and their [`CallKey`](crate::CallKey) is the call's, so a new optional parameter changes neither.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tower_toolcall::{Definition, Error, Tool};
+    ///
+    /// let schema = json!({"properties": {"order": {}, "currency": {"default": "EUR"}}});
+    /// let pay = Tool::from_fn(Definition::new("pay", "Pays.", schema), |_, _| async { Ok(()) });
+    ///
+    /// let arguments = pay.check(json!({"order": 7.0}).into())?.with_defaults();
+    /// assert_eq!(arguments.get("currency"), Some(&json!("EUR")));
+    /// assert_eq!(arguments.to_string(), r#"{"order":7}"#);
+    /// # Ok::<_, Error>(())
+    /// ```
+    pub fn with_defaults(&self) -> Self {
+        let Form::Json(json) = &self.0 else { return self.clone() };
+        let canonical = tidied(json.canonical());
+        let value = tidied(match &json.passed {
+            Some(schema) => schema.with_defaults(&canonical),
+            None => Cow::Borrowed(&json.value),
+        });
+        Json { without_defaults: Some(canonical.into()), ..Json::new(value) }.into_arguments()
     }
 
     /// The digest of the canonical form.
@@ -124,11 +167,7 @@ impl Arguments {
     }
 
     pub(crate) fn checked(value: Value, schema: Arc<dyn Schema>, repairs: Vec<Repair>) -> Self {
-        Self::json(value, Some(schema), repairs.into())
-    }
-
-    fn json(value: Value, passed: Option<Arc<dyn Schema>>, repairs: Box<[Repair]>) -> Self {
-        Self(Form::Json(Arc::new(Json { value, passed, repairs, fingerprint: OnceLock::new() })))
+        Json { passed: Some(schema), repairs: repairs.into(), ..Json::new(value) }.into_arguments()
     }
 
     /// Records a repair that came before the check.
@@ -159,6 +198,14 @@ impl Arguments {
     }
 }
 
+/// `value` with one spelling of its numbers, and its keys in order even under serde_json's `preserve_order`.
+fn tidied(value: Cow<'_, Value>) -> Value {
+    let mut value = value.into_owned();
+    fingerprint::respell_numbers(&mut value);
+    value.sort_all_objects();
+    value
+}
+
 /// What [`Arguments`] hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Given<'a> {
@@ -174,7 +221,7 @@ pub(crate) fn parse_value<T: DeserializeOwned>(value: &Value) -> Result<T, Error
 
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
-        Self::json(value, None, Box::default())
+        Json::new(value).into_arguments()
     }
 }
 
@@ -194,9 +241,9 @@ impl Hash for Arguments {
 
 impl fmt::Display for Arguments {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.given() {
-            Given::Text(text) => f.write_str(text),
-            Given::Value(value) => value.fmt(f),
+        match &self.0 {
+            Form::Text(text) => f.write_str(text),
+            Form::Json(json) => json.shown().fmt(f),
         }
     }
 }

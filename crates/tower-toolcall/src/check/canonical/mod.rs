@@ -3,16 +3,17 @@
 //! A mistake in one direction repeats a write, and in the other it swallows one. So a part is left
 //! out or respelt only where the schema says that the function cannot tell, and is otherwise kept.
 
+mod defaults;
 mod format;
 mod forms;
 mod union;
 
 use std::{borrow::Cow, rc::Rc, sync::Arc};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde_json::Value;
 
-use self::forms::{Form, Forms, Parts, Properties};
+use self::forms::{Form, Forms, Parts};
 use super::shape::{Demand, NodeId, Shape, Types};
 use crate::{
     arguments::Schema,
@@ -47,11 +48,29 @@ impl Spellings {
 
 impl Schema for Spellings {
     fn canonical<'v>(&self, value: &'v Value) -> Cow<'v, Value> {
+        self.respell(value, Defaults::LeftOut)
+    }
+
+    fn with_defaults<'v>(&self, canonical: &'v Value) -> Cow<'v, Value> {
+        self.respell(canonical, Defaults::FilledIn)
+    }
+}
+
+/// What a walk does with a property that has its default.
+#[derive(Clone, Copy, PartialEq)]
+enum Defaults {
+    LeftOut,
+    FilledIn,
+}
+
+impl Spellings {
+    fn respell<'v>(&self, value: &'v Value, aim: Defaults) -> Cow<'v, Value> {
         if !self.are_several {
             return Cow::Borrowed(value);
         }
         let mut walk = Walk {
             spellings: self,
+            aim,
             forms: Forms::default(),
             places: HashMap::default(),
             canonical: HashMap::default(),
@@ -69,6 +88,7 @@ impl Schema for Spellings {
 /// The branches of a recursive union meet the same parts again, so each answer is remembered.
 struct Walk<'a> {
     spellings: &'a Spellings,
+    aim: Defaults,
     forms: Forms<'a>,
     places: HashMap<Vec<NodeId>, Rc<Place<'a>>>,
     canonical: HashMap<(Form, PlaceId, Significant<'a>), Form>,
@@ -153,53 +173,11 @@ impl<'a> Walk<'a> {
                 });
                 Parts::Items(items.collect())
             }
-            Parts::Properties(properties) => Parts::Properties(self.properties(properties, demand, significant)),
+            Parts::Properties(properties) => Parts::Properties(match self.aim {
+                Defaults::LeftOut => self.without_defaults(properties, demand, significant),
+                Defaults::FilledIn => self.with_defaults(properties, demand, significant),
+            }),
         };
         self.forms.respelt(given, parts)
-    }
-
-    fn properties(&mut self, given: &Properties<'a>, demand: &Demand<'a>, outer: &Significant<'a>) -> Properties<'a> {
-        let required: HashSet<_> = demand.required().collect();
-        let mut kept = Properties::new();
-        for (&key, &part) in given {
-            let (place, significant) = (self.place(demand.of_property(key)), outer.within(key));
-            let form = self.canonical(part, &place, &significant);
-            // A map's entry is there or not, whatever the default of its values.
-            let is_optional = demand.lists(key) && !required.contains(key);
-            if !is_optional || significant.is_here() || !self.is_as_if_absent(key, form, &place, &significant) {
-                kept.insert(key, form);
-            }
-        }
-        kept
-    }
-
-    fn is_as_if_absent(&mut self, key: &str, form: Form, place: &Place<'a>, significant: &Significant<'a>) -> bool {
-        let defaults = self.defaults(place);
-        if !defaults.is_empty() {
-            return defaults.iter().all(|default| self.canonical(*default, place, significant) == form);
-        }
-        match &self.spellings.nulls {
-            Nulls::AreValues => false,
-            Nulls::AreNone { except } => {
-                self.forms.source(form).is_null() && !(self.depth == 1 && except.iter().any(|name| name == key))
-            }
-        }
-    }
-
-    /// Every default that is given for a place. One beside a `$ref` or a union hides those within.
-    fn defaults(&mut self, place: &Place<'a>) -> Rc<[Form]> {
-        let (shape, forms) = (&*self.spellings.shape, &mut self.forms);
-        let find = || {
-            let (mut found, mut pending, mut seen) = (Vec::new(), place.nodes.clone(), HashSet::default());
-            while let Some(node) = pending.pop().map(|id| shape.node(id)) {
-                match &node.default {
-                    Some(default) => found.push(forms.of(default)),
-                    None => pending
-                        .extend(node.also.iter().chain(node.unions.iter().flatten()).filter(|id| seen.insert(**id))),
-                }
-            }
-            found.into()
-        };
-        self.defaults.entry(place.id).or_insert_with(find).clone()
     }
 }

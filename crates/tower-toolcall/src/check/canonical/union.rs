@@ -1,7 +1,7 @@
 //! The canonical form of a value that may take any of several branches.
 
 use super::{
-    Place, Significant, Walk,
+    Defaults, Place, Significant, Walk,
     forms::{Form, Parts},
 };
 use crate::check::shape::{Demand, Types};
@@ -15,6 +15,10 @@ impl<'a> Walk<'a> {
         let (fitting, rivals): (Vec<_>, Vec<_>) = branches.iter().partition(|branch| self.fits_one(given, branch));
         let forms: Vec<_> = fitting.iter().map(|branch| self.in_one(given, branch, significant)).collect();
         let mut form = forms.into_iter().reduce(|one, other| self.agreed(given, one, other)).unwrap_or(given);
+        // A default that is filled in comes from the branch that was taken, and does not choose another.
+        if self.aim == Defaults::FilledIn {
+            return form;
+        }
         for rival in rivals {
             if form != given && self.fits_one(form, rival) {
                 form = self.apart_from(rival, given, form);
@@ -41,7 +45,8 @@ impl<'a> Walk<'a> {
                     (Some(one), Some(other)) => Some((key, self.agreed(part, *one, *other))),
                     _ => Some((key, part)),
                 });
-                Parts::Properties(kept.collect())
+                let added = ones.iter().filter(|(key, one)| !all.contains_key(*key) && others.get(*key) == Some(one));
+                Parts::Properties(kept.chain(added.map(|(key, one)| (*key, *one))).collect())
             }
             _ => return given,
         };
