@@ -103,3 +103,20 @@ async fn a_claim_that_a_paused_store_applies_late_does_not_close_its_key() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn failed_claims_do_not_crowd_out_the_outcome_of_a_write() {
+    let store = Remote::to(&MemoryStore::new());
+    let (upstream, tool) = guarded([after(secs(2), Act::Answer)], &store.layer());
+    let retrying = async {
+        sleep(secs(1)).await;
+        store.set(Link::Down);
+        for _ in 0..5000 {
+            assert_eq!(shown(send(&tool, keyed("k", 0).with_caller("bob")).await), "OVERLOADED");
+        }
+    };
+    assert_eq!(join!(again(&tool), retrying).0, "1");
+    sleep(secs(60)).await;
+    store.set(Link::Up);
+    assert_eq!((again(&tool).await.as_str(), upstream.runs()), ("1", 1));
+}

@@ -4,7 +4,8 @@
 //! started looks as if it may have.
 
 use std::{
-    collections::HashMap,
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -68,22 +69,26 @@ impl Update {
         }
         let mut was_owned = self.send().await;
         drop(first_try);
-        let listed = was_owned.is_none().then(|| Backlog::add(&self)).flatten();
+        let is_first_try = was_owned.is_some();
+        let worth = if matches!(self.change, Change::Finish(_)) { Worth::Outcome } else { Worth::Ending };
+        let listed = was_owned.is_none().then(|| Backlog::add(&self, worth)).flatten();
         let (mut shutdown, mut pause) = (Some(shutdown), FIRST_PAUSE);
-        while was_owned.is_none() && start.elapsed() < if listed.is_some() { DAY } else { PERSISTENCE } {
+        while was_owned.is_none()
+            && start.elapsed() < if listed.as_ref().is_some_and(Listed::is_kept) { DAY } else { PERSISTENCE }
+        {
             back_off(&mut pause).await;
             shutdown.take_if(|_| start.elapsed() >= PERSISTENCE);
             was_owned = self.send().await;
         }
         // After a try that failed, that very try or a repeat of the call may have made the change.
-        if was_owned.is_none() || (was_owned == Some(false) && listed.is_none()) {
+        if was_owned.is_none() || (was_owned == Some(false) && is_first_try) {
             tracing::error!(key, "the end of a keyed write may not have been recorded");
         }
     }
 
     /// Undoes a request that got no answer. The store may have applied it, or may yet.
     pub(super) async fn undo_lost_request(self: Arc<Self>) {
-        let (listed, start) = (Backlog::add(&self), Instant::now());
+        let (listed, start) = (Backlog::add(&self, Worth::Undo), Instant::now());
         let (mut answering_since, mut pause) = (None, FIRST_PAUSE);
         loop {
             match self.send().await {
@@ -92,7 +97,7 @@ impl Update {
                 None => answering_since = None,
             }
             let is_over = answering_since.is_some_and(|since| since.elapsed() >= STRAGGLING);
-            if is_over || listed.is_none() || start.elapsed() >= DAY {
+            if is_over || !listed.as_ref().is_some_and(Listed::is_kept) || start.elapsed() >= DAY {
                 return;
             }
             back_off(&mut pause).await;
@@ -117,32 +122,83 @@ async fn back_off(pause: &mut Duration) {
     *pause = LONGEST_PAUSE.min(*pause * 2);
 }
 
-/// The updates that the store has not taken yet. When it is full, the earliest stay.
+/// The updates that the store has not taken yet. When it is full, those worth most stay, and of those the earliest.
 #[derive(Default)]
 pub(super) struct Backlog(Mutex<Updates>);
 
-#[derive(Default)]
-struct Updates {
-    by_key: HashMap<String, Vec<Arc<Update>>>,
-    bytes: usize,
+/// What is lost with an update, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    /// It undoes a request that may never have been applied. Every call in an outage leaves one.
+    Undo,
+    /// It ends a lease that was held.
+    Ending,
+    /// It has the outcome of a write.
+    Outcome,
 }
 
-/// An update's place in the backlog.
-struct Listed(Arc<Update>);
+/// The least is the first to be evicted.
+type Rank = (Worth, Reverse<u64>);
+
+#[derive(Default)]
+struct Updates {
+    by_rank: BTreeMap<Rank, Arc<Update>>,
+    by_key: HashMap<String, Vec<Rank>>,
+    bytes: usize,
+    added: u64,
+}
+
+impl Updates {
+    /// Evicts what is worth less, if that is enough to make room. Says whether there is room.
+    fn make_room(&mut self, bytes: usize, worth: Worth) -> bool {
+        let (mut lacking, mut evicted) = ((self.bytes + bytes).saturating_sub(MAX_BYTES), Vec::new());
+        let mut lesser = self.by_rank.iter().take_while(|((other, _), _)| *other < worth);
+        while lacking > 0 {
+            let Some((rank, update)) = lesser.next() else { return false };
+            lacking = lacking.saturating_sub(update.bytes());
+            evicted.push(*rank);
+        }
+        evicted.into_iter().for_each(|rank| self.remove(rank));
+        true
+    }
+
+    fn remove(&mut self, rank: Rank) {
+        let Some(update) = self.by_rank.remove(&rank) else { return };
+        self.bytes -= update.bytes();
+        if let Some(waiting) = self.by_key.get_mut(&update.record.key) {
+            waiting.retain(|other| *other != rank);
+            if waiting.is_empty() {
+                self.by_key.remove(&update.record.key);
+            }
+        }
+    }
+}
 
 impl Backlog {
     /// Sends at once what waits under this record's key. Says whether that changed it.
     pub(super) async fn flush(&self, record: &Record) -> bool {
-        let waiting = self.lock().by_key.get(&record.key).cloned().unwrap_or_default();
+        let waiting = self.waiting_under(&record.key);
         let sending = futures_util::future::join_all(waiting.iter().map(|update| update.send()));
         within(record.settings.store_timeout, async { Ok(sending.await.contains(&Some(true))) }).await.unwrap_or(false)
     }
 
-    fn add(update: &Arc<Update>) -> Option<Listed> {
-        let mut updates = update.record.settings.backlog.lock();
-        updates.bytes = Some(updates.bytes + update.bytes()).filter(|bytes| *bytes <= MAX_BYTES)?;
-        updates.by_key.entry(update.record.key.clone()).or_default().push(update.clone());
-        Some(Listed(update.clone()))
+    fn waiting_under(&self, key: &str) -> Vec<Arc<Update>> {
+        let updates = self.lock();
+        updates.by_key.get(key).into_iter().flatten().map(|rank| updates.by_rank[rank].clone()).collect()
+    }
+
+    fn add(update: &Arc<Update>, worth: Worth) -> Option<Listed> {
+        let backlog = &update.record.settings.backlog;
+        let mut updates = backlog.lock();
+        if !updates.make_room(update.bytes(), worth) {
+            return None;
+        }
+        updates.added += 1;
+        updates.bytes += update.bytes();
+        let rank = (worth, Reverse(updates.added));
+        updates.by_rank.insert(rank, update.clone());
+        updates.by_key.entry(update.record.key.clone()).or_default().push(rank);
+        Some(Listed(backlog.clone(), rank))
     }
 
     fn lock(&self) -> MutexGuard<'_, Updates> {
@@ -150,16 +206,17 @@ impl Backlog {
     }
 }
 
+/// An update's place in the backlog, until it is evicted.
+struct Listed(Arc<Backlog>, Rank);
+
+impl Listed {
+    fn is_kept(&self) -> bool {
+        self.0.lock().by_rank.contains_key(&self.1)
+    }
+}
+
 impl Drop for Listed {
     fn drop(&mut self) {
-        let Record { settings, key, .. } = &*self.0.record;
-        let mut updates = settings.backlog.lock();
-        updates.bytes -= self.0.bytes();
-        if let Some(waiting) = updates.by_key.get_mut(key) {
-            waiting.retain(|update| !Arc::ptr_eq(update, &self.0));
-            if waiting.is_empty() {
-                updates.by_key.remove(key);
-            }
-        }
+        self.0.lock().remove(self.1);
     }
 }
