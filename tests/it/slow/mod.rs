@@ -2,6 +2,7 @@
 
 mod jobs;
 mod jobs_in_stacks;
+mod reports;
 mod streams;
 
 use futures_util::{StreamExt, future::join};

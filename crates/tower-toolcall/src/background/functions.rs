@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use super::{Jobs, table::Job};
-use crate::{Call, CallContext, Definition, Effect, Envelope, Error, ErrorKind, Reply, Source, Tool, Tools};
+use crate::{Call, CallContext, Definition, Effect, Error, Reply, Source, Tool, Tools};
 
 /// Waiting saves the model turns.
 const LONG_POLL: Duration = Duration::from_secs(20);
@@ -63,12 +63,4 @@ fn report(job: &Job) -> Reply {
     };
     Reply::new(json!({"status": "ended", "jobId": job.id, "outcome": envelope}))
         .with_source(envelope.result().map_or(Source::Live, Reply::source))
-}
-
-/// The job that `result` reports the end of, unless that end is an unknown outcome itself.
-pub(crate) fn job_settled_by(result: &Envelope) -> Option<&str> {
-    let report = result.result().ok()?.data();
-    let is_settled =
-        report["status"] == "ended" && report["outcome"]["error"]["code"] != ErrorKind::OutcomeUnknown.code();
-    report["jobId"].as_str().filter(|_| is_settled)
 }

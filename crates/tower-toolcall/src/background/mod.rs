@@ -22,7 +22,6 @@ mod work;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use self::functions::job_settled_by;
 pub use self::service::{Background, BackgroundLayer};
 use self::table::Table;
 

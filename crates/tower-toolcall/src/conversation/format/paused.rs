@@ -161,6 +161,7 @@ impl PastStep {
             status: self.status,
             was_called: self.was_called,
             is_reused: self.is_reused,
+            follows_jobs: true,
             ..CallRecord::new(CallKey::new(&self.function, &arguments), arguments, &self.envelope, write_state)
         };
         let result = ToolResult::of(&self.given.id, &self.function, self.envelope.clone()).with_record(record);

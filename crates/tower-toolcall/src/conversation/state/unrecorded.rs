@@ -21,6 +21,7 @@ impl State {
         };
         let (key, arguments) = (unchecked_key(&result.name, text), Arguments::from_text(text));
         let mut record = CallRecord::new(key.clone(), arguments.clone(), &result.envelope, WriteState::Unwritten);
+        record.follows_jobs = true;
         if let Some(error) = error {
             // A repeat that was held back while its job ran is settled with that job.
             let is_the_job =

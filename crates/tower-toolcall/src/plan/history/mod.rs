@@ -12,7 +12,7 @@ pub(crate) use self::{
     record::{CallRecord, PastCall, read_arguments, write_arguments},
 };
 use super::{Approval, CheckedStep, Outcome, rules::Scope};
-use crate::{Arguments, Error, background::job_settled_by, util::Timestamp};
+use crate::{Arguments, Error, util::Timestamp};
 
 /// The calls that have been made so far, for a loop of your own. Clones are cheap.
 ///
@@ -63,7 +63,7 @@ impl History {
 
     /// Adds a call. Its doubt counts at once, and the rest once it is [filed](Self::file).
     pub(crate) fn add(&mut self, call: PastCall) {
-        if let Some(job) = job_settled_by(&call.envelope) {
+        if let Some(job) = call.settled_job() {
             self.clear_doubts(|doubt| doubt.job.as_deref() == Some(job));
         }
         let CallRecord { key, arguments, write, write_state, is_reused, not_before, .. } = &*call.record;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::{
-    Arguments, CallKey, Envelope, Error, Repair, Tool,
+    Arguments, CallKey, Envelope, Error, ErrorKind, Repair, Tool,
     json::deep_value,
     plan::{CheckedStep, Status, Step, StepOutcome, ToolResult, has_references},
     util::Timestamp,
@@ -29,6 +29,9 @@ pub(crate) struct CallRecord {
     pub(crate) was_called: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_reused: bool,
+    /// Its function polls or cancels jobs, so its result may settle one. Format version 1 leaves that open for any.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) follows_jobs: bool,
     /// The id of the entry that started it, if it is a write.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) write: Option<String>,
@@ -57,6 +60,7 @@ impl CallRecord {
             write_state,
             was_called: true,
             is_reused: false,
+            follows_jobs: false,
             write: None,
             not_before: None,
         }
@@ -91,6 +95,17 @@ impl PastCall {
 
     pub(crate) fn is_done(&self) -> bool {
         self.record.status == Status::Done
+    }
+
+    /// The job that this reports the end of, unless that end is an unknown outcome itself.
+    pub(super) fn settled_job(&self) -> Option<&str> {
+        let report = self.envelope.result().ok().filter(|_| self.record.follows_jobs)?.data();
+        if report.as_object()?.len() != 3 || report["status"] != "ended" {
+            return None;
+        }
+        let outcome = Envelope::deserialize(&report["outcome"]).ok()?;
+        let is_unknown = outcome.result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown);
+        report["jobId"].as_str().filter(|_| !is_unknown)
     }
 
     /// Whether rules have to take it into account: it is done, or may have taken effect.
@@ -129,6 +144,7 @@ impl StepOutcome {
             write_state: *write_state,
             was_called: *was_called,
             is_reused: *is_reused,
+            follows_jobs: step.tool.binding().follows_jobs,
             write: None,
             not_before: *not_before,
         }
