@@ -1,3 +1,4 @@
+mod children;
 mod fallbacks;
 pub mod fixture;
 mod header;

@@ -120,3 +120,18 @@ async fn a_record_of_version_1_stops_a_repeat_that_adds_a_null_or_a_default() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_record_of_version_1_stops_its_repeat_although_that_has_no_key_now() {
+    let arguments = json!({"order": 7, "note": null});
+    let is_it = |sample: &Sample| matches!(sample.key_from, KeyFrom::Order) && sample.arguments == arguments;
+    let Sample { key, fingerprint, .. } = Sample::all().into_iter().find(is_it).unwrap();
+    let (store, upstream) = (MemoryStore::new(), Upstream::new([Act::Answer]));
+    store.claim(&key, &fingerprint, Lease { owner: "old", duration: secs(0), keep: secs(3600) }).await.unwrap();
+    let layer = IdempotencyLayer::new()
+        .store(store)
+        .key_from(|given| Some(given.get("note").and(given.get("order"))?.to_string()));
+    let tool = charge::with_state(upstream.clone()).layer(layer);
+    let repeat = Call::new(Arguments::from(arguments)).with_caller("ada");
+    assert_eq!((shown(send(&tool, repeat).await).as_str(), upstream.runs()), ("OUTCOME_UNKNOWN", 0));
+}

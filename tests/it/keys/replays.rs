@@ -119,3 +119,24 @@ async fn a_rule_on_access_or_one_that_cannot_be_checked_refuses_a_repeat() {
         assert_eq!(Desk { tools, rules: balance() }.pay(entry, "k", 80).await, "1");
     }
 }
+
+#[tokio::test]
+async fn a_repeat_gets_its_first_result_although_a_rule_on_the_whole_plan_would_now_refuse_it() {
+    for entry in ENTRIES {
+        let bank = Bank::default();
+        let account = bank.clone();
+        let rules = Rules::new().plan(move |plan, _| {
+            let pays = plan.new_steps().iter().any(|step| step.function().name() == "pay");
+            if pays && !account.covers(50) { Err(Error::rejected("too little is left")) } else { Ok(()) }
+        });
+        let desk = Desk { tools: bank.tools(IdempotencyLayer::new()), rules };
+        let is_late = matches!(entry, Entry::LateStep | Entry::HttpLateStep);
+        let for_other_arguments = if is_late { "KEY_CONFLICT" } else { "INVALID_PLAN" };
+        for (key, cents, expected) in
+            [("first", 80, "1"), ("first", 80, "1"), ("second", 10, "INVALID_PLAN"), ("first", 10, for_other_arguments)]
+        {
+            assert_eq!(desk.pay(entry, key, cents).await, expected, "{entry:?}");
+        }
+        assert_eq!(bank.writes(), [("pay", 80)]);
+    }
+}

@@ -17,7 +17,12 @@ impl Proposal {
             if step.is_write() && !self.reuses(step) {
                 let earlier = writes.entry(step.function().name()).or_default();
                 let call = self.call_for(step, at, *earlier, context);
-                sound.steps[at].is_repeat = step.is_known() && step.tool.has_outcome(call).await;
+                // Whatever its references turn out to be, a step whose key is used cannot start a write.
+                sound.steps[at].is_repeat = if step.is_known() {
+                    step.tool.has_outcome(call).await
+                } else {
+                    step.tool.has_used_key(call).await
+                };
                 *earlier += 1;
             }
         }

@@ -47,9 +47,18 @@ impl Tool {
 
     /// Whether a layer has the outcome of `call`, whose arguments are checked, under its idempotency key.
     pub(crate) async fn has_outcome(&self, call: Call) -> bool {
+        self.records().have_outcome(&self.bound(call)).await
+    }
+
+    /// Whether a layer has any record under the key that `call` carries, whatever its arguments turn out to be.
+    pub(crate) async fn has_used_key(&self, call: Call) -> bool {
+        self.records().have_used_key(&self.bound(call)).await
+    }
+
+    fn bound(&self, call: Call) -> Call {
         let (arguments, mut context) = call.into_parts();
         context.bind(self.binding.clone());
-        self.records().have_outcome(&Call::from_parts(arguments, context)).await
+        Call::from_parts(arguments, context)
     }
 
     /// Checks and repairs what is known of arguments that have holes.

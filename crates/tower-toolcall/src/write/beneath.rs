@@ -57,7 +57,7 @@ impl Beneath {
             Derivation::Nowhere => false,
             _ => is_for_a_tool::<T>() && call.ledger().derived.get() != Derivation::NotOnItsWay,
         };
-        let may_be_keyed = may_get_a_key || (call.idempotency_key().is_some() && !call.is_held());
+        let may_be_keyed = may_get_a_key || call.idempotency_key().is_some_and(|key| !call.holds_key(key));
         call.may_replace(error) && (!may_be_keyed || self.effect_of(call) == Some(Effect::ReadOnly))
     }
 }

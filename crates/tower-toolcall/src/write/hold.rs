@@ -32,6 +32,8 @@ pub struct Hold(CallContext);
 
 /// What a hold keeps in the ledger of its attempt.
 pub(super) struct Terms {
+    /// The idempotency key whose record the holder keeps.
+    key: Option<Box<str>>,
     running: TaskTracker,
     deadline: Option<Instant>,
     gate: Mutex<Gate>,
@@ -85,13 +87,7 @@ impl Hold {
     }
 
     fn terms(&self) -> &Terms {
-        self.0.ledger().hold_or(|| {
-            let (running, now) = (TaskTracker::new(), Instant::now());
-            // A closed tracker still gives tokens, and its `wait` ends whenever none is left.
-            running.close();
-            let gate = Mutex::new(Gate { start_by: Some(now), end_by: now });
-            Terms { running, deadline: self.0.deadline(), gate, late_result: Mutex::default() }
-        })
+        self.0.ledger().hold().expect("a hold's attempt begins with its terms")
     }
 }
 
@@ -119,9 +115,32 @@ impl Running {
 impl CallContext {
     /// Begins an attempt under a new [`Hold`].
     pub fn hold(&self) -> Hold {
-        let hold = Hold(self.inside_attempt());
-        hold.terms();
-        hold
+        self.hold_for(None)
+    }
+
+    /// The same, for a layer that has claimed the idempotency key `key`, and will record the call under it.
+    pub fn hold_key(&self, key: &str) -> Hold {
+        self.hold_for(Some(key.into()))
+    }
+
+    /// Whether a layer further out [holds](Self::hold_key) `key` for this very call. A parent's key is not its child's.
+    pub fn holds_key(&self, key: &str) -> bool {
+        self.own_ledgers().filter_map(Ledger::hold).any(|terms| terms.key.as_deref() == Some(key))
+    }
+
+    fn hold_for(&self, key: Option<Box<str>>) -> Hold {
+        let (attempt, running, now) = (self.inside_attempt(), TaskTracker::new(), Instant::now());
+        // A closed tracker still gives tokens, and its `wait` ends whenever none is left.
+        running.close();
+        let gate = Mutex::new(Gate { start_by: Some(now), end_by: now });
+        attempt.ledger().set_hold(Terms {
+            key,
+            running,
+            deadline: self.deadline(),
+            gate,
+            late_result: Mutex::default(),
+        });
+        Hold(attempt)
     }
 
     /// Says that work goes on which may write, such as a thread or a task that a timeout would not stop.
@@ -132,10 +151,6 @@ impl CallContext {
         let of_holds = self.ledgers().filter_map(Ledger::hold).map(|terms| &terms.running);
         let trackers = self.bindings().map(|binding| &binding.running_writes).chain(of_holds);
         Running { call: self.clone(), _tokens: trackers.map(TaskTracker::token).collect() }
-    }
-
-    pub(super) fn is_held(&self) -> bool {
-        self.ledgers().any(|ledger| ledger.hold().is_some())
     }
 
     /// An ancestor's hold is not asked, as a write that has started must not be stopped half-way.

@@ -140,8 +140,8 @@ impl Ledger {
         self.entries.get()?.hold.get()
     }
 
-    pub(super) fn hold_or(&self, terms: impl FnOnce() -> Terms) -> &Terms {
-        self.entries().hold.get_or_init(terms)
+    pub(super) fn set_hold(&self, terms: Terms) {
+        self.entries().hold.get_or_init(|| terms);
     }
 
     pub(super) fn leave(&self, leftover: Leftover) {

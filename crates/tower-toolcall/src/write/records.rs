@@ -28,6 +28,11 @@ pub trait Records: Send + Sync + 'static {
 
     /// Whether `call`, which has reached its tool, has an outcome already. It runs nothing.
     fn has_outcome<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool>;
+
+    /// Whether the key that `call` carries has any record, so that no write can start under it. It runs nothing.
+    ///
+    /// This is asked of a plan's step whose arguments still hold references, so it must not go by them.
+    fn has_used_key<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool>;
 }
 
 /// What is known of where keys are [derived](Records::derives_keys). Of two findings, the later in this list holds.
@@ -116,6 +121,16 @@ impl RecordKeepers {
     pub async fn have_outcome(&self, call: &Call) -> bool {
         for records in self.iter() {
             if records.has_outcome(call).await {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Whether any of them [has used the key](Records::has_used_key) of `call`.
+    pub async fn have_used_key(&self, call: &Call) -> bool {
+        for records in self.iter() {
+            if records.has_used_key(call).await {
                 return true;
             }
         }

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     Call, Error, ErrorKind, Reply,
+    kit::WhenReady,
     util::{Limit, Timed, after},
 };
 
@@ -28,10 +29,17 @@ where
 {
     call.ensure_may_start()?;
     call.ensure_in_time()?;
-    let call = call.with_idempotency_key(&records.current.canonical.key);
-    let former_key = records.elsewhere.as_ref().map(|former| &former.canonical.key);
+    if let Some(reply) = former_outcome(&records.elsewhere, &call).await.map_err(|error| call.pass_on(error))? {
+        return Ok(reply);
+    }
+    let Some(current) = &records.current else {
+        let context = call.context().clone();
+        return WhenReady::new(inner, call).await.map_err(|error| context.pass_on(error));
+    };
+    let call = call.with_idempotency_key(&current.canonical.key);
+    let former_key = records.elsewhere.first().map(|former| &former.canonical.key);
     let call = former_key.into_iter().fold(call, Call::with_former_idempotency_key);
-    match admit_under_any(&records, &call).await.map_err(|error| call.pass_on(error))? {
+    match admit_either(current, &call).await.map_err(|error| call.pass_on(error))? {
         Admission::Run(held) => run::under(held, inner, call).await,
         Admission::Replay(reply) => Ok(reply),
     }
@@ -42,18 +50,19 @@ enum Admission {
     Replay(Reply),
 }
 
-async fn admit_under_any(records: &Candidates, call: &Call) -> Result<Admission, Error> {
-    if let Some(former) = &records.elsewhere {
+/// The outcome that the call has under a key of format version 1, if any.
+async fn former_outcome(records: &[Spellings], call: &Call) -> Result<Option<Reply>, Error> {
+    for former in records {
         let found = Timed::new(former.canonical.peek(), Limit::until(call.deadline())).await;
         if found.unwrap_or_else(|| Err("the deadline passed".into())).map_err(store_failed)?.is_some() {
             // The hook has to look for the write under the key that it was made with.
             match admit_either(former, &call.clone().with_idempotency_key(&former.canonical.key)).await? {
                 Admission::Run(held) => held.end(Change::Release.into()).await,
-                replay => return Ok(replay),
+                Admission::Replay(reply) => return Ok(Some(reply)),
             }
         }
     }
-    admit_either(&records.current, call).await
+    Ok(None)
 }
 
 async fn admit_either(records: &Spellings, call: &Call) -> Result<Admission, Error> {

@@ -74,7 +74,7 @@ impl Record {
     ) -> Result<(Claim, Held), BoxError> {
         let ((answer, answered), (ending, ended), (first_try, tried)) =
             (oneshot::channel(), oneshot::channel(), oneshot::channel());
-        let (hold, running) = (call.hold(), call.keep_running());
+        let (hold, running) = (call.hold_key(&self.key), call.keep_running());
         let keeper = Keeper { record: self.clone(), owner: new_owner(), hold: hold.clone() };
         let task = async move {
             let claim = keeper.open(opening).await;

@@ -1,6 +1,10 @@
 //! What a call is known by. Records outlive a release, so these digests must not change.
 
-use std::sync::Arc;
+use std::{
+    iter,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use crate::{Arguments, Call, CallKey, util::digest};
 
@@ -26,21 +30,32 @@ impl Source {
         let from_arguments = match self {
             Self::Call => None,
             Self::AllArguments => Some(fingerprint(call.input())),
-            // The canonical form leaves out a default, which the key may be made from.
-            Self::Arguments(key_of) => key_of(&call.input().canonical()).or_else(|| key_of(call.input())),
+            Self::Arguments(key_of) => key_of(&call.input().with_defaults()),
         };
         from_arguments.map(Key::FromArguments).or_else(|| call.idempotency_key().map(Key::Given))
     }
 
-    /// The key under which format version 1 kept the call's record. It took arguments as they were spelt.
-    pub(super) fn former_key<'a>(&self, call: &'a Call) -> Option<Key<'a>> {
+    /// The keys under which format version 1 may have kept the call's record. It took arguments as they were spelt, so
+    /// these are the keys of this spelling and of the plainest.
+    pub(super) fn former_keys<'a>(&self, call: &'a Call) -> Vec<Key<'a>> {
         let from_arguments = match self {
-            Self::Call => None,
-            Self::AllArguments => Some(former_fingerprint(call.input())),
-            Self::Arguments(key_of) => key_of(call.input()),
+            Self::Call => vec![None],
+            Self::AllArguments => vec![Some(former_fingerprint(call.input()))],
+            Self::Arguments(key_of) => {
+                // A closure may count on a default. Where it panicked for want of one, no record was made.
+                let ask = |arguments: &Arguments| catch_unwind(AssertUnwindSafe(|| key_of(arguments))).ok();
+                let plainest = call.input().canonical();
+                iter::once(call.input())
+                    .chain(Some(&plainest).filter(|it| *it != call.input()))
+                    .filter_map(ask)
+                    .collect()
+            }
         };
-        let given = || call.former_idempotency_key().or(call.idempotency_key());
-        from_arguments.map(Key::FromArguments).or_else(|| given().map(Key::Given))
+        let given = call.former_idempotency_key().or(call.idempotency_key());
+        let keys = from_arguments.into_iter().filter_map(|key| key.map(Key::FromArguments).or(given.map(Key::Given)));
+        let mut keys = Vec::from_iter(keys);
+        keys.dedup();
+        keys
     }
 }
 

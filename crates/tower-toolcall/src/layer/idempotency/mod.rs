@@ -112,8 +112,8 @@ impl IdempotencyLayer {
 
     /// Takes the key from the checked arguments. The call's own counts only where this gives `None`.
     ///
-    /// `key` gets the [canonical](Arguments::canonical) arguments, so every spelling of a call has one key. If it finds
-    /// none in those, as it needs a value that equals its default, it gets them as they were given.
+    /// `key` gets the arguments [with their defaults](Arguments::with_defaults), which are the same for every spelling
+    /// of a call. It is also shown them without, only to look for a record that an earlier release made.
     pub fn key_from(self, key: impl Fn(&Arguments) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { source: Source::Arguments(Arc::new(key)), ..self }
     }

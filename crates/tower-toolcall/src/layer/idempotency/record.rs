@@ -25,9 +25,10 @@ pub(super) struct Record {
 
 /// A call's record, and those that format version 1 would have kept of the same call.
 pub(super) struct Candidates {
-    pub(super) current: Spellings,
-    /// Under another key, so it has to be looked for before the current one is made.
-    pub(super) elsewhere: Option<Spellings>,
+    /// There is none for a call that has a key only in format version 1.
+    pub(super) current: Option<Spellings>,
+    /// Under other keys, so they have to be looked for before the current one is made.
+    pub(super) elsewhere: Vec<Spellings>,
 }
 
 /// The records that a call may have under one key.
@@ -37,15 +38,19 @@ pub(super) struct Spellings {
     pub(super) as_spelt: Option<Arc<Record>>,
 }
 
-/// Tells a layer further in that the key of the call with this id is held already.
-#[derive(Clone)]
-pub(super) struct HeldFor(pub(super) Box<str>);
-
 impl Candidates {
     /// There are none for a read, or for a call with no key.
     ///
     /// The error is what to do about a keyed call that cannot be scoped.
     pub(super) fn of(settings: &Arc<IdempotencyLayer>, call: &Call) -> Result<Option<Self>, &'static str> {
+        Self::with_keys_from(&settings.source, settings, call)
+    }
+
+    fn with_keys_from(
+        source: &Source,
+        settings: &Arc<IdempotencyLayer>,
+        call: &Call,
+    ) -> Result<Option<Self>, &'static str> {
         // Only beneath a tool and above its function does the count show what was written.
         let function = call.function().zip(call.timeout()).filter(|_| call.is_counted());
         if function.map_or(call.effect(), |(function, _)| Some(function.effect())) == Some(Effect::ReadOnly) {
@@ -55,10 +60,19 @@ impl Candidates {
             let has_key = call.idempotency_key().is_some() || settings.derives_keys();
             return if has_key { Err("give `IdempotencyLayer` to `Tool::layer` or `Tools::layer`") } else { Ok(None) };
         };
-        let Some(key) = settings.source.key(call) else { return Ok(None) };
-        let scoped = key.scoped(function.name(), call);
-        let is_held = call.extension().is_some_and(|HeldFor(id)| **id == *call.id());
-        if is_held && (matches!(key, Key::Given(_)) || call.idempotency_key() == Some(&scoped)) {
+        let key = source.key(call);
+        let scoped = key.as_ref().map(|key| key.scoped(function.name(), call));
+        // A layer further out has made the record, and has replaced the call's key with its scoped one.
+        let is_held = match &key {
+            Some(Key::Given(given)) => call.holds_key(given),
+            _ => scoped.as_ref().is_some_and(|scoped| call.holds_key(scoped)),
+        };
+        if is_held {
+            return Ok(None);
+        }
+        let mut former_keys = source.former_keys(call);
+        former_keys.retain(|former| Some(former) != key.as_ref());
+        if key.is_none() && former_keys.is_empty() {
             return Ok(None);
         }
         if call.caller().is_none() && !settings.allows_anonymous {
@@ -71,11 +85,13 @@ impl Candidates {
             let respelt = || Arc::new(Record { fingerprint: as_spelt.clone(), ..record.clone() });
             Spellings { as_spelt: (as_spelt != canonical).then(respelt), canonical: Arc::new(record) }
         };
-        let elsewhere = settings.source.former_key(call).filter(|former| *former != key);
-        Ok(Some(Self {
-            current: under(scoped),
-            elsewhere: elsewhere.map(|key| under(key.scoped(function.name(), call))),
-        }))
+        let elsewhere = former_keys.iter().map(|key| under(key.scoped(function.name(), call))).collect();
+        Ok(Some(Self { current: scoped.map(under), elsewhere }))
+    }
+
+    /// Those of a call that has any, in the order in which they count.
+    fn all(found: Result<Option<Self>, &str>) -> Vec<Spellings> {
+        found.into_iter().flatten().flat_map(|all| all.elsewhere.into_iter().chain(all.current)).collect()
     }
 }
 
@@ -101,15 +117,25 @@ impl Records for Kept {
 
     fn has_outcome<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
         let looking = async {
-            let Ok(Some(Candidates { current, elsewhere })) = Candidates::of(&self.0, call) else {
-                return false;
-            };
-            for Spellings { canonical, as_spelt } in elsewhere.into_iter().chain([current]) {
+            for Spellings { canonical, as_spelt } in Candidates::all(Candidates::of(&self.0, call)) {
                 let found = match (canonical.peek().await, as_spelt) {
                     (Ok(Some(Claim::Conflict)), Some(as_spelt)) => as_spelt.peek().await,
                     (found, _) => found,
                 };
                 if let Ok(Some(Claim::Finished(_))) = found {
+                    return true;
+                }
+            }
+            false
+        };
+        looking.boxed()
+    }
+
+    fn has_used_key<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
+        let looking = async {
+            for Spellings { canonical, .. } in Candidates::all(Candidates::with_keys_from(&Source::Call, &self.0, call))
+            {
+                if let Ok(Some(_)) = canonical.peek().await {
                     return true;
                 }
             }

@@ -6,10 +6,7 @@ use tokio::runtime::Handle;
 use tower::{BoxError, Service};
 use tracing::Instrument;
 
-use super::{
-    keeper::{Ending, Held},
-    record::HeldFor,
-};
+use super::keeper::{Ending, Held};
 use crate::{
     Call, Effect, Error, ErrorKind, Reply, ResponseFuture,
     kit::{Contained, WhenReady},
@@ -28,7 +25,7 @@ where
         inside.declare_keyed();
     }
     held.if_dropped = Ending::Open;
-    let call = Call::from_parts(arguments, inside.clone()).with_extension(HeldFor(inside.id().into()));
+    let call = Call::from_parts(arguments, inside.clone());
     let reply = Contained::new(WhenReady::new(inner, call), inside.clone());
     let work = ResponseFuture::new(async move {
         let result = reply.await;
