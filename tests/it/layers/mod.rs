@@ -1,9 +1,11 @@
 //! The layers, on a paused clock.
 
+mod backups;
 mod breaker;
 mod extremes;
 mod fallback;
 mod from_fn;
+mod idempotent;
 mod keyed;
 mod operating;
 mod retry;

@@ -39,7 +39,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn in_progress(job_id: &str) -> Self {
+    /// The `IN_PROGRESS` error of a call that goes on as the job with this id.
+    pub fn in_progress(job_id: &str) -> Self {
         let mut error = Self::from(ErrorKind::InProgress);
         error.0.job_id = Some(job_id.to_owned());
         error
@@ -57,15 +58,18 @@ impl Error {
         &mut self.0.evidence
     }
 
+    pub(crate) fn has_stock_message(&self) -> bool {
+        self.message() == self.cause_kind().default_message()
+    }
+
     /// An error of `kind` that this one caused.
     pub(crate) fn caused(mut self, kind: ErrorKind) -> Self {
-        let details = &mut *self.0;
         let mut message = kind.default_message().to_owned();
         // The stock messages of some kinds say that nothing was called, which is not so here.
-        if details.cause.is_outage() || details.message != details.cause.default_message() {
-            message = format!("{message} The failure: {}", details.message);
+        if self.cause_kind().is_outage() || !self.has_stock_message() {
+            message = format!("{message} The failure: {}", self.message());
         }
-        (details.kind, details.message, details.retry_after) = (kind, message.into(), None);
+        (self.0.kind, self.0.message, self.0.retry_after) = (kind, message.into(), None);
         self
     }
 }

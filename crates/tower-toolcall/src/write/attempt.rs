@@ -116,6 +116,7 @@ pub struct Write {
     inside: CallContext,
     effect: Effect,
     state: WriteState,
+    is_delegated: bool,
 }
 
 impl Write {
@@ -124,7 +125,21 @@ impl Write {
         let ledger = Ledger::of(if effect == Some(Effect::Idempotent) { Scope::Idempotent } else { Scope::Write });
         effect.into_iter().for_each(|effect| ledger.declare(effect));
         let effect = effect.filter(|effect| *effect == Effect::Idempotent).unwrap_or(Effect::Writes);
-        Self { call: call.clone(), inside: call.with_ledger(ledger), effect, state: WriteState::InFlight }
+        Self {
+            call: call.clone(),
+            inside: call.with_ledger(ledger),
+            effect,
+            state: WriteState::InFlight,
+            is_delegated: false,
+        }
+    }
+
+    /// Says that this only hands the call to another service, as a fallback does, and writes nothing besides.
+    ///
+    /// If the call then reaches a [`Tool`](crate::Tool) that says it wrote nothing, that holds for this write too.
+    pub fn delegated(mut self) -> Self {
+        self.is_delegated = true;
+        self
     }
 
     /// The context for the service that makes the write.
@@ -182,7 +197,8 @@ impl Write {
     /// The error in `result`, [passed on](CallContext::pass_on).
     pub fn end<R>(mut self, result: Result<R, Error>) -> Result<R, Error> {
         // A tool that was given this very call speaks for its own write, and this one may have done more.
-        let result = result.map_err(|error| if self.inside.is_counted() { error.secondhand() } else { error });
+        let may_have_done_more = self.inside.is_counted() && !self.is_delegated;
+        let result = result.map_err(|error| if may_have_done_more { error.secondhand() } else { error });
         self.move_to(match &result {
             Ok(_) => WriteState::Written,
             Err(error) => error.evidence().claim_about(self.call.call_id()).state(),

@@ -71,7 +71,7 @@ fn is_for_a_tool<T: 'static>() -> bool {
 fn is_a_services_own<U>(result: Result<&Reply<U>, &Error>) -> bool {
     match result {
         Ok(reply) => reply.source() == Source::Live,
-        Err(error) if error.was_not_started() || error.is_open_ended() => false,
+        Err(error) if error.was_turned_away() || error.is_open_ended() => false,
         Err(error) => !matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Overloaded),
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Evidence {
     claim: Claim,
     /// Set by the first call to pass the error on. Until then it is about whichever call returns it.
     about: Option<CallId>,
+    /// The attempt that it ended was not started. That stays true if the claim is retracted.
+    was_turned_away: bool,
 }
 
 impl Evidence {
@@ -41,7 +43,16 @@ impl Evidence {
             kind if kind.is_refusal() => Claim::Refused,
             _ => Claim::Silent,
         };
-        Self { claim, about: None }
+        Self::new(claim)
+    }
+
+    fn new(claim: Claim) -> Self {
+        Self { claim, about: None, was_turned_away: claim == Claim::NotStarted }
+    }
+
+    /// Whether it says that nothing was written, of whichever call.
+    pub(super) fn denies_a_write(self) -> bool {
+        self.claim.state() == WriteState::Unwritten
     }
 
     pub(super) fn claim_about(self, call: CallId) -> Claim {
@@ -89,16 +100,24 @@ impl Error {
         self.claiming(Claim::Written)
     }
 
-    /// Whether a layer turned the call away, so that this says nothing of the service beneath it.
+    /// Whether a layer turned the call away, and no earlier attempt of it may have taken effect.
     pub fn was_not_started(&self) -> bool {
         self.evidence().claim == Claim::NotStarted
+    }
+
+    /// Whether a layer turned this attempt away, so that the error says nothing of the service beneath that layer.
+    ///
+    /// An earlier attempt of the call may have run. To rule that out, use [`was_not_started`](Self::was_not_started).
+    pub fn was_turned_away(&self) -> bool {
+        self.evidence().was_turned_away
     }
 
     /// For an error that was wrapped or stored, and so may be about one step of several: a refusal stays
     /// one, but it no longer says that nothing was written.
     pub(crate) fn secondhand(mut self) -> Self {
-        if self.evidence().claim.state() == WriteState::Unwritten {
-            self.evidence_mut().claim = if self.kind().is_refusal() { Claim::Refused } else { Claim::Silent };
+        if self.evidence().denies_a_write() {
+            let claim = if self.kind().is_refusal() { Claim::Refused } else { Claim::Silent };
+            *self.evidence_mut() = Evidence { claim, was_turned_away: false, ..self.evidence() };
         }
         self
     }
@@ -110,7 +129,7 @@ impl Error {
     }
 
     fn claiming(mut self, claim: Claim) -> Self {
-        *self.evidence_mut() = Evidence { claim, about: None };
+        *self.evidence_mut() = Evidence::new(claim);
         self
     }
 }

@@ -6,7 +6,8 @@ use crate::{CallContext, Effect, Error, ErrorKind, telemetry};
 impl CallContext {
     /// Makes an error true of this call. A layer returns every error through this, its own and those from beneath.
     ///
-    /// The error becomes `OUTCOME_UNKNOWN` if a write under the call may have taken effect. What it says
+    /// The error becomes `OUTCOME_UNKNOWN` if a write under the call may have taken effect. If that write is
+    /// idempotent, the error keeps its kind, and no longer says that nothing ran. What it says
     /// about writes is tied to this call, so that a calling function cannot pass it off as its own.
     ///
     /// ```
@@ -29,6 +30,7 @@ impl CallContext {
         match state {
             WriteState::Repeatable | WriteState::Written if is_written => error.into_result_lost(),
             WriteState::Written | WriteState::InFlight | WriteState::Unknown => error.into_outcome_unknown(),
+            WriteState::Repeatable => error.into_repeatable(),
             _ => error,
         }
     }
@@ -66,6 +68,25 @@ impl Error {
     fn into_outcome_unknown(mut self) -> Self {
         self.evidence_mut().retract();
         if self.is_open_ended() { self } else { self.caused(ErrorKind::OutcomeUnknown) }
+    }
+
+    /// The same failure, of a call whose idempotent write may have taken effect.
+    fn into_repeatable(mut self) -> Self {
+        const DOUBT: &str = "This call may have taken effect, in an earlier attempt or before it failed.";
+        // The stock messages of these kinds say that nothing ran.
+        let is_a_stock_denial = self.has_stock_message()
+            && matches!(self.kind(), ErrorKind::NotRun | ErrorKind::CircuitOpen | ErrorKind::Overloaded);
+        if !is_a_stock_denial && !self.evidence().denies_a_write() {
+            return self;
+        }
+        self.evidence_mut().retract();
+        let failure = self.message().to_owned();
+        if !is_a_stock_denial && !self.was_turned_away() {
+            return self.with_message(format!("{DOUBT} The last failure: {failure}"));
+        }
+        // A layer's words for turning a call away say the same, so only the host gets them.
+        let error = self.with_message(DOUBT);
+        if std::error::Error::source(&error).is_some() { error } else { error.with_source(failure) }
     }
 
     fn into_result_lost(self) -> Self {

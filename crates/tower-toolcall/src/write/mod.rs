@@ -54,7 +54,7 @@
 //! |---|---|---|---|
 //! | [`Unwritten`] | yes | yes | itself |
 //! | [`Keyed`] | yes | no | itself |
-//! | [`Repeatable`] | yes | no | itself |
+//! | [`Repeatable`] | yes | no | itself, but says that the call may have taken effect if it said otherwise |
 //! | [`Refused`] | no | no | itself |
 //! | [`Written`] | no | no | `OUTCOME_UNKNOWN`, unless it is the write's own `RESULT_LOST` |
 //! | [`InFlight`] | no | no | `OUTCOME_UNKNOWN` |
@@ -66,8 +66,8 @@
 //! |---|---|
 //! | makes attempts that may overlap | [`CallContext::begin_attempt`] |
 //! | hands the call to another service | [`CallContext::begin_backup`], [`CallContext::begin_write`] and [`Beneath`] |
-//! | lets work outlive the call | [`CallContext::keep_running`] and [`CallContext::declare_ongoing`] |
-//! | keeps a record of each write | [`Hold`] and [`Records`] |
+//! | lets work outlive the call | [`CallContext::detach`], [`CallContext::keep_running`] and [`CallContext::declare_ongoing`] |
+//! | keeps a record of each write | [`CallContext::hold_key`], [`CallContext::holds_key`] and [`Records`] |
 //!
 //! [`Unwritten`]: WriteState::Unwritten
 //! [`Keyed`]: WriteState::Keyed

@@ -1,6 +1,6 @@
 //! What a caller is told about a write is true.
 
-use tower_toolcall::{Effect, ErrorKind, layer::idempotency::Claim};
+use tower_toolcall::{Effect, Error, ErrorKind, layer::idempotency::Claim};
 
 use super::{Case, Verdict, ensure};
 use crate::simulation::{
@@ -39,7 +39,8 @@ fn found_its_key_held(case: &Case) -> bool {
 
 /// Only the request's own runs count. A repeat that is turned away did not run, and its key makes another one safe.
 pub fn no_write_is_hidden(case: &Case) -> Verdict {
-    let Some(kind) = case.error().map(|error| error.kind()) else { return Ok(()) };
+    let Some(error) = case.error() else { return Ok(()) };
+    let kind = error.kind();
     if matches!(kind, ErrorKind::OutcomeUnknown | ErrorKind::InProgress) || is_made_up_by_tower(case, kind) {
         return Ok(());
     }
@@ -50,12 +51,19 @@ pub fn no_write_is_hidden(case: &Case) -> Verdict {
         if is_unforeseen && run.index >= case.request.runs_before {
             continue;
         }
-        // An idempotent function may be invited to run again.
+        ensure(!says_it_did_not_run(error), "a write that may have happened was reported as not run")?;
+        // An idempotent function's failure keeps its code, which invites another attempt.
         let may_run_again = run.effect == Effect::Idempotent && run.site == Site::Primary;
-        ensure(kind != ErrorKind::NotRun, "a write that may have happened was reported as not run")?;
         ensure(may_run_again, "a write that may have happened was reported as a plain failure")?;
     }
     Ok(())
+}
+
+fn says_it_did_not_run(error: &Error) -> bool {
+    let denials = ["did not run", "not called", "not started", "could start", "changed nothing"];
+    error.kind() == ErrorKind::NotRun
+        || error.was_not_started()
+        || denials.iter().any(|denial| error.message().contains(denial))
 }
 
 /// An error that tower's layers make outside all of ours cannot know of the write.

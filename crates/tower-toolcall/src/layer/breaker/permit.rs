@@ -56,8 +56,8 @@ impl Permit {
         use ErrorKind::{ContextOverflow, Denied, NotFound, Rejected, UpstreamError};
         self.verdict = match error {
             None => Verdict::Healthy,
-            // The deadline passed before the call began, which says nothing of the upstream.
-            Some(error) if error.was_not_started() && error.kind() == ErrorKind::Timeout => Verdict::Unknown,
+            // The deadline passed before the attempt began, which says nothing of the upstream.
+            Some(error) if error.was_turned_away() && error.kind() == ErrorKind::Timeout => Verdict::Unknown,
             Some(error) if self.breaker.0.counts.holds(error) => Verdict::Failed,
             Some(error)
                 if matches!(error.cause_kind(), NotFound | Rejected | Denied | UpstreamError | ContextOverflow) =>

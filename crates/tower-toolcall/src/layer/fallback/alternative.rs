@@ -1,19 +1,14 @@
-use std::{sync::Arc, task::Poll, time::Duration};
+use std::sync::Arc;
 
-use futures_util::{FutureExt, future::poll_fn};
-
-use crate::{
-    Call, CallContext, Effect, Error, ErrorKind, Reply, ResponseFuture, Source,
-    kit::Route,
-    util::{Limit, Timed},
-};
+use super::backup::Backup;
+use crate::{Call, CallContext, Effect, Error, Reply, ResponseFuture, Source};
 
 type Answer<T, U> = dyn Fn(&Call<T>, &Error) -> Result<U, Error> + Send + Sync;
 
 /// Where a fallback gets its answer.
 pub(super) enum Alternative<T, U> {
     Answer(Arc<Answer<T, U>>),
-    Service(Route<T, U>),
+    Service(Backup<T, U>),
 }
 
 impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
@@ -37,45 +32,15 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
                 ResponseFuture::failed(first)
             }
             Self::Service(backup) => {
-                let (backup, context) = (backup.clone(), call.context().clone());
+                let context = call.context().clone();
+                let reply = backup.send(call, effect);
                 ResponseFuture::new(async move {
-                    match call_backup(&backup, call, effect).await {
+                    match reply.await {
                         Ok(reply) => Ok(degraded(reply, &context, &first)),
                         Err(error) => Err(context.pass_on(first.add_fallback_error(error))),
                     }
                 })
             }
-        }
-    }
-}
-
-async fn call_backup<T, U: Send + 'static>(
-    backup: &Route<T, U>,
-    call: Call<T>,
-    effect: Option<Effect>,
-) -> Result<Reply<U>, Error> {
-    let (input, context) = call.into_parts();
-    let (limit, context) = (Limit::of(context.timeout().unwrap_or(Duration::MAX)), context.begin_backup()?);
-    let write = (effect != Some(Effect::ReadOnly)).then(|| context.begin_write(effect)).transpose()?;
-    let inside = write.as_ref().map_or(&context, |write| write.context()).clone();
-    let mut reply = backup.send(effect.into_iter().fold(Call::from_parts(input, inside.clone()), Call::with_effect));
-
-    // The first poll shows whether the backup is a tool, which counts, times and finishes its own
-    // writes, or says that it only reads, as a model does. For any other service that has to be done here.
-    let first_poll = poll_fn(|cx| Poll::Ready(reply.poll_unpin(cx))).await;
-    let is_a_tool = inside.is_counted();
-    let reply = async move {
-        match first_poll {
-            Poll::Ready(result) => result,
-            Poll::Pending if is_a_tool => reply.await,
-            Poll::Pending => Timed::new(reply, limit).await.unwrap_or_else(|| Err(ErrorKind::Timeout.into())),
-        }
-    };
-    match write {
-        Some(write) if !is_a_tool && inside.effect() != Some(Effect::ReadOnly) => write.run(reply).await,
-        write => {
-            write.into_iter().for_each(|write| write.withdraw());
-            reply.await
         }
     }
 }

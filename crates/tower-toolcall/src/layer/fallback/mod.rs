@@ -18,16 +18,17 @@
 //! [`Error::fallback_errors`] has the rest.
 
 mod alternative;
+mod backup;
 mod service;
 
 use serde::Serialize;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service};
 
-use self::alternative::Alternative;
 pub use self::service::{Fallback, ResponseFuture};
+use self::{alternative::Alternative, backup::Backup};
 use super::Predicate;
-use crate::{Arguments, Call, Error, Reply, kit::Route};
+use crate::{Arguments, Call, Error, Reply};
 
 /// Applies [`Fallback`].
 ///
@@ -84,9 +85,9 @@ impl<T, U> FallbackLayer<T, U> {
     where
         S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
         T: Send + 'static,
-        U: 'static,
+        U: Send + 'static,
     {
-        Self::of(Alternative::Service(Route::new(backup)))
+        Self::of(Alternative::Service(Backup::new(backup)))
     }
 
     /// Replaces the choice of errors to fall back from. A call that may have written still never does.
