@@ -15,6 +15,9 @@ mod macros;
 #[path = "../../tower-toolcall/src/layer/mod.rs"]
 pub mod layer;
 
+#[path = "../../tower-toolcall/src/background/mod.rs"]
+pub mod background;
+
 #[allow(dead_code, unused_imports, reason = "the layers use only a part")]
 #[path = "../../tower-toolcall/src/json/mod.rs"]
 mod json;

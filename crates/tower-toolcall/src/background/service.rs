@@ -3,13 +3,14 @@ use std::{
     time::Duration,
 };
 
-use serde_json::Value;
 use tower::{BoxError, Layer, Service};
 
-use super::{Jobs, work::Work};
+use super::{
+    Jobs,
+    work::{Work, send},
+};
 use crate::{
-    Arguments, Call, Error, ErrorKind, Reply, ResponseFuture,
-    kit::Route,
+    Call, Error, ErrorKind, Reply, ResponseFuture,
     util::{Limit, Timed},
 };
 
@@ -20,25 +21,27 @@ pub struct BackgroundLayer {
     pub(super) wait: Duration,
 }
 
-impl<S> Layer<S> for BackgroundLayer
-where
-    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
-{
-    type Service = Background;
+impl<S> Layer<S> for BackgroundLayer {
+    type Service = Background<S>;
 
-    fn layer(&self, inner: S) -> Background {
-        Background { inner: Route::new(inner), settings: self.clone() }
+    fn layer(&self, inner: S) -> Background<S> {
+        Background { inner, settings: self.clone() }
     }
 }
 
 /// Turns a slow call into a job. It is always ready.
 #[derive(Clone, Debug)]
-pub struct Background {
-    inner: Route<Arguments, Value>,
+pub struct Background<S> {
+    inner: S,
     settings: BackgroundLayer,
 }
 
-impl Service<Call> for Background {
+inner_accessors!(Background<S>);
+
+impl<S> Service<Call> for Background<S>
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+{
     type Response = Reply;
     type Error = Error;
     type Future = ResponseFuture;
@@ -50,13 +53,12 @@ impl Service<Call> for Background {
     fn call(&mut self, call: Call) -> ResponseFuture {
         let Self { inner, settings: BackgroundLayer { jobs, wait } } = self.clone();
         // A job for the poll of a job would never be the end of it.
-        if call.binding().is_some_and(|binding| binding.follows_jobs) {
-            return inner.send(call);
+        if call.follows_jobs() {
+            return send(inner, call);
         }
         ResponseFuture::new(async move {
-            let (arguments, caller) = call.into_parts();
-            caller.ensure_in_time()?;
-            let mut work = Work::start(&inner, arguments, caller);
+            call.ensure_in_time()?;
+            let mut work = Work::start(inner, call);
             let limit = Limit { wait, deadline: work.caller().deadline() };
             if let Some(result) = Timed::new(work.in_the_foreground(), limit).await {
                 return result;

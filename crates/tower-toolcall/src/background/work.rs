@@ -3,69 +3,55 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::{Either, select};
-use serde_json::Value;
 use tokio::time::Instant;
+use tower::{BoxError, Service};
 use tracing::Instrument;
 
 use super::table::Job;
 use crate::{
-    Arguments, Call, CallContext, Effect, Error, ErrorKind, Event, Events, Progress, Reply, ResponseFuture,
-    kit::Route,
-    telemetry,
+    Call, CallContext, Effect, Error, ErrorKind, Event, Progress, Reply, ResponseFuture,
+    kit::{Contained, Relay, WhenReady},
     util::{Limit, Timed, after},
 };
 
 pub(super) struct Work {
     reply: ResponseFuture,
-    events: Events,
-    /// An event for which the caller's reader has no room yet.
-    held: Option<Event>,
+    relay: Relay,
     progress: Option<Progress>,
     caller: CallContext,
 }
 
 impl Work {
-    pub(super) fn start(inner: &Route<Arguments, Value>, arguments: Arguments, caller: CallContext) -> Self {
-        // A job outlives its caller, so it has neither that one's deadline nor its reader.
-        let mut context = caller.clone().without_deadline();
-        let events = Events::divert(&mut context);
-        Self { reply: inner.send(Call::from_parts(arguments, context)), events, held: None, progress: None, caller }
+    pub(super) fn start<S>(inner: S, call: Call) -> Self
+    where
+        S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Send + 'static,
+    {
+        let (arguments, caller) = call.into_parts();
+        let (context, relay) = caller.detach();
+        Self { reply: send(inner, Call::from_parts(arguments, context)), relay, progress: None, caller }
     }
 
     pub(super) fn caller(&self) -> &CallContext {
         &self.caller
     }
 
-    /// Passes events on beside the call, so that a reader who stalls does not stop the call's timers.
     pub(super) async fn in_the_foreground(&mut self) -> Result<Reply, Error> {
-        let Self { reply, events, held, progress, caller } = self;
-        let passing_on = async {
-            loop {
-                if held.is_none() {
-                    let Some(event) = events.next().await else { return };
-                    *progress = own_progress(&event, caller).or(progress.take());
-                    *held = Some(event);
-                }
-                caller.emit(|| held.take().expect("an event is held")).await;
-                *held = None;
-            }
-        };
-        let result = beside(reply, passing_on).await;
-        while let Some(event) = held.take().or_else(|| events.try_next()) {
-            caller.notify(|| event);
-        }
+        let Self { reply, relay, progress, caller } = self;
+        let result =
+            beside(reply, relay.forward(|event| *progress = own_progress(event, caller).or(progress.take()))).await;
+        relay.flush();
         result
     }
 
     pub(super) fn go_on_as(mut self, job: Arc<Job>, expiry: Duration) {
-        self.caller.end_events();
+        self.relay.end();
         job.state.send_modify(|state| state.progress = self.progress.take());
         // The caller is told that the write goes on, so it counts as running even if it has yet to start.
         let running = self.is_write().then(|| self.caller.keep_running());
         let ongoing = self.caller.declare_ongoing();
         let task = async move {
             let result = self.in_the_background(&job, expiry).await;
-            telemetry::job_ended(&self.caller, result.as_ref().err().map(Error::kind));
+            self.caller.report_job_ended(result.as_ref().err().map(Error::kind));
             drop((self, ongoing));
             job.state.send_modify(|state| state.ended = Some((after(Instant::now(), expiry), result.clone().into())));
             running.into_iter().for_each(|running| running.end(&result));
@@ -90,7 +76,7 @@ impl Work {
 
     async fn keeping_progress(&mut self, job: &Job) -> Result<Reply, Error> {
         let keeping = async {
-            while let Some(event) = self.events.next().await {
+            while let Some(event) = self.relay.next().await {
                 if let Some(progress) = own_progress(&event, &self.caller) {
                     job.state.send_modify(|state| state.progress = Some(progress));
                 }
@@ -104,6 +90,14 @@ impl Work {
     }
 }
 
+pub(super) fn send<S>(inner: S, call: Call) -> ResponseFuture
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Send + 'static,
+{
+    let context = call.context().clone();
+    ResponseFuture::new(Contained::new(WhenReady::new(inner, call), context))
+}
+
 /// Waits for `reply`, and meanwhile does `chore`.
 async fn beside(reply: &mut ResponseFuture, chore: impl Future<Output = ()>) -> Result<Reply, Error> {
     match select(pin!(chore), reply).await {
@@ -115,7 +109,7 @@ async fn beside(reply: &mut ResponseFuture, chore: impl Future<Output = ()>) -> 
 /// A child's progress is in another unit, and says nothing of the whole.
 fn own_progress(event: &Event, call: &CallContext) -> Option<Progress> {
     match event {
-        Event::Progress { id, progress } if id == call.id() => Some(progress.clone()),
+        Event::Progress { id, progress, .. } if id == call.id() => Some(progress.clone()),
         _ => None,
     }
 }

@@ -38,6 +38,7 @@ mod contained;
 mod future;
 mod question;
 mod ready;
+mod relay;
 mod route;
 
 pub(crate) use self::route::Erased;
@@ -46,5 +47,6 @@ pub use self::{
     future::ResponseFuture,
     question::Question,
     ready::{Readiness, WhenReady},
+    relay::Relay,
     route::Route,
 };

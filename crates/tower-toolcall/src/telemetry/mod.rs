@@ -173,10 +173,11 @@ impl CallContext {
             &[(TOOL, Some(function)), ("source", Some(source)), (ERROR, Some(cause.code()))],
         );
     }
-}
 
-pub(crate) fn job_ended(context: &CallContext, error: Option<ErrorKind>) {
-    let (function, error) = (function_label(context), error.map(|kind| kind.code()));
-    tracing::info!(function, error, "job ended");
-    meter::count("tower_toolcall.jobs", &[(TOOL, Some(function)), (ERROR, error)]);
+    /// For a layer: logs and counts that the job which the call went on as has ended, with `error` if it failed.
+    pub fn report_job_ended(&self, error: Option<ErrorKind>) {
+        let (function, error) = (function_label(self), error.map(|kind| kind.code()));
+        tracing::info!(function, error, "job ended");
+        meter::count("tower_toolcall.jobs", &[(TOOL, Some(function)), (ERROR, error)]);
+    }
 }

@@ -99,7 +99,11 @@ impl Tool {
         self
     }
 
-    pub(crate) fn following_jobs(mut self) -> Self {
+    /// Says that the function polls or cancels jobs, as those of [`Jobs::tools`](crate::background::Jobs::tools) do.
+    ///
+    /// No call to it becomes a job. It alone can report that a job has ended, so that the same write may run again. The
+    /// report is `{"status": "ended", "jobId": .., "outcome": ..}`, with the job's [`Envelope`](crate::Envelope).
+    pub fn following_jobs(mut self) -> Self {
         Arc::make_mut(&mut self.binding).follows_jobs = true;
         self
     }

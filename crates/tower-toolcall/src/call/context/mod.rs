@@ -133,6 +133,11 @@ impl CallContext {
         self.binding().map(|binding| binding.timeout)
     }
 
+    /// Whether that function [follows jobs](crate::Tool::following_jobs), so that the call must not become one.
+    pub fn follows_jobs(&self) -> bool {
+        self.binding().is_some_and(|binding| binding.follows_jobs)
+    }
+
     /// Refuses to start work whose deadline has passed.
     ///
     /// # Errors
