@@ -8,6 +8,9 @@
 //! - The other redirects turn it into a `GET`, for which the client must drop the headers that
 //!   describe a body (RFC 9110, section 15.4). We share the bytes of one of them, see it dropped, and
 //!   stop before the `GET` is sent.
+//!
+//! reqwest does not promise when it drops a header. If it came to do so sooner, writes would be taken for redirected,
+//! and their outcomes for unknown. If later, the response's URL would still show any redirect that ends elsewhere.
 
 use std::{
     future::poll_fn,

@@ -14,6 +14,8 @@ use serde_json::{Map, Value};
 use super::MAX_STORED_DEPTH;
 
 /// How `RawValue` asks for the text. That type itself fails in other formats, and under `flatten` or `untagged`.
+///
+/// serde_json does not promise this name. If it changes, serde_json's own limit applies, so deeper JSON is an error.
 const RAW_VALUE: &str = "$serde_json::private::RawValue";
 
 /// Like `Value::deserialize`, to a depth of [`MAX_STORED_DEPTH`].
