@@ -77,6 +77,10 @@ mod semantic_kernel {}
 mod slow_functions {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/stores.md")]
+mod stores {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/telemetry.md")]
 mod telemetry {}
 
