@@ -85,6 +85,10 @@ mod stores {}
 mod telemetry {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/temporal.md")]
+mod temporal {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}
 
