@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use super::session::Calls;
 use crate::{
     Error, ErrorKind,
     conversation::{Entry, Journal, Origin, Spent, Usage, WriteStarted},
@@ -18,6 +19,8 @@ pub(super) struct Parent {
     /// The messages and cancellations that it had seen when it made the call.
     pub(super) interruptions: u64,
     pub(super) outer: Option<Arc<Parent>>,
+    /// The turn or plan that the inner run was started from, if it was from one.
+    pub(super) calls: Option<Arc<Calls>>,
 }
 
 impl Parent {
@@ -52,6 +55,8 @@ impl Parent {
                     Some(not_run(
                         "This call did not run, as the user has written or cancelled since this task was given.",
                     ))
+                } else if self.calls.as_ref().is_some_and(|calls| !calls.are_wanted(state)) {
+                    Some(not_run("This call did not run, as nobody is waiting for this task any more."))
                 } else {
                     (write.approved_by.is_none() && state.history().is_unsettled(step)).then(held_back)
                 };

@@ -150,7 +150,7 @@ impl Proposal {
     /// What to ask a person, if `step` may not run without one, given the `marks` of the rules on it.
     pub(super) async fn hold(&self, step: &CheckedStep, marks: &[&Problem], context: &CallContext) -> Option<Held> {
         let history = self.history();
-        if self.reuses(step) || self.approver_of(step, context).is_some() {
+        if self.reused_by(step).is_some() || self.approver_of(step, context).is_some() {
             return None;
         }
         let earlier = history.waiting.iter().find(|approval| step.is_known() && approval.is_same_call(step));

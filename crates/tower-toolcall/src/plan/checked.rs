@@ -77,9 +77,11 @@ impl Proposal {
         self.sound.setting.is_turn
     }
 
-    /// Whether `step` repeats a write of an earlier plan, and gets that one's outcome.
-    pub(super) fn reuses(&self, step: &CheckedStep) -> bool {
-        !self.is_turn() && self.history().write_repeated_by(step).is_some() && !self.history().is_unsettled(step)
+    /// The write whose outcome `step` gets instead of repeating it: an earlier plan's, or one that the model knew nothing of.
+    pub(super) fn reused_by(&self, step: &CheckedStep) -> Option<&super::PastCall> {
+        let history = self.history();
+        let of_plan = || if self.is_turn() { None } else { history.write_repeated_by(step) };
+        history.unheard_write_repeated_by(step).or_else(of_plan).filter(|_| !history.is_unsettled(step))
     }
 }
 

@@ -14,7 +14,7 @@ impl Proposal {
         let (mut sound, mut writes) = (Sound::clone(&self.sound), HashMap::<&str, usize>::new());
         for &at in &self.sound.order {
             let step = &self.new_steps()[at];
-            if step.is_write() && !self.reuses(step) {
+            if step.is_write() && self.reused_by(step).is_none() {
                 let earlier = writes.entry(step.function().name()).or_default();
                 let call = self.call_for(step, at, *earlier, context);
                 // Whatever its references turn out to be, a step whose key is used cannot start a write.

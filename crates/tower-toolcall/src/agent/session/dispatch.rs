@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Exit, Session, closing::held_back, recorder::Calls};
 use crate::{
-    Error, ErrorKind, Event, Problem,
-    agent::Stop,
+    Call, Error, ErrorKind, Event, Problem,
+    agent::{Stop, parent::Parent},
     conversation::{Batch, Closing, Entry, Origin, Pending, Progress},
     plan::{
         Approval, Held, Keys, Outcome, Plan, Request, RunKeys, Setting, Status, StoredStep, Watch, cancelled, held_in,
@@ -109,8 +109,13 @@ impl Session {
         let plan = Plan { setting, ..Plan::new(work.steps.iter().cloned().map(Into::into)) };
         // A call that had waited was offered when the model asked for it.
         let dispatcher = if work.origin == Origin::Batch { &self.offer.dispatcher } else { &self.offer.visible };
+        let own = self
+            .context
+            .extension::<Arc<Parent>>()
+            .map(|own| Parent { calls: Some(calls.clone()), ..Parent::clone(own) });
+        let plan = own.map(Arc::new).into_iter().fold(self.context.child(plan), Call::with_extension);
         let ran = {
-            let mut running = std::pin::pin!(dispatcher.run(self.context.child(plan)));
+            let mut running = std::pin::pin!(dispatcher.run(plan));
             match self.halt.run_until_cancelled(&mut running).await {
                 Some(ran) => ran,
                 None if watch.has_begun() => running.await,

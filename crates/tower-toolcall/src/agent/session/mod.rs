@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::opening::Offer;
+pub(super) use self::recorder::Calls;
 use super::{
     Agent, Answer, RunError, Stop,
     answer::{End, Record},
@@ -113,6 +114,7 @@ impl Session {
             max_tokens: agent.limits.tokens,
             interruptions: 0,
             outer: parent.clone(),
+            calls: None,
         };
         let (mut context, mut last_turn) = (base.clone(), base.clone());
         context.extensions_mut().insert(Arc::new(own));

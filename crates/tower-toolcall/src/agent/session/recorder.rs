@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The recorder of one turn, one plan, or one call that had waited.
-pub(super) struct Calls {
+pub(in crate::agent) struct Calls {
     journal: Arc<Journal>,
     parent: Option<Arc<Parent>>,
     origin: Origin,
@@ -60,6 +60,21 @@ impl Calls {
     /// Whether the steps that did not run were stopped by nothing but their own checks and failures.
     pub(super) fn is_undisturbed(&self, progress: &Progress) -> bool {
         progress.interventions == self.interventions && !self.is_left_to_others() && self.failure.get().is_none()
+    }
+
+    /// Whether a sub-agent of one of the calls may still start a write.
+    ///
+    /// It may not once its call has been given a result, as the model may since have had the same
+    /// thing done in another way. A job is the exception: the model knows that it goes on.
+    pub(in crate::agent) fn are_wanted(&self, state: &State) -> bool {
+        let (progress, writes) = (state.progress(), self.writes());
+        let is_job = |write: &String| state.history().doubt(write).is_some_and(|doubt| doubt.job.is_some());
+        let is_open = match &self.origin {
+            Origin::Batch if writes.is_empty() => progress.open_batch().map(|batch| batch.serial) == self.batch,
+            origin if writes.is_empty() => progress.pending(origin, "").is_some(),
+            _ => progress.unended_writes().any(|running| writes.get(&running.call) == Some(&running.id)),
+        };
+        writes.values().any(is_job) || is_open
     }
 
     /// Records the steps that have ended for good. `is_final` says whether those that never started have, too.

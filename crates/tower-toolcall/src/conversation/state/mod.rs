@@ -7,6 +7,7 @@ mod progress;
 mod repeats;
 #[cfg(test)]
 mod tests;
+mod unheard;
 mod unrecorded;
 mod view;
 
@@ -20,7 +21,11 @@ pub(crate) use self::{
     pending::{Pending, Standing},
     progress::Progress,
 };
-use self::{repeats::Repeats, view::View};
+use self::{
+    repeats::Repeats,
+    unheard::{Told, Unheard},
+    view::View,
+};
 use super::{CallEnded, Conversation, Entry, Origin, RunStarted, Settled, WriteStarted};
 use crate::{
     plan::{Approval, Doubt, History, PastCall, ToolResult},
@@ -39,6 +44,7 @@ pub(crate) struct State {
     turns: usize,
     /// The writes whose function has given no certain outcome.
     open_writes: HashMap<String, OpenWrite>,
+    unheard: Unheard,
     /// For each id of a run, how many idempotency keys each function has used.
     used_keys: HashMap<String, HashMap<String, usize>>,
     /// Where in the history the latest plan begins.
@@ -54,6 +60,8 @@ struct OpenWrite {
     run: String,
     /// It has been given `OUTCOME_UNKNOWN`.
     has_ended: bool,
+    /// The id of the write whose sub-agent made it.
+    within: Option<String>,
 }
 
 impl State {
@@ -113,6 +121,10 @@ impl State {
             .filter(is_own)
             .map(|pending| Approval { id: pending.call_id().into(), ..pending.approval.clone() })
             .collect();
+        let is_lost = |write: &str| {
+            self.history.doubt(write).is_some() && self.open_writes.get(write).is_some_and(|open| open.has_ended)
+        };
+        history.unheard.extend(self.unheard.by(progress.serial_of(origin), is_lost).cloned());
         history
     }
 
@@ -157,6 +169,8 @@ impl State {
             Entry::Model(turn) => {
                 self.leave_turn(place, time);
                 self.turns += 1;
+                let oldest = self.progress.approvals.iter().map(|pending| pending.batch).min();
+                self.unheard.keep_from(oldest.unwrap_or(u64::MAX), |write| self.history.doubt(write).is_some());
                 self.call_ids.extend(turn.calls.iter().map(|call| call.id.clone()));
             }
             Entry::PlanAccepted(_) => {
@@ -171,13 +185,7 @@ impl State {
             Entry::Result(result) if result.record.is_none() => self.add_unrecorded(place, result),
             Entry::Result(result) => self.end_call(result, false),
             Entry::CallEnded(CallEnded { result, origin }) => self.end_call(result, *origin == Origin::SubAgent),
-            Entry::Settled(Settled { write, by, result }) => {
-                // What a person found does not rule out a word from the function itself.
-                if by.is_none() {
-                    self.open_writes.remove(write);
-                }
-                past(result, true).into_iter().for_each(|call| self.history.settle(write, call));
-            }
+            Entry::Settled(settled) => self.settle(settled),
             Entry::Unsettled(call) => self.add_unsettled(place, call),
             Entry::Approval(approval) if approval.request.is_none() => self.note_approval(approval),
             _ => {}
@@ -213,12 +221,23 @@ impl State {
             doubt.may_run_until = write.may_run_until;
             self.history.add_doubt(doubt);
         }
-        self.open_writes.insert(write.id.clone(), OpenWrite { write: write.clone(), run, has_ended: false });
+        let outer = self.progress.unended_writes().next().filter(|_| write.origin == Origin::SubAgent);
+        let within = outer.map(|outer| outer.id.clone());
+        self.open_writes.insert(write.id.clone(), OpenWrite { write: write.clone(), run, has_ended: false, within });
+    }
+
+    fn settle(&mut self, Settled { write, by, result }: &Settled) {
+        // What a person found does not rule out a word from the function itself.
+        let within = if by.is_none() { self.open_writes.remove(write).and_then(|open| open.within) } else { None };
+        let (Some(call), revision) = (past(result, true), self.progress.revision) else { return };
+        self.unheard.settle(write, revision);
+        self.unheard.add(&call, within.map_or(Told::At(revision), Told::With));
+        self.history.settle(write, call);
     }
 
     fn end_call(&mut self, result: &ToolResult, is_nested: bool) {
         let Some(call) = past(result, is_nested) else { return };
-        if let Some(OpenWrite { write, run, .. }) =
+        if let Some(OpenWrite { write, run, within, .. }) =
             call.record.write.as_ref().and_then(|id| self.open_writes.remove(id))
         {
             let is_in_doubt = call.error().is_some_and(|error| error.is_open_ended());
@@ -231,7 +250,9 @@ impl State {
                 self.history.release(write.key.function(), &write.arguments);
             }
             if is_in_doubt {
-                self.open_writes.insert(write.id.clone(), OpenWrite { write, run, has_ended: true });
+                self.open_writes.insert(write.id.clone(), OpenWrite { write, run, has_ended: true, within });
+            } else if let Some(outer) = within {
+                self.unheard.add(&call, Told::With(outer));
             }
         }
         let listed = self.progress.open_batch().and_then(|batch| Some((batch.serial, batch.place_of(&result.id)?)));

@@ -119,7 +119,7 @@ impl Progress {
         let has_run_out = batch.open_steps().next().is_none();
         match batch.overtaken {
             _ if !batch.is_tracked => Some(Closing::Interrupted),
-            Some(Closing::Superseded) | None if has_run_out => None,
+            Some(Closing::Superseded) | None if has_run_out && !self.run.is_cancelled => None,
             Some(why) => Some(why),
             None if batch.is_plan && self.is_batch_denied(now) => Some(Closing::Denied),
             None => (batch.is_plan && batch.first_failure().is_some()).then_some(Closing::Failed),

@@ -28,6 +28,8 @@ pub(crate) struct Pending {
     /// Its turn or plan waits for it. Otherwise the model has been told that it waits, and has gone on.
     pub(crate) holds_batch: bool,
     pub(crate) is_of_plan: bool,
+    /// The serial of the turn or plan that asked for it.
+    pub(super) batch: u64,
     pub(crate) write: Option<Arc<WriteStarted>>,
     pub(super) is_withdrawn: bool,
 }

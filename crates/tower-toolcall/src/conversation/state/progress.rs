@@ -106,6 +106,19 @@ impl Progress {
         self.approvals.get(self.place_of(origin, id)?)
     }
 
+    /// The serial of the turn or plan in which the model asked for the calls from `origin`.
+    pub(super) fn serial_of(&self, origin: &Origin) -> u64 {
+        let own = match origin {
+            Origin::SubAgent => self.unended_writes().next().map_or(&Origin::Batch, |outer| &outer.origin),
+            origin => origin,
+        };
+        let serial = match own {
+            Origin::Approval(_) => self.pending(own, "").map(|pending| pending.batch),
+            _ => self.batch.as_ref().map(|batch| batch.serial),
+        };
+        serial.unwrap_or(u64::MAX)
+    }
+
     /// A sub-agent or a reviewer works while its parent waits for it, and must not put the parent's step out of date.
     pub(crate) fn is_revised_by(entry: &Entry) -> bool {
         match entry {
@@ -259,6 +272,7 @@ impl Progress {
                 said: Log::from_iter(self.request.iter().map(|message| Entry::User(message.to_string()))),
                 holds_batch: true,
                 is_of_plan: batch.is_plan,
+                batch: batch.serial,
                 write: None,
                 is_withdrawn: false,
             });

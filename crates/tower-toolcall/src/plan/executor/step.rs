@@ -102,7 +102,7 @@ impl Job {
             return StepOutcome::unstarted(step, status, error);
         }
         let Setting { history, is_turn, keys, .. } = &plan.proposal.sound.setting;
-        if let Some(earlier) = history.write_repeated_by(&step).filter(|_| plan.proposal.reuses(&step)) {
+        if let Some(earlier) = plan.proposal.reused_by(&step) {
             let earlier = earlier.outcome(&step.tool);
             return StepOutcome { step, is_reused: true, was_called: false, ..earlier };
         }

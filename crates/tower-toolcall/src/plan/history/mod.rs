@@ -35,6 +35,8 @@ pub struct History {
     pub(crate) decided: Vec<Approval>,
     /// The calls of earlier turns that still wait.
     pub(crate) waiting: Vec<Approval>,
+    /// The writes whose success the model did not know of when it asked for the calls that are being checked.
+    pub(crate) unheard: Vec<PastCall>,
 }
 
 impl History {
@@ -180,6 +182,11 @@ impl History {
         let left = Some(last.record.not_before?.since(Timestamp::now())).filter(|left| !left.is_zero())?;
         let message = format!("{} It was not sent again, as the wait is not over.", last.error()?.message());
         Some(last.error()?.clone().with_retry_after(left).with_message(message))
+    }
+
+    /// A write that `step` would repeat without the model knowing that it has succeeded.
+    pub(super) fn unheard_write_repeated_by(&self, step: &CheckedStep) -> Option<&PastCall> {
+        self.unheard.iter().rfind(|earlier| step.is_known() && earlier.record.key == step.key())
     }
 
     /// An earlier write that `step` would repeat.
