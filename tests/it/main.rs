@@ -6,6 +6,7 @@ mod arguments;
 mod classify;
 mod contract;
 mod conversations;
+mod crashes;
 mod dialects;
 mod functions;
 mod http;

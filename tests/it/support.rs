@@ -2,7 +2,10 @@
 
 use std::{
     collections::VecDeque,
+    env,
+    ops::Range,
     sync::{Arc, Mutex},
+    thread,
     time::Duration,
 };
 
@@ -148,4 +151,29 @@ impl<T: Clone, R, E> tower::retry::Policy<T, R, E> for RetryAnything {
     fn clone_request(&mut self, request: &T) -> Option<T> {
         Some(request.clone())
     }
+}
+
+/// The seeds that `SIMULATION_SEEDS` names, or else `default`.
+pub fn seeds(default: Range<u64>) -> Range<u64> {
+    let Ok(text) = env::var("SIMULATION_SEEDS") else { return default };
+    let number = |text: &str| text.parse::<u64>().expect("SIMULATION_SEEDS is a seed or a range, such as 0..1000");
+    text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to))
+}
+
+/// Shares the seeds out among the cores, and gives what they show in their order.
+pub fn on_all_cores<I: IntoIterator<Item: Send>>(
+    seeds: Range<u64>,
+    show: impl Fn(u64) -> I + Sync,
+) -> Vec<(u64, I::Item)> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let share = |core| -> Vec<_> {
+        let seeds = seeds.clone().skip(core).step_by(cores);
+        seeds.flat_map(|seed| show(seed).into_iter().map(move |found| (seed, found))).collect()
+    };
+    let mut found: Vec<_> = thread::scope(|scope| {
+        let shares: Vec<_> = (0..cores).map(|core| scope.spawn(move || share(core))).collect();
+        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
+    });
+    found.sort_by_key(|(seed, _)| *seed);
+    found
 }

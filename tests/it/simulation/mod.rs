@@ -15,19 +15,14 @@ mod store;
 mod threads;
 mod world;
 
-use std::{collections::BTreeMap, env, ops::Range, panic::catch_unwind, thread};
+use std::{collections::BTreeMap, panic::catch_unwind};
 
 use self::{
     part::{Flaw, Part},
     promises::Breach,
     scenario::Scenario,
 };
-
-fn seeds() -> Range<u64> {
-    let Ok(text) = env::var("SIMULATION_SEEDS") else { return 0..1000 };
-    let number = |text: &str| text.parse::<u64>().expect("SIMULATION_SEEDS is a seed or a range, such as 0..1000");
-    text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to))
-}
+use crate::support::{on_all_cores, seeds};
 
 fn scenario(seed: u64) -> Scenario {
     // The scenario, its faults and the retry layer's jitter all draw on this thread's generator.
@@ -40,25 +35,10 @@ fn breaches(scenario: &Scenario) -> Vec<Breach> {
     checked.unwrap_or_else(|_| vec![Breach { what: "a panic left its call", request: None }])
 }
 
-/// Shares the seeds out among the cores, and gives what they show in their order.
-fn breaches_by_seed(seeds: Range<u64>) -> Vec<(u64, Breach)> {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let share = |core| -> Vec<_> {
-        let seeds = seeds.clone().skip(core).step_by(cores);
-        seeds.flat_map(|seed| breaches(&scenario(seed)).into_iter().map(move |breach| (seed, breach))).collect()
-    };
-    let mut found: Vec<_> = thread::scope(|scope| {
-        let shares: Vec<_> = (0..cores).map(|core| scope.spawn(move || share(core))).collect();
-        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
-    });
-    found.sort_by_key(|(seed, _)| *seed);
-    found
-}
-
 #[test]
 fn every_promise_holds() {
     let mut broken = BTreeMap::<_, Vec<_>>::new();
-    for (seed, Breach { what, request }) in breaches_by_seed(seeds()) {
+    for (seed, Breach { what, request }) in on_all_cores(seeds(0..1000), |seed| breaches(&scenario(seed))) {
         broken.entry(what).or_default().push((seed, request));
     }
     let Some((first, _)) = broken.values().flatten().min() else { return };

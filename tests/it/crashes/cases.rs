@@ -1,0 +1,128 @@
+//! Rare orders of events, each set up directly.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::sleep;
+use tower_toolcall::{
+    Agent, Definition, Effect, ErrorKind, Planner, Tool, Tools,
+    agent::{Chat, Stop},
+    conversation::{ConversationStore, MemoryStore},
+    layer::{TimeoutLayer, idempotency::Settlement},
+    plan::{Decision, Dispatcher},
+};
+use tower_toolcall_test::ScriptedModel;
+
+use crate::support::{Act, Upstream, after, fail, secs};
+
+fn script() -> ScriptedModel {
+    ScriptedModel::new()
+}
+
+fn one() -> Value {
+    json!({"n": 1})
+}
+
+fn chat(agent: &Agent) -> Chat {
+    agent.conversation(&MemoryStore::new(), "shop/ada", "ticket")
+}
+
+/// A function that takes this long.
+fn pause(time: Duration, effect: Effect) -> Tool {
+    let definition = Definition::new("pause", "Waits.", json!({"type": "object"})).with_effect(effect);
+    Tool::from_fn(definition, move |_, _| async move {
+        sleep(time).await;
+        Ok("over")
+    })
+}
+
+fn delegate(model: ScriptedModel, tools: Tools) -> Tool {
+    Agent::new(model, tools).into_tool("delegate", "Has it done.", "Do it {how}.")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_that_was_sent_before_its_write_was_settled_gets_that_result() {
+    let upstream = Upstream::new([fail(ErrorKind::Timeout), Act::Answer]);
+    let tools = Tools::new().tool(upstream.tool(Effect::Writes).needs_approval());
+    let model = script().call("probe", one()).call("probe", one()).say("Done.").call("probe", one()).say("Again.");
+    let chat = chat(&Agent::new(model, tools));
+    let approve = async || {
+        chat.decide(&chat.waiting().await.unwrap()[0].ticket, Decision::approve("support/7")).await.unwrap();
+        chat.resume().await
+    };
+    chat.run("Do it.").await.unwrap_err();
+    assert!(approve().await.unwrap_err().waiting()[0].may_repeat);
+    let unknown = &chat.unknown_writes().await.unwrap()[0];
+    chat.settle(&unknown.id, "operator", Settlement::Happened(json!("paid"))).await.unwrap();
+    let answer = approve().await.unwrap();
+    assert_eq!(answer.conversation().results().last().unwrap().text(), r#"{"success":true,"data":"paid"}"#);
+    assert_eq!(upstream.runs(), 1);
+
+    // Now the model knows, so the same call is for a second write.
+    chat.run("Do it once more.").await.unwrap_err();
+    approve().await.unwrap();
+    assert_eq!(upstream.runs(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_write_of_a_sub_agent_that_gave_no_answer_is_not_repeated() {
+    let upstream = Upstream::new([Act::Answer]);
+    let tools = Tools::new().tool(upstream.tool(Effect::Writes));
+    let clerk = script().call("probe", one()).fail(ErrorKind::Transient).call("probe", one()).say("Done.");
+    let model = script().call("delegate", json!({"how": "now"})).call("delegate", json!({"how": "please"}));
+    let model = model.call("probe", one()).say("Done.");
+    let answer = chat(&Agent::new(model, tools.clone().tool(delegate(clerk, tools)))).run("Do it.").await.unwrap();
+    let successes: Vec<_> = answer.conversation().results().map(|result| result.envelope.is_success()).collect();
+    assert_eq!((successes, upstream.runs()), (vec![false, true, true], 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sub_agent_whose_call_was_given_up_starts_no_more_writes() {
+    let upstream = Upstream::new([Act::Answer]);
+    let tools = Tools::new().tool(upstream.tool(Effect::Writes)).tool(pause(secs(5), Effect::Writes));
+    let clerk = script().call("pause", json!({})).call("probe", one()).say("Done.");
+    let model = script().call("delegate", json!({"how": "now"})).call("probe", one()).say("Done.");
+    let turns = Dispatcher::new(tools.clone().tool(delegate(clerk, tools))).layer(TimeoutLayer::new(secs(1)));
+    chat(&Agent::new(model, turns)).run("Do it.").await.unwrap();
+    sleep(secs(60)).await;
+    assert_eq!(upstream.runs(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_stops_the_writes_of_a_sub_agent_whose_call_had_waited() {
+    let upstream = Upstream::new([Act::Answer]);
+    let tools = Tools::new().tool(upstream.tool(Effect::Writes)).tool(pause(secs(5), Effect::ReadOnly));
+    let clerk = script().call("pause", json!({})).call("probe", one()).say("It did not run.");
+    let model = script().call("delegate", json!({"how": "now"})).say("It waits.").say("Stopped.");
+    let chat = chat(&Agent::new(model, Tools::new().tool(delegate(clerk, tools).needs_approval())));
+    chat.run("Do it.").await.unwrap_err();
+    chat.run("Is anybody there?").await.unwrap();
+    chat.decide(&chat.waiting().await.unwrap()[0].ticket, Decision::approve("support/7")).await.unwrap();
+    let (_, answer) = tokio::join!(chat.resume(), async {
+        sleep(secs(1)).await;
+        chat.run("Never mind.").await
+    });
+    assert_eq!((answer.unwrap().text(), upstream.runs()), ("Stopped.", 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_whose_last_step_ends_after_a_message_and_a_cancellation_is_closed() {
+    let (upstream, store) = (Upstream::new([after(secs(5), Act::Answer)]), MemoryStore::new());
+    let plan = json!({"steps": [{"id": "a", "function": "probe", "arguments": one()}]});
+    let planner =
+        Planner::new(Agent::new(script().say(plan.to_string()), Tools::new().tool(upstream.tool(Effect::Writes))));
+    let chat = planner.conversation(&store, "shop/ada", "ticket");
+    let (first, ..) = tokio::join!(
+        chat.run("Do it."),
+        async {
+            sleep(secs(1)).await;
+            chat.run("Is anybody there?").await
+        },
+        async {
+            sleep(secs(2)).await;
+            chat.cancel().await.unwrap();
+        },
+    );
+    assert!(matches!(first.unwrap_err().stop(), Stop::Cancelled));
+    assert!(store.interrupted().await.unwrap().is_empty());
+}

@@ -1,0 +1,78 @@
+//! A new process that folds the stored entries has the state that the live one had.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use tokio::time::timeout;
+use tower::service_fn;
+use tower_toolcall::{
+    Call, Error, Reply,
+    agent::Chat,
+    conversation::{Append, ConversationStore, MemoryStore},
+    model::{Prompt, Turn},
+};
+
+use super::prompts::{answered, shown};
+use crate::crashes::{
+    cluster::Process,
+    people::Report,
+    store::Remote,
+    worker::{Worker, agent},
+    world::World,
+};
+use crate::support::secs;
+
+/// Folding is slow, so each scenario tries one of its prompts and one of its reports.
+pub fn check(world: &World) {
+    let (prompt, report) = {
+        let record = world.record();
+        let prompts: Vec<_> = answered(&record).map(|(place, asked)| (place, asked.clone())).collect();
+        let reports: Vec<_> = record.reports.iter().filter(|it| !it.conversation.entries().is_empty()).collect();
+        (fastrand::choice(prompts), fastrand::choice(reports).cloned())
+    };
+    if let Some((place, live)) = prompt {
+        let sent = replay(world, place, live.at, async |_, chat, sent| {
+            // Nobody gives this process a turn, so it would wait for ever if it called a function first.
+            let _ = timeout(secs(60), chat.resume()).await;
+            sent.get().cloned()
+        });
+        let parts = |prompt: &Prompt| (shown(prompt), prompt.instructions.clone(), prompt.tools.len());
+        world.ensure(sent.as_ref().map(parts) == Some(parts(&live.prompt)), "a new process would send another prompt");
+    }
+    if let Some(live) = report {
+        let stored = replay(world, live.conversation.entries().len(), live.at, async |worker, chat, _| {
+            // A run that can do nothing reports the state as it finds it.
+            worker.agent.shutdown().await;
+            Report::of(&chat.resume().await, live.at)
+        });
+        let transcript = |report: &Report| serde_json::to_value(&report.conversation).unwrap();
+        world.ensure(transcript(&stored) == transcript(&live), "a run's transcript was not the stored one");
+        world.ensure(stored.summary == live.summary, "a run's steps, usage or waiting calls were not the stored ones");
+    }
+}
+
+/// Gives `look` a new process at the time `at`, whose store has the first `length` entries and whose model only listens.
+fn replay<T>(
+    world: &World,
+    length: usize,
+    at: Duration,
+    look: impl AsyncFnOnce(&Worker, Chat, &OnceLock<Prompt>) -> T,
+) -> T {
+    let entries: Vec<_> = world.record().journal.iter().take(length).map(|line| line.json.clone()).collect();
+    let (store, sent) = (MemoryStore::new(), Arc::new(OnceLock::new()));
+    let heard = sent.clone();
+    let model = service_fn(move |call: Call<Prompt>| {
+        heard.get_or_init(|| call.into_input());
+        async { Err::<Reply<Turn>, _>(Error::rejected("That will do.")) }
+    });
+    world.runtime_at(at).block_on(async {
+        let process = Process::new(world, at);
+        let worker = Worker { agent: agent(&process, model), store: Remote(process.clone()), process };
+        let chat = worker.chat_in(&store);
+        let append = Append { id: "copy", after: None, position: 0, entries: &entries, waits: false, due_in: None };
+        store.append(chat.id(), append).await.unwrap();
+        look(&worker, chat, &sent).await
+    })
+}
