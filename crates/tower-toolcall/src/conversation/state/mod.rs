@@ -231,7 +231,7 @@ impl State {
         let within = if by.is_none() { self.open_writes.remove(write).and_then(|open| open.within) } else { None };
         let (Some(call), revision) = (past(result, true), self.progress.revision) else { return };
         self.unheard.settle(write, revision);
-        self.unheard.add(&call, within.map_or(Told::At(revision), Told::With));
+        self.unheard.add(&call, None, within.map_or(Told::At(revision), Told::With));
         self.history.settle(write, call);
     }
 
@@ -252,7 +252,11 @@ impl State {
             if is_in_doubt {
                 self.open_writes.insert(write.id.clone(), OpenWrite { write, run, has_ended: true, within });
             } else if let Some(outer) = within {
-                self.unheard.add(&call, Told::With(outer));
+                self.unheard.add(&call, None, Told::With(outer));
+            } else if let Origin::Approval(_) = write.origin {
+                // A plan that is open may hold the same call, in a step whose arguments are not yet known.
+                let asked = self.progress.pending(&write.origin, &write.call).map(|it| it.approval.arguments.clone());
+                self.unheard.add(&call, asked.map(Into::into), Told::At(self.progress.revision));
             }
         }
         let listed = self.progress.open_batch().and_then(|batch| Some((batch.serial, batch.place_of(&result.id)?)));

@@ -203,7 +203,11 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
         }
         Err(_) => (Status::Failed, WriteState::Unwritten),
     };
-    let not_before = result.as_ref().err().and_then(Error::retry_after).map(|wait| Timestamp::now().after(wait));
+    let asked = result.as_ref().err().and_then(Error::retry_after);
+    // A deadline or a layer has given up on the write, which runs on until the function's own timeout.
+    let is_unknown = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown);
+    let runs_on = (is_unknown && own.write_state() == WriteState::InFlight).then_some(step.tool.binding().timeout);
+    let not_before = asked.max(runs_on).map(|wait| Timestamp::now().after(wait));
     let write_state = own.write_state().max(at_least);
     StepOutcome { step, status, envelope: result.into(), was_called: true, not_before, write_state, is_reused: false }
 }

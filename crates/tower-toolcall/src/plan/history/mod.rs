@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use self::calls::{Calls, Tally};
 pub(crate) use self::{
     doubt::Doubt,
-    record::{CallRecord, PastCall, read_arguments, write_arguments},
+    record::{CallRecord, PastCall, Success, read_arguments, write_arguments},
 };
 use super::{Approval, CheckedStep, Outcome, rules::Scope};
 use crate::{Arguments, Error, util::Timestamp};
@@ -36,7 +36,7 @@ pub struct History {
     /// The calls of earlier turns that still wait.
     pub(crate) waiting: Vec<Approval>,
     /// The writes whose success the model did not know of when it asked for the calls that are being checked.
-    pub(crate) unheard: Vec<PastCall>,
+    pub(crate) unheard: Vec<Success>,
 }
 
 impl History {
@@ -186,7 +186,10 @@ impl History {
 
     /// A write that `step` would repeat without the model knowing that it has succeeded.
     pub(super) fn unheard_write_repeated_by(&self, step: &CheckedStep) -> Option<&PastCall> {
-        self.unheard.iter().rfind(|earlier| step.is_known() && earlier.record.key == step.key())
+        self.unheard
+            .iter()
+            .rfind(|earlier| step.is_known() && earlier.is_repeated_by(step))
+            .map(|earlier| &earlier.call)
     }
 
     /// An earlier write that `step` would repeat.

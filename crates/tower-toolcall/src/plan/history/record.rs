@@ -131,6 +131,21 @@ impl PastCall {
     }
 }
 
+/// A write that succeeded.
+#[derive(Clone, Debug)]
+pub(crate) struct Success {
+    pub(crate) call: PastCall,
+    /// The model's own arguments, if the call waited for a person, who may have edited them.
+    pub(crate) asked_as: Option<Arguments>,
+}
+
+impl Success {
+    pub(super) fn is_repeated_by(&self, step: &CheckedStep) -> bool {
+        let is_same = |arguments: &Arguments| step.tool.key_of(arguments.clone()) == Some(step.key());
+        self.call.record.key == step.key() || (step.calls(self.call.function()) && self.asked_as.iter().any(is_same))
+    }
+}
+
 impl StepOutcome {
     pub(crate) fn record(&self) -> CallRecord {
         let Self { step, status, was_called, not_before, write_state, is_reused, .. } = self;
