@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tower_toolcall::{
     Agent, Definition, Effect, ErrorKind, Planner, Tool, Tools,
     agent::{Chat, Stop},
@@ -13,7 +13,7 @@ use tower_toolcall::{
 };
 use tower_toolcall_test::ScriptedModel;
 
-use crate::support::{Act, Upstream, after, fail, secs};
+use crate::support::{Act, Upstream, after, definition, fail, secs};
 
 fn script() -> ScriptedModel {
     ScriptedModel::new()
@@ -125,4 +125,38 @@ async fn a_plan_whose_last_step_ends_after_a_message_and_a_cancellation_is_close
     );
     assert!(matches!(first.unwrap_err().stop(), Stop::Cancelled));
     assert!(store.interrupted().await.unwrap().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_turns_out_to_be_a_call_that_has_waited_and_run_gets_its_result() {
+    for decision in [Decision::approve("support/7"), Decision::edit("support/7", json!({"n": 3}))] {
+        let upstream = Upstream::new([Act::Answer]);
+        let look = Tool::from_fn(definition(Effect::ReadOnly), |given, _| async { Ok(given) }).named("look");
+        let tools = Tools::new().tool(look).tool(upstream.tool(Effect::Writes).needs_approval());
+        let step = |id, function, n: Value| json!({"id": id, "function": function, "arguments": {"n": n}});
+        let first = json!({"steps": [step("a", "probe", json!(1))]});
+        let late = step("d", "probe", json!({"$from": "c/n"}));
+        let second = json!({"steps": [step("b", "probe", json!(2)), step("c", "look", json!(1)), late]});
+        let model = script().say(first.to_string()).say(second.to_string()).say("Done.");
+        let chat = Planner::new(Agent::new(model, tools)).conversation(&MemoryStore::new(), "shop/ada", "ticket");
+        chat.run("Do 1.").await.unwrap_err();
+        chat.run("And 2.").await.unwrap_err();
+        let waiting = chat.waiting().await.unwrap();
+        chat.decide(&waiting[0].ticket, decision).await.unwrap();
+        chat.resume().await.unwrap_err();
+        chat.decide(&waiting[1].ticket, Decision::approve("support/7")).await.unwrap();
+        assert_eq!((chat.resume().await.unwrap().text(), upstream.runs()), ("Done.", 2));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_outlasts_its_deadline_cannot_be_settled_while_it_runs() {
+    let tools = Tools::new().tool(pause(secs(5), Effect::Writes).timeout(secs(10)));
+    let chat = chat(&Agent::new(script().call("pause", json!({})), tools));
+    chat.run("Do it.").deadline(Instant::now() + secs(1)).await.unwrap_err();
+    let unknown = &chat.unknown_writes().await.unwrap()[0];
+    let early = chat.settle(&unknown.id, "operator", Settlement::DidNotHappen).await;
+    assert_eq!(early.unwrap_err().kind(), ErrorKind::Rejected);
+    sleep(secs(11)).await;
+    chat.settle(&unknown.id, "operator", Settlement::Happened(json!("over"))).await.unwrap();
 }

@@ -30,6 +30,11 @@ impl Deed {
         Some(Self { function, order, amount: arguments["amount"].as_f64().unwrap_or(5.0) })
     }
 
+    /// Whether the two differ at most in their amounts.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.function, self.order) == (&other.function, other.order)
+    }
+
     pub fn started_by(line: &Line) -> Option<Self> {
         line.start().and_then(|write| Self::of(write.key.function(), write.arguments.as_value()?))
     }

@@ -153,7 +153,7 @@ pub fn open_requests(journal: &[Line]) -> Vec<Request<'_>> {
             (Entry::Approval(call), Some(own)) => open[own].decision = call.decision.as_ref(),
             (Entry::User(_), _) => open.iter_mut().filter(|it| !it.is_denied()).for_each(|it| it.decision = None),
             (Entry::Cancelled, _) => open.iter_mut().for_each(|request| request.is_withdrawn = true),
-            (Entry::ReplyRefused(_), _) => open.retain(|request| !request.holds),
+            (Entry::ReplyRefused(_) | Entry::PlanEnded(_), _) => open.retain(|request| !request.holds),
             (Entry::Result(_) | Entry::CallEnded(_), Some(own)) => {
                 if line.error() == Some(ErrorKind::ApprovalRequired) && line.ends().is_some() {
                     open[own].holds = false;

@@ -9,7 +9,10 @@ pub fn check(record: &Record) -> Breaches {
     let mut breaches = Breaches::new();
     for later in &record.executions {
         let is_repeated = |earlier: &Execution| {
-            earlier.start < later.start && earlier.deed == later.deed && !is_released(record, earlier, later)
+            // An edit makes it another call, but the model that sends it again still means the one that it sent first.
+            let is_same =
+                earlier.deed == later.deed || (earlier.deed.is_like(&later.deed) && has_succeeded(record, earlier));
+            earlier.start < later.start && is_same && !is_released(record, earlier, later)
         };
         if record.executions.iter().any(is_repeated) {
             breaches.push((later.start, "a write was repeated"));
@@ -35,6 +38,15 @@ pub fn check(record: &Record) -> Breaches {
         }
     }
     breaches
+}
+
+fn has_succeeded(record: &Record, run: &Execution) -> bool {
+    let write = record.journal[run.start].start().unwrap();
+    record
+        .journal
+        .iter()
+        .find(|line| line.write() == Some(&write.id))
+        .is_some_and(|line| line.error().is_none() && !matches!(line.entry, Entry::Settled(_)))
 }
 
 /// Whether `later` may do what `earlier` may have done. The model never asks for a write that it knows has succeeded.
