@@ -150,8 +150,7 @@ fn look_into(world: &World, write: &UnknownWrite, may_settle: bool) -> Settlemen
     let is_it = |entry: &Entry| matches!(entry, Entry::WriteStarted(started) if started.id == write.id);
     let Some(start) = record.journal.iter().position(|line| is_it(&line.entry)) else { return Settlement::Unknown };
     let process = record.journal[start].process;
-    // No timeout binds a process that is frozen.
-    let is_over = record.killed.contains(&process) || (world.scenario.never_freezes() && may_settle);
+    let is_over = record.killed.contains(&process) || (world.scenario.keeps_time() && may_settle);
     match record.executions_of(start).find_map(|run| run.receipt.clone()) {
         Some(receipt) => Settlement::Happened(receipt),
         None if is_over => Settlement::DidNotHappen,

@@ -25,6 +25,8 @@ pub struct Scenario {
     /// The longest way to the store, or back.
     pub latency: Duration,
     pub store_is_down: Range<Duration>,
+    /// The store gives every lease to whoever asks, as if its clock ran wild, so that nothing keeps two loops apart.
+    pub ignores_leases: bool,
     /// The shares of requests, calls and turns that go wrong.
     pub store_faults: f64,
     pub function_faults: f64,
@@ -99,6 +101,7 @@ impl Scenario {
             outage_ends: None,
             latency: ms(10),
             store_is_down: Range::default(),
+            ignores_leases: false,
             store_faults: 0.0,
             function_faults: 0.0,
             model_faults: 0.0,
@@ -130,6 +133,7 @@ impl Scenario {
             outage_ends: chance(0.3).then_some(storm + secs(30)),
             latency: one_of(&[ms(2), ms(20), ms(120)]),
             store_is_down,
+            ignores_leases: chance(0.15),
             store_faults: one_of(&[0.0, 0.03, 0.15]),
             function_faults: one_of(&[0.0, 0.15, 0.5]),
             model_faults: one_of(&[0.0, 0.0, 0.15]),
@@ -139,8 +143,9 @@ impl Scenario {
         }
     }
 
-    pub fn never_freezes(&self) -> bool {
-        self.freezes == 0.0 && !matches!(self.mishap_at, Some((_, Mishap::Freeze(_))))
+    /// Whether a write is sure to have ended once its lease and its timeout have passed.
+    pub fn keeps_time(&self) -> bool {
+        !self.ignores_leases && self.freezes == 0.0 && !matches!(self.mishap_at, Some((_, Mishap::Freeze(_))))
     }
 
     /// Runs it with two workers, then has a new process clear up, and checks the promises.

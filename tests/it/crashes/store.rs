@@ -95,7 +95,10 @@ impl ConversationStore for Remote {
 
     async fn lease(&self, id: &ConversationId, owner: &str, duration: Duration) -> Result<bool, BoxError> {
         let (id, owner) = (id.clone(), owner.to_owned());
-        self.send("lease", move |world| world.ask(world.conversations.lease(&id, &owner, duration))).await
+        let lease = move |world: &World| {
+            world.scenario.ignores_leases || world.ask(world.conversations.lease(&id, &owner, duration))
+        };
+        self.send("lease", lease).await
     }
 
     async fn list(&self, query: Query<'_>) -> Result<Vec<ConversationId>, BoxError> {
