@@ -10,6 +10,7 @@ pub(crate) struct Statement {
     pub(super) sql: String,
     pub(super) values: Vec<Value>,
     pub(super) entries: Option<Entries>,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "SQLite keeps all changes in order"))]
     pub(super) owner: Option<String>,
 }
 
