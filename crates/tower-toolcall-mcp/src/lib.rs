@@ -23,6 +23,10 @@ pub use server::{HttpService, Server};
 #[cfg(any(feature = "client", feature = "server"))]
 const ENVELOPE: &str = "tower-toolcall/envelope";
 
+/// In a failed result's `_meta`, says that the call wrote nothing.
+#[cfg(any(feature = "client", feature = "server"))]
+const NOTHING_WRITTEN: &str = "tower-toolcall/nothingWritten";
+
 /// The key in a request's `_meta` that holds the call's idempotency key.
 #[cfg(any(feature = "server", feature = "client"))]
 const IDEMPOTENCY_KEY: &str = "idempotencyKey";

@@ -3,7 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use tower_toolcall::{Caller, Effect, Tools, layer::IdempotencyLayer};
+use tower_toolcall::{
+    Caller, Effect, Tools,
+    layer::{CircuitBreakerLayer, IdempotencyLayer},
+};
 use tower_toolcall_mcp::{HttpService, Server};
 
 use super::{
@@ -109,5 +112,22 @@ async fn the_clients_callers_do_not_share_a_key_at_the_server() {
     for (caller, key, run) in calls.into_iter().chain(calls) {
         let call = caller.into_iter().fold(support::call(1).with_idempotency_key(key), |call, by| call.with_caller(by));
         assert_eq!(send(tools.get("probe").unwrap(), call).await.unwrap().into_data(), run);
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_a_trusted_server_turns_away_leaves_its_key_free() {
+    for (is_trusted, expected) in [(true, ["CIRCUIT_OPEN", "OUTCOME_UNKNOWN"]), (false, ["OUTCOME_UNKNOWN"; 2])] {
+        let upstream = Upstream::new([support::fail(tower_toolcall::ErrorKind::Transient)]);
+        let breaker = CircuitBreakerLayer::new().shared();
+        let client = client_of(one(upstream.tool(Effect::Writes).layer(breaker.clone())));
+        let remote = if is_trusted { client.trust_annotations() } else { client }.connect().await.unwrap();
+        let tool = remote.tools.get("probe").unwrap().clone();
+        let tool = tool.layer(IdempotencyLayer::new().keyed_by_arguments().allow_anonymous());
+        breaker.force_open();
+        let first = support::code(&tool).await;
+        breaker.reset();
+        assert_eq!([first, support::code(&tool).await], expected);
+        assert_eq!((support::code(&tool).await, upstream.runs()), ("OUTCOME_UNKNOWN", usize::from(is_trusted)));
     }
 }

@@ -4,7 +4,7 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 use tower_toolcall::{Envelope, Error, ErrorKind, Reply};
 
-use crate::{ENVELOPE, content};
+use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 
 pub(super) fn read(result: CallToolResult, is_trusted: bool) -> Result<Reply, Error> {
     match envelope(&result).map(Envelope::into_result) {
@@ -12,6 +12,7 @@ pub(super) fn read(result: CallToolResult, is_trusted: bool) -> Result<Reply, Er
             let blocks = result.content.iter().skip(if result.is_error == Some(true) { 2 } else { 1 });
             return Ok(reply.map(|data| beside(data, blocks.collect())));
         }
+        Some(Err(error)) if is_trusted && wrote_nothing(&result) => return Err(error.nothing_written()),
         Some(Err(error)) if is_trusted => return Err(error),
         _ => {}
     }
@@ -35,6 +36,10 @@ pub(super) fn read(result: CallToolResult, is_trusted: bool) -> Result<Reply, Er
 fn envelope(result: &CallToolResult) -> Option<Envelope> {
     result.meta.as_ref()?.0.get(ENVELOPE)?;
     serde_json::from_str(text(result.content.first()?)?).ok()
+}
+
+fn wrote_nothing(result: &CallToolResult) -> bool {
+    result.meta.as_ref().and_then(|meta| meta.0.get(NOTHING_WRITTEN)).is_some_and(|mark| mark == true)
 }
 
 /// The text is written for the model. Nothing says how far the tool got, so this is no refusal.

@@ -77,14 +77,15 @@ impl ServerHandler for Handler {
         }
         let listing = self.0.listings.get(&*name);
         if let Err(error) = refuse_rounded(&arguments, listing.map_or(&Value::Null, |listing| &listing.input)) {
-            return Ok(result::failure(error).into());
+            return Ok(result::failure(error, &call).into());
         }
+        let context = call.context().clone();
         let running = self.run(call.map(|()| Invocation::new(name, arguments)), &request);
         match request.ct.run_until_cancelled(running).await {
             Some(Ok(reply)) => Ok(result::success(reply, listing.and_then(|listing| listing.output.as_ref())).into()),
             Some(Err(error)) => {
                 tracing::trace!(target: "tower_toolcall::details", ?error, "a call over MCP failed");
-                Ok(result::failure(sent.explain(error)).into())
+                Ok(result::failure(sent.explain(error), &context).into())
             }
             None => Err(ErrorData::internal_error("The call was cancelled. A write that had started goes on.", None)),
         }

@@ -4,15 +4,20 @@ use jsonschema::Validator;
 use rmcp::model::{CallToolResult, ContentBlock, MetaObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tower_toolcall::{Envelope, Error, Reply, Source};
+use tower_toolcall::{CallContext, Envelope, Error, Reply, Source};
 
-use crate::{ENVELOPE, content};
+use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 
 /// The key that marks structured content as stale or a fallback.
 pub(super) const DEGRADED: &str = "$degraded";
 
-pub(super) fn failure(error: Error) -> CallToolResult {
-    enveloped(&Err(error).into())
+pub(super) fn failure(error: Error, call: &CallContext) -> CallToolResult {
+    let wrote_nothing = call.may_retry(&error) && !call.write_state().may_have_written();
+    let mut result = enveloped(&Err(error).into());
+    if wrote_nothing {
+        result.meta.get_or_insert_default().0.insert(NOTHING_WRITTEN.into(), true.into());
+    }
+    result
 }
 
 /// `schema` is the `outputSchema` that was listed.
