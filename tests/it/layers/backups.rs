@@ -68,3 +68,19 @@ async fn a_backup_that_hangs_or_panics_may_have_written() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_that_is_shed_has_not_started_unless_it_was_running_already() {
+    let backup = Upstream::new([Act::Answer]);
+    let shedding = ServiceBuilder::new().load_shed().concurrency_limit(0).service(backup.service());
+    assert_eq!((code(&falling_back_to(shedding.clone())).await, backup.runs()), ("NETWORK_ERROR", 0));
+
+    let shed_midway = tower::service_fn(move |call| {
+        let client = shedding.clone();
+        async move {
+            sleep(secs(1)).await;
+            tower::ServiceExt::oneshot(client, call).await
+        }
+    });
+    assert_eq!(code(&falling_back_to(shed_midway)).await, "OUTCOME_UNKNOWN");
+}

@@ -6,7 +6,7 @@ use futures_util::{
     FutureExt,
     future::{lazy, poll_fn},
 };
-use tower::{BoxError, Service, service_fn};
+use tower::{BoxError, Service, load_shed::error::Overloaded, service_fn};
 
 use crate::{
     Call, Effect, Error, ErrorKind, Reply, ResponseFuture,
@@ -55,7 +55,12 @@ where
     };
     let inside = write.as_ref().map_or(&context, |write| write.context()).clone();
     let call = effect.into_iter().fold(Call::from_parts(input, inside.clone()), Call::with_effect);
-    let reply = lazy(move |_| service.call(call)).flatten().map(|result| result.map_err(Error::from_service));
+    let mut is_first_poll = true;
+    let mut reply = Box::pin(lazy(move |_| service.call(call)).flatten());
+    let reply = poll_fn(move |cx| {
+        let is_at_once = std::mem::take(&mut is_first_poll);
+        reply.as_mut().poll(cx).map_err(|error| classified(error.into(), is_at_once))
+    });
     let mut reply = ResponseFuture::new(Contained::new(reply, inside.clone()));
 
     // The first poll shows whether the backup is a tool, which counts, times and finishes its own
@@ -80,4 +85,9 @@ where
             reply.await
         }
     }
+}
+
+/// tower's `LoadShed` turns a call away at once. Later, its error may be from a client that the service uses.
+fn classified(error: BoxError, is_at_once: bool) -> Error {
+    if is_at_once && error.is::<Overloaded>() { Error::from(error).not_started() } else { error.into() }
 }
