@@ -30,7 +30,6 @@ async fn a_write_whose_result_is_lost_says_that_it_happened_and_so_does_its_repe
             assert_eq!(answer.summary(), (424, "RESULT_LOST"));
             assert!(message.contains("The write happened") && message.contains("at /1 is NaN"), "{message}");
         }
-        // A failure frees an idempotent function's key.
-        assert_eq!(runs.load(SeqCst), if effect == Effect::Writes { 1 } else { 2 });
+        assert_eq!(runs.load(SeqCst), 1);
     }
 }

@@ -5,6 +5,7 @@ mod header;
 mod jobs;
 mod keys;
 mod outages;
+mod partial;
 mod released;
 mod repeats;
 mod settling;

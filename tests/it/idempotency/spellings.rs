@@ -1,7 +1,11 @@
 //! A repeat that the function could not tell from the first call.
 
 use serde_json::{Value, json};
-use tower_toolcall::{Arguments, CallKey, Definition, Error, State, Tool, layer::IdempotencyLayer, tool};
+use tower_toolcall::{
+    Arguments, CallKey, Definition, Error, State, Tool,
+    layer::{IdempotencyLayer, from_fn},
+    tool,
+};
 
 use super::fixture::*;
 use crate::support::*;
@@ -119,6 +123,17 @@ async fn a_new_optional_parameter_changes_no_key_that_is_made_from_all_of_the_ar
         assert_eq!(unkeyed(&before, r#"{"to": "bo", "order": 7}"#).await, "1");
         for text in [r#"{"order": 7, "to": "bo"}"#, r#"{"tip": 0, "to": "bo", "currency": "EUR", "order": 7}"#] {
             assert_eq!(unkeyed(&after, text).await, "1", "{text}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn arguments_that_a_layer_has_rebuilt_are_the_same_call() {
+    for (layer, _) in layers() {
+        let rebuilding = from_fn(|call, next| next.run(call.map(|given| Arguments::from_text(given.to_string()))));
+        let tool = place::with_state(Upstream::new([Act::Answer])).layer(layer).layer(rebuilding);
+        for text in SPELLINGS {
+            assert_eq!(order(&tool, text).await, "1", "{text}");
         }
     }
 }

@@ -156,3 +156,14 @@ fn keys_are_equal_exactly_when_the_function_gets_equal_values() {
     }
     assert!((200..2000).contains(&by_key.len()), "{} keys is too few repeats, or too few calls", by_key.len());
 }
+
+#[test]
+fn a_default_that_serde_skips_can_be_stated() {
+    #[derive(Serialize, JsonSchema)]
+    struct Mail {
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schemars(extend("default" = []))]
+        cc: Vec<String>,
+    }
+    assert_groups(&tool(Definition::typed::<Mail>("send", "")), &[&["{}", "{cc: []}"], &["{cc: ['bo']}"]]);
+}

@@ -133,3 +133,26 @@ async fn nothing_answers_in_a_calls_place_while_a_job_that_a_retry_left_behind_i
     tokio::time::sleep(secs(60)).await;
     assert_eq!(send(&tool, call).await.unwrap().data(), "none");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_calls_job_does_not_pass_for_its_parents() {
+    use ErrorKind::{OutcomeUnknown, Timeout};
+    for (outer, inner, denies_writing, expected) in [
+        (Writes, ReadOnly, false, OutcomeUnknown),
+        (Writes, ReadOnly, true, Timeout),
+        (Writes, Writes, true, OutcomeUnknown),
+        (ReadOnly, ReadOnly, false, Timeout),
+        (ReadOnly, Writes, false, OutcomeUnknown),
+    ] {
+        let child = Jobs::new().layer(secs(1)).layer(Upstream::new([after(secs(9), Act::Answer)]).tool(inner));
+        assert_eq!(child.get_ref().definition().effect(), inner);
+        let parent = Tool::from_fn(definition(outer), move |arguments, context| {
+            let reply = child.clone().oneshot(context.child(arguments.into()));
+            async move {
+                reply.await.map(drop).map_err(|error| if denies_writing { error.nothing_written() } else { error })
+            }
+        });
+        let error = send(&parent, bare()).await.unwrap_err();
+        assert_eq!((error.kind(), error.job_id()), (expected, None), "{outer:?} calls {inner:?}");
+    }
+}

@@ -68,7 +68,7 @@ where
                 let result = Timed::new(work.in_the_foreground(), limit).await;
                 return result.unwrap_or_else(|| Err(work.caller().pass_on(ErrorKind::Timeout)));
             };
-            let error = Error::in_progress(&job.id);
+            let error = work.caller().pass_on(Error::in_progress(&job.id));
             work.go_on_as(job, jobs.expiry);
             Err(error)
         })

@@ -1,8 +1,8 @@
-use std::time::Duration;
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use tokio_util::task::TaskTracker;
 
-use crate::Definition;
+use crate::{Arguments, Definition};
 
 /// The function that a call was routed to, and its settings.
 ///
@@ -11,6 +11,7 @@ use crate::Definition;
 #[derive(Clone, Debug)]
 pub(crate) struct Binding {
     pub(crate) definition: Definition,
+    pub(crate) parameters: Arc<dyn Parameters>,
     pub(crate) timeout: Duration,
     pub(crate) ready_timeout: Duration,
     pub(crate) reading: Reading,
@@ -24,12 +25,13 @@ pub(crate) struct Binding {
 impl Binding {
     pub(crate) const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 
-    pub(crate) fn new(definition: Definition) -> Self {
+    pub(crate) fn new(definition: Definition, parameters: Arc<dyn Parameters>) -> Self {
         let running_writes = TaskTracker::new();
         // A closed tracker still takes tasks, and its `wait` ends whenever it has none.
         running_writes.close();
         Self {
             definition,
+            parameters,
             timeout: Self::DEFAULT_WAIT,
             ready_timeout: Self::DEFAULT_WAIT,
             reading: Reading::default(),
@@ -43,6 +45,12 @@ impl Binding {
     pub(crate) fn is_same_function(&self, other: &Self) -> bool {
         TaskTracker::ptr_eq(&self.running_writes, &other.running_writes)
     }
+}
+
+/// A function's schema, compiled.
+pub(crate) trait Parameters: Debug + Send + Sync {
+    /// `arguments` as the function would get them, if they can run. No repair is counted.
+    fn accept(&self, arguments: Arguments, reading: Reading) -> Option<Arguments>;
 }
 
 /// How arguments are read.

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 pub use self::context::CallContext;
 pub(crate) use self::{
-    binding::{Binding, Reading},
+    binding::{Binding, Parameters, Reading},
     context::new_call_id,
 };
 use crate::{Arguments, Effect, Events};
@@ -140,6 +140,17 @@ impl<T> Call<T> {
     /// This is for a layer. A function that makes a call of its own uses [`CallContext::child`].
     pub fn from_parts(input: T, context: CallContext) -> Self {
         Self { input, context }
+    }
+}
+
+impl Call {
+    /// The arguments as the function will get them, even if a layer further out has replaced the checked ones.
+    ///
+    /// Make a [`CallKey`](crate::CallKey) from these. They are the [input](Self::input) itself if the call has not
+    /// reached a tool, or if that input fails the schema.
+    pub fn checked_input(&self) -> Arguments {
+        let checked = self.binding().and_then(|binding| binding.parameters.accept(self.input.clone(), binding.reading));
+        checked.unwrap_or_else(|| self.input.clone())
     }
 }
 

@@ -34,7 +34,7 @@ pub(crate) use self::{mend::Holes, result::ResultShape, schema::as_parameters, s
 use crate::{
     Arguments, Error, ErrorKind, Problem, Repair, RepairKind,
     arguments::{Given, as_given},
-    call::{Binding, Reading},
+    call::{Binding, Parameters, Reading},
     definition::Absence,
     util::text::shortened,
 };
@@ -46,6 +46,12 @@ pub(crate) struct Checker {
     shape: Arc<Shape>,
     /// What the arguments that pass remember of this schema.
     spellings: Arc<Spellings>,
+}
+
+impl Parameters for Checker {
+    fn accept(&self, arguments: Arguments, reading: Reading) -> Option<Arguments> {
+        self.check_quietly(arguments, reading).ok()
+    }
 }
 
 impl Checker {

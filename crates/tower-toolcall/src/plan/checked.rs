@@ -24,7 +24,7 @@ pub(super) struct Sound {
     /// The steps in an order that keeps every edge.
     pub(super) order: Vec<usize>,
     pub(super) setting: Setting,
-    /// The steps that were taken out of the plan, as their idempotency keys have outcomes already.
+    /// The steps that were taken out of the plan, as their idempotency keys have records already.
     pub(super) repeats: Vec<CheckedStep>,
     /// The whole registry, also what this run's model is not offered.
     pub(super) registry: Tools,
@@ -93,7 +93,7 @@ pub struct CheckedStep {
     /// Repaired, and complete unless there is a template.
     pub(crate) arguments: Arguments,
     pub(super) template: Option<Arc<Template>>,
-    /// Its idempotency key has an outcome already, so it was let through to get that, and may not start.
+    /// Its idempotency key has a record already, so it was let through to get the outcome, and may not start.
     pub(super) is_repeat: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Steps whose idempotency key has an outcome already.
+//! Steps whose idempotency key has a record already.
 //!
 //! Such a step writes nothing, so it needs no approval, and a rule that its first run has made untrue, such as
 //! one on a balance, must not hide its result. The stores are asked only once something stands in the way.
@@ -18,11 +18,8 @@ impl Proposal {
                 let earlier = writes.entry(step.function().name()).or_default();
                 let call = self.call_for(step, at, *earlier, context);
                 // Whatever its references turn out to be, a step whose key is used cannot start a write.
-                sound.steps[at].is_repeat = if step.is_known() {
-                    step.tool.has_outcome(call).await
-                } else {
-                    step.tool.has_used_key(call).await
-                };
+                sound.steps[at].is_repeat =
+                    if step.is_known() { step.tool.has_record(call).await } else { step.tool.has_used_key(call).await };
                 *earlier += 1;
             }
         }

@@ -45,9 +45,9 @@ impl Tool {
         Some(CallKey::new(self.definition().name(), &self.recheck(arguments)?))
     }
 
-    /// Whether a layer has the outcome of `call`, whose arguments are checked, under its idempotency key.
-    pub(crate) async fn has_outcome(&self, call: Call) -> bool {
-        self.records().have_outcome(&self.bound(call)).await
+    /// Whether a layer has a record of `call`, whose arguments are checked, under its idempotency key.
+    pub(crate) async fn has_record(&self, call: Call) -> bool {
+        self.records().have_record(&self.bound(call)).await
     }
 
     /// Whether a layer has any record under the key that `call` carries, whatever its arguments turn out to be.

@@ -69,13 +69,16 @@ impl JsonItems {
     pub(super) async fn drain(self, context: &CallContext) -> Result<Reply, Error> {
         let Items { mut stream, listed } = self.0;
         let (mut list, mut bytes) = (List { items: Vec::new(), omitted: 0 }, 0);
-        while let Some(item) = stream.next().await.transpose()? {
-            let item = match item {
+        let is_write = context.function().is_some_and(|function| function.effect() != Effect::ReadOnly);
+        while let Some(item) = stream.next().await {
+            // An item that a write has given is work that it has done.
+            let has_written = is_write && (!list.items.is_empty() || list.omitted > 0);
+            let item = match item.map_err(|error| if has_written { error.after_part_of_write() } else { error })? {
                 Ok(item) => item,
                 Err(fault) => {
                     // The stream is the write's work, which must not be left half done.
-                    if context.function().is_some_and(|function| function.effect() != Effect::ReadOnly) {
-                        while stream.next().await.transpose()?.is_some() {}
+                    if is_write {
+                        while stream.next().await.transpose().map_err(Error::after_part_of_write)?.is_some() {}
                     }
                     return Err(json::lost_result(fault.under(list.items.len() as u64 + list.omitted).under("items")));
                 }

@@ -195,7 +195,7 @@ impl Tool {
                 return tool.send_checked(call).await;
             }
             // A repeat of a keyed write only gets the first outcome, so it needs no second approval.
-            if tool.records().have_outcome(&call).await {
+            if tool.records().have_record(&call).await {
                 return tool.send_checked(call.only_to_replay()).await;
             }
             Err(call.pass_on(Error::from(ErrorKind::ApprovalRequired).not_started()))
@@ -216,8 +216,8 @@ fn compile(definition: Definition) -> Result<(Arc<Binding>, Arc<Checker>), Defin
     check_name(definition.name())?;
     let unusable = |reason| DefinitionError::Schema { name: definition.name().into(), reason };
     let schema = as_parameters(definition.parameters()).map_err(unusable)?;
-    let checker = Checker::of_parameters(&schema, definition.absence()).map_err(unusable)?;
-    Ok((Arc::new(Binding::new(definition.with_parameters(schema))), Arc::new(checker)))
+    let checker = Arc::new(Checker::of_parameters(&schema, definition.absence()).map_err(unusable)?);
+    Ok((Arc::new(Binding::new(definition.with_parameters(schema), checker.clone())), checker))
 }
 
 /// A wiring mistake is a panic at start-up, at the line that made it.

@@ -210,13 +210,16 @@ impl Tools {
         self.iter().map(|tool| tool.definition().clone()).collect()
     }
 
-    /// Calls a function through its checks and layers, and reads its result as a `T`.
+    /// Calls a function through its checks and layers, and reads its result as a `T`. If a write's is no `T`, the
+    /// error is `RESULT_LOST`.
     ///
     /// To give the call a caller, a deadline or extensions, use the registry as a [`Service`] and
     /// [`Reply::parse`] what it gives.
     pub async fn invoke<T: DeserializeOwned>(&self, name: &str, arguments: impl Serialize) -> Result<Reply<T>, Error> {
         let arguments = crate::json::to_value(&arguments).map_err(|fault| self.refused(name, fault.in_arguments()))?;
-        self.send(Call::new(Invocation::new(name, arguments))).await?.parse()
+        let call = Call::new(Invocation::new(name, arguments));
+        let context = call.context().clone();
+        self.send(call).await?.parse().map_err(|error| context.pass_on(error.after_write()))
     }
 
     /// Waits until no write that came through these functions is running, for a graceful shutdown.

@@ -32,6 +32,15 @@ pub(crate) struct Evidence {
     about: Option<CallId>,
     /// The attempt that it ended was not started. That stays true if the claim is retracted.
     was_turned_away: bool,
+    /// For `IN_PROGRESS`, set by the first call to pass it on. No later claim changes it.
+    pub(super) job: Option<JobOwner>,
+}
+
+/// The call that went on as a job.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct JobOwner {
+    pub(super) call: CallId,
+    pub(super) only_reads: bool,
 }
 
 impl Evidence {
@@ -47,7 +56,7 @@ impl Evidence {
     }
 
     fn new(claim: Claim) -> Self {
-        Self { claim, about: None, was_turned_away: claim == Claim::NotStarted }
+        Self { claim, about: None, was_turned_away: claim == Claim::NotStarted, job: None }
     }
 
     /// Whether it says that nothing was written, of whichever call.
@@ -122,6 +131,14 @@ impl Error {
         self
     }
 
+    /// For an error that follows part of a write's work, and so cannot say that the write changed nothing.
+    pub(crate) fn after_part_of_write(mut self) -> Self {
+        if self.evidence().claim != Claim::Written {
+            self.evidence_mut().retract();
+        }
+        self
+    }
+
     /// For an error of some nested work that has no call of its own. It says nothing of the call that returns it.
     pub(crate) fn nested(mut self) -> Self {
         self.evidence_mut().about = Some(CallId::next());
@@ -129,7 +146,7 @@ impl Error {
     }
 
     fn claiming(mut self, claim: Claim) -> Self {
-        *self.evidence_mut() = Evidence::new(claim);
+        *self.evidence_mut() = Evidence { job: self.evidence().job, ..Evidence::new(claim) };
         self
     }
 }

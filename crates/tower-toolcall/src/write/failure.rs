@@ -1,14 +1,17 @@
 //! What may be said and done once a call has failed.
 
-use super::{WriteState, evidence::Claim};
+use super::{
+    WriteState,
+    evidence::{Claim, JobOwner},
+};
 use crate::{CallContext, Effect, Error, ErrorKind, telemetry};
 
 impl CallContext {
     /// Makes an error true of this call. A layer returns every error through this, its own and those from beneath.
     ///
-    /// The error becomes `OUTCOME_UNKNOWN` if a write under the call may have taken effect. If that write is
-    /// idempotent, the error keeps its kind, and no longer says that nothing ran. What it says
-    /// about writes is tied to this call, so that a calling function cannot pass it off as its own.
+    /// The error becomes `OUTCOME_UNKNOWN` if a write under the call may have taken effect. If that write is idempotent,
+    /// the error keeps its kind, and no longer says that nothing ran. What it says about writes or a job is tied to this
+    /// call, so that a calling function cannot pass it off as its own.
     ///
     /// ```
     /// use tower_toolcall::{CallContext, Error, ErrorKind};
@@ -21,6 +24,13 @@ impl CallContext {
     pub fn pass_on(&self, error: impl Into<Error>) -> Error {
         let mut error = error.into();
         let call = self.call_id();
+        if error.kind() == ErrorKind::InProgress {
+            let own = JobOwner { call, only_reads: self.effect() == Some(Effect::ReadOnly) };
+            let owner = *error.evidence_mut().job.get_or_insert(own);
+            if owner.call != call {
+                error = error.of_a_nested_job(owner);
+            }
+        }
         // That happens once for each error, however many layers and calls it passes through.
         if error.evidence_mut().attribute_to(call) && error.kind() == ErrorKind::Internal {
             telemetry::internal_error(self, &error);
@@ -68,6 +78,12 @@ impl Error {
     fn into_outcome_unknown(mut self) -> Self {
         self.evidence_mut().retract();
         if self.is_open_ended() { self } else { self.caused(ErrorKind::OutcomeUnknown) }
+    }
+
+    /// The failure of a function that gave up on a call which became a job. That job's outcome is not the function's.
+    fn of_a_nested_job(self, owner: JobOwner) -> Self {
+        let error = Self::new(ErrorKind::Timeout, "A call that the function made took too long.").with_source(self);
+        if owner.only_reads { error } else { error.into_outcome_unknown() }
     }
 
     /// The same failure, of a call whose idempotent write may have taken effect.

@@ -26,8 +26,9 @@ pub trait Records: Send + Sync + 'static {
     /// Whether a call can have a key here that it does not carry itself, such as one from its arguments.
     fn derives_keys(&self) -> bool;
 
-    /// Whether `call`, which has reached its tool, has an outcome already. It runs nothing.
-    fn has_outcome<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool>;
+    /// Whether `call`, which has reached its tool, was made before and would not run again. The outcome may be
+    /// unknown, or yet to come. It runs nothing.
+    fn has_record<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool>;
 
     /// Whether the key that `call` carries has any record, so that no write can start under it. It runs nothing.
     ///
@@ -117,10 +118,10 @@ impl RecordKeepers {
         }
     }
 
-    /// Whether any of them [has an outcome](Records::has_outcome) for `call`.
-    pub async fn have_outcome(&self, call: &Call) -> bool {
+    /// Whether any of them [has a record](Records::has_record) for `call`.
+    pub async fn have_record(&self, call: &Call) -> bool {
         for records in self.iter() {
-            if records.has_outcome(call).await {
+            if records.has_record(call).await {
                 return true;
             }
         }

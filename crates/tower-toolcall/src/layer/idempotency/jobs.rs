@@ -20,8 +20,11 @@ impl Jobs {
         Listed(self, key)
     }
 
+    /// A new error, as the listed one is tied to the first call.
     pub(super) fn get(&self, key: &str) -> Option<Error> {
-        self.lock().get(key).cloned()
+        let listed = self.lock().get(key)?.clone();
+        let error = listed.job_id().map_or_else(|| listed.kind().into(), Error::in_progress);
+        Some(error.with_message(listed.message().to_owned()))
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Error>> {

@@ -59,7 +59,12 @@ impl Ending {
     pub(super) fn of(result: &Result<Reply, Error>, state: WriteState) -> Self {
         match result {
             Err(error) if error.kind() == ErrorKind::InProgress => Self::Job(error.clone()),
-            Err(error) if error.is_open_ended() || state.allows_retry() => Self::Open,
+            Err(error) if error.is_open_ended() => Self::Open,
+            Err(error)
+                if state.allows_retry() && !(state.may_have_written() && error.kind() == ErrorKind::ResultLost) =>
+            {
+                Self::Open
+            }
             _ => Change::Finish(outcome::write(result.clone())).into(),
         }
     }

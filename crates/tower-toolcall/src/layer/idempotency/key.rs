@@ -29,8 +29,8 @@ impl Source {
     pub(super) fn key<'a>(&self, call: &'a Call) -> Option<Key<'a>> {
         let from_arguments = match self {
             Self::Call => None,
-            Self::AllArguments => Some(fingerprint(call.input())),
-            Self::Arguments(key_of) => key_of(&call.input().with_defaults()),
+            Self::AllArguments => Some(fingerprint(&call.checked_input())),
+            Self::Arguments(key_of) => key_of(&call.checked_input().with_defaults()),
         };
         from_arguments.map(Key::FromArguments).or_else(|| call.idempotency_key().map(Key::Given))
     }
@@ -44,7 +44,7 @@ impl Source {
             Self::Arguments(key_of) => {
                 // A closure may count on a default. Where it panicked for want of one, no record was made.
                 let ask = |arguments: &Arguments| catch_unwind(AssertUnwindSafe(|| key_of(arguments))).ok();
-                let plainest = call.input().canonical();
+                let plainest = call.checked_input().canonical();
                 iter::once(call.input())
                     .chain(Some(&plainest).filter(|it| *it != call.input()))
                     .filter_map(ask)

@@ -78,7 +78,7 @@ impl Candidates {
         if call.caller().is_none() && !settings.allows_anonymous {
             return Err("a keyed call needs a caller, or `IdempotencyLayer::allow_anonymous`");
         }
-        let (canonical, as_spelt) = (fingerprint(call.input()), former_fingerprint(call.input()));
+        let (canonical, as_spelt) = (fingerprint(&call.checked_input()), former_fingerprint(call.input()));
         let under = |key: String| {
             let (settings, caller, effect) = (settings.clone(), call.caller().cloned(), function.effect());
             let record = Record { settings, key, fingerprint: canonical.clone(), caller, effect, timeout };
@@ -115,14 +115,14 @@ impl Records for Kept {
         self.0.derives_keys()
     }
 
-    fn has_outcome<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
+    fn has_record<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
         let looking = async {
             for Spellings { canonical, as_spelt } in Candidates::all(Candidates::of(&self.0, call)) {
                 let found = match (canonical.peek().await, as_spelt) {
                     (Ok(Some(Claim::Conflict)), Some(as_spelt)) => as_spelt.peek().await,
                     (found, _) => found,
                 };
-                if let Ok(Some(Claim::Finished(_))) = found {
+                if let Ok(Some(Claim::Finished(_) | Claim::Running | Claim::Abandoned)) = found {
                     return true;
                 }
             }

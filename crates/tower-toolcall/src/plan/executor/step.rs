@@ -111,7 +111,7 @@ impl Job {
             match watch.cancel.run_until_cancelled(judge(plan, &step, context)).await {
                 None => return StepOutcome::unstarted(step, Status::NotRun, cancelled()),
                 Some(Ok(noted)) => *notes = noted,
-                Some(Err(Refusal { holds_for_repeats: false, .. })) if step.tool.has_outcome(call(&step)).await => {
+                Some(Err(Refusal { holds_for_repeats: false, .. })) if step.tool.has_record(call(&step)).await => {
                     step.is_repeat = true;
                 }
                 Some(Err(Refusal { error, .. })) => {
