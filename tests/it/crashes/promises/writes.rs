@@ -9,9 +9,9 @@ pub fn check(record: &Record) -> Breaches {
     let mut breaches = Breaches::new();
     for later in &record.executions {
         let is_repeated = |earlier: &Execution| {
-            // An edit makes it another call, but the model that sends it again still means the one that it sent first.
-            let is_same =
-                earlier.deed == later.deed || (earlier.deed.is_like(&later.deed) && has_succeeded(record, earlier));
+            // An edit makes it another call, but a model that has not been told of it still means the one that it sent first.
+            let is_same = earlier.deed == later.deed
+                || (earlier.deed.is_like(&later.deed) && has_succeeded_unheard(record, earlier, later));
             earlier.start < later.start && is_same && !is_released(record, earlier, later)
         };
         if record.executions.iter().any(is_repeated) {
@@ -40,13 +40,16 @@ pub fn check(record: &Record) -> Breaches {
     breaches
 }
 
-fn has_succeeded(record: &Record, run: &Execution) -> bool {
-    let write = record.journal[run.start].start().unwrap();
-    record
-        .journal
-        .iter()
-        .find(|line| line.write() == Some(&write.id))
-        .is_some_and(|line| line.error().is_none() && !matches!(line.entry, Entry::Settled(_)))
+/// Whether `earlier` had waited, and succeeded after the model had asked for `later`.
+fn has_succeeded_unheard(record: &Record, earlier: &Execution, later: &Execution) -> bool {
+    let write = record.journal[earlier.start].start().unwrap();
+    let mut since =
+        record.journal[..later.start].iter().rev().take_while(|line| !matches!(line.entry, Entry::Model(_)));
+    let has_waited = record.journal[earlier.start].request().is_some();
+    has_waited
+        && since.any(|line| {
+            line.write() == Some(&write.id) && line.error().is_none() && matches!(line.entry, Entry::CallEnded(_))
+        })
 }
 
 /// Whether `later` may do what `earlier` may have done. The model never asks for a write that it knows has succeeded.
