@@ -70,3 +70,13 @@ async fn a_retry_that_comes_after_its_deadline_is_not_held_against_the_upstream(
     assert_may_have_run(&send(&tool, call(0)).await.unwrap_err(), Timeout);
     assert_eq!(code(&tool).await, "OK");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_is_refused_does_not_hide_its_parents_write() {
+    let child = Upstream::new([fail(NotFound)]).tool(Writes);
+    let parent = Tool::from_fn(definition(Idempotent), move |arguments, context| {
+        let reply = child.clone().oneshot(context.child(arguments.into()));
+        async { reply.await.map(drop).map_err(|_| Error::from(CircuitOpen)) }
+    });
+    assert_may_have_run(&send(&parent, call(0)).await.unwrap_err(), CircuitOpen);
+}

@@ -67,7 +67,7 @@ impl Work {
             None => Error::new(ErrorKind::Timeout, "The job ran too long, and changed nothing."),
         };
         // Where no function keeps the count, a write has to be taken to have started.
-        if self.caller.write_state().may_have_written() || (self.is_write() && !self.caller.is_counted()) {
+        if self.caller.may_have_written() || (self.is_write() && !self.caller.is_counted()) {
             job.state.send_modify(|state| state.cannot_stop = true);
             return self.keeping_progress(job).await;
         }

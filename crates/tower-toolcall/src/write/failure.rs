@@ -35,7 +35,10 @@ impl CallContext {
         if error.evidence_mut().attribute_to(call) && error.kind() == ErrorKind::Internal {
             telemetry::internal_error(self, &error);
         }
-        let state = self.state_after(&error);
+        let state = match self.state_after(&error) {
+            WriteState::Refused if self.may_have_written() => WriteState::Repeatable,
+            state => state,
+        };
         let is_written = error.evidence().claim_about(call) == Claim::Written;
         match state {
             WriteState::Repeatable | WriteState::Written if is_written => error.into_result_lost(),

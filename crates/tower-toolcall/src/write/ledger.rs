@@ -211,6 +211,11 @@ impl CallContext {
         self.ledger().tally().state()
     }
 
+    /// Whether any write under this call may have taken effect, even if a refused one decides its state.
+    pub fn may_have_written(&self) -> bool {
+        self.ledger().tally().may_have_written()
+    }
+
     /// Whether a [`Tool`](crate::Tool) or a layer counts this call's writes.
     ///
     /// If none does, [`write_state`](Self::write_state) knows only what the service's errors have said.

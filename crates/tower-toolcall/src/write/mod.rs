@@ -55,7 +55,7 @@
 //! | [`Unwritten`] | yes | yes | itself |
 //! | [`Keyed`] | yes | no | itself |
 //! | [`Repeatable`] | yes | no | itself, but says that the call may have taken effect if it said otherwise |
-//! | [`Refused`] | no | no | itself |
+//! | [`Refused`] | no | no | itself, or as for `Repeatable` if there is such a write too |
 //! | [`Written`] | no | no | `OUTCOME_UNKNOWN`, unless it is the write's own `RESULT_LOST` |
 //! | [`InFlight`] | no | no | `OUTCOME_UNKNOWN` |
 //! | [`Unknown`] | no | no | `OUTCOME_UNKNOWN` |

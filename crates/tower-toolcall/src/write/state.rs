@@ -66,6 +66,11 @@ impl Tally {
         WriteState::ALL.into_iter().rfind(|state| self.0[*state as usize] > 0).unwrap_or_default()
     }
 
+    /// Unlike the state, this is not hidden by a refusal beside an idempotent write.
+    pub(super) fn may_have_written(&self) -> bool {
+        WriteState::ALL.into_iter().any(|state| state.may_have_written() && self.0[state as usize] > 0)
+    }
+
     /// How many writes are in `state` or a later one.
     pub(super) fn at_least(&self, state: WriteState) -> u32 {
         self.0[state as usize..].iter().sum()

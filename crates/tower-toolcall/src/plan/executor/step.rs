@@ -187,7 +187,7 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
     let mut reply = step.send(call);
     let result = match watch.cancel.run_until_cancelled(&mut reply).await {
         Some(result) => result,
-        None if own.write_state().may_have_written() || (step.is_write() && watch.is_handing_over()) => reply.await,
+        None if own.may_have_written() || (step.is_write() && watch.is_handing_over()) => reply.await,
         None => Err(cancelled()),
     };
     let result = result.map(|reply| {
