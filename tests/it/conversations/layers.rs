@@ -147,18 +147,20 @@ async fn a_stop_keeps_its_reason_through_layers_and_as_a_service() {
 }
 
 #[tokio::test]
-async fn a_layer_may_change_the_message_before_it_is_stored() {
+async fn without_a_store_a_layer_may_change_the_message_before_it_is_saved() {
     let redacting = MapRequestLayer::new(|call: Call<Conversation>| {
         let redact = |entry: &Entry| {
             if let Entry::User(text) = entry { Entry::User(text.replace("4242", "****")) } else { entry.clone() }
         };
         call.map(|conversation| conversation.entries().iter().map(redact).collect())
     });
-    let chat = chat(&Bank::default().agent(script().say("Thanks.").say("Again, thanks.")).layer(redacting), &store());
+    let agent = Bank::default().agent(script().say("Thanks.").say("Again, thanks.")).layer(redacting);
+    let (saved, mut conversation) = (Arc::new(Mutex::new(Vec::new())), Conversation::new());
     for _ in 0..2 {
-        chat.run("My card is 4242.").await.unwrap();
+        let run = agent.run("My card is 4242.").continuing(conversation).save_with(keeping(saved.clone()));
+        conversation = run.await.unwrap().into_conversation();
     }
-    let stored = text_of(&tower_toolcall::model::Prompt::new(chat.transcript().await.unwrap()));
+    let stored = text_of(&tower_toolcall::model::Prompt::new(Conversation::from_iter(saved.lock().unwrap().clone())));
     assert_eq!(stored, "My card is ****.\nThanks.My card is ****.\nAgain, thanks.");
 }
 
@@ -221,14 +223,20 @@ async fn an_agent_that_stands_in_brings_its_own_functions() {
 }
 
 #[tokio::test]
-async fn what_a_layer_adds_after_the_message_is_stored_with_it() {
+async fn what_a_layer_adds_after_the_message_is_saved_with_it() {
     let adding = MapRequestLayer::new(|call: Call<Conversation>| {
         call.map(|mut conversation| {
             conversation.push(Entry::User("It is Monday.".into()));
             conversation
         })
     });
-    let model = script().say("Hello.");
-    chat(&Bank::default().agent(model.clone()).layer(adding), &store()).run("Hi.").await.unwrap();
-    assert_eq!(last_prompt(&model), "Hi.\nIt is Monday.\n");
+    let saved = Arc::new(Mutex::new(Vec::new()));
+    Bank::default()
+        .agent(script().say("Hello."))
+        .layer(adding)
+        .run("Hi.")
+        .save_with(keeping(saved.clone()))
+        .await
+        .unwrap();
+    assert!(matches!(&saved.lock().unwrap()[..2], [Entry::User(first), Entry::User(_)] if first == "Hi."));
 }

@@ -149,7 +149,7 @@ async fn a_message_between_the_check_and_the_start_of_an_approved_write_stops_it
         sleep(ms(50)).await;
         chat.run("Never mind.").await
     });
-    assert_eq!((first.unwrap().text(), second.unwrap().text()), ("Noted.", "Noted."));
+    assert_eq!((first.unwrap_err().stop().code(), second.unwrap().text()), ("WAITING", "Noted."));
     assert_eq!((bank.ran().len(), chat.waiting().await.unwrap().len()), (0, 1));
 }
 

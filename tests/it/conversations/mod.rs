@@ -1,5 +1,6 @@
 mod fixture;
 mod format;
+mod interruptions;
 mod layers;
 mod messages;
 mod readers;
@@ -7,3 +8,4 @@ mod recovery;
 mod rules;
 mod stores;
 mod sub_agents;
+mod waiting_alone;

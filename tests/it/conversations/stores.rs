@@ -97,3 +97,10 @@ async fn a_stored_run_refuses_settings_that_would_keep_it_in_two_places() {
     }
     assert_eq!(chat.transcript().await.unwrap_err().kind(), ErrorKind::NotFound);
 }
+
+#[tokio::test]
+async fn another_callers_transcript_cannot_be_imported() {
+    let agent = Bank::default().agent(script().call("refund", order(7)));
+    let waiting = agent.run("Refund.").caller("shop/43").await.unwrap_err().into_conversation();
+    assert_eq!(chat(&agent, &store()).import(waiting).await.unwrap_err().kind(), ErrorKind::Denied);
+}

@@ -158,5 +158,5 @@ async fn a_write_that_outlasts_its_deadline_cannot_be_settled_while_it_runs() {
     let early = chat.settle(&unknown.id, "operator", Settlement::DidNotHappen).await;
     assert_eq!(early.unwrap_err().kind(), ErrorKind::Rejected);
     sleep(secs(11)).await;
-    chat.settle(&unknown.id, "operator", Settlement::Happened(json!("over"))).await.unwrap();
+    assert!(chat.unknown_writes().await.unwrap().is_empty(), "its own end settles it");
 }

@@ -16,8 +16,6 @@ use crate::{
 pub(super) struct Parent {
     pub(super) journal: Arc<Journal>,
     pub(super) max_tokens: u64,
-    /// The messages and cancellations that it had seen when it made the call.
-    pub(super) interruptions: u64,
     pub(super) outer: Option<Arc<Parent>>,
     /// The turn or plan that the inner run was started from, if it was from one.
     pub(super) calls: Option<Arc<Calls>>,
@@ -51,15 +49,16 @@ impl Parent {
         Box::pin(async move {
             let mut refusal = None;
             let stored = self.journal.append(|state| {
-                refusal = if state.progress().interruptions != self.interruptions {
-                    Some(not_run(
-                        "This call did not run, as the user has written or cancelled since this task was given.",
-                    ))
-                } else if self.calls.as_ref().is_some_and(|calls| !calls.are_wanted(state)) {
-                    Some(not_run("This call did not run, as nobody is waiting for this task any more."))
-                } else {
-                    (write.approved_by.is_none() && state.history().is_unsettled(step)).then(held_back)
-                };
+                refusal =
+                    if self.calls.as_ref().is_some_and(|calls| calls.interruptions != state.progress().interruptions) {
+                        Some(not_run(
+                            "This call did not run, as the user has written or cancelled since this task was given.",
+                        ))
+                    } else if self.calls.as_ref().is_some_and(|calls| !calls.are_wanted(state)) {
+                        Some(not_run("This call did not run, as nobody is waiting for this task any more."))
+                    } else {
+                        (write.approved_by.is_none() && state.history().is_unsettled(step)).then(held_back)
+                    };
                 let nested = WriteStarted { origin: Origin::SubAgent, ..write.clone() };
                 Vec::from_iter(refusal.is_none().then(|| Entry::WriteStarted(nested.into())))
             });
@@ -80,6 +79,14 @@ impl Parent {
             // Without this entry the write stays in doubt there, which is safe.
             let _ = run.journal.append(|state| Vec::from_iter(state.late_outcome(write, result))).await;
         }
+    }
+
+    /// Each run's conversation, with the interruptions that it had had when it made its call.
+    pub(super) fn as_seen(&self) -> Vec<(Arc<Journal>, u64)> {
+        self.lineage()
+            .into_iter()
+            .filter_map(|run| Some((run.journal.clone(), run.calls.as_ref()?.interruptions)))
+            .collect()
     }
 
     fn lineage(&self) -> Vec<&Self> {

@@ -15,8 +15,8 @@ use tracing::Instrument;
 
 use super::{Agent, Answer, Run, RunError, Stop, answer::Record, output::Output, session::Session};
 use crate::{
-    Call, CallContext, Error, Reply, ResponseFuture,
-    conversation::{Entry, Journal},
+    Call, CallContext, Error, ErrorKind, Reply, ResponseFuture,
+    conversation::{Entry, Journal, Progress, RunEnded},
     kit::Route,
     model::Conversation,
 };
@@ -32,6 +32,8 @@ pub(super) struct Job {
     pub(super) role: Role,
     /// Its agent is not the one that it was made for.
     pub(super) stands_in: bool,
+    /// A layer may try it again after it has failed.
+    pub(super) has_layers: bool,
     /// How many entries its layers were given before the new message.
     pub(super) earlier: usize,
     pub(super) journal: Arc<Journal>,
@@ -53,8 +55,8 @@ pub(super) enum Role {
 
 #[derive(Default)]
 pub(super) struct Attempts {
-    /// Held by each in turn. It says whether the journal has the run's input.
-    pub(super) is_open: tokio::sync::Mutex<bool>,
+    /// Held by each in turn. Once the journal has the run's input, it says how many messages there were then.
+    pub(super) opened: tokio::sync::Mutex<Option<u64>>,
     pub(super) has_message: bool,
     has_begun: AtomicBool,
 }
@@ -76,24 +78,62 @@ impl Job {
             return Session::run(self, call, Vec::from_iter(message.map(Entry::User))).await;
         };
         let (mut input, context) = call.into_parts();
+        (self.earlier, self.has_layers) = (input.len(), true);
         if self.journal.store().is_some() {
-            self.journal.catch_up().await.map_err(|error| self.stopped(Stop::NotSaved(error), &input))?;
+            // A layer may keep a run waiting, and no earlier write must start meanwhile.
+            let opening = Session::open_in_store(self.clone(), context.clone(), message).await;
+            opening.map_err(|stop| self.stopped(stop, &input))?;
             input = self.journal.read(|state| state.conversation().clone());
+        } else {
+            message.into_iter().for_each(|message| input.push(Entry::User(message)));
         }
-        self.earlier = input.len();
-        message.into_iter().for_each(|message| input.push(Entry::User(message)));
+        let opened = self.journal.progress();
         let mut reply = layers.send(self.clone().attached_to(Call::from_parts(input.clone(), context)));
         let reply = match select(&mut reply, std::pin::pin!(self.cancel.cancelled())).await {
-            Either::Left((reply, _)) => reply,
-            Either::Right(_) if !self.attempts.has_begun.load(SeqCst) => {
-                return Err(self.stopped(Stop::Cancelled, &input));
-            }
-            Either::Right(((), reply)) => reply.await,
+            Either::Left((reply, _)) => reply.map_err(|error| self.stopped_by(error, &input)),
+            Either::Right(_) if !self.attempts.has_begun.load(SeqCst) => Err(self.stopped(Stop::Cancelled, &input)),
+            Either::Right(((), reply)) => reply.await.map_err(|error| self.stopped_by(error, &input)),
         };
-        reply.map(Answer::from_reply).map_err(|error| match RunError::find(&error) {
-            Some(stopped) if self.attempts.has_begun.load(SeqCst) => stopped.clone(),
-            _ => self.stopped(Stop::Failed(error), &input),
-        })
+        if let Err(error) = &reply {
+            self.give_up(error.stop(), &opened).await;
+        }
+        reply.map(Answer::from_reply)
+    }
+
+    /// The stop behind the error that the layers gave.
+    fn stopped_by(&self, error: Error, input: &Conversation) -> RunError {
+        let stop = match RunError::find(&error) {
+            Some(stopped) if self.attempts.has_begun.load(SeqCst) => return stopped.clone(),
+            _ if self.journal.store().is_some() && self.is_running() => {
+                Error::new(ErrorKind::InProgress, "A layer stopped waiting, and the run goes on.").with_source(error)
+            }
+            _ => error,
+        };
+        self.stopped(Stop::Failed(stop), input)
+    }
+
+    /// Ends a stored run whose user is about to be told that it failed, so that recovery does not go on with it.
+    async fn give_up(&self, stop: &Stop, opened: &Progress) {
+        let is_failure = matches!(stop, Stop::Failed(_) | Stop::Cancelled) && !self.is_running();
+        if !(is_failure && self.attempts.has_message && self.journal.store().is_some()) {
+            return;
+        }
+        let ending = self.journal.append(|state| {
+            let progress = state.progress();
+            let is_left_to_recovery = progress.run.ended.as_ref().is_some_and(|ended| ended.retry_at.is_some());
+            let is_own = progress.run.started.as_ref().is_some_and(|run| !run.continues);
+            let is_untouched = is_own && progress.revision == opened.revision && progress.open_batch().is_none();
+            let ends = progress.messages == opened.messages && (is_left_to_recovery || is_untouched);
+            Vec::from_iter(
+                ends.then(|| Entry::RunEnded(RunEnded { stop: Some(stop.code().into()), ..RunEnded::default() })),
+            )
+        });
+        // If this cannot be stored, the run is recovered like one whose process died.
+        let _ = ending.await;
+    }
+
+    fn is_running(&self) -> bool {
+        self.attempts.opened.try_lock().is_err()
     }
 
     /// For a run that stopped outside its loop.
@@ -121,6 +161,7 @@ impl Job {
         if self.is_narrowed {
             agent.dispatcher = agent.dispatcher.filter(|function| offered.get(function.name()).is_some()).into();
         }
+        agent.shutdown = self.agent.shutdown.clone();
         Self { agent, stands_in: true, ..self }
     }
 
@@ -131,8 +172,11 @@ impl Job {
             self.cancel = self.cancel.child_token();
             let _cancel_on_drop = self.journal.store().is_none().then(|| self.cancel.clone().drop_guard());
             let (input, context) = call.into_parts();
-            let (earlier, new) =
-                if self.attempts.has_message { split_off_new(&input, self.earlier) } else { (input, Vec::new()) };
+            let (earlier, new) = if self.attempts.has_message && self.journal.store().is_none() {
+                split_off_new(&input, self.earlier)
+            } else {
+                (input, Vec::new())
+            };
             let session = Session::run(self, Call::from_parts(earlier, context.clone()), new);
             match tokio::spawn(session.in_current_span()).await {
                 Ok(ended) => ended.map(Answer::into_reply).map_err(|error| context.pass_on(error)),
@@ -153,8 +197,9 @@ fn split_off_new(conversation: &Conversation, earlier: usize) -> (Conversation, 
 impl Agent {
     /// Wraps each run in a layer, or in a whole [`ServiceBuilder`](tower::ServiceBuilder). A later call wraps the earlier ones.
     ///
-    /// The layer gets the conversation with the new message at its end, and may change or refuse that. Every setting of the
-    /// run holds beneath it, a retry goes on from where the run stopped, and a stop keeps its reason.
+    /// The layer gets the conversation with the new message at its end, and may change or refuse that, unless it is in a
+    /// store already. Every setting of the run holds beneath it, a retry goes on from where the run stopped, and a stop
+    /// keeps its reason.
     ///
     /// ```
     /// use tower::{ServiceBuilder, limit::ConcurrencyLimitLayer};

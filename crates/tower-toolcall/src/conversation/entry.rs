@@ -61,6 +61,9 @@ impl Entry {
         /// Enough to tell one call from another.
         const SHOWN_CHARS: usize = 300;
         let Self::Settled(Settled { result, .. }) = &self else { return vec![self] };
+        if !result.is_certain() {
+            return vec![self];
+        }
         let arguments = result.record.as_ref().map(|record| record.arguments.to_string()).unwrap_or_default();
         let (function, arguments) = (&result.name, String::from_iter(arguments.chars().take(SHOWN_CHARS)));
         let notice =
@@ -160,7 +163,7 @@ pub struct Settled {
     /// The person who found out. There is none if the function itself answered, late.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
-    /// Its outcome.
+    /// Its outcome. `OUTCOME_UNKNOWN` says that it is still running.
     pub result: ToolResult,
 }
 

@@ -49,7 +49,7 @@ pub use self::{
 };
 pub(crate) use self::{
     entry::{Origin, Subject},
-    journal::{Journal, Save, Stored},
+    journal::{HEAD_START, Journal, Save, Stored},
     state::{Batch, Closing, Next, Pending, Progress, Standing, State},
     transcript::still_waits,
 };

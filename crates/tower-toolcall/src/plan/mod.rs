@@ -68,5 +68,5 @@ pub(crate) use self::{
     rules::BoxRule,
     step::{Setting, StoredStep},
     tool_call::make_ids_distinct,
-    watch::{Recorder, Watch, cancelled},
+    watch::{Recorded, Recorder, Watch, cancelled},
 };

@@ -64,6 +64,10 @@ impl ToolResult {
         Self { id: id.into(), name: name.into(), envelope, cut: None, record: None }
     }
 
+    pub(crate) fn is_certain(&self) -> bool {
+        !self.envelope.result().is_err_and(Error::is_open_ended)
+    }
+
     pub(crate) fn with_record(self, record: CallRecord) -> Self {
         Self { record: Some(record.into()), ..self }
     }

@@ -3,21 +3,35 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::BoxFuture;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use super::{CheckedStep, Outcome, Status, StepOutcome};
-use crate::{Call, Error, ErrorKind, util::Timestamp, write::WriteState};
+use crate::{
+    Call, Error, ErrorKind,
+    util::Timestamp,
+    write::{Consent, WriteState},
+};
 
 /// Keeps a plan's steps where they outlast the process.
 pub(crate) trait Recorder: Send + Sync {
     /// Is asked right before a write starts. After an error, it does not.
-    fn start<'a>(&'a self, step: &'a CheckedStep, call: &'a Call) -> BoxFuture<'a, Result<(), Error>>;
+    fn start<'a>(&'a self, step: &'a CheckedStep, call: &'a Call) -> BoxFuture<'a, Result<Recorded, Error>>;
 
-    /// Is told of each step that was sent to its function, before the steps that wait for it start.
+    /// Is told of each step that was sent to its function, before the steps that wait for it start. It is told
+    /// again of a write that runs on.
     fn end<'a>(&'a self, outcome: &'a StepOutcome) -> BoxFuture<'a, ()>;
 
     /// Whether the steps are cancelled for another process to go on with, so that a recorded write should be finished.
     fn is_handing_over(&self) -> bool;
+}
+
+/// A write whose start is on record.
+#[derive(Default)]
+pub(crate) struct Recorded {
+    /// Is asked before each of its attempts.
+    pub(crate) consent: Option<Arc<dyn Consent>>,
+    /// Is held until its end is on record too.
+    pub(crate) running: Option<TaskTrackerToken>,
 }
 
 #[derive(Default)]

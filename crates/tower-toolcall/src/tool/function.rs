@@ -85,6 +85,7 @@ where
     S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Send + 'static,
 {
     ready(&mut body, &context).await?;
+    context.ensure_wanted().await?;
     let write = context.begin_write(Some(effect))?;
     // The caller's deadline would stop the write's children half-way, so they get its timeout instead.
     let inside = write.context().clone().with_only_deadline(after(Instant::now(), timeout));

@@ -65,7 +65,7 @@
 //! | a layer that | uses |
 //! |---|---|
 //! | makes attempts that may overlap | [`CallContext::begin_attempt`] |
-//! | hands the call to another service | [`CallContext::begin_backup`], [`CallContext::begin_write`] and [`Beneath`] |
+//! | hands the call to another service | [`CallContext::begin_backup`], [`CallContext::ensure_wanted`], [`CallContext::begin_write`] and [`Beneath`] |
 //! | lets work outlive the call | [`CallContext::detach`], [`CallContext::keep_running`] and [`CallContext::declare_ongoing`] |
 //! | keeps a record of each write | [`CallContext::hold_key`], [`CallContext::holds_key`] and [`Records`] |
 //!
@@ -79,6 +79,7 @@
 
 mod attempt;
 mod beneath;
+mod consent;
 mod evidence;
 mod failure;
 mod hold;
@@ -95,6 +96,6 @@ pub use self::{
     records::{RecordKeepers, Records},
     state::WriteState,
 };
-pub(crate) use self::{evidence::Evidence, ledger::Ledger, records::Derivation};
+pub(crate) use self::{consent::Consent, evidence::Evidence, ledger::Ledger, records::Derivation};
 #[cfg(doc)]
 use crate::{CallContext, Error};

@@ -85,6 +85,11 @@ fn flaw_of_result(record: &Record, place: usize) -> Option<&'static str> {
             let has_started = deed.is_some() && before.iter().any(|line| Deed::started_by(line) == deed);
             (!has_started).then_some("a call whose start was not stored was called unknown")
         }
+        Err(error) if error.kind() == ErrorKind::ResultLost => {
+            let has_acted = result.name == "delegate"
+                || record.executions.iter().any(|run| Some(&run.deed) == deed.as_ref() && run.receipt.is_some());
+            (!has_acted).then_some("a write that did not take effect was said to have")
+        }
         Err(_) => receipt.map(|_| "a write that took effect was reported as failed or not run"),
     }
 }

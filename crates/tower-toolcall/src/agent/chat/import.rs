@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Chat;
 use crate::{
     Call, Error, ErrorKind,
-    conversation::{Conversation, Journal, Paused, State},
+    conversation::{Conversation, Entry, Journal, Paused, RunStarted, State},
     layer::idempotency::{Claim, IdempotencyStore, Lease},
     util::{Limit, Timed, Timestamp, digest, random_id},
 };
@@ -18,8 +18,12 @@ impl Chat {
     ///
     /// # Errors
     ///
-    /// `KEY_CONFLICT` if the conversation exists already.
+    /// `KEY_CONFLICT` if the conversation exists already, and `DENIED` if one of its runs was another caller's.
     pub async fn import(&self, conversation: Conversation) -> Result<(), Error> {
+        let is_anothers = |run: &RunStarted| run.caller.as_ref().is_some_and(|caller| caller != self.id().caller());
+        if conversation.iter().any(|entry| matches!(entry, Entry::RunStarted(run) if is_anothers(run))) {
+            return Err(Error::denied("The conversation is another caller's."));
+        }
         let interrupted_plan = self.agent.interrupted_plan(&State::of(&conversation), self.agent.planning.is_none());
         let entries = conversation.timed().map(|(time, entry)| (time, entry.clone()));
         let entries = entries.chain(interrupted_plan.into_iter().map(|entry| (Some(Timestamp::now()), entry)));

@@ -49,8 +49,8 @@ impl Chat {
 
     /// Prepares a run that adds `message` and answers it. Await it, or first set what is particular to it.
     ///
-    /// Once the message has passed the agent's layers it comes first: no earlier write starts after it. If a run is under way, that one reads the message at
-    /// its next turn, and this gives its answer. The run goes on if its future is dropped.
+    /// The message comes first: no earlier write starts after it. If a run is under way, this takes it over at its next
+    /// turn, and both give the answer. The run goes on if its future is dropped.
     pub fn run(&self, message: impl Into<String>) -> Run {
         Run::new(self.agent.clone(), Some(message.into())).stored_in(self.stored.clone())
     }
@@ -122,8 +122,10 @@ impl Chat {
         let mut is_active = false;
         self.change(|state| {
             // A run that has stopped may be about to be tried again.
+            let has_job = state.history().doubts().iter().any(|doubt| doubt.job.is_some());
             let (run, approvals) = (&state.progress().run, &state.progress().approvals);
-            is_active = !(run.is_answered() || run.is_cancelled()) || !approvals.is_empty();
+            is_active =
+                !(run.is_answered() || run.is_cancelled()) || !approvals.is_empty() || (has_job && !run.is_cancelled());
             Ok(Vec::from_iter(is_active.then_some(Entry::Cancelled)))
         })
         .await?;

@@ -61,6 +61,7 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
             cancel: cancel.clone(),
             attempts,
             stands_in: false,
+            has_layers: false,
             earlier: 0,
         };
         RunFuture::new(job.clone(), async move {

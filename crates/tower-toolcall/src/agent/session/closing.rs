@@ -31,6 +31,9 @@ impl Session {
     /// Ends a run that its own caller has cancelled. An approval goes back to the approver, or a later run would use it.
     pub(super) async fn stop_for_cancellation(&mut self) -> Result<(), Exit> {
         let (progress, now) = (self.look(), Timestamp::now());
+        if self.is_overtaken(&progress) {
+            return Err(Stop::Cancelled.into());
+        }
         let is_approved =
             |pending: &&Pending| pending.write.is_none() && matches!(pending.standing(now), Standing::Approved);
         let ask_again =

@@ -162,7 +162,8 @@ impl Session {
         let turns = self.journal.read(|state| state.turns()).to_string();
         let turn = digest([self.base.former_idempotency_key().unwrap_or(run), &turns]);
         Keys::OfRun(RunKeys {
-            run: run.into(),
+            // An id names a message within its conversation, and an idempotency layer knows only the caller.
+            run: self.journal.store().map_or_else(|| run.into(), |stored| digest([stored.id.name(), run])),
             is_given: given.is_some() || started.is_id_given,
             turn,
             listed: work.listed.clone(),

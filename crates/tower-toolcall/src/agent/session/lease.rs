@@ -12,12 +12,14 @@ use super::Session;
 use crate::{
     Error,
     agent::{Stop, answer::End, service::Role},
-    conversation::{Journal, Stored},
+    conversation::{Entry, HEAD_START, Journal, Stored},
     util::random_id,
 };
 
 /// How often a run looks for a cancellation from another process.
 const NEWS_INTERVAL: Duration = Duration::from_secs(1);
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 struct Lease {
     stored: Stored,
@@ -30,6 +32,8 @@ impl Session {
         let Some(stored) = self.journal.store().cloned() else { return self.drive().await };
         let lease = Lease { stored, owner: random_id(), duration: self.agent.lease };
         let (journal, shutdown) = (self.journal.clone(), self.agent.shutdown.signal.clone());
+        // The latest message whose sender has been given time to answer it.
+        let mut ceded = self.message;
         loop {
             let since = self.acquire(&lease).await?;
             self.halt = self.cancel.child_token();
@@ -55,7 +59,36 @@ impl Session {
             if !matches!(ended, Err(Stop::Interrupted)) || self.role == Role::Closer {
                 return ended;
             }
+            let progress = journal.progress();
+            if self.is_overtaken(&progress) && !self.halt.is_cancelled() {
+                if self.role != Role::Answerer || std::mem::replace(&mut ceded, progress.messages) == progress.messages
+                {
+                    return ended;
+                }
+                self.let_sender_begin(progress.revision).await;
+            }
         }
+    }
+
+    /// Waits until another process has added something, or has had the time to take the lease.
+    async fn let_sender_begin(&self, revision: u64) {
+        let watching = async {
+            while self.journal.progress().revision == revision && self.journal.catch_up().await.is_ok() {
+                sleep(LONGEST_PAUSE).await;
+            }
+        };
+        let waiting = self.agent.shutdown.signal.run_until_cancelled(timeout(HEAD_START, watching));
+        self.cancel.run_until_cancelled(waiting).await;
+    }
+
+    /// Cancels a run whose message no loop has taken up yet, or recovery would go on with it.
+    async fn cancel_elsewhere(&self) -> Stop {
+        let cancelling = self.journal.append(|state| {
+            let is_own =
+                self.has_message && state.progress().messages == self.message && state.progress().run.is_under_way();
+            Vec::from_iter(is_own.then_some(Entry::Cancelled))
+        });
+        cancelling.await.map_or_else(Stop::NotSaved, |_| Stop::Cancelled)
     }
 
     /// Waits until no other process is working on the conversation, and gives the time from which the lease holds.
@@ -72,12 +105,12 @@ impl Session {
             // This also finds out if the conversation has been deleted.
             self.journal.catch_up().await.map_err(Stop::NotSaved)?;
             match () {
-                () if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
+                () if self.cancel.is_cancelled() => return Err(self.cancel_elsewhere().await),
                 () if self.role != Role::Answerer => return Err(Stop::Interrupted),
                 () if self.base.is_past_deadline() => return Err(Stop::Failed(Error::too_late())),
                 () => sleep(pause).await,
             }
-            pause = Duration::from_millis(250).min(pause * 2);
+            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! and its entries are added only if that is still the latest. Otherwise the next step is chosen anew.
 
 mod closing;
+mod consent;
 mod dispatch;
 mod lease;
 mod opening;
@@ -55,6 +56,9 @@ pub(super) struct Session {
     /// The batch that the conversation had when it was handed in. Another process may have it too.
     inherited: Option<u64>,
     has_message: bool,
+    /// The number of the message that it answers.
+    message: u64,
+    has_layers: bool,
     role: Role,
     /// It takes the run over from another agent, and has yet to say so.
     stands_in: bool,
@@ -80,16 +84,16 @@ impl Session {
     /// Makes one attempt at `job`. `call` has the earlier conversation, and `new` what the run adds to it.
     pub(super) async fn run(job: Job, call: Call<Conversation>, new: Vec<Entry>) -> Result<Answer, RunError> {
         let (earlier, context) = call.into_parts();
-        let mut is_open = job.attempts.is_open.lock().await;
+        let mut opened = job.attempts.opened.lock().await;
         let context = context.begin_attempt().map_err(|error| job.stopped(Stop::Failed(error), &earlier))?;
         let mut session = Self::new(job.clone(), context);
         let _stored_run = job.journal.store().map(|_| job.agent.shutdown.stored_runs.token());
         let operation = span::start(session.agent.name.as_deref());
         let ended = async {
-            if !*is_open {
-                session.open(&earlier, new).await?;
-                *is_open = true;
-            }
+            session.message = match *opened {
+                Some(message) => message,
+                None => *opened.insert(session.open(&earlier, new).await?),
+            };
             session.drive_under_lease().await
         };
         let ended = ended.instrument(operation.span.clone()).await;
@@ -105,17 +109,20 @@ impl Session {
         }
     }
 
+    /// Stores the message of `job` ahead of its attempts.
+    pub(super) async fn open_in_store(job: Job, context: CallContext, message: Option<String>) -> Result<(), Stop> {
+        let mut opened = job.attempts.opened.lock().await;
+        let new = Vec::from_iter(message.map(Entry::User));
+        *opened = Some(Self::new(job.clone(), context).open(&Conversation::new(), new).await?);
+        Ok(())
+    }
+
     fn new(job: Job, mut base: CallContext) -> Self {
-        let Job { agent, instructions, output, journal, cancel, role, stands_in, attempts, .. } = job;
+        let Job { agent, instructions, output, journal, cancel, role, stands_in, has_layers, attempts, .. } = job;
         base.set_sink(base.sink().and_then(Sink::for_run));
         let parent = base.extension::<Arc<Parent>>().cloned();
-        let own = Parent {
-            journal: journal.clone(),
-            max_tokens: agent.limits.tokens,
-            interruptions: 0,
-            outer: parent.clone(),
-            calls: None,
-        };
+        let own =
+            Parent { journal: journal.clone(), max_tokens: agent.limits.tokens, outer: parent.clone(), calls: None };
         let (mut context, mut last_turn) = (base.clone(), base.clone());
         context.extensions_mut().insert(Arc::new(own));
         last_turn.set_sink(base.sink().map(Sink::for_turn));
@@ -124,6 +131,8 @@ impl Session {
             instructions: instructions.or_else(|| agent.instructions.clone()),
             halt: cancel.child_token(),
             has_message: attempts.has_message,
+            message: 0,
+            has_layers,
             revision: 0,
             inherited: None,
             turns: 0,
@@ -172,10 +181,12 @@ impl Session {
             Next::Recover(write) => self.recover(progress, write).await,
             Next::Close(batch, why) => self.close(progress, batch, why).await,
             Next::Refused(pending, error) => self.refuse(progress, pending, error).await,
-            Next::Start => self.start(progress).await,
             Next::Wait => Err(Stop::Waiting.into()),
             Next::Cancelled => Err(Stop::Cancelled.into()),
             Next::Answered(ended) => self.repeat_answer(progress, ended).await,
+            // The sender of a later message has its extensions, its settings and a reader for the answer.
+            _ if self.is_overtaken(progress) => Err(Stop::Interrupted.into()),
+            Next::Start => self.start(progress).await,
             _ if progress.run.is_planning() && self.agent.planning.is_none() => self.take_from_planner(progress).await,
             Next::Dispatch(batch) if self.inherited == Some(batch.serial) => {
                 self.close(progress, batch, Closing::Interrupted).await
@@ -192,18 +203,20 @@ impl Session {
     /// Records how the run ended, unless it can still go on by itself.
     async fn end(&mut self, ended: &Result<End, Stop>) -> Result<(), Exit> {
         let progress = self.journal.progress();
-        let is_resumed_in_store = self.journal.store().is_some() && !self.has_message;
+        // Nobody is there to try a resumed run again, and the layer that would try another may die first.
+        let is_left_to_recovery = self.journal.store().is_some() && (!self.has_message || self.has_layers);
         let entry = match ended {
             Ok(_) if progress.run.is_answered() => None,
             Ok(End { result, .. }) => {
                 Some(RunEnded { result: result.clone().map(|reply| Ok(reply).into()), ..RunEnded::default() })
             }
             Err(Stop::Waiting | Stop::Interrupted | Stop::NotSaved(_)) => None,
+            Err(_) if self.is_overtaken(&progress) && self.cancel.is_cancelled() => None,
             Err(_) if progress.run.ended.is_some() || progress.open_batch().is_some() => None,
             Err(stop) => {
-                // No user is waiting to be told and to try again, so recovery does.
-                let wait = retry_wait(stop, progress.run.used.retries).filter(|_| is_resumed_in_store);
-                let retry_at = wait.map(|wait| Timestamp::now().after(wait));
+                let wait = retry_wait(stop, progress.run.used.retries).filter(|_| is_left_to_recovery);
+                let layers_first = if self.has_layers { self.agent.lease } else { Duration::ZERO };
+                let retry_at = wait.map(|wait| Timestamp::now().after(wait).after(layers_first));
                 Some(RunEnded {
                     stop: Some(stop.code().into()),
                     is_at_limit: stop.is_at_limit(),
@@ -215,15 +228,14 @@ impl Session {
         self.append(Vec::from_iter(entry.map(Entry::RunEnded))).await
     }
 
+    fn is_overtaken(&self, progress: &Progress) -> bool {
+        self.journal.store().is_some() && progress.messages != self.message
+    }
+
     /// The latest progress, from which the next step is chosen.
     fn look(&mut self) -> Arc<Progress> {
         let progress = self.journal.progress();
         self.revision = progress.revision;
-        let own = self.context.extension::<Arc<Parent>>().filter(|own| own.interruptions != progress.interruptions);
-        if let Some(own) = own.map(|own| Parent { interruptions: progress.interruptions, ..Parent::clone(own) }) {
-            self.context = self.base.clone();
-            self.context.extensions_mut().insert(Arc::new(own));
-        }
         progress
     }
 
@@ -253,7 +265,8 @@ impl Session {
 fn retry_wait(stop: &Stop, retries: u32) -> Option<Duration> {
     const FIRST_WAIT: Duration = Duration::from_secs(5);
     const MAX_RETRIES: u32 = 13;
-    let may_pass =
-        matches!(stop, Stop::Failed(error) if error.is_retryable() || error.kind() == ErrorKind::Misconfigured);
-    (may_pass && retries < MAX_RETRIES).then(|| FIRST_WAIT * 2_u32.pow(retries))
+    let Stop::Failed(error) = stop else { return None };
+    let may_pass = error.is_retryable() || error.kind() == ErrorKind::Misconfigured;
+    (may_pass && retries < MAX_RETRIES)
+        .then(|| error.retry_after().unwrap_or_default().max(FIRST_WAIT * 2_u32.pow(retries)))
 }

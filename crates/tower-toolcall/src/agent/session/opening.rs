@@ -93,7 +93,8 @@ impl Agent {
 }
 
 impl Session {
-    pub(super) async fn open(&mut self, earlier: &Conversation, new: Vec<Entry>) -> Result<(), Stop> {
+    /// Gives the number of the message that the run answers.
+    pub(super) async fn open(&mut self, earlier: &Conversation, new: Vec<Entry>) -> Result<u64, Stop> {
         if self.journal.store().is_some() {
             return self.open_stored(new).await;
         }
@@ -112,34 +113,43 @@ impl Session {
             }
             self.append(new).await
         };
-        if let Err(Exit::Stop(stop)) = opening.await { Err(stop) } else { Ok(()) }
+        if let Err(Exit::Stop(stop)) = opening.await { Err(stop) } else { Ok(self.look().messages) }
     }
 
     /// Adds the message at once, whoever is working on the conversation, so that no earlier write starts after it.
-    async fn open_stored(&mut self, new: Vec<Entry>) -> Result<(), Stop> {
+    async fn open_stored(&mut self, new: Vec<Entry>) -> Result<u64, Stop> {
         self.journal.catch_up().await.map_err(Stop::NotSaved)?;
-        let Some(Entry::User(message)) = new.iter().rfind(|entry| matches!(entry, Entry::User(_))) else {
+        let Some(Entry::User(message)) = new.first() else {
             let exists = self.journal.read(|state| state.conversation().len() > 0);
-            return if exists { Ok(()) } else { Err(Stop::Failed(Error::not_found("There is no such conversation."))) };
+            return if exists {
+                Ok(self.look().messages)
+            } else {
+                Err(Stop::Failed(Error::not_found("There is no such conversation.")))
+            };
         };
+        let mut number = 0;
         let adding = self.journal.append(|state| {
             let progress = state.progress();
+            number = progress.messages;
             let is_waiting = progress.approvals.iter().any(|pending| pending.holds_batch);
             let run =
                 RunStarted { continues: progress.run.is_under_way() && !is_waiting, ..self.run_started(progress) };
             if run.is_id_given && state.has_message(&run.id, message) {
                 return Vec::new();
             }
+            number += 1;
             new.iter().cloned().chain([Entry::RunStarted(run)]).collect()
         });
-        adding.await.map(drop).map_err(Stop::NotSaved)
+        adding.await.map_err(Stop::NotSaved)?;
+        Ok(number)
     }
 
     pub(super) async fn start(&mut self, progress: &Progress) -> Result<(), Exit> {
         let mut run = self.run_started(progress);
-        if let Some(stopped) = progress.run.started.as_deref().filter(|_| !progress.run.is_answered()) {
-            let RunStarted { id, is_id_given, agent, is_planner, .. } = stopped.clone();
-            run = RunStarted { id, is_id_given, continues: true, ..run };
+        if let Some(RunStarted { id, is_id_given, agent, is_planner, .. }) = progress.run.started.as_deref().cloned() {
+            if !progress.run.is_answered() {
+                run = RunStarted { id, is_id_given, continues: true, ..run };
+            }
             if !self.stands_in {
                 (run.agent, run.is_planner) = (agent, is_planner);
             }

@@ -129,8 +129,12 @@ impl Session {
             unmet =
                 self.unless_halted(BoxRule::problems(&planning.result_rules, &outcome, &self.context, wait)).await?;
         }
-        let told = words::results(&results, &unmet, progress.run.used.plans + 1 < planning.max_plans);
-        self.append(vec![Entry::Feedback(told), Entry::PlanEnded(PlanEnded { unmet: Some(unmet), counts: true })]).await
+        let counts = !batch.is_late;
+        let told = words::results(&results, &unmet, progress.run.used.plans + usize::from(counts) < planning.max_plans);
+        // The model has been told the outcome of a step that had waited.
+        let told = (counts || !unmet.is_empty()).then_some(Entry::Feedback(told));
+        self.append(told.into_iter().chain([Entry::PlanEnded(PlanEnded { unmet: Some(unmet), counts })]).collect())
+            .await
     }
 
     fn outcome_of(&self, result: &ToolResult) -> Option<StepOutcome> {

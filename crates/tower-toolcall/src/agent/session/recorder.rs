@@ -9,12 +9,12 @@ use std::{
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::Session;
+use super::{Session, consent::Uninterrupted};
 use crate::{
     Call, Effect, Error, ErrorKind,
-    agent::parent::Parent,
+    agent::{Shutdown, parent::Parent},
     conversation::{Entry, Journal, Origin, Progress, Standing, State, WriteStarted},
-    plan::{CallRecord, CheckedStep, Recorder, Status, StepOutcome, ToolResult, cancelled},
+    plan::{CallRecord, CheckedStep, Recorded, Recorder, Status, StepOutcome, ToolResult, cancelled},
     util::{Timestamp, random_id},
 };
 
@@ -26,11 +26,12 @@ pub(in crate::agent) struct Calls {
     /// What the conversation had got to when the calls were checked.
     batch: Option<u64>,
     interventions: u64,
+    pub(in crate::agent) interruptions: u64,
     /// Ends the calls that have not started to write.
     pub(super) cancel: CancellationToken,
     run_cancel: CancellationToken,
     halt: CancellationToken,
-    shutdown: CancellationToken,
+    shutdown: Shutdown,
     lease: Duration,
     max_result_bytes: usize,
     /// The id of each step's write.
@@ -46,10 +47,11 @@ impl Calls {
             origin,
             batch: progress.batch.as_ref().map(|batch| batch.serial),
             interventions: progress.interventions,
+            interruptions: progress.interruptions,
             cancel: session.halt.child_token(),
             run_cancel: session.cancel.clone(),
             halt: session.halt.clone(),
-            shutdown: session.agent.shutdown.signal.clone(),
+            shutdown: session.agent.shutdown.clone(),
             lease: session.agent.lease,
             max_result_bytes: session.agent.dispatcher.max_result_bytes,
             writes: Mutex::default(),
@@ -208,8 +210,16 @@ impl Calls {
 }
 
 impl Recorder for Calls {
-    fn start<'a>(&'a self, step: &'a CheckedStep, call: &'a Call) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(self.start_write(step, call))
+    fn start<'a>(&'a self, step: &'a CheckedStep, call: &'a Call) -> BoxFuture<'a, Result<Recorded, Error>> {
+        Box::pin(async {
+            let running = self.journal.store().map(|_| self.shutdown.stored_runs.token());
+            self.start_write(step, call).await?;
+            let outer = self.parent.iter().flat_map(|parent| parent.as_seen());
+            Ok(Recorded {
+                consent: Uninterrupted::in_stores(outer.chain([(self.journal.clone(), self.interruptions)])),
+                running,
+            })
+        })
     }
 
     fn end<'a>(&'a self, outcome: &'a StepOutcome) -> BoxFuture<'a, ()> {
@@ -219,6 +229,6 @@ impl Recorder for Calls {
     }
 
     fn is_handing_over(&self) -> bool {
-        self.shutdown.is_cancelled() && self.is_left_to_others()
+        self.shutdown.signal.is_cancelled() && self.is_left_to_others()
     }
 }

@@ -10,7 +10,11 @@ use http::Extensions;
 use tokio::time::Instant;
 
 use super::{Binding, Call, Caller};
-use crate::{Definition, Effect, Error, event::Sink, write::Ledger};
+use crate::{
+    Definition, Effect, Error,
+    event::Sink,
+    write::{Consent, Ledger},
+};
 
 /// What a [`Call`] carries beside its input: id, caller, deadline, extensions and where its events go.
 ///
@@ -46,6 +50,7 @@ pub(in crate::call) struct Own {
     pub(in crate::call) idempotency_key: Option<String>,
     pub(in crate::call) former_idempotency_key: Option<String>,
     pub(in crate::call) approved_by: Option<String>,
+    consent: Option<Arc<dyn Consent>>,
 }
 
 /// What a head is to the one it was made from.
@@ -183,6 +188,14 @@ impl CallContext {
 
     fn inherited_mut(&mut self) -> &mut Inherited {
         Arc::make_mut(self.head_mut().inherited.get_or_insert_default())
+    }
+
+    pub(crate) fn consent(&self) -> Option<&dyn Consent> {
+        self.head.own.as_ref()?.consent.as_deref()
+    }
+
+    pub(crate) fn set_consent(&mut self, consent: Arc<dyn Consent>) {
+        self.own_mut().consent = Some(consent);
     }
 
     pub(crate) fn sink(&self) -> Option<&Sink> {

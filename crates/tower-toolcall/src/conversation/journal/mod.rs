@@ -26,7 +26,7 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 const PATIENCE_FOR_A_RESULT: Duration = Duration::from_secs(300);
 
 /// The time that whoever adds a message has to take the conversation up, before it counts as interrupted.
-const HEAD_START: Duration = Duration::from_secs(5);
+pub(crate) const HEAD_START: Duration = Duration::from_secs(5);
 
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
@@ -150,8 +150,7 @@ impl Journal {
         let (now, running) = (Timestamp::now(), after.unended_writes().count());
         entries.iter().for_each(|(_, entry)| after.apply(entry));
         let is_a_result = after.unended_writes().count() < running || matches!(entries, [(_, Entry::Settled(_)), ..]);
-        let head_start = if matches!(entries, [.., (_, Entry::User(_) | Entry::Feedback(_)), (_, Entry::RunStarted(_))])
-        {
+        let head_start = if matches!(entries, [(_, Entry::User(_)), (_, Entry::RunStarted(_))]) {
             HEAD_START
         } else {
             Duration::ZERO

@@ -13,6 +13,8 @@ pub(crate) struct Batch {
     pub(crate) serial: u64,
     pub(crate) steps: Arc<[StoredStep]>,
     pub(crate) is_plan: bool,
+    /// It is one call of an earlier batch.
+    pub(crate) is_late: bool,
     /// Each of its writes has an entry before it starts. In format version 1 none has, so any may have started.
     pub(crate) is_tracked: bool,
     /// Why the rest of it must not run, if something has happened since it was asked for.
@@ -56,6 +58,7 @@ impl Batch {
             serial,
             steps,
             is_plan: true,
+            is_late: false,
             is_tracked: true,
             overtaken: None,
             is_concluded: false,
@@ -64,6 +67,14 @@ impl Batch {
             results,
             edits,
         }
+    }
+
+    /// A call that had waited and has now ended, so that its result is judged like any other.
+    pub(super) fn of_late_call(serial: u64, result: &ToolResult, is_plan: bool) -> Self {
+        let step = StoredStep::new(&result.id, &result.name, "");
+        let mut batch = Self { is_plan, is_late: true, ..Self::of_plan(serial, [step].into()) };
+        batch.end(result);
+        batch
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -101,7 +101,8 @@ impl State {
     /// The history that the calls from `origin` are checked against.
     pub(crate) fn history_for(&mut self, origin: &Origin) -> History {
         let (progress, mut history) = (&self.progress, self.history.file().clone());
-        if let Some(request) = progress.request.clone() {
+        let waited = progress.pending(origin, "").filter(|pending| !pending.holds_batch);
+        if let Some(request) = waited.map_or(&progress.request, |pending| &pending.goal).clone() {
             history = history.with_goal(request);
         }
         let run = progress.run.started.as_ref().and_then(|started| self.used_keys.get(&started.id));
@@ -156,8 +157,10 @@ impl State {
         if !has_ended && write.origin == Origin::SubAgent {
             return Some(Entry::CallEnded(CallEnded { result: result.clone(), origin: Origin::SubAgent }));
         }
-        let is_certain = !result.envelope.result().is_err_and(|error| error.is_open_ended());
-        is_certain.then(|| Entry::Settled(Settled { write: write.id.clone(), by: None, result: result.clone() }))
+        let runs_until = result.record.as_ref().and_then(|record| record.not_before);
+        let runs_longer = self.history.doubt(&write.id).is_some_and(|doubt| Some(doubt.may_run_until) < runs_until);
+        (result.is_certain() || runs_longer)
+            .then(|| Entry::Settled(Settled { write: write.id.clone(), by: None, result: result.clone() }))
     }
 
     fn fold(&mut self, place: usize, time: Option<Timestamp>, entry: &Entry) {
@@ -227,6 +230,9 @@ impl State {
     }
 
     fn settle(&mut self, Settled { write, by, result }: &Settled) {
+        if !result.is_certain() {
+            return self.history.prolong_doubt(write, result.record.as_ref().and_then(|record| record.not_before));
+        }
         // What a person found does not rule out a word from the function itself.
         let within = if by.is_none() { self.open_writes.remove(write).and_then(|open| open.within) } else { None };
         let (Some(call), revision) = (past(result, true), self.progress.revision) else { return };

@@ -47,13 +47,7 @@ impl Progress {
         if let Some((batch, why)) = open.and_then(|batch| Some((batch, self.closing_of(batch, now)?))) {
             return Next::Close(batch, why);
         }
-        let decided = self.approvals.iter().filter(|pending| !pending.holds_batch).find_map(|pending| {
-            match pending.standing(now) {
-                Standing::Undecided => None,
-                Standing::Approved => Some(Next::Approved(pending)),
-                Standing::Refused(error) => Some(Next::Refused(pending, error)),
-            }
-        });
+        let decided = self.decided(now);
         if self.run.is_cancelled {
             return decided.unwrap_or(Next::Cancelled);
         }
@@ -82,10 +76,7 @@ impl Progress {
             Next::Recover(_) => true,
             // What format version 1 left open does not say which agent may go on with it.
             Next::Close(batch, _) => batch.is_tracked,
-            _ => {
-                let is_decided = |pending: &Pending| !pending.is_undecided(now);
-                self.run.is_under_way() || self.approvals.iter().any(is_decided)
-            }
+            _ => self.run.is_under_way() || self.decided(now).is_some(),
         };
         let expiries = self.undecided(now).map(|pending| pending.request.expires_at.since(now));
         let retry = self.run.ended.as_ref().and_then(|ended| ended.retry_at).map(|time| time.since(now));
@@ -109,6 +100,17 @@ impl Progress {
     /// Whether a call that the latest turn or plan waits for will not be approved.
     pub(crate) fn is_batch_denied(&self, now: Timestamp) -> bool {
         self.approvals.iter().any(|pending| pending.holds_batch && pending.is_refused(now))
+    }
+
+    /// What to do about a call that has waited since an earlier turn. It runs once all that came with it is decided.
+    fn decided(&self, now: Timestamp) -> Option<Next<'_>> {
+        let mut alone = self.approvals.iter().filter(|pending| !pending.holds_batch);
+        let refused = alone.clone().find_map(|pending| match pending.standing(now) {
+            Standing::Refused(error) => Some(Next::Refused(pending, error)),
+            _ => None,
+        });
+        let is_ready = |pending: &&Pending| self.undecided(now).all(|other| other.batch != pending.batch);
+        refused.or_else(|| alone.find(is_ready).map(Next::Approved))
     }
 
     fn holding(&self, now: Timestamp) -> impl Iterator<Item = &Pending> {

@@ -5,7 +5,7 @@
 //! | undecided | a person approves, having seen every message | approved |
 //! | approved | the user writes, or the call would now run with other arguments | undecided |
 //! | approved | its write starts | beyond recall |
-//! | undecided or approved | a person denies it, it expires, or the run is cancelled | refused |
+//! | undecided or approved | a person denies it, it expires, the run is cancelled, or a call that was sent with it fails | refused |
 
 use std::sync::Arc;
 
@@ -31,7 +31,10 @@ pub(crate) struct Pending {
     /// The serial of the turn or plan that asked for it.
     pub(super) batch: u64,
     pub(crate) write: Option<Arc<WriteStarted>>,
-    pub(super) is_withdrawn: bool,
+    /// The user's message that led to it.
+    pub(super) goal: Option<Arc<str>>,
+    /// Why it will not run whatever is decided, for the model.
+    pub(super) withdrawal: Option<&'static str>,
 }
 
 pub(crate) enum Standing {
@@ -46,10 +49,7 @@ impl Pending {
         match (self.approval.denial(), &self.approval.decision) {
             _ if self.write.is_some() => Standing::Approved,
             (Some(reason), _) => Standing::Refused(Error::denied(format!("A person refused this call: {reason}"))),
-            _ if self.is_withdrawn => Standing::Refused(Error::new(
-                ErrorKind::NotRun,
-                "This call was cancelled while it waited for approval.",
-            )),
+            _ if let Some(why) = self.withdrawal => Standing::Refused(Error::new(ErrorKind::NotRun, why)),
             _ if self.request.expires_at <= now => {
                 Standing::Refused(Error::denied("This call did not run, as its request for approval expired."))
             }

@@ -27,6 +27,7 @@ pub(crate) struct Progress {
     pub(crate) interventions: u64,
     /// Counts messages and cancellations. A sub-agent starts no write after one of them.
     pub(crate) interruptions: u64,
+    pub(crate) messages: u64,
 }
 
 #[derive(Clone, Default)]
@@ -185,7 +186,7 @@ impl Progress {
             Entry::Cancelled => {
                 (self.run.is_cancelled, self.run.ended) = (true, None);
                 self.overtake(Closing::Cancelled);
-                self.approvals.iter_mut().for_each(|pending| pending.is_withdrawn = true);
+                self.withdraw(|_| true, "This call was cancelled while it waited for approval.");
             }
             Entry::RunEnded(ended) => {
                 (self.run.ended, self.run.has_news) = (Some(ended.clone()), false);
@@ -199,7 +200,7 @@ impl Progress {
     }
 
     fn take_message(&mut self, message: &str) {
-        (self.request, self.latest) = (Some(message.into()), Latest::Told);
+        (self.request, self.latest, self.messages) = (Some(message.into()), Latest::Told, self.messages + 1);
         (self.run.started, self.run.ended, self.run.is_cancelled) = (None, None, false);
         self.run.used = Used::default();
         self.overtake(Closing::Superseded);
@@ -274,7 +275,8 @@ impl Progress {
                 is_of_plan: batch.is_plan,
                 batch: batch.serial,
                 write: None,
-                is_withdrawn: false,
+                goal: self.request.clone(),
+                withdrawal: None,
             });
         }
     }
@@ -295,9 +297,26 @@ impl Progress {
         let waits = result.envelope.result().is_err_and(|error| error.kind() == ErrorKind::ApprovalRequired);
         if waits && result.record.is_none() && *origin == Origin::Batch {
             self.approvals[place].holds_batch = false;
-        } else {
-            self.approvals.remove(place);
+            return;
         }
+        let ended = self.approvals.remove(place);
+        if ended.holds_batch {
+            return;
+        }
+        // What is true of a turn or a plan stays true of the calls that went on waiting after it.
+        let is_approved = ended.approval.decision.is_some() && ended.approval.denial().is_none();
+        if !result.envelope.is_success() && (ended.is_of_plan || is_approved) {
+            let why = "This call did not run, as another that was sent with it did not succeed.";
+            self.withdraw(|pending| pending.batch == ended.batch, why);
+        }
+        if result.record.is_some() && self.open_batch().is_none() {
+            (self.batch, self.latest) =
+                (Some(Batch::of_late_call(self.revision, result, ended.is_of_plan)), Latest::Plan);
+        }
+    }
+
+    fn withdraw(&mut self, picks: impl Fn(&Pending) -> bool, why: &'static str) {
+        self.approvals.iter_mut().filter(|pending| picks(pending)).for_each(|pending| pending.withdrawal = Some(why));
     }
 
     fn place_of(&self, origin: &Origin, id: &str) -> Option<usize> {

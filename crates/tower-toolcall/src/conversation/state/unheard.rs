@@ -4,7 +4,7 @@
 //! the first, so that call is given the first one's result.
 
 use crate::{
-    Arguments,
+    Arguments, ErrorKind,
     plan::{PastCall, Success},
 };
 
@@ -20,7 +20,8 @@ pub(super) enum Told {
 
 impl Unheard {
     pub(super) fn add(&mut self, call: &PastCall, asked_as: Option<Arguments>, told: Told) {
-        self.0.extend(call.is_done().then(|| (Success { call: call.clone(), asked_as }, told)));
+        let took_effect = call.is_done() || call.error().is_some_and(|error| error.kind() == ErrorKind::ResultLost);
+        self.0.extend(took_effect.then(|| (Success { call: call.clone(), asked_as }, told)));
     }
 
     /// Notes that the model has been told what became of `write`, and so of its sub-agent's.

@@ -51,7 +51,10 @@ where
     ready.unwrap_or_else(|| Err(Error::from(ErrorKind::Timeout).not_started()))?;
     let write = match effect {
         Some(Effect::ReadOnly) => None,
-        _ => Some(context.ensure_in_time().and_then(|()| context.begin_write(effect))?.delegated()),
+        _ => {
+            context.ensure_wanted().await?;
+            Some(context.ensure_in_time().and_then(|()| context.begin_write(effect))?.delegated())
+        }
     };
     let inside = write.as_ref().map_or(&context, |write| write.context()).clone();
     let call = effect.into_iter().fold(Call::from_parts(input, inside.clone()), Call::with_effect);

@@ -1,11 +1,18 @@
 //! One step, from its inputs to its outcome.
 
-use super::schedule::{FirstFailure, Schedule, not_run};
+use futures_util::FutureExt;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tracing::Instrument;
+
+use super::{
+    late,
+    schedule::{FirstFailure, Schedule, not_run},
+};
 use crate::{
     Call, CallContext, Error, ErrorKind, Event, Problem, Reply, Source,
     plan::{
-        CheckedPlan, CheckedStep, Keys, Setting, Status, StepOutcome, Watch, budget::Budget, reference, rules::Refusal,
-        watch::cancelled,
+        CheckedPlan, CheckedStep, Keys, Recorded, Setting, Status, StepOutcome, Watch, budget::Budget, reference,
+        rules::Refusal, watch::cancelled,
     },
     util::{Timestamp, text::quoted},
     write::WriteState,
@@ -24,6 +31,15 @@ pub(super) struct Job {
     /// Its arguments were not known when the rules were checked.
     is_newly_known: bool,
     refusal: Option<(Status, Error)>,
+}
+
+/// What a step leaves behind, beside its outcome.
+#[derive(Default)]
+struct Left {
+    notes: Vec<Problem>,
+    running: Option<TaskTrackerToken>,
+    /// Its call, if its write has not ended.
+    runs_on: Option<CallContext>,
 }
 
 impl Job {
@@ -73,11 +89,11 @@ impl Job {
         watch: &Watch,
         failure: FirstFailure,
     ) -> (StepOutcome, Vec<Problem>) {
-        let (place, mut notes) = (self.place, Vec::new());
+        let (place, mut left) = (self.place, Left::default());
         // `writes_finished` has to wait for the record of a write, too.
-        let _recording =
+        let recording =
             (watch.recorder.is_some() && self.step.is_write()).then(|| self.step.tool.binding().running_writes.token());
-        let outcome = self.start(plan, context, watch, &failure, &mut notes).await;
+        let outcome = self.start(plan, context, watch, &failure, &mut left).await;
         if outcome.status != Status::Done {
             // Set here, so that a write which is polled next already sees it.
             failure.get_or_init(|| outcome.id().to_owned());
@@ -85,8 +101,12 @@ impl Job {
         watch.end(place, &outcome);
         if let Some(recorder) = watch.recorder.as_ref().filter(|_| outcome.was_called) {
             recorder.end(&outcome).await;
+            if let Some(call) = left.runs_on {
+                let following = late::follow(recorder.clone(), outcome.clone(), call);
+                tokio::spawn(following.map(move |()| drop((recording, left.running))).in_current_span());
+            }
         }
-        (outcome, notes)
+        (outcome, left.notes)
     }
 
     async fn start(
@@ -95,7 +115,7 @@ impl Job {
         context: &CallContext,
         watch: &Watch,
         failure: &FirstFailure,
-        notes: &mut Vec<Problem>,
+        left: &mut Left,
     ) -> StepOutcome {
         let Self { mut step, place, earlier_writes, inputs, is_newly_known, refusal, .. } = self;
         if let Some((status, error)) = refusal {
@@ -110,7 +130,7 @@ impl Job {
         if is_newly_known {
             match watch.cancel.run_until_cancelled(judge(plan, &step, context)).await {
                 None => return StepOutcome::unstarted(step, Status::NotRun, cancelled()),
-                Some(Ok(noted)) => *notes = noted,
+                Some(Ok(noted)) => left.notes = noted,
                 Some(Err(Refusal { holds_for_repeats: false, .. })) if step.tool.has_record(call(&step)).await => {
                     step.is_repeat = true;
                 }
@@ -135,13 +155,18 @@ impl Job {
         }
         let call = approver.into_iter().fold(call(&step), Call::with_approval);
         // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
-        let call = if *is_turn { call.with_id(step.id()) } else { call };
+        let mut call = if *is_turn { call.with_id(step.id()) } else { call };
         if step.is_write() {
-            if let Some(recorder) = &watch.recorder
-                && let Err(error) = recorder.start(&step, &call).await
-            {
-                let status = if error.is_open_ended() { Status::Failed } else { Status::NotRun };
-                return StepOutcome::unstarted(step, status, error);
+            let recorded = match &watch.recorder {
+                Some(recorder) => recorder.start(&step, &call).await,
+                None => Ok(Recorded::default()),
+            };
+            match recorded {
+                Ok(Recorded { consent, running }) => {
+                    (call, left.running) = (consent.into_iter().fold(call, Call::with_consent), running)
+                }
+                Err(error) if error.is_open_ended() => return StepOutcome::unstarted(step, Status::Failed, error),
+                Err(error) => return StepOutcome::unstarted(step, Status::NotRun, error),
             }
             if !watch.begin_write(place, &step) {
                 return StepOutcome::unstarted(step, Status::NotRun, cancelled());
@@ -156,6 +181,7 @@ impl Job {
         if !matches!(keys, Keys::Same) {
             own.notify(|| outcome.finished(own.id()));
         }
+        left.runs_on = Some(own).filter(|own| outcome.runs_on(own));
         outcome
     }
 }

@@ -133,6 +133,13 @@ impl History {
         Arc::make_mut(&mut self.doubts).push(doubt);
     }
 
+    /// Says that the write `id` may be running until `time`.
+    pub(crate) fn prolong_doubt(&mut self, id: &str, time: Option<Timestamp>) {
+        for doubt in Arc::make_mut(&mut self.doubts).iter_mut().filter(|doubt| doubt.id == id) {
+            doubt.may_run_until = doubt.may_run_until.max(time.unwrap_or_default());
+        }
+    }
+
     /// Says that a call which a person approved has succeeded, so that the same call is no longer held back.
     pub(crate) fn release(&mut self, function: &str, arguments: &Arguments) {
         let doubts = Arc::make_mut(&mut self.doubts).iter_mut().filter(|doubt| doubt.is_of(function));
