@@ -90,7 +90,7 @@ fn flaw_at_rest(record: &Record, inbox: &[Waiting], unknown: &BTreeSet<String>) 
             "the inbox did not have just the calls that wait",
         ),
         // One that is decided still waits for the others of its turn.
-        (open.iter().any(|it| !listed.contains(it.id) && !(it.holds && is_held)), "a decision was not acted on"),
+        (open.iter().any(|it| !(listed.contains(it.id) || (it.holds && is_held))), "a decision was not acted on"),
         (*unknown != in_doubt.collect(), "the unknown writes were not just those without a certain outcome"),
     ];
     flaws.into_iter().find_map(|(is_so, flaw)| is_so.then_some(flaw))
