@@ -188,3 +188,14 @@ async fn one_message_id_in_two_conversations_makes_two_writes() {
     }
     assert_eq!(bank.ran(), ["note 1", "note 1"]);
 }
+
+#[tokio::test]
+async fn a_write_whose_result_is_lost_is_not_made_again() {
+    let upstream = Upstream::new([Act::Fail(Error::from(ErrorKind::UpstreamError).after_write()), Act::Answer]);
+    let model =
+        script().call("probe", "{}").call("probe", "{}").say("It is done.").call("probe", "{}").say("It was done.");
+    let chat = chat(&Agent::new(model, Tools::new().tool(upstream.tool(Effect::Writes))), &store());
+    chat.run("Pay.").await.unwrap();
+    assert_eq!(codes(chat.run("Pay!").await.unwrap().conversation()), ["RESULT_LOST"; 3]);
+    assert_eq!((upstream.runs(), chat.unknown_writes().await.unwrap().len()), (1, 0));
+}

@@ -8,7 +8,7 @@ use super::session::Calls;
 use crate::{
     Error, ErrorKind,
     conversation::{Entry, Journal, Origin, Spent, Usage, WriteStarted},
-    plan::{CheckedStep, History, ToolResult, held_back},
+    plan::{CheckedStep, History, ToolResult},
 };
 
 /// A run, as the calls beneath it find it among their extensions.
@@ -57,7 +57,8 @@ impl Parent {
                     } else if self.calls.as_ref().is_some_and(|calls| !calls.are_wanted(state)) {
                         Some(not_run("This call did not run, as nobody is waiting for this task any more."))
                     } else {
-                        (write.approved_by.is_none() && state.history().is_unsettled(step)).then(held_back)
+                        (write.approved_by.is_none() && state.history().is_unsettled(step))
+                            .then(|| state.history().why_held_back(step))
                     };
                 let nested = WriteStarted { origin: Origin::SubAgent, ..write.clone() };
                 Vec::from_iter(refusal.is_none().then(|| Entry::WriteStarted(nested.into())))

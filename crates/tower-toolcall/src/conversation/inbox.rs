@@ -62,7 +62,7 @@ impl State {
     /// Those that a run is still waiting for are left out.
     pub(crate) fn unknown_writes(&self) -> Vec<UnknownWrite> {
         let is_running = |id: &str| self.progress().unended_writes().any(|write| write.id == id);
-        let doubts = self.history().doubts().iter().filter(|doubt| !is_running(&doubt.id));
+        let doubts = self.history().doubts().iter().filter(|doubt| !doubt.is_result_lost && !is_running(&doubt.id));
         doubts
             .map(|doubt| UnknownWrite {
                 id: doubt.id.clone(),

@@ -154,7 +154,9 @@ impl Conversation {
 
     fn may_hold_doubts(&self) -> bool {
         let raises_doubt = |entry: &Entry| match entry {
-            Entry::Result(result) => result.envelope.result().is_err_and(Error::is_open_ended),
+            Entry::Result(result) => {
+                !result.is_certain() || result.record.as_ref().is_some_and(|call| call.write.is_some())
+            }
             entry => matches!(entry, Entry::WriteStarted(_) | Entry::Unsettled(_) | Entry::CallEnded(_)),
         };
         self.iter().any(raises_doubt) || self.calls().count() != self.results().count()

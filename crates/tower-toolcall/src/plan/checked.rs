@@ -81,7 +81,7 @@ impl Proposal {
     pub(super) fn reused_by(&self, step: &CheckedStep) -> Option<&super::PastCall> {
         let history = self.history();
         let of_plan = || if self.is_turn() { None } else { history.write_repeated_by(step) };
-        history.unheard_write_repeated_by(step).or_else(of_plan).filter(|_| !history.is_unsettled(step))
+        history.unheard_write_repeated_by(step).or_else(of_plan).filter(|_| !history.is_in_doubt(step))
     }
 }
 

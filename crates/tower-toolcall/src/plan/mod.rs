@@ -61,7 +61,7 @@ pub use self::{
 pub(crate) use self::{
     approval::{Held, Request, held_in},
     dispatcher::share_of,
-    executor::{held_back, not_run},
+    executor::not_run,
     history::{CallRecord, Doubt, PastCall, Success, read_arguments, write_arguments},
     keys::{Keys, RunKeys},
     reference::has_references,

@@ -150,8 +150,11 @@ impl Chat {
     pub async fn settle(&self, write: &str, by: impl Into<String>, settlement: Settlement) -> Result<(), Error> {
         let by = Some(by.into());
         self.change(|state| {
-            let doubt =
-                state.history().doubt(write).ok_or_else(|| Error::not_found("No write with this id is in doubt."))?;
+            let doubt = state
+                .history()
+                .doubt(write)
+                .filter(|doubt| !doubt.is_result_lost)
+                .ok_or_else(|| Error::not_found("No write with this id is in doubt."))?;
             let left = doubt.may_run_until.since(Timestamp::now());
             if !left.is_zero() || state.progress().unended_writes().any(|running| running.id == write) {
                 return Err(Error::rejected("The write may still be running.").with_retry_after(left));

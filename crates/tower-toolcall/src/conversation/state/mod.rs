@@ -123,7 +123,8 @@ impl State {
             .map(|pending| Approval { id: pending.call_id().into(), ..pending.approval.clone() })
             .collect();
         let is_lost = |write: &str| {
-            self.history.doubt(write).is_some() && self.open_writes.get(write).is_some_and(|open| open.has_ended)
+            let has_ended = self.open_writes.get(write).is_some_and(|open| open.has_ended);
+            self.history.doubt(write).is_some_and(|doubt| has_ended || doubt.is_result_lost)
         };
         history.unheard.extend(self.unheard.by(progress.serial_of(origin), is_lost).cloned());
         history
@@ -236,7 +237,9 @@ impl State {
         // What a person found does not rule out a word from the function itself.
         let within = if by.is_none() { self.open_writes.remove(write).and_then(|open| open.within) } else { None };
         let (Some(call), revision) = (past(result, true), self.progress.revision) else { return };
-        self.unheard.settle(write, revision);
+        if !call.is_result_lost() {
+            self.unheard.settle(write, revision);
+        }
         self.unheard.add(&call, None, within.map_or(Told::At(revision), Told::With));
         self.history.settle(write, call);
     }

@@ -4,7 +4,7 @@
 //! the first, so that call is given the first one's result.
 
 use crate::{
-    Arguments, ErrorKind,
+    Arguments,
     plan::{PastCall, Success},
 };
 
@@ -20,7 +20,7 @@ pub(super) enum Told {
 
 impl Unheard {
     pub(super) fn add(&mut self, call: &PastCall, asked_as: Option<Arguments>, told: Told) {
-        let took_effect = call.is_done() || call.error().is_some_and(|error| error.kind() == ErrorKind::ResultLost);
+        let took_effect = call.is_done() || call.is_result_lost();
         self.0.extend(took_effect.then(|| (Success { call: call.clone(), asked_as }, told)));
     }
 

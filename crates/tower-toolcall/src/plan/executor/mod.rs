@@ -8,8 +8,8 @@ use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tower::Service;
 use tracing::Instrument;
 
+pub(crate) use self::schedule::not_run;
 use self::{schedule::Schedule, step::Job};
-pub(crate) use self::{schedule::not_run, step::held_back};
 use super::{CheckedPlan, Outcome, Watch, budget::Budget};
 use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 

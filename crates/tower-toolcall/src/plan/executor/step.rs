@@ -142,7 +142,8 @@ impl Job {
         }
         let approver = plan.proposal.approver_of(&step, context);
         if approver.is_none() && !step.is_repeat && history.is_unsettled(&step) {
-            return StepOutcome { is_reused: true, ..StepOutcome::unstarted(step, Status::Failed, held_back()) };
+            let error = history.why_held_back(&step);
+            return StepOutcome { is_reused: true, ..StepOutcome::unstarted(step, Status::Failed, error) };
         }
         if let Some(cause) = failure.get().filter(|_| step.is_write()) {
             return StepOutcome::unstarted(step, Status::NotRun, not_run(cause));
@@ -165,8 +166,10 @@ impl Job {
                 Ok(Recorded { consent, running }) => {
                     (call, left.running) = (consent.into_iter().fold(call, Call::with_consent), running)
                 }
-                Err(error) if error.is_open_ended() => return StepOutcome::unstarted(step, Status::Failed, error),
-                Err(error) => return StepOutcome::unstarted(step, Status::NotRun, error),
+                Err(error) if error.kind() == ErrorKind::NotRun => {
+                    return StepOutcome::unstarted(step, Status::NotRun, error);
+                }
+                Err(error) => return StepOutcome::unstarted(step, Status::Failed, error),
             }
             if !watch.begin_write(place, &step) {
                 return StepOutcome::unstarted(step, Status::NotRun, cancelled());
@@ -184,13 +187,6 @@ impl Job {
         left.runs_on = Some(own).filter(|own| outcome.runs_on(own));
         outcome
     }
-}
-
-/// The error for the repeat of a write whose outcome is unknown.
-pub(crate) fn held_back() -> Error {
-    let message = "The same call was made before, and may have taken effect, so it was not run again. \
-        Check whether it did, or tell the user.";
-    Error::new(ErrorKind::OutcomeUnknown, message)
 }
 
 /// Holds a step whose arguments have just become known to the rules, and gives the notes of lenient ones.

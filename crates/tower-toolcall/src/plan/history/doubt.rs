@@ -17,6 +17,8 @@ pub(crate) struct Doubt {
     /// As they ran. Without a key they are as the model wrote them, and a reference may have stood for anything.
     pub(crate) arguments: Arguments,
     pub(crate) key: Option<CallKey>,
+    /// It is known to have happened, but a model that has no result is as apt to send it again.
+    pub(crate) is_result_lost: bool,
     /// The job that it goes on as.
     pub(crate) job: Option<String>,
     /// Until then it may still be running.
@@ -39,6 +41,7 @@ impl Doubt {
             function,
             arguments,
             key: None,
+            is_result_lost: false,
             job: None,
             may_run_until,
             is_recent: false,

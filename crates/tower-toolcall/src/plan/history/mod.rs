@@ -12,7 +12,7 @@ pub(crate) use self::{
     record::{CallRecord, PastCall, Success, read_arguments, write_arguments},
 };
 use super::{Approval, CheckedStep, Outcome, rules::Scope};
-use crate::{Arguments, Error, util::Timestamp};
+use crate::{Arguments, Error, ErrorKind, util::Timestamp, write::WriteState};
 
 /// The calls that have been made so far, for a loop of your own. Clones are cheap.
 ///
@@ -79,7 +79,17 @@ impl History {
             doubt.may_run_until = not_before.or(started.filter(|_| doubt.job.is_some())).unwrap_or_default();
             self.add_doubt(doubt);
         }
+        self.note_lost_result(&call);
         self.unfiled.push(call);
+    }
+
+    fn note_lost_result(&mut self, call: &PastCall) {
+        let CallRecord { key, arguments, write, write_state, is_reused, .. } = &*call.record;
+        if call.is_result_lost() && *write_state >= WriteState::Written && !is_reused {
+            let mut doubt = Doubt::of_call(write.as_deref().unwrap_or(&call.id), key.clone(), arguments.clone());
+            doubt.is_result_lost = true;
+            self.add_doubt(doubt);
+        }
     }
 
     pub(crate) fn file(&mut self) -> &mut Self {
@@ -94,6 +104,7 @@ impl History {
         self.clear_doubts(|doubt| doubt.id == id);
         let is_it = |past: &PastCall| past.record.write.as_deref().unwrap_or(&past.id) == id;
         let Some(place) = self.file().calls.all.iter().rposition(is_it) else { return self.add(call) };
+        self.note_lost_result(&call);
         let settled = PastCall { envelope: call.envelope, record: call.record, ..self.calls.all[place].clone() };
         Arc::make_mut(&mut self.calls).replace(place, settled);
     }
@@ -152,9 +163,25 @@ impl History {
         }
     }
 
-    /// Whether `step` repeats a write that may or may not have happened, or is still a job.
+    /// Whether `step` repeats a write that may or may not have happened, is still a job, or has lost its result.
     pub(crate) fn is_unsettled(&self, step: &CheckedStep) -> bool {
         step.is_known() && self.doubts.iter().any(|doubt| doubt.is_repeated_by(step))
+    }
+
+    /// The same, apart from the writes that are known to have happened.
+    pub(crate) fn is_in_doubt(&self, step: &CheckedStep) -> bool {
+        step.is_known() && self.doubts.iter().any(|doubt| !doubt.is_result_lost && doubt.is_repeated_by(step))
+    }
+
+    /// What the model is told of `step`, which is [held back](Self::is_unsettled).
+    pub(crate) fn why_held_back(&self, step: &CheckedStep) -> Error {
+        if !self.is_in_doubt(step) {
+            let message = "The same call was made before and took effect, so it was not run again. Its result is lost.";
+            return Error::new(ErrorKind::ResultLost, message);
+        }
+        let message = "The same call was made before, and may have taken effect, so it was not run again. \
+            Check whether it did, or tell the user.";
+        Error::new(ErrorKind::OutcomeUnknown, message)
     }
 
     pub(crate) fn goal(&self) -> Option<&str> {

@@ -93,6 +93,10 @@ impl PastCall {
         self.envelope.result().err()
     }
 
+    pub(crate) fn is_result_lost(&self) -> bool {
+        self.error().is_some_and(|error| error.kind() == ErrorKind::ResultLost)
+    }
+
     pub(crate) fn is_done(&self) -> bool {
         self.record.status == Status::Done
     }
