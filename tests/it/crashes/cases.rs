@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use tower::BoxError;
 use tower_toolcall::{
     Agent, Definition, Effect, ErrorKind, Planner, Tool, Tools,
     agent::{Chat, Stop},
-    conversation::{ConversationStore, MemoryStore},
+    conversation::{Append, ConversationId, ConversationStore, MemoryStore, Query, StoredEntry},
     layer::{TimeoutLayer, idempotency::Settlement},
     plan::{Decision, Dispatcher},
 };
 use tower_toolcall_test::ScriptedModel;
 
-use crate::support::{Act, Upstream, after, definition, fail, secs};
+use crate::support::{Act, Upstream, after, definition, fail, ms, secs};
 
 fn script() -> ScriptedModel {
     ScriptedModel::new()
@@ -159,4 +160,51 @@ async fn a_write_that_outlasts_its_deadline_cannot_be_settled_while_it_runs() {
     assert_eq!(early.unwrap_err().kind(), ErrorKind::Rejected);
     sleep(secs(11)).await;
     assert!(chat.unknown_writes().await.unwrap().is_empty(), "its own end settles it");
+}
+
+#[derive(Clone, Default)]
+struct WithoutLeases(MemoryStore);
+
+impl ConversationStore for WithoutLeases {
+    async fn read(&self, id: &ConversationId, from: u64) -> Result<Vec<StoredEntry>, BoxError> {
+        self.0.read(id, from).await
+    }
+
+    async fn append(&self, id: &ConversationId, append: Append<'_>) -> Result<bool, BoxError> {
+        self.0.append(id, append).await
+    }
+
+    async fn lease(&self, _: &ConversationId, _: &str, _: Duration) -> Result<bool, BoxError> {
+        Ok(true)
+    }
+
+    async fn list(&self, query: Query<'_>) -> Result<Vec<ConversationId>, BoxError> {
+        self.0.list(query).await
+    }
+
+    async fn delete(&self, id: &ConversationId) -> Result<bool, BoxError> {
+        self.0.delete(id).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_loops_in_one_plan_neither_writes_with_a_result_that_was_not_recorded() {
+    // The first loop is quicker at "a", which gives it 1, and the second at "b".
+    let reads = Upstream::new([1, 5, 2, 3].map(|time| after(secs(time), Act::Answer)));
+    let pay = Tool::from_fn(definition(Effect::Writes), |given, _| async { Ok(given) }).named("pay");
+    let plan = json!({"steps": [
+        {"id": "a", "function": "probe", "arguments": {"n": 1}},
+        {"id": "b", "function": "probe", "arguments": {"n": 2}},
+        {"id": "c", "function": "pay", "arguments": {"n": {"$from": "a"}}, "after": ["b"]},
+    ]});
+    let tools = Tools::new().tool(reads.tool(Effect::ReadOnly)).tool(pay);
+    let planner = Planner::new(Agent::new(script().say(plan.to_string()).say("Done."), tools));
+    let chat = planner.conversation(&WithoutLeases::default(), "shop/ada", "ticket");
+    let (answer, _) = tokio::join!(chat.run("Pay."), async {
+        sleep(ms(100)).await;
+        chat.resume().await
+    });
+    let answer = answer.unwrap();
+    let results: Vec<_> = answer.steps().iter().map(|step| step.envelope().result().unwrap().data().clone()).collect();
+    assert_eq!(results, [json!(1), json!(4), json!({"n": 1})]);
 }

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -36,6 +39,8 @@ pub(in crate::agent) struct Calls {
     max_result_bytes: usize,
     /// The id of each step's write.
     writes: Mutex<HashMap<String, String>>,
+    /// Another process has recorded one of the steps first, so what this one got for it must decide nothing.
+    is_outrun: AtomicBool,
     pub(super) failure: OnceLock<Error>,
 }
 
@@ -55,13 +60,14 @@ impl Calls {
             lease: session.agent.lease,
             max_result_bytes: session.agent.dispatcher.max_result_bytes,
             writes: Mutex::default(),
+            is_outrun: AtomicBool::new(false),
             failure: OnceLock::new(),
         }
     }
 
     /// Whether the steps that did not run were stopped by nothing but their own checks and failures.
     pub(super) fn is_undisturbed(&self, progress: &Progress) -> bool {
-        progress.interventions == self.interventions && !self.is_left_to_others() && self.failure.get().is_none()
+        !self.is_out_of_date(progress) && !self.is_left_to_others() && self.failure.get().is_none()
     }
 
     /// Whether a sub-agent of one of the calls may still start a write.
@@ -80,7 +86,9 @@ impl Calls {
     }
 
     /// Records the steps that have ended for good. `is_final` says whether those that never started have, too.
-    pub(super) async fn record(&self, steps: &[StepOutcome], is_final: bool) -> Result<(), Error> {
+    ///
+    /// Says whether any of them was news to the conversation.
+    pub(super) async fn record(&self, steps: &[StepOutcome], is_final: bool) -> Result<bool, Error> {
         let mut results = HashMap::new();
         let recorded = self.journal.append(|state| {
             let is_final = is_final && self.is_undisturbed(state.progress());
@@ -115,7 +123,7 @@ impl Calls {
                 parent.end_write(&write, &self.result_of(step, Some(write.clone()))).await;
             }
         }
-        recorded.map(drop)
+        recorded
     }
 
     pub(super) fn is_unstarted(&self, step: &str) -> bool {
@@ -179,7 +187,7 @@ impl Calls {
     /// Why the write of `step` may not start in this state. Only one process can find that it may.
     fn refusal_of(&self, state: &State, step: &str) -> Option<Error> {
         let progress = state.progress();
-        if self.cancel.is_cancelled() || progress.interventions != self.interventions {
+        if self.cancel.is_cancelled() || self.is_out_of_date(progress) {
             return Some(cancelled());
         }
         match (
@@ -193,6 +201,10 @@ impl Calls {
                 "This call did not run here, as it is not an open call of the conversation.",
             )),
         }
+    }
+
+    fn is_out_of_date(&self, progress: &Progress) -> bool {
+        progress.interventions != self.interventions || self.is_outrun.load(SeqCst)
     }
 
     fn is_left_to_others(&self) -> bool {
@@ -224,7 +236,11 @@ impl Recorder for Calls {
 
     fn end<'a>(&'a self, outcome: &'a StepOutcome) -> BoxFuture<'a, ()> {
         Box::pin(async {
-            self.record(std::slice::from_ref(outcome), false).await.unwrap_or_else(|error| self.fail(error))
+            match self.record(std::slice::from_ref(outcome), false).await {
+                Ok(true) => {}
+                Ok(false) => self.is_outrun.store(true, SeqCst),
+                Err(error) => self.fail(error),
+            }
         })
     }
 
