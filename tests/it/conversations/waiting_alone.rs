@@ -76,3 +76,22 @@ async fn it_is_checked_against_the_request_that_led_to_it_and_can_end_the_run() 
     wait_and_ask(&chat).await;
     assert_eq!(*approved(&chat).await.await.unwrap().result().unwrap().data(), order(1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_or_a_cancellation_that_comes_while_it_runs_comes_first() {
+    for is_cancelled in [false, true] {
+        let (bank, store) = (Bank::default(), store());
+        let pay = bank.slow("pay", tower_toolcall::Effect::Writes, secs(2)).needs_approval().ends_run();
+        let model = script().say(plan([("a", "pay", order(1))])).say("It waits.").say("It was paid already.");
+        let chat =
+            planned(&tower_toolcall::Planner::new(Agent::new(model, tower_toolcall::Tools::new().tool(pay))), &store);
+        wait_and_ask(&chat).await;
+        let (ended, ()) = tokio::join!(approved(&chat).await.into_future(), async {
+            tokio::time::sleep(secs(1)).await;
+            if is_cancelled { chat.cancel().await.unwrap() } else { drop(chat.run("Stop!").await) }
+        });
+        let ended = ended.map(|answer| answer.to_string()).map_err(|error| error.stop().code());
+        assert_eq!(ended, if is_cancelled { Err("CANCELLED") } else { Ok("It was paid already.".into()) });
+        assert!(store.interrupted().await.unwrap().is_empty());
+    }
+}

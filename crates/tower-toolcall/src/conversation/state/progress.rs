@@ -204,6 +204,7 @@ impl Progress {
         (self.run.started, self.run.ended, self.run.is_cancelled) = (None, None, false);
         self.run.used = Used::default();
         self.overtake(Closing::Superseded);
+        self.withdraw(|pending| pending.write.is_some(), "The user has written since this call started.");
         for pending in &mut self.approvals {
             pending.said.push(Entry::User(message.into()));
             pending.send_back();
@@ -309,7 +310,8 @@ impl Progress {
             let why = "This call did not run, as another that was sent with it did not succeed.";
             self.withdraw(|pending| pending.batch == ended.batch, why);
         }
-        if result.record.is_some() && self.open_batch().is_none() {
+        // A message or a cancellation that came while it ran comes first.
+        if result.record.is_some() && is_approved && ended.withdrawal.is_none() && self.open_batch().is_none() {
             (self.batch, self.latest) =
                 (Some(Batch::of_late_call(self.revision, result, ended.is_of_plan)), Latest::Plan);
         }
