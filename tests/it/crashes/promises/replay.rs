@@ -22,7 +22,7 @@ use crate::crashes::{
     worker::{Worker, agent},
     world::World,
 };
-use crate::support::secs;
+use crate::support::{ms, secs};
 
 /// Folding is slow, so each scenario tries one of its prompts and one of its reports.
 pub fn check(world: &World) {
@@ -33,24 +33,34 @@ pub fn check(world: &World) {
         (fastrand::choice(prompts), fastrand::choice(reports).cloned())
     };
     if let Some((place, live)) = prompt {
-        let sent = replay(world, place, live.at, async |_, chat, sent| {
-            // Nobody gives this process a turn, so it would wait for ever if it called a function first.
-            let _ = timeout(secs(60), chat.resume()).await;
-            sent.get().cloned()
-        });
         let parts = |prompt: &Prompt| (shown(prompt), prompt.instructions.clone(), prompt.tools.len());
-        world.ensure(sent.as_ref().map(parts) == Some(parts(&live.prompt)), "a new process would send another prompt");
+        let is_same = around(live.at).any(|at| {
+            let sent = replay(world, place, at, async |_, chat, sent| {
+                // Nobody gives this process a turn, so it would wait for ever if it called a function first.
+                let _ = timeout(secs(60), chat.resume()).await;
+                sent.get().map(parts)
+            });
+            sent == Some(parts(&live.prompt))
+        });
+        world.ensure(is_same, "a new process would send another prompt");
     }
     if let Some(live) = report {
-        let stored = replay(world, live.conversation.entries().len(), live.at, async |worker, chat, _| {
-            // A run that can do nothing reports the state as it finds it.
-            worker.agent.shutdown().await;
-            Report::of(&chat.resume().await, live.at)
+        let parts = |report: &Report| (serde_json::to_value(&report.conversation).unwrap(), report.summary.clone());
+        let is_same = around(live.at).any(|at| {
+            let stored = replay(world, live.conversation.entries().len(), at, async |worker, chat, _| {
+                // A run that can do nothing reports the state as it finds it.
+                worker.agent.shutdown().await;
+                Report::of(&chat.resume().await, at)
+            });
+            parts(&stored) == parts(&live)
         });
-        let transcript = |report: &Report| serde_json::to_value(&report.conversation).unwrap();
-        world.ensure(transcript(&stored) == transcript(&live), "a run's transcript was not the stored one");
-        world.ensure(stored.summary == live.summary, "a run's steps, usage or waiting calls were not the stored ones");
+        world.ensure(is_same, "a run's transcript, steps, usage or waiting calls were not the stored ones");
     }
+}
+
+/// Two runtimes' clocks differ by part of a millisecond, which decides whether a request expires just then.
+fn around(time: Duration) -> impl Iterator<Item = Duration> {
+    [time, time.saturating_sub(ms(1)), time + ms(1)].into_iter()
 }
 
 /// Gives `look` a new process at the time `at`, whose store has the first `length` entries and whose model only listens.
