@@ -54,7 +54,8 @@ pub(crate) enum Nulls {
     /// A value like any other, which may mean "clear this".
     #[default]
     AreValues,
-    /// The `None` of a Rust `Option`, as absence is, `except` for the parameters that have a hidden default.
+    /// The `None` of a Rust `Option`, as absence is, `except` for the parameters that have a hidden default. The other
+    /// fields of a Rust type are taken to be empty when they are absent.
     AreNone { except: Vec<String> },
 }
 

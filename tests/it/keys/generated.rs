@@ -167,8 +167,22 @@ impl Draw {
         match &field.presence {
             Presence::Default(default) if self.rng.bool() => Some(default.clone()),
             Presence::Optional if self.rng.bool() => None,
-            Presence::Optional => Some(self.seen(&field.of)).filter(|seen| !(self.is_typed && seen.is_null())),
+            Presence::Optional => {
+                Some(self.seen(&field.of)).filter(|seen| Some(seen) != self.hidden_default(&field.of).as_ref())
+            }
             _ => Some(self.seen(&field.of)),
+        }
+    }
+
+    /// What serde gives a field that is left out, where the schema does not show it.
+    fn hidden_default(&self, of: &Type) -> Option<Value> {
+        match of {
+            _ if !self.is_typed => None,
+            Type::Nullable(_) | Type::Free => Some(Value::Null),
+            Type::List(_) => Some(json!([])),
+            Type::Map(_) => Some(json!({})),
+            Type::Text => Some(json!("")),
+            _ => None,
         }
     }
 
@@ -227,10 +241,7 @@ impl Draw {
         let spelt = |field: &Field| match (seen.get(field.name), &field.presence) {
             (Some(part), Presence::Default(default)) if part == default && self.rng.bool() => None,
             (Some(part), _) => Some((field.name, self.spelt(&field.of, part, repairs))),
-            (None, _) => {
-                let is_option = self.is_typed && matches!(field.of, Type::Nullable(_) | Type::Free);
-                (is_option && self.rng.bool()).then_some((field.name, Value::Null))
-            }
+            (None, _) => Some((field.name, self.hidden_default(&field.of)?)).filter(|_| self.rng.bool()),
         };
         fields.iter().filter_map(spelt).collect()
     }

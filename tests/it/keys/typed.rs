@@ -158,12 +158,26 @@ fn keys_are_equal_exactly_when_the_function_gets_equal_values() {
 }
 
 #[test]
-fn a_default_that_serde_skips_can_be_stated() {
-    #[derive(Serialize, JsonSchema)]
+fn a_hidden_default_is_an_empty_collection_unless_it_is_stated() {
+    #[derive(JsonSchema)]
+    struct File {}
+    #[derive(JsonSchema)]
+    #[allow(dead_code)]
     struct Mail {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        #[schemars(extend("default" = []))]
         cc: Vec<String>,
+        #[serde(default)]
+        files: Vec<File>,
+        #[serde(default)]
+        named: HashMap<String, File>,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        note: String,
+        labels: Option<Vec<String>>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schemars(extend("default" = ["inbox"]))]
+        folders: Vec<String>,
     }
-    assert_groups(&tool(Definition::typed::<Mail>("send", "")), &[&["{}", "{cc: []}"], &["{cc: ['bo']}"]]);
+    let same = ["{}", "{cc: []}", "{files: []}", "{named: {}}", "{note: ''}", "{folders: ['inbox']}"];
+    let groups: [&[&str]; 5] = [&same, &["{cc: ['bo']}"], &["{files: [{}]}"], &["{labels: []}"], &["{folders: []}"]];
+    assert_groups(&tool(Definition::typed::<Mail>("send", "")), &groups);
 }

@@ -3,12 +3,16 @@
 use std::rc::Rc;
 
 use foldhash::HashSet;
+use serde_json::Value;
 
 use super::{
     Place, Significant, Walk,
     forms::{Form, Properties},
 };
-use crate::{check::shape::Demand, definition::Nulls};
+use crate::{
+    check::shape::{Demand, Types},
+    definition::Nulls,
+};
 
 impl<'a> Walk<'a> {
     pub(super) fn without_defaults(
@@ -42,9 +46,9 @@ impl<'a> Walk<'a> {
             let (place, significant) = (self.place(demand.of_property(key)), outer.within(key));
             let is_optional = || demand.lists(key) && !demand.required().any(|name| name == key);
             let form = match given.get(key) {
-                // A default may spell out a `None`.
+                // A default may spell out a hidden one, such as a `None`.
                 Some(part)
-                    if self.forms.source(*part).is_null()
+                    if (self.forms.source(*part).is_null() || self.defaults(&place).is_empty())
                         && is_optional()
                         && !significant.is_here()
                         && self.is_as_if_absent(key, *part, &place, &significant) =>
@@ -75,8 +79,10 @@ impl<'a> Walk<'a> {
         }
         match &self.spellings.nulls {
             Nulls::AreValues => false,
-            Nulls::AreNone { except } => {
-                self.forms.source(form).is_null() && !(self.depth == 1 && except.iter().any(|name| name == key))
+            Nulls::AreNone { except } if self.depth == 1 && except.iter().any(|name| name == key) => false,
+            Nulls::AreNone { .. } => {
+                let value = self.forms.source(form);
+                value.is_null() || place.alternatives.iter().all(|demand| is_empty_collection(value, demand))
             }
         }
     }
@@ -97,4 +103,16 @@ impl<'a> Walk<'a> {
         };
         self.defaults.entry(place.id).or_insert_with(find).clone()
     }
+}
+
+/// Whether this is what `#[serde(default)]` makes of a list, a map or a string. A schema does not show that default if
+/// the items are not `Serialize`, or if `skip_serializing_if` skips it. In an `Option` it is a value like any other.
+fn is_empty_collection(value: &Value, demand: &Demand<'_>) -> bool {
+    demand.types() == Types::of(value)
+        && match value {
+            Value::Array(items) => items.is_empty(),
+            Value::Object(entries) => entries.is_empty() && demand.listed().next().is_none(),
+            Value::String(text) => text.is_empty() && demand.members().is_none(),
+            _ => false,
+        }
 }

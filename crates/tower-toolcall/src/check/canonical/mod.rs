@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use self::forms::{Form, Forms, Parts};
-use super::shape::{Demand, NodeId, Shape, Types};
+use super::shape::{Demand, NodeId, Shape};
 use crate::{
     arguments::Schema,
     call::Reading,
@@ -36,10 +36,8 @@ impl Spellings {
     pub(super) fn new(shape: Arc<Shape>, absence: &Absence) -> Self {
         let has_options = absence.nulls != Nulls::AreValues;
         let are_several = shape.nodes().any(|node| {
-            let may_be_null = |id: &NodeId| shape.node(*id).types.meets(Types::NULL);
-            node.default.is_some()
-                || node.format.is_some()
-                || (has_options && node.properties.values().any(may_be_null))
+            let is_optional = |name: &String| !node.required.contains(name);
+            node.default.is_some() || node.format.is_some() || (has_options && node.properties.keys().any(is_optional))
         });
         let significant = absence.significant.iter().map(|pointer| super::result::segments(pointer).collect());
         Self { nulls: absence.nulls.clone(), significant: significant.collect(), are_several, shape }
