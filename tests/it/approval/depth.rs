@@ -54,6 +54,19 @@ async fn a_deep_result_opens_in_a_conversation_an_entry_and_a_store() {
 }
 
 #[tokio::test]
+async fn a_key_that_serde_json_reserves_opens_as_any_other() {
+    let data = json!([{"$serde_json::private::RawValue": "[1", "a": 1}, {"$serde_json::private::RawValue": "2"}]);
+    let returned = data.clone();
+    let probe = Tool::from_fn(definition(Effect::ReadOnly), move |_, _| std::future::ready(Ok(returned.clone())));
+    let model = script().call("probe", json!({})).call("refund", order(1)).say("Done.");
+    let chat = chat(&Agent::new(model, Bank::default().tools().tool(probe)), &store());
+    waits(&chat, chat.run("Go.")).await;
+    let answer = approved(&chat).await.await.unwrap();
+    let conversation: Conversation = reopened(answer.conversation());
+    assert_eq!(*conversation.results().next().unwrap().envelope.result().unwrap().data(), data);
+}
+
+#[tokio::test]
 async fn a_repeat_gets_a_deep_result() {
     for depth in DEPTHS {
         let tool = returning(depth, Effect::Writes).layer(IdempotencyLayer::new().allow_anonymous());

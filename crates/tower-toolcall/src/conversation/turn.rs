@@ -33,6 +33,7 @@ pub struct Turn {
 pub(crate) struct Native {
     /// A digest of the API, server and model that made it. No other is sent it.
     pub(crate) origin: String,
+    #[serde(deserialize_with = "crate::json::deep_value")]
     pub(crate) state: Value,
 }
 

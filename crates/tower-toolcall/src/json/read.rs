@@ -7,9 +7,9 @@ use std::fmt;
 
 use serde::{
     Deserialize, Deserializer,
-    de::{Error, MapAccess, Visitor},
+    de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor},
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 use super::MAX_STORED_DEPTH;
 
@@ -55,7 +55,59 @@ fn parse(text: &str) -> serde_json::Result<Value> {
     }
     let mut deserializer = serde_json::Deserializer::from_str(text);
     deserializer.disable_recursion_limit();
-    Value::deserialize(&mut deserializer)
+    Literal.deserialize(&mut deserializer)
+}
+
+/// Reads any JSON as it is. `Value::deserialize` gives a meaning to an object whose first key is [`RAW_VALUE`], and
+/// anybody can put that key in a function's result.
+struct Literal;
+
+impl<'de> DeserializeSeed<'de> for Literal {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! scalars {
+    ($($visit:ident: $scalar:ty),*) => {$(
+        fn $visit<E>(self, scalar: $scalar) -> Result<Value, E> {
+            Ok(scalar.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Literal {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let mut all = Vec::new();
+        while let Some(item) = items.next_element_seed(Self)? {
+            all.push(item);
+        }
+        Ok(all.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some(key) = map.next_key()? {
+            fields.insert(key, map.next_value_seed(Self)?);
+        }
+        let (may_be_number, object) = (fields.len() == 1 && fields.values().all(Value::is_string), fields.into());
+        // With serde_json's `arbitrary_precision`, this is how a number arrives.
+        Ok(may_be_number.then(|| Number::deserialize(&object).ok()).flatten().map_or(object, Value::Number))
+    }
 }
 
 fn depth_of(json: &str) -> usize {

@@ -17,6 +17,7 @@ pub struct Approval {
     /// The arguments, repaired, exactly as they would run.
     ///
     /// If a rule marks a whole plan they may hold references, and the step waits again once it has their values.
+    #[serde(deserialize_with = "crate::json::deep_value")]
     pub arguments: Value,
     /// Why it needs a person.
     pub reason: String,

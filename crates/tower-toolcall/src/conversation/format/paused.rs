@@ -58,6 +58,7 @@ struct EarlierPlans {
 struct PastStep {
     given: StoredStep,
     function: String,
+    #[serde(deserialize_with = "crate::json::deep_value")]
     arguments: Value,
     status: Status,
     envelope: Envelope,
