@@ -2,15 +2,17 @@
 
 use serde_json::json;
 use tokio::{join, time::sleep};
+use tower::{ServiceExt, layer::util::Identity};
 use tower_toolcall::{
-    Agent, Effect, Tool, Tools,
+    Agent, Call, Effect, Tool, Tools,
     agent::{Reviewer, Stop},
-    model::{Turn, Usage},
+    model::{Conversation, Turn, Usage},
     plan::{Rules, ToolCall},
 };
 use tower_toolcall_test::ScriptedModel;
 
 use super::fixture::*;
+use crate::support::definition;
 
 fn helper(model: ScriptedModel, tools: Tools) -> Tool {
     Agent::new(model, tools).into_tool("helper", "Does a task.", "{task}")
@@ -111,4 +113,19 @@ async fn a_message_also_stops_a_sub_agent_that_runs_after_having_waited() {
         chat.run("Stop!").await
     });
     assert_eq!((ended.unwrap().text(), bank.ran()), ("Stopped.", vec!["pay 1".into()]));
+}
+
+#[tokio::test]
+async fn an_agent_beneath_a_run_has_a_run_of_its_own_even_under_the_same_id() {
+    let inner = script().say("Inner.");
+    let agent = Agent::new(inner.clone(), Tools::new());
+    let ask = Tool::from_fn(definition(Effect::ReadOnly), move |_, context| {
+        let answer = agent.clone().oneshot(context.child(Conversation::from("Hi.")).with_id("same"));
+        async move { Ok(answer.await?.data().text().to_owned()) }
+    });
+    let outer = Agent::new(script().call("probe", json!({})).say("Outer."), Tools::new().tool(ask));
+    let run = outer.layer(Identity::new()).oneshot(Call::new(Conversation::from("Go.")).with_id("same"));
+    let answer = run.await.unwrap().into_data();
+    assert_eq!(codes(answer.conversation()), ["OK"]);
+    assert_eq!((answer.text(), inner.prompts()[0].conversation.results().count()), ("Outer.", 0));
 }

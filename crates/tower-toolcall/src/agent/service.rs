@@ -67,9 +67,10 @@ impl Attempts {
     }
 }
 
-/// A job among the extensions of its call. The calls beneath inherit it, so it names that call.
+/// A job among the extensions of its call. The calls beneath inherit it, so it has that call's depth. Its id would
+/// not do, since a model may give the same one to a call beneath.
 #[derive(Clone)]
-struct Carried(Arc<(String, Job)>);
+struct Carried(Arc<(usize, Job)>);
 
 impl Job {
     /// Runs through the agent's layers. `call` has the earlier conversation, unless that is in a store.
@@ -146,13 +147,13 @@ impl Job {
     }
 
     fn attached_to(self, call: Call<Conversation>) -> Call<Conversation> {
-        let carried = Carried(Arc::new((call.id().to_owned(), self)));
+        let carried = Carried(Arc::new((call.depth(), self)));
         call.with_extension(carried)
     }
 
     fn of(context: &CallContext) -> Option<Self> {
-        let (call, job) = &*context.extension::<Carried>()?.0;
-        (call == context.id()).then(|| job.clone())
+        let (depth, job) = &*context.extension::<Carried>()?.0;
+        (*depth == context.depth()).then(|| job.clone())
     }
 
     /// The same run by another agent, such as a fallback.

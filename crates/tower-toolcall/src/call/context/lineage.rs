@@ -70,6 +70,11 @@ impl CallContext {
         iter::successors(Some(&*self.head), |head| head.origin.as_ref().map(|(_, origin)| &**origin))
     }
 
+    /// How many calls this one is beneath.
+    pub(crate) fn depth(&self) -> usize {
+        self.lineage().filter(|head| head.is(super::Relation::Child)).count()
+    }
+
     pub(super) fn head_mut(&mut self) -> &mut Head {
         if Arc::strong_count(&self.head) > 1 {
             self.head = self.head.derive(Relation::Revision, Ledger::default());
