@@ -23,7 +23,7 @@ pub(crate) struct Progress {
     pub(super) latest: Latest,
     /// Counts the entries that bear on what happens next. A step that was chosen before it changed is out of date.
     pub(crate) revision: u64,
-    /// Counts messages, decisions and cancellations. No write starts that was checked before one of them.
+    /// Counts messages, requests for approval, decisions and cancellations. No write starts that was checked before one of them.
     pub(crate) interventions: u64,
     /// Counts messages and cancellations. A sub-agent starts no write after one of them.
     pub(crate) interruptions: u64,
@@ -138,7 +138,10 @@ impl Progress {
             return;
         }
         self.revision += 1;
-        self.interventions += u64::from(matches!(entry, Entry::User(_) | Entry::Approval(_) | Entry::Cancelled));
+        self.interventions += u64::from(matches!(
+            entry,
+            Entry::User(_) | Entry::ApprovalAsked(_) | Entry::Approval(_) | Entry::Cancelled
+        ));
         self.interruptions += u64::from(matches!(entry, Entry::User(_) | Entry::Cancelled));
         match entry {
             Entry::User(message) => self.take_message(message),
