@@ -123,6 +123,8 @@ pub struct Request<'j> {
     pub id: &'j str,
     pub call: &'j Approval,
     pub asked_at: Duration,
+    /// The number of the model's reply that asked for it.
+    pub turn: usize,
     pub decision: Option<&'j Decision>,
     /// Its turn or plan has not gone on without it.
     pub holds: bool,
@@ -140,18 +142,20 @@ impl Request<'_> {
 }
 
 pub fn open_requests(journal: &[Line]) -> Vec<Request<'_>> {
-    let mut open = Vec::<Request>::new();
+    let (mut open, mut turns) = (Vec::<Request>::new(), 0);
     for line in journal {
         let own = open.iter().position(|request| {
             line.request() == Some(request.id) || (request.holds && line.ends() == Some(&request.call.id))
         });
         match (&line.entry, own) {
             (Entry::ApprovalAsked(call), _) => {
-                let (id, holds) = (line.request().unwrap(), own.is_none_or(|own| open.remove(own).holds));
-                open.push(Request { id, call, asked_at: line.time, decision: None, holds, is_withdrawn: false });
+                let (holds, turn) = own.map(|own| open.remove(own)).map_or((true, turns), |it| (it.holds, it.turn));
+                let id = line.request().unwrap();
+                open.push(Request { id, call, asked_at: line.time, turn, decision: None, holds, is_withdrawn: false });
             }
             (Entry::Approval(call), Some(own)) => open[own].decision = call.decision.as_ref(),
             (Entry::User(_), _) => open.iter_mut().filter(|it| !it.is_denied()).for_each(|it| it.decision = None),
+            (Entry::Model(_), _) => turns += 1,
             (Entry::Cancelled, _) => open.iter_mut().for_each(|request| request.is_withdrawn = true),
             (Entry::ReplyRefused(_) | Entry::PlanEnded(_), _) => open.retain(|request| !request.holds),
             (Entry::Result(_) | Entry::CallEnded(_), Some(own)) => {

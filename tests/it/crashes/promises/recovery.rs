@@ -75,7 +75,8 @@ fn flaw_at_rest(record: &Record, inbox: &[Waiting], unknown: &BTreeSet<String>) 
     let undecided = open.iter().filter(|request| request.decision.is_none() && !request.is_withdrawn);
     let is_held = undecided.clone().any(|request| request.holds);
     let is_news = |line: &&Line| {
-        !line.is_nested() && !matches!(line.entry, Entry::Settled(_) | Entry::Feedback(_) | Entry::Spent(_))
+        !line.is_nested()
+            && !matches!(line.entry, Entry::Settled(_) | Entry::Feedback(_) | Entry::Spent(_) | Entry::Approval(_))
     };
     let has_ended = journal.iter().rfind(is_news).is_some_and(|line| matches!(line.entry, Entry::RunEnded(_)));
     let in_doubt = journal.iter().filter_map(Line::start).map(|write| write.id.clone()).filter(|write| {
@@ -90,7 +91,7 @@ fn flaw_at_rest(record: &Record, inbox: &[Waiting], unknown: &BTreeSet<String>) 
             "the inbox did not have just the calls that wait",
         ),
         // One that is decided still waits for the others of its turn.
-        (open.iter().any(|it| !(listed.contains(it.id) || (it.holds && is_held))), "a decision was not acted on"),
+        (open.iter().any(|it| undecided.clone().all(|other| other.turn != it.turn)), "a decision was not acted on"),
         (*unknown != in_doubt.collect(), "the unknown writes were not just those without a certain outcome"),
     ];
     flaws.into_iter().find_map(|(is_so, flaw)| is_so.then_some(flaw))
