@@ -37,11 +37,17 @@ enum Form {
 struct Json {
     value: Value,
     passed: Option<Arc<dyn Schema>>,
+    /// Made on first use, as most calls have none and a server may hold many calls.
+    notes: OnceLock<Box<Notes>>,
+}
+
+#[derive(Clone, Default)]
+struct Notes {
     repairs: Box<[Repair]>,
     /// The digest of the canonical form, once it has been asked for.
     fingerprint: OnceLock<Box<str>>,
-    /// The canonical form, if `value` is that with its defaults filled in.
-    without_defaults: Option<Box<Value>>,
+    /// The canonical form, if the value is that with its defaults filled in.
+    without_defaults: Option<Value>,
 }
 
 // Neither a schema nor the fingerprint changes once it is worked out.
@@ -58,7 +64,13 @@ pub(crate) trait Schema: Send + Sync {
 
 impl Json {
     fn new(value: Value) -> Self {
-        Self { value, passed: None, repairs: Box::default(), fingerprint: OnceLock::new(), without_defaults: None }
+        Self { value, passed: None, notes: OnceLock::new() }
+    }
+
+    fn note(&mut self, change: impl FnOnce(&mut Notes)) {
+        let mut notes = self.notes.take().unwrap_or_default();
+        change(&mut notes);
+        self.notes = notes.into();
     }
 
     fn into_arguments(self) -> Arguments {
@@ -70,7 +82,7 @@ impl Json {
     }
 
     fn shown(&self) -> &Value {
-        self.without_defaults.as_deref().unwrap_or(&self.value)
+        self.notes.get().and_then(|notes| notes.without_defaults.as_ref()).unwrap_or(&self.value)
     }
 }
 
@@ -109,7 +121,8 @@ impl Arguments {
 
     /// What was put right when they were checked.
     pub fn repairs(&self) -> &[Repair] {
-        if let Form::Json(json) = &self.0 { &json.repairs } else { &[] }
+        let Form::Json(json) = &self.0 else { return &[] };
+        json.notes.get().map_or(&[], |notes| &notes.repairs)
     }
 
     /// The arguments in the form that their [`CallKey`](crate::CallKey) is a digest of.
@@ -149,13 +162,16 @@ impl Arguments {
             Some(schema) => schema.with_defaults(&canonical),
             None => Cow::Borrowed(&json.value),
         });
-        Json { without_defaults: Some(canonical.into()), ..Json::new(value) }.into_arguments()
+        let mut filled = Json::new(value);
+        filled.note(|notes| notes.without_defaults = Some(canonical));
+        filled.into_arguments()
     }
 
     /// The digest of the canonical form.
     pub(crate) fn fingerprint(&self) -> Cow<'_, str> {
         let Form::Json(json) = &self.0 else { return self.literal_fingerprint().into() };
-        Cow::Borrowed(json.fingerprint.get_or_init(|| fingerprint::of_value(&json.canonical()).into()))
+        let notes = json.notes.get_or_init(Box::default);
+        Cow::Borrowed(notes.fingerprint.get_or_init(|| fingerprint::of_value(&json.canonical()).into()))
     }
 
     /// The digest of the arguments as they are, which takes no account of their schema.
@@ -167,14 +183,19 @@ impl Arguments {
     }
 
     pub(crate) fn checked(value: Value, schema: Arc<dyn Schema>, repairs: Vec<Repair>) -> Self {
-        Json { passed: Some(schema), repairs: repairs.into(), ..Json::new(value) }.into_arguments()
+        let mut json = Json { passed: Some(schema), ..Json::new(value) };
+        if !repairs.is_empty() {
+            json.note(|notes| notes.repairs = repairs.into());
+        }
+        json.into_arguments()
     }
 
     /// Records a repair that came before the check.
     pub(crate) fn after_repair(mut self, repair: Repair) -> Self {
         if let Form::Json(json) = &mut self.0 {
-            let repairs = &mut Arc::make_mut(json).repairs;
-            *repairs = [repair].into_iter().chain(std::mem::take(repairs)).take(Repair::MAX_RECORDED).collect();
+            Arc::make_mut(json).note(|Notes { repairs, .. }| {
+                *repairs = [repair].into_iter().chain(std::mem::take(repairs)).take(Repair::MAX_RECORDED).collect();
+            });
         }
         self
     }
