@@ -24,6 +24,7 @@
 //! | to | use |
 //! |---|---|
 //! | stand in for a model | [`ScriptedModel`], and its `serve` with the `wiremock` feature |
+//! | play back what a real model said | `Cassette`, with the `cassette` feature |
 //! | make a function or a model fail | [`FaultLayer`] |
 //! | see what was called | [`Recorder`] |
 //! | find what a model or its provider would stumble on | [`lint()`] |
@@ -33,6 +34,8 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(feature = "cassette")]
+mod cassette;
 mod contract;
 mod conversations;
 mod fault;
@@ -45,6 +48,8 @@ mod store;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[cfg(feature = "cassette")]
+pub use self::cassette::Cassette;
 #[cfg(feature = "wiremock")]
 pub use self::server::ModelServer;
 pub use self::{

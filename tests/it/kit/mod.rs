@@ -1,3 +1,4 @@
+mod cassettes;
 mod conversations;
 mod faults;
 mod lint;

@@ -1,0 +1,66 @@
+//! Stands in for what differs from run to run, and for what nobody can read.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// The library makes an id from one of these and 32 random hex digits.
+const GENERATED: [&str; 2] = ["call_tc_", "job_"];
+/// Longer than any word or address.
+const BULKY: usize = 2048;
+
+/// The generated ids in one request. Each is known by the order in which it first appears.
+#[derive(Default)]
+pub(super) struct Ids(Vec<String>);
+
+impl Ids {
+    pub(super) fn of(body: &Value) -> Self {
+        let mut ids = Self::default();
+        ids.gather("", body);
+        ids
+    }
+
+    fn gather(&mut self, key: &str, value: &Value) {
+        match value {
+            // Mistral takes only ids of this length, so it is sent a digest of a generated one.
+            Value::String(id) if key == "tool_call_id" && id.len() == 9 => self.add(id),
+            Value::String(text) => {
+                for prefix in GENERATED {
+                    let ids = text.match_indices(prefix).filter_map(|(at, _)| text.get(at..at + prefix.len() + 32));
+                    ids.filter(|id| id.bytes().skip(prefix.len()).all(|byte| byte.is_ascii_hexdigit()))
+                        .for_each(|id| self.add(id));
+                }
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.gather(key, item)),
+            Value::Object(fields) => fields.iter().for_each(|(key, field)| self.gather(key, field)),
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, id: &str) {
+        if !self.0.iter().any(|known| known == id) {
+            self.0.push(id.into());
+        }
+    }
+
+    pub(super) fn hide(&self, text: &str) -> String {
+        self.with_marks().fold(text.into(), |text, (id, mark)| text.replace(id, &mark))
+    }
+
+    /// Puts this run's ids into a recorded reply, where the model repeated them.
+    pub(super) fn restore(&self, text: &str) -> String {
+        self.with_marks().fold(text.into(), |text, (id, mark)| text.replace(&mark, id))
+    }
+
+    fn with_marks(&self) -> impl Iterator<Item = (&String, String)> {
+        self.0.iter().zip((1..).map(|number| format!("[generated id {number}]")))
+    }
+}
+
+/// A stand-in for an image, a file or a long signature, which every later request would repeat.
+pub(super) fn digest_if_bulky(text: &str) -> Option<String> {
+    let is_encoded = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=-_:;,.".contains(&byte);
+    (text.len() > BULKY && text.bytes().all(is_encoded)).then(|| {
+        let digest: String = Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        format!("[{} bytes, sha256 {digest}]", text.len())
+    })
+}
