@@ -3,6 +3,7 @@
 mod agent;
 mod approval;
 mod arguments;
+mod attachments;
 mod classify;
 mod contract;
 mod conversations;

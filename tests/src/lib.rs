@@ -21,6 +21,10 @@ mod architecture {}
 mod arguments {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/attachments.md")]
+mod attachments {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/conversations.md")]
 mod conversations {}
 

@@ -10,7 +10,8 @@ pub(crate) const KEY: &str = "$content";
 
 /// A function's result that has images, audio or resources, which an MCP client gets as content blocks.
 ///
-/// Anywhere else it is the JSON `{"$content": [...]}`, with the blocks as MCP writes them.
+/// Anywhere else it is the JSON `{"$content": [...]}`, with the blocks as MCP writes them. A model gets their binary data
+/// as [attachments](tower_toolcall::message).
 ///
 /// ```
 /// use tower_toolcall::tool;

@@ -3,12 +3,17 @@ use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use crate::{Error, ErrorKind, Problem, Reply, Source, json::deep_value};
+use crate::{
+    Error, ErrorKind, Problem, Reply, Source,
+    json::deep_value,
+    message::{Attachment, AttachmentLimits, StoredAttachment, described},
+};
 
 /// The outcome of a call as the model sees it. Clones are cheap.
 ///
 /// It serialises, and displays, as JSON. An error's source is never part of that, but the host
-/// can read it through [`result`](Self::result).
+/// can read it through [`result`](Self::result). Attachments serialise whole, for stores and programs. The JSON that it
+/// displays as is for a model, and only describes them.
 ///
 /// ```
 /// use serde_json::json;
@@ -37,33 +42,84 @@ impl Envelope {
         (*self.0).as_ref()
     }
 
-    /// The JSON in at most `max_bytes`, if it is larger. The data or the message is cut, and a note says so.
+    /// The images and files that a model gets beside the JSON: the reply's, and those in any MCP content blocks.
+    pub fn attachments(&self) -> Vec<Attachment> {
+        self.result().map(|reply| reply.shown().1).unwrap_or_default()
+    }
+
+    /// The JSON that it displays as in at most `max_bytes`, if that is larger. The data or the message is cut, and a note
+    /// says so.
     ///
-    /// The note always stays, so a limit under 300 bytes may be passed.
+    /// The notes always stay, so a limit under 300 bytes may be passed, or a larger one if there are attachments.
     pub fn cut_to(&self, max_bytes: usize) -> Option<String> {
-        let whole = self.to_string().len();
-        if whole <= max_bytes {
-            return None;
+        self.cut(self.shown(), max_bytes).ok()
+    }
+
+    /// What the model reads, if that is cut or if the attachments at the places `left_out` were over the `limits`.
+    pub(crate) fn shortened(&self, max_bytes: usize, left_out: &[usize], limits: AttachmentLimits) -> Option<String> {
+        if left_out.is_empty() {
+            return self.cut_to(max_bytes);
         }
-        let (text, mut cut) = match self.result() {
-            Ok(reply) => (
-                reply.data().as_str().map_or_else(|| reply.data().to_string(), str::to_owned),
-                serde_json::json!(Self::from(Ok(Reply::new("".into()).with_source(reply.source())))),
-            ),
-            Err(error) => {
-                let bare = WireError { message: "".into(), problems: Cow::default(), ..WireError::of(error) };
-                (error.to_string(), serde_json::json!(Wire { error: Some(bare), ..Wire::default() }))
+        let all = self.attachments();
+        let those = |are_left_out| {
+            let places = (0..all.len()).filter(move |place| left_out.binary_search(place).is_ok() == are_left_out);
+            described(places.map(|place| &all[place]))
+        };
+        let left_out = those(true).map(|list| format!("{list}, as {limits}"));
+        let (Ok(text) | Err(text)) = self.cut(Wire { attached: those(false), left_out, ..self.shown() }, max_bytes);
+        Some(text)
+    }
+
+    /// The error is the whole text, if that fits.
+    fn cut<'a>(&'a self, mut shown: Wire<'a>, max_bytes: usize) -> Result<String, String> {
+        let whole = shown.to_text();
+        if whole.len() <= max_bytes {
+            return Err(whole);
+        }
+        let (text, place) = match (self.result(), shown.data.take()) {
+            (Err(error), _) => {
+                shown.error = Some(WireError { message: "".into(), problems: Cow::default(), ..WireError::of(error) });
+                (error.to_string(), "/error/message")
+            }
+            (Ok(_), data) => {
+                shown.data = Some(Cow::Owned("".into()));
+                let data = data.unwrap_or_default();
+                (data.as_str().map_or_else(|| data.to_string(), str::to_owned), "/data")
             }
         };
+        let (mut cut, whole) = (serde_json::json!(shown), whole.len());
         cut["truncated"] =
             format!("Only the start is shown: this was {whole} bytes, and the limit is {max_bytes}.").into();
         let mut room = max_bytes.saturating_sub(cut.to_string().len());
         let fits = |c: &char| {
             room.checked_sub(Value::from(c.to_string()).to_string().len() - 2).map(|left| room = left).is_some()
         };
-        let start: String = text.chars().take_while(fits).collect();
-        *(if self.is_success() { &mut cut["data"] } else { &mut cut["error"]["message"] }) = start.into();
-        Some(cut.to_string())
+        *cut.pointer_mut(place).expect("it was just set") = text.chars().take_while(fits).collect::<String>().into();
+        Ok(cut.to_string())
+    }
+
+    /// As a model reads it, with attachments described.
+    fn shown(&self) -> Wire<'_> {
+        let Ok((data, attachments)) = self.result().map(Reply::shown) else { return self.without_attachments() };
+        Wire { data: Some(data), attached: described(&attachments), ..self.without_attachments() }
+    }
+
+    /// The JSON that it displays as, which is for a model.
+    pub fn to_model_json(&self) -> Value {
+        serde_json::json!(self.shown())
+    }
+
+    fn without_attachments(&self) -> Wire<'_> {
+        let reply = match self.result() {
+            Ok(reply) => reply,
+            Err(error) => return Wire { error: Some(WireError::of(error)), ..Wire::default() },
+        };
+        let (source, age_seconds) = match reply.source() {
+            Source::Live => (None, None),
+            Source::Stale { age } => (Some(Degraded::Stale), Some(age.as_secs())),
+            Source::Fallback => (Some(Degraded::Fallback), None),
+        };
+        Wire { success: true, data: Some(Cow::Borrowed(reply.data())), source, age_seconds, ..Wire::default() }
     }
 
     /// Takes the outcome.
@@ -90,6 +146,18 @@ struct Wire<'a> {
     age_seconds: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<WireError<'a>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<StoredAttachment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attached: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<String>,
+}
+
+impl Wire<'_> {
+    fn to_text(&self) -> String {
+        serde_json::to_string(self).expect("an envelope holds only JSON")
+    }
 }
 
 fn data_of<'de, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cow<'a, Value>>, D::Error> {
@@ -137,18 +205,8 @@ pub(crate) fn whole_seconds(wait: Duration) -> u64 {
 
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let wire = match self.result() {
-            Ok(reply) => {
-                let (source, age_seconds) = match reply.source() {
-                    Source::Live => (None, None),
-                    Source::Stale { age } => (Some(Degraded::Stale), Some(age.as_secs())),
-                    Source::Fallback => (Some(Degraded::Fallback), None),
-                };
-                Wire { success: true, data: Some(Cow::Borrowed(reply.data())), source, age_seconds, error: None }
-            }
-            Err(error) => Wire { error: Some(WireError::of(error)), ..Wire::default() },
-        };
-        wire.serialize(serializer)
+        let attachments = self.result().map_or(&[][..], Reply::attachments).iter().cloned().map(StoredAttachment);
+        Wire { attachments: attachments.collect(), ..self.without_attachments() }.serialize(serializer)
     }
 }
 
@@ -161,7 +219,8 @@ impl<'de> Deserialize<'de> for Envelope {
                 Some(Degraded::Stale) => Source::Stale { age: Duration::from_secs(wire.age_seconds.unwrap_or(0)) },
                 Some(Degraded::Fallback) => Source::Fallback,
             };
-            return Ok(Self::from(Ok(Reply::new(wire.data.unwrap_or_default().into_owned()).with_source(source))));
+            let reply = Reply::new(wire.data.unwrap_or_default().into_owned()).with_source(source);
+            return Ok(Self::from(Ok(reply.with_attachments(wire.attachments.into_iter().map(|stored| stored.0)))));
         }
         let wire = wire.error.ok_or_else(|| de::Error::missing_field("error"))?;
         let error = wire.job_id.map_or_else(|| wire.code.into(), |id| Error::in_progress(&id));
@@ -176,6 +235,6 @@ impl<'de> Deserialize<'de> for Envelope {
 
 impl fmt::Display for Envelope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+        f.write_str(&self.shown().to_text())
     }
 }

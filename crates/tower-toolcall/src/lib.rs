@@ -30,6 +30,7 @@ mod envelope;
 mod error;
 mod event;
 mod json;
+pub mod message;
 mod problem;
 mod repair;
 mod reply;

@@ -1,16 +1,26 @@
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Error, ErrorKind, Repair};
+use crate::{
+    Error, ErrorKind, Repair,
+    message::{Attachment, take_binary_blocks},
+};
 
 /// What a call gave, and where it came from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reply<U = Value> {
     data: U,
     source: Source,
+    extras: Option<Box<Extras>>,
+}
+
+/// What few replies have. It is behind a pointer, as each waiting call keeps room for a reply.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Extras {
     repairs: Vec<Repair>,
+    attachments: Vec<Attachment>,
 }
 
 /// Where the data of a [`Reply`] came from.
@@ -33,13 +43,31 @@ pub enum Source {
 impl<U> Reply<U> {
     /// A live reply.
     pub fn new(data: U) -> Self {
-        Self { data, source: Source::Live, repairs: Vec::new() }
+        Self { data, source: Source::Live, extras: None }
     }
 
     /// Says where the data came from.
     pub fn with_source(mut self, source: Source) -> Self {
         self.source = source;
         self
+    }
+
+    /// Adds an image or a file. A model gets it beside the data, which is all that schemas and references see.
+    #[must_use]
+    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+        self.extras.get_or_insert_default().attachments.push(attachment);
+        self
+    }
+
+    /// Adds several.
+    #[must_use]
+    pub fn with_attachments(self, attachments: impl IntoIterator<Item = Attachment>) -> Self {
+        attachments.into_iter().fold(self, Self::with_attachment)
+    }
+
+    /// The images and files that come with the result.
+    pub fn attachments(&self) -> &[Attachment] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.attachments)
     }
 
     /// The result.
@@ -59,25 +87,32 @@ impl<U> Reply<U> {
 
     /// What was put right in the call before it ran. The model is not told.
     pub fn repairs(&self) -> &[Repair] {
-        &self.repairs
+        self.extras.as_ref().map_or(&[], |extras| &extras.repairs)
     }
 
     pub(crate) fn with_repairs(mut self, repairs: Vec<Repair>) -> Self {
-        self.repairs = repairs;
+        self.extras.get_or_insert_default().repairs = repairs;
         self
     }
 
     /// Changes the result, and keeps the rest.
     pub fn map<V>(self, f: impl FnOnce(U) -> V) -> Reply<V> {
-        Reply { data: f(self.data), source: self.source, repairs: self.repairs }
+        Reply { data: f(self.data), source: self.source, extras: self.extras }
     }
 
     pub(crate) fn try_map<V, E>(self, f: impl FnOnce(U) -> Result<V, E>) -> Result<Reply<V>, E> {
-        Ok(Reply { data: f(self.data)?, source: self.source, repairs: self.repairs })
+        Ok(Reply { data: f(self.data)?, source: self.source, extras: self.extras })
     }
 }
 
 impl Reply {
+    /// The data as a model reads it, and all that the model gets beside it.
+    pub(crate) fn shown(&self) -> (Cow<'_, Value>, Vec<Attachment>) {
+        let (data, mut attachments) = take_binary_blocks(&self.data);
+        attachments.extend_from_slice(self.attachments());
+        (data, attachments)
+    }
+
     /// Reads the result as a `T`.
     pub fn parse<T: DeserializeOwned>(self) -> Result<Reply<T>, Error> {
         self.try_map(serde_json::from_value).map_err(|error| {

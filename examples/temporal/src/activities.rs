@@ -142,7 +142,7 @@ async fn with_heartbeat<T>(
 impl From<Waiting> for Request {
     fn from(Waiting { ticket, call, said, .. }: Waiting) -> Self {
         let said = said.entries().iter().filter_map(|entry| match entry {
-            Entry::User(text) => Some(text.clone()),
+            Entry::User(text) => Some(text.to_string()),
             _ => None,
         });
         Self { ticket, call, customer_said: said.collect() }

@@ -28,7 +28,7 @@ async fn refund(order: u32) -> String {
 /// Stands in for a model. It goes by the prompt alone, so that every worker gives the same reply.
 fn script(prompt: &Prompt) -> Turn {
     let latest = match prompt.conversation.messages().pop() {
-        Some(Message::User(text)) => text.to_owned(),
+        Some(Message::User(text)) => text.to_string(),
         Some(Message::Model(_, results)) => results.iter().map(|result| result.text()).collect(),
         _ => String::new(),
     };

@@ -150,7 +150,7 @@ async fn a_stop_keeps_its_reason_through_layers_and_as_a_service() {
 async fn without_a_store_a_layer_may_change_the_message_before_it_is_saved() {
     let redacting = MapRequestLayer::new(|call: Call<Conversation>| {
         let redact = |entry: &Entry| {
-            if let Entry::User(text) = entry { Entry::User(text.replace("4242", "****")) } else { entry.clone() }
+            if let Entry::User(text) = entry { Entry::User(text.replace("4242", "****").into()) } else { entry.clone() }
         };
         call.map(|conversation| conversation.entries().iter().map(redact).collect())
     });

@@ -1,6 +1,6 @@
 mod calls;
 mod client;
-mod fixture;
+pub mod fixture;
 mod http;
 mod keys;
 mod listing;

@@ -1,15 +1,18 @@
 //! An outcome as an MCP result. Clients show a model the text or the structured content, so each is whole.
 
 use jsonschema::Validator;
-use rmcp::model::{CallToolResult, ContentBlock, MetaObject};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rmcp::model::{CallToolResult, ContentBlock, MetaObject, ResourceContents};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tower_toolcall::{CallContext, Envelope, Error, Reply, Source};
+use tower_toolcall::{CallContext, Envelope, Error, Reply, Source, message::Attachment};
 
 use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 
 /// The key that marks structured content as stale or a fallback.
 pub(super) const DEGRADED: &str = "$degraded";
+
+const NOT_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub(super) fn failure(error: Error, call: &CallContext) -> CallToolResult {
     let wrote_nothing = call.may_retry(&error) && !call.write_state().may_have_written();
@@ -23,6 +26,7 @@ pub(super) fn failure(error: Error, call: &CallContext) -> CallToolResult {
 /// `schema` is the `outputSchema` that was listed.
 pub(super) fn success(reply: Reply, schema: Option<&Validator>) -> CallToolResult {
     let source = reply.source();
+    let attached: Vec<_> = reply.attachments().iter().map(block).collect();
     let mut data = reply.into_data();
     let blocks = take_blocks(&mut data);
     let envelope = |data| Envelope::from(Ok(Reply::new(data).with_source(source)));
@@ -38,13 +42,28 @@ pub(super) fn success(reply: Reply, schema: Option<&Validator>) -> CallToolResul
         }
         _ if source != Source::Live => with_structure(enveloped(&envelope(data)), structured.flatten()),
         None if blocks.is_some() && data == json!({}) => CallToolResult::success(Vec::new()),
+        None if !attached.is_empty() && data.is_null() => CallToolResult::success(Vec::new()),
         _ => match data {
             Value::String(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             data => with_structure(CallToolResult::success(vec![ContentBlock::text(data.to_string())]), Some(data)),
         },
     };
-    result.content.extend(blocks.into_iter().flatten());
+    result.content.extend(blocks.into_iter().flatten().chain(attached));
     result
+}
+
+fn block(attachment: &Attachment) -> ContentBlock {
+    let (data, media_type) = (attachment.to_base64(), attachment.media_type());
+    match media_type.split('/').next() {
+        Some("image") => ContentBlock::image(data, media_type),
+        Some("audio") => ContentBlock::audio(data, media_type),
+        _ => {
+            let name = utf8_percent_encode(attachment.name().unwrap_or("file"), NOT_IN_A_NAME);
+            ContentBlock::resource(
+                ResourceContents::blob(data, format!("attachment:///{name}")).with_mime_type(media_type),
+            )
+        }
+    }
 }
 
 fn enveloped(envelope: &Envelope) -> CallToolResult {

@@ -26,7 +26,7 @@ pub(super) fn prompt(body: &Value) -> Result<Prompt, Error> {
                 instructions.push(text);
                 continue;
             }
-            "user" => Entry::User(text),
+            "user" => Entry::User(text.into()),
             "assistant" => {
                 let mut turn = Turn::text(text);
                 turn.calls = items_of(&message["tool_calls"]).iter().map(call).collect();

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{Agent, output::Output};
-use crate::{Call, Definition, Effect, Error, ErrorKind, Tool};
+use crate::{Call, Definition, Effect, Error, ErrorKind, Reply, Tool};
 
 impl Agent {
     /// Makes the agent a function that fills `template` from its arguments, runs, and gives the answer.
@@ -75,6 +75,8 @@ impl Agent {
                         Do not repeat it: check whether it did, or tell the user. The agent said:";
                     return Err(Error::new(ErrorKind::OutcomeUnknown, format!("{message} {}", reply.data().text())));
                 }
+                let attachments = reply.data().result().map_or(&[][..], Reply::attachments).to_vec();
+                let reply = reply.with_attachments(attachments);
                 Ok::<_, Error>(reply.map(|answer| if is_typed { answer.value } else { answer.end.text.into() }))
             }
         });

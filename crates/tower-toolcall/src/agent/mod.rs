@@ -54,6 +54,7 @@ use crate::{
     Caller,
     conversation::{ConversationId, ConversationStore, Stored},
     kit::Route,
+    message::UserMessage,
     model::{Conversation, Model, Prompt, Turn},
     plan::{Dispatcher, Rules},
 };
@@ -173,6 +174,15 @@ impl Agent {
         self
     }
 
+    /// Sets how many attachments one message or one result may have, and their bytes in all. The default is 20 and 20 MiB.
+    ///
+    /// A message with more is refused, and is not stored. Of a result, the model is told what was left out.
+    #[must_use]
+    pub fn max_attachments(mut self, count: usize, bytes: usize) -> Self {
+        self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).max_attachments(count, bytes).into();
+        self
+    }
+
     /// Sends the model what `shorten` makes of the conversation, such as its
     /// [`last_turns`](Conversation::last_turns). The transcript stays whole.
     pub fn shorten(mut self, shorten: impl Fn(&Conversation) -> Conversation + Send + Sync + 'static) -> Self {
@@ -195,7 +205,7 @@ impl Agent {
     }
 
     /// Prepares a run that starts with `message`. Await it, or first set what is particular to it.
-    pub fn run(&self, message: impl Into<String>) -> Run {
+    pub fn run(&self, message: impl Into<UserMessage>) -> Run {
         Run::new(self.clone(), Some(message.into()))
     }
 

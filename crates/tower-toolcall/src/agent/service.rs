@@ -18,6 +18,7 @@ use crate::{
     Call, CallContext, Error, ErrorKind, Reply, ResponseFuture,
     conversation::{Entry, Journal, Progress, RunEnded},
     kit::Route,
+    message::UserMessage,
     model::Conversation,
 };
 
@@ -74,7 +75,11 @@ struct Carried(Arc<(usize, Job)>);
 
 impl Job {
     /// Runs through the agent's layers. `call` has the earlier conversation, unless that is in a store.
-    pub(super) async fn run(mut self, call: Call<Conversation>, message: Option<String>) -> Result<Answer, RunError> {
+    pub(super) async fn run(
+        mut self,
+        call: Call<Conversation>,
+        message: Option<UserMessage>,
+    ) -> Result<Answer, RunError> {
         let Some(layers) = self.agent.layers.clone() else {
             return Session::run(self, call, Vec::from_iter(message.map(Entry::User))).await;
         };

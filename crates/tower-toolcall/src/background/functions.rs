@@ -61,6 +61,7 @@ fn report(job: &Job) -> Reply {
         }
         return Reply::new(running);
     };
-    Reply::new(json!({"status": "ended", "jobId": job.id, "outcome": envelope}))
+    Reply::new(json!({"status": "ended", "jobId": job.id, "outcome": envelope.to_model_json()}))
+        .with_attachments(envelope.attachments())
         .with_source(envelope.result().map_or(Source::Live, Reply::source))
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Turn, Usage};
 use crate::{
     Arguments, CallKey, Caller, Envelope, Problem,
+    message::UserMessage,
     plan::{Approval, Plan, StoredStep, ToolCall, ToolResult, read_arguments, write_arguments},
     util::Timestamp,
 };
@@ -16,7 +17,7 @@ use crate::{
 #[non_exhaustive]
 pub enum Entry {
     /// A message from the user.
-    User(String),
+    User(UserMessage),
     /// What the loop itself told the model, such as why a plan was refused. It is sent as the user's.
     Feedback(String),
     /// A reply of the model.
@@ -56,6 +57,18 @@ pub enum Entry {
 }
 
 impl Entry {
+    /// The attachments of a result that the model is told of in words, as it has no place among the results of a turn.
+    pub(crate) fn late_attachments(&self) -> Option<UserMessage> {
+        let result = match self {
+            Self::CallEnded(CallEnded { result, origin }) if *origin != Origin::SubAgent => result,
+            Self::Settled(Settled { result, .. }) => result,
+            _ => return None,
+        };
+        let attachments = Some(result.attachments()).filter(|attachments| !attachments.is_empty())?;
+        let label = UserMessage::new(format!("Attached to the result of {:?} ({}):", result.id, result.name));
+        Some(attachments.into_iter().fold(label, UserMessage::with_attachment))
+    }
+
     /// This entry and, if it settles a write, what the model is told of that.
     pub(crate) fn with_notice(self) -> Vec<Self> {
         /// Enough to tell one call from another.

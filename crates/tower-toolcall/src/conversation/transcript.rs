@@ -8,6 +8,7 @@ use std::{
 use super::{Entry, State, Turn};
 use crate::{
     Error, ErrorKind,
+    message::UserMessage,
     plan::{Doubt, ToolCall, ToolResult},
     util::{Log, Timestamp},
 };
@@ -25,8 +26,8 @@ pub struct Conversation {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Message<'a> {
-    /// Text in the user's role.
-    User(&'a str),
+    /// What is said in the user's role.
+    User(Cow<'a, UserMessage>),
     /// A reply of the model, and the results of its calls.
     Model(&'a Turn, Vec<Cow<'a, ToolResult>>),
 }
@@ -83,7 +84,11 @@ impl Conversation {
         let (mut asked, mut started) = (HashSet::new(), HashSet::new());
         for entry in self.iter().rev() {
             match entry {
-                Entry::User(text) | Entry::Feedback(text) => messages.push(Message::User(text)),
+                Entry::User(message) => messages.push(Message::User(Cow::Borrowed(message))),
+                Entry::Feedback(text) => messages.push(Message::User(Cow::Owned(text.into()))),
+                Entry::CallEnded(_) | Entry::Settled(_) => {
+                    messages.extend(entry.late_attachments().map(|message| Message::User(Cow::Owned(message))));
+                }
                 Entry::Result(result) => drop(later_results.insert(&result.id, result)),
                 Entry::ApprovalAsked(approval) => drop(asked.insert(&approval.id)),
                 Entry::WriteStarted(write) => drop(started.insert(&write.call)),
@@ -99,7 +104,7 @@ impl Conversation {
                     messages.push(Message::Model(turn, results.collect()));
                 }
                 Entry::Summary(summary) => {
-                    messages.push(Message::User(summary));
+                    messages.push(Message::User(Cow::Owned(summary.into())));
                     break;
                 }
                 _ => {}
@@ -212,7 +217,7 @@ impl fmt::Debug for Conversation {
 impl From<&str> for Conversation {
     /// A conversation of one message from the user.
     fn from(message: &str) -> Self {
-        Self::from_iter([Entry::User(message.to_owned())])
+        Self::from_iter([Entry::User(message.into())])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Arguments, Envelope, Error, ErrorKind};
+use crate::{Arguments, Envelope, Error, ErrorKind, Reply};
 
 /// The memory that is left for a plan's arguments and results.
 pub(super) struct Budget {
@@ -42,7 +42,9 @@ impl Budget {
 
     /// A result is always kept, as it may be a write's.
     pub(super) fn add_result(&mut self, result: &Envelope, set_aside: usize) {
-        self.used = self.used - set_aside + result.result().map_or(0, |reply| bytes_of(reply.data()));
+        let attached = |reply: &Reply| reply.attachments().iter().map(|file| file.bytes().len()).sum::<usize>();
+        let bytes = |reply: &Reply| bytes_of(reply.data()) + attached(reply);
+        self.used = self.used - set_aside + result.result().map_or(0, bytes);
     }
 }
 

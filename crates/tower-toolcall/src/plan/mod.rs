@@ -67,6 +67,6 @@ pub(crate) use self::{
     reference::has_references,
     rules::BoxRule,
     step::{Setting, StoredStep},
-    tool_call::make_ids_distinct,
+    tool_call::{ResultLimits, make_ids_distinct},
     watch::{Recorded, Recorder, Watch, cancelled},
 };

@@ -5,7 +5,11 @@ use std::{collections::HashSet, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::CallRecord;
-use crate::{Envelope, Error, Repair, call::new_call_id};
+use crate::{
+    Envelope, Error, Repair,
+    call::new_call_id,
+    message::{Attachment, AttachmentLimits},
+};
 
 /// A call exactly as a model wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,20 +43,42 @@ pub struct ToolResult {
     /// The envelope as it was cut for the model, if it was too large.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) cut: Option<Arc<str>>,
+    /// The places of the attachments that the model is not given, as they were over the limits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) left_out: Vec<usize>,
     /// There is none if the call was refused, or if format version 1 stored it.
     #[serde(rename = "call", default, skip_serializing_if = "Option::is_none")]
     pub(crate) record: Option<Arc<CallRecord>>,
 }
 
+/// How much of one result a model is given.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ResultLimits {
+    pub(crate) bytes: usize,
+    pub(crate) attachments: AttachmentLimits,
+}
+
+impl Default for ResultLimits {
+    fn default() -> Self {
+        Self { bytes: 32 << 10, attachments: AttachmentLimits::default() }
+    }
+}
+
 impl ToolResult {
     /// The result of `call`.
     pub fn new(call: &ToolCall, envelope: Envelope) -> Self {
-        Self { id: call.id.clone(), name: call.name.clone(), envelope, cut: None, record: None }
+        Self::of(&call.id, &call.name, envelope)
     }
 
     /// What to tell the model: the envelope as JSON, cut if it is over the size limit.
     pub fn text(&self) -> String {
         self.cut.as_deref().map_or_else(|| self.envelope.to_string(), str::to_owned)
+    }
+
+    /// The images and files to give the model beside the [text](Self::text), which describes them.
+    pub fn attachments(&self) -> Vec<Attachment> {
+        let all = self.envelope.attachments().into_iter().enumerate();
+        all.filter(|(place, _)| self.left_out.binary_search(place).is_err()).map(|(_, attachment)| attachment).collect()
     }
 
     /// What was put right in the call before it ran. The model is not told.
@@ -61,7 +87,7 @@ impl ToolResult {
     }
 
     pub(crate) fn of(id: &str, name: &str, envelope: Envelope) -> Self {
-        Self { id: id.into(), name: name.into(), envelope, cut: None, record: None }
+        Self { id: id.into(), name: name.into(), envelope, cut: None, left_out: Vec::new(), record: None }
     }
 
     pub(crate) fn is_certain(&self) -> bool {
@@ -72,8 +98,10 @@ impl ToolResult {
         Self { record: Some(record.into()), ..self }
     }
 
-    pub(crate) fn cut_to(self, max_bytes: usize) -> Self {
-        Self { cut: self.envelope.cut_to(max_bytes).map(Arc::from), ..self }
+    pub(crate) fn cut_to(self, limits: ResultLimits) -> Self {
+        let left_out = limits.attachments.excess(&self.envelope.attachments());
+        let cut = self.envelope.shortened(limits.bytes, &left_out, limits.attachments).map(Arc::from);
+        Self { cut, left_out, ..self }
     }
 
     pub(crate) fn failed(call: &ToolCall, error: Error) -> Self {

@@ -7,6 +7,7 @@ mod function;
 #[doc(hidden)]
 #[allow(missing_docs, missing_debug_implementations)]
 pub mod generated;
+mod into_reply;
 mod items;
 mod plugin;
 pub(crate) mod schema;
@@ -19,13 +20,13 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use serde::Serialize;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service};
 
 use self::function::Function;
 pub use self::{
     extract::{Extension, State},
+    into_reply::IntoReply,
     items::Items,
     plugin::Plugin,
 };
@@ -128,13 +129,13 @@ impl Tool {
     where
         F: Fn(Value, CallContext) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<R, Error>> + Send + 'static,
-        R: Serialize,
+        R: IntoReply,
     {
         let function = Arc::new(function);
         let service = tower::service_fn(move |call: Call| {
             let (arguments, context) = call.into_parts();
             let result = function(arguments.into_value(), context);
-            async move { crate::json::result(result.await?).map(Reply::new) }
+            async move { result.await?.into_reply() }
         });
         Self::new(definition, service)
     }

@@ -10,6 +10,7 @@ use crate::{
         Conversation, ConversationId, Entry, Journal, Settled, Standing, State, Stored, Ticket, UnknownWrite, Waiting,
     },
     layer::idempotency::Settlement,
+    message::UserMessage,
     plan::{Approval, CallRecord, Decision, Status, ToolResult},
     util::Timestamp,
     write::WriteState,
@@ -51,7 +52,7 @@ impl Chat {
     ///
     /// The message comes first: no earlier write starts after it. If a run is under way, this takes it over at its next
     /// turn, and both give the answer. The run goes on if its future is dropped.
-    pub fn run(&self, message: impl Into<String>) -> Run {
+    pub fn run(&self, message: impl Into<UserMessage>) -> Run {
         Run::new(self.agent.clone(), Some(message.into())).stored_in(self.stored.clone())
     }
 
@@ -172,7 +173,7 @@ impl Chat {
             let arguments =
                 tool.and_then(|tool| tool.recheck(doubt.arguments.clone())).unwrap_or_else(|| doubt.arguments.clone());
             let record = CallRecord::new(CallKey::new(function, &arguments), arguments, &envelope, write_state);
-            let result = ToolResult::of(write, function, envelope).cut_to(self.agent.dispatcher.max_result_bytes);
+            let result = ToolResult::of(write, function, envelope).cut_to(self.agent.dispatcher.result_limits);
             let result = result.with_record(CallRecord { status, write: Some(write.into()), ..record });
             Ok(Entry::Settled(Settled { write: write.into(), by: by.clone(), result }).with_notice())
         })

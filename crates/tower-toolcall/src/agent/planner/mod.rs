@@ -12,6 +12,7 @@ use super::{Agent, Answer, Chat, Loop, Recovery, Run};
 use crate::{
     Call, CallContext, Caller, Error, Reply, ResponseFuture,
     conversation::ConversationStore,
+    message::UserMessage,
     model::Conversation,
     plan::{BoxRule, Outcome, Verdict},
 };
@@ -115,7 +116,7 @@ impl Planner {
     }
 
     /// Prepares a run towards `goal`. Await it, or first set what is particular to it.
-    pub fn run(&self, goal: impl Into<String>) -> Run {
+    pub fn run(&self, goal: impl Into<UserMessage>) -> Run {
         self.0.run(goal)
     }
 

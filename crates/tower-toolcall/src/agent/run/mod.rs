@@ -13,6 +13,7 @@ use super::{Agent, output::Output, service::Role};
 use crate::{
     Call, CallContext, Caller, Definition,
     conversation::{Conversation, Entry, Save, Stored},
+    message::UserMessage,
 };
 
 /// One run of an [`Agent`] or a [`Planner`](super::Planner), before it starts. Await it.
@@ -27,7 +28,7 @@ pub struct Run<T = ()> {
 struct Settings {
     agent: Agent,
     call: Call<Conversation>,
-    message: Option<String>,
+    message: Option<UserMessage>,
     instructions: Option<Arc<str>>,
     is_narrowed: bool,
     output: Option<Output>,
@@ -38,7 +39,7 @@ struct Settings {
 }
 
 impl Run {
-    pub(super) fn new(agent: Agent, message: Option<String>) -> Self {
+    pub(super) fn new(agent: Agent, message: Option<UserMessage>) -> Self {
         let (instructions, is_narrowed, output, save, stored, role, cancel_on) = Default::default();
         let call = Call::new(Conversation::new());
         let settings =

@@ -82,6 +82,10 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
 
 impl Settings {
     fn check(&self) -> Result<(), Error> {
+        let limits = self.agent.dispatcher.result_limits.attachments;
+        if self.message.as_ref().is_some_and(|message| !limits.excess(message.attachments()).is_empty()) {
+            return Err(Error::rejected(format!("The message has too much attached: {limits}.")));
+        }
         let (Some(stored), call): (_, &Call<Conversation>) = (&self.stored, &self.call) else { return Ok(()) };
         if call.caller().is_some_and(|caller| caller != stored.id.caller()) {
             return Err(Error::denied("The conversation is another caller's."));

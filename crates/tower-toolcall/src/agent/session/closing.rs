@@ -62,7 +62,7 @@ impl Session {
             ..CallRecord::new(write.key.clone(), write.arguments.clone(), &envelope, write_state)
         };
         let result = ToolResult::of(&write.call, write.key.function(), envelope).with_record(record);
-        self.append(progress.ending(&write.origin, result.cut_to(self.agent.dispatcher.max_result_bytes))).await
+        self.append(progress.ending(&write.origin, result.cut_to(self.agent.dispatcher.result_limits))).await
     }
 
     /// What the function's idempotency layer, or its reconcile hook, knows of the write. This cannot start it.
@@ -174,7 +174,7 @@ impl Session {
     }
 
     pub(super) fn result(&self, step: &StoredStep, error: Error) -> ToolResult {
-        ToolResult::of(&step.id, &step.function, Err(error).into()).cut_to(self.agent.dispatcher.max_result_bytes)
+        ToolResult::of(&step.id, &step.function, Err(error).into()).cut_to(self.agent.dispatcher.result_limits)
     }
 
     /// A step of a plan is on record even if it never ran, so that a rule on results sees it.

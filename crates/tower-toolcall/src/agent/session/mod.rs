@@ -31,6 +31,7 @@ use crate::{
     Call, CallContext, ErrorKind,
     conversation::{Closing, Conversation, Entry, Journal, Next, Progress, RunEnded},
     event::Sink,
+    message::UserMessage,
     util::Timestamp,
 };
 
@@ -110,7 +111,11 @@ impl Session {
     }
 
     /// Stores the message of `job` ahead of its attempts.
-    pub(super) async fn open_in_store(job: Job, context: CallContext, message: Option<String>) -> Result<(), Stop> {
+    pub(super) async fn open_in_store(
+        job: Job,
+        context: CallContext,
+        message: Option<UserMessage>,
+    ) -> Result<(), Stop> {
         let mut opened = job.attempts.opened.lock().await;
         let new = Vec::from_iter(message.map(Entry::User));
         *opened = Some(Self::new(job.clone(), context).open(&Conversation::new(), new).await?);

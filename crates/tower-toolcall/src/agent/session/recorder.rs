@@ -17,7 +17,7 @@ use crate::{
     Call, Effect, Error, ErrorKind,
     agent::{Shutdown, parent::Parent},
     conversation::{Entry, Journal, Origin, Progress, Standing, State, WriteStarted},
-    plan::{CallRecord, CheckedStep, Recorded, Recorder, Status, StepOutcome, ToolResult, cancelled},
+    plan::{CallRecord, CheckedStep, Recorded, Recorder, ResultLimits, Status, StepOutcome, ToolResult, cancelled},
     util::{Timestamp, random_id},
 };
 
@@ -36,7 +36,7 @@ pub(in crate::agent) struct Calls {
     halt: CancellationToken,
     shutdown: Shutdown,
     lease: Duration,
-    max_result_bytes: usize,
+    result_limits: ResultLimits,
     /// The id of each step's write.
     writes: Mutex<HashMap<String, String>>,
     /// Another process has recorded one of the steps first, so what this one got for it must decide nothing.
@@ -58,7 +58,7 @@ impl Calls {
             halt: session.halt.clone(),
             shutdown: session.agent.shutdown.clone(),
             lease: session.agent.lease,
-            max_result_bytes: session.agent.dispatcher.max_result_bytes,
+            result_limits: session.agent.dispatcher.result_limits,
             writes: Mutex::default(),
             is_outrun: AtomicBool::new(false),
             failure: OnceLock::new(),
@@ -146,7 +146,7 @@ impl Calls {
 
     fn result_of(&self, step: &StepOutcome, write: Option<String>) -> ToolResult {
         let result = ToolResult::of(step.id(), step.function().name(), step.envelope().clone());
-        result.with_record(CallRecord { write, ..step.record() }).cut_to(self.max_result_bytes)
+        result.with_record(CallRecord { write, ..step.record() }).cut_to(self.result_limits)
     }
 
     async fn start_write(&self, step: &CheckedStep, call: &Call) -> Result<(), Error> {

@@ -15,6 +15,7 @@ use super::{
     WriteStarted,
 };
 use crate::{
+    message::UserMessage,
     plan::{Approval, ToolCall, ToolResult},
     util::{
         Timestamp,
@@ -27,7 +28,7 @@ const VERSION: u64 = 2;
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Entry", rename_all = "snake_case")]
 enum EntryFields {
-    User(String),
+    User(UserMessage),
     Feedback(String),
     Model(Turn),
     Result(ToolResult),
@@ -60,9 +61,13 @@ struct Timed<'a> {
 impl Timed<'_> {
     fn version(&self) -> u64 {
         let fits_the_first = match self.entry {
-            Entry::User(_) | Entry::Feedback(_) | Entry::Unsettled(_) => true,
+            Entry::User(message) => message.attachments().len() == 0,
+            Entry::Feedback(_) | Entry::Unsettled(_) => true,
             Entry::Model(turn) => turn.model.is_none() && turn.degraded.is_none(),
-            Entry::Result(result) => result.record.is_none(),
+            Entry::Result(result) => {
+                result.record.is_none()
+                    && result.envelope.result().ok().is_none_or(|reply| reply.attachments().is_empty())
+            }
             Entry::Approval(approval) => approval.request.is_none() && !approval.may_repeat,
             _ => false,
         };

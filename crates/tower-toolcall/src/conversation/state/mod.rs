@@ -28,6 +28,7 @@ use self::{
 };
 use super::{CallEnded, Conversation, Entry, Origin, RunStarted, Settled, WriteStarted};
 use crate::{
+    message::UserMessage,
     plan::{Approval, Doubt, History, PastCall, ToolResult},
     util::{Timestamp, digest},
 };
@@ -102,8 +103,8 @@ impl State {
     pub(crate) fn history_for(&mut self, origin: &Origin) -> History {
         let (progress, mut history) = (&self.progress, self.history.file().clone());
         let waited = progress.pending(origin, "").filter(|pending| !pending.holds_batch);
-        if let Some(request) = waited.map_or(&progress.request, |pending| &pending.goal).clone() {
-            history = history.with_goal(request);
+        if let Some(request) = waited.map_or(&progress.request, |pending| &pending.goal) {
+            history = history.with_goal(request.to_string());
         }
         let run = progress.run.started.as_ref().and_then(|started| self.used_keys.get(&started.id));
         history.used_keys = run.cloned().unwrap_or_default();
@@ -143,8 +144,8 @@ impl State {
     }
 
     /// Whether `message` has been taken up under this id of a run.
-    pub(crate) fn has_message(&self, run: &str, message: &str) -> bool {
-        self.identified_messages.contains(&digest([run, message]))
+    pub(crate) fn has_message(&self, run: &str, message: &UserMessage) -> bool {
+        self.identified_messages.contains(&message_digest(run, message))
     }
 
     /// Whether the write has started, and its function has given no certain outcome.
@@ -204,7 +205,7 @@ impl State {
 
     fn start_run(&mut self, started: &RunStarted) {
         if let (Some(message), true) = (&self.progress.request, started.is_id_given) {
-            self.identified_messages.insert(digest([&*started.id, message]));
+            self.identified_messages.insert(message_digest(&started.id, message));
         }
         if !started.continues {
             // While a plan's step waits, a model is apt to send that whole plan again.
@@ -275,4 +276,8 @@ impl State {
 
 fn past(result: &ToolResult, is_nested: bool) -> Option<PastCall> {
     Some(PastCall { is_nested, ..PastCall::of(result)? })
+}
+
+fn message_digest(run: &str, message: &UserMessage) -> String {
+    digest([run.as_bytes()].into_iter().chain(message.contents()))
 }

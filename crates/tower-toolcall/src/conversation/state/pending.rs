@@ -13,6 +13,7 @@ use super::Progress;
 use crate::{
     Error, ErrorKind,
     conversation::{CallEnded, Entry, Origin, WriteStarted},
+    message::UserMessage,
     plan::{Approval, Decision, Request, ToolResult},
     util::{Log, Timestamp},
 };
@@ -32,7 +33,7 @@ pub(crate) struct Pending {
     pub(super) batch: u64,
     pub(crate) write: Option<Arc<WriteStarted>>,
     /// The user's message that led to it.
-    pub(super) goal: Option<Arc<str>>,
+    pub(super) goal: Option<UserMessage>,
     /// Why it will not run whatever is decided, for the model.
     pub(super) withdrawal: Option<&'static str>,
 }

@@ -6,6 +6,7 @@ use super::{Batch, Closing, Pending};
 use crate::{
     ErrorKind, Problem, Source,
     conversation::{CallEnded, Entry, Origin, ReplyRefused, RunEnded, RunStarted, Subject, Turn, Usage},
+    message::UserMessage,
     plan::{Approval, Status, ToolResult},
     util::Log,
 };
@@ -17,7 +18,7 @@ pub(crate) struct Progress {
     pub(crate) batch: Option<Batch>,
     pub(crate) approvals: Vec<Pending>,
     /// The user's latest message.
-    pub(crate) request: Option<Arc<str>>,
+    pub(crate) request: Option<UserMessage>,
     /// The model's latest reply.
     pub(crate) reply: Option<Arc<Turn>>,
     pub(super) latest: Latest,
@@ -202,14 +203,14 @@ impl Progress {
         }
     }
 
-    fn take_message(&mut self, message: &str) {
-        (self.request, self.latest, self.messages) = (Some(message.into()), Latest::Told, self.messages + 1);
+    fn take_message(&mut self, message: &UserMessage) {
+        (self.request, self.latest, self.messages) = (Some(message.clone()), Latest::Told, self.messages + 1);
         (self.run.started, self.run.ended, self.run.is_cancelled) = (None, None, false);
         self.run.used = Used::default();
         self.overtake(Closing::Superseded);
         self.withdraw(|pending| pending.write.is_some(), "The user has written since this call started.");
         for pending in &mut self.approvals {
-            pending.said.push(Entry::User(message.into()));
+            pending.said.push(Entry::User(message.clone()));
             pending.send_back();
         }
     }
@@ -274,7 +275,7 @@ impl Progress {
                 approval: approval.clone(),
                 request,
                 revision: 0,
-                said: Log::from_iter(self.request.iter().map(|message| Entry::User(message.to_string()))),
+                said: Log::from_iter(self.request.iter().cloned().map(Entry::User)),
                 holds_batch: true,
                 is_of_plan: batch.is_plan,
                 batch: batch.serial,

@@ -23,7 +23,11 @@ impl Repeats {
                 let key = result.record.as_ref().map(|record| record.key.clone());
                 let key = key.unwrap_or_else(|| unchecked_key(&call.function, &call.arguments));
                 // Ages, waits and ids differ each time.
-                let outcome = result.envelope.result().map(|reply| reply.data()).map_err(|error| error.kind());
+                let outcome = result
+                    .envelope
+                    .result()
+                    .map(|reply| (reply.data(), reply.attachments()))
+                    .map_err(|error| error.kind());
                 self.seen.insert(self.hasher.hash_one((key, outcome)));
             }
             self.in_a_row = if self.seen.len() > known { 0 } else { self.in_a_row + 1 };

@@ -25,6 +25,10 @@ impl View {
                 self.held.push((time, entry.clone()));
             }
             Entry::User(_) | Entry::Feedback(_) => self.shown.push_at(time, entry.clone()),
+            Entry::CallEnded(_) | Entry::Settled(_) if entry.late_attachments().is_some() => match self.is_in_turn {
+                true => self.held.push((time, entry.clone())),
+                false => self.shown.push_at(time, entry.clone()),
+            },
             Entry::Summary(summary) => {
                 self.shown = Conversation::from_timed([(time, Entry::Feedback(summary.clone()))])
             }

@@ -5,7 +5,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
 use crate::{
-    Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, kit::Question, layer::Predicate, write::WriteState,
+    Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, kit::Question, layer::Predicate,
+    message::Attachment, write::WriteState,
 };
 
 /// Each shard has its part of the room, so many would leave none for a large answer.
@@ -29,15 +30,21 @@ pub(super) struct Settings {
 type Key = (Option<Caller>, CallKey);
 
 /// As text, which can be a hundredth of the size of the value.
-type Answer = (Instant, Arc<str>);
+type Answer = (Instant, Arc<str>, Vec<Attachment>);
+
+fn bytes_of(text: &str, attachments: &[Attachment]) -> usize {
+    text.len() + attachments.iter().map(|attachment| attachment.bytes().len()).sum::<usize>()
+}
 
 /// Counts an answer as at least its part of the room, which bounds their number as well as their size.
 #[derive(Clone)]
 struct AtLeast(usize);
 
 impl Weighter<Key, Answer> for AtLeast {
-    fn weight(&self, (caller, _): &Key, (_, text): &Answer) -> u64 {
-        self.0.max(OVERHEAD_BYTES + text.len() + caller.as_ref().map_or(0, |caller| caller.as_str().len())) as u64
+    fn weight(&self, (caller, _): &Key, (_, text, attachments): &Answer) -> u64 {
+        self.0.max(
+            OVERHEAD_BYTES + bytes_of(text, attachments) + caller.as_ref().map_or(0, |caller| caller.as_str().len()),
+        ) as u64
     }
 }
 
@@ -76,7 +83,7 @@ impl Store {
             Ok(reply) => {
                 let only_read = call.effect().is_some() && call.write_state() == WriteState::Unwritten;
                 if only_read && reply.source() == Source::Live {
-                    self.keep(key, reply.data());
+                    self.keep(key, reply);
                 }
             }
             Err(error) if call.may_replace(error) && self.settings.applies.holds(error) => {
@@ -99,17 +106,22 @@ impl Store {
         Some((caller, call.input().key(call.function().map_or("", |function| function.name()))?))
     }
 
-    fn keep(&self, key: Key, data: &impl Serialize) {
-        match serde_json::to_string(data).ok().filter(|text| text.len() <= self.settings.max_bytes / 8) {
-            Some(text) => self.answers.insert(key, (Instant::now(), text.into())),
+    fn keep(&self, key: Key, reply: &Reply<impl Serialize>) {
+        let fits = |text: &String| bytes_of(text, reply.attachments()) <= self.settings.max_bytes / 8;
+        match serde_json::to_string(reply.data()).ok().filter(fits) {
+            Some(text) => self.answers.insert(key, (Instant::now(), text.into(), reply.attachments().to_vec())),
             // An earlier answer is no longer the last one.
             None => drop(self.answers.remove(&key)),
         }
     }
 
     fn recall<U: DeserializeOwned>(&self, key: &Key) -> Option<Reply<U>> {
-        let (stored, text) = self.answers.get(key)?;
+        let (stored, text, attachments) = self.answers.get(key)?;
         let age = Some(stored.elapsed()).filter(|age| *age <= self.settings.max_age)?;
-        Some(Reply::new(serde_json::from_str(&text).ok()?).with_source(Source::Stale { age }))
+        Some(
+            Reply::new(serde_json::from_str(&text).ok()?)
+                .with_source(Source::Stale { age })
+                .with_attachments(attachments),
+        )
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
             Message::User(text) if text.trim().is_empty() => {
                 log.add("user", json!({"type": "text", "text": "(empty)"}))
             }
-            Message::User(text) => log.add("user", json!({"type": "text", "text": text})),
+            Message::User(text) => log.add("user", json!({"type": "text", "text": text.text()})),
             Message::Model(turn, results) => {
                 for block in blocks(request, turn, &log.prefix) {
                     log.add("assistant", block);

@@ -11,7 +11,7 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
         Vec::from_iter(prompt.instructions.iter().map(|text| json!({"role": "system", "content": text})));
     for message in prompt.conversation.messages() {
         match message {
-            Message::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Message::User(text) => messages.push(json!({"role": "user", "content": text.text()})),
             Message::Model(turn, results) => {
                 messages.push(assistant(request, turn));
                 messages.extend(turn.calls.iter().zip(results).map(|(call, result)| {

@@ -11,7 +11,7 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
     let mut input = Vec::new();
     for message in prompt.conversation.messages() {
         match message {
-            Message::User(text) => input.push(json!({"role": "user", "content": text})),
+            Message::User(text) => input.push(json!({"role": "user", "content": text.text()})),
             Message::Model(turn, results) => {
                 input.extend(items(request, turn));
                 input.extend(turn.calls.iter().zip(results).map(|(call, result)| {

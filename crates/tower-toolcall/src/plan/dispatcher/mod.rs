@@ -8,8 +8,8 @@ use tower::{BoxError, Service};
 
 pub use self::layers::{Checks, Steps};
 pub(crate) use self::turn::share_of;
-use super::{CheckedPlan, Executor, Outcome, Plan, Rules, ValidatePlanLayer};
-use crate::{Call, Definition, Reply, Tools, kit::Route};
+use super::{CheckedPlan, Executor, Outcome, Plan, ResultLimits, Rules, ValidatePlanLayer};
+use crate::{Call, Definition, Reply, Tools, kit::Route, message::AttachmentLimits};
 
 /// A turn as a service: checks a model's calls as a whole, and runs them if all pass.
 ///
@@ -38,7 +38,7 @@ pub struct Dispatcher {
     layers: Option<Route<Plan, Outcome>>,
     /// The executor is ours alone, so a single call need not go through it.
     has_plain_executor: bool,
-    pub(crate) max_result_bytes: usize,
+    pub(crate) result_limits: ResultLimits,
 }
 
 impl Dispatcher {
@@ -54,7 +54,13 @@ impl Dispatcher {
         S: Clone + Send + Sync + 'static,
     {
         let has_plain_executor = (&executor as &dyn std::any::Any).is::<Executor>();
-        Self { checks, executor: Route::new(executor), layers: None, has_plain_executor, max_result_bytes: 32 << 10 }
+        Self {
+            checks,
+            executor: Route::new(executor),
+            layers: None,
+            has_plain_executor,
+            result_limits: ResultLimits::default(),
+        }
     }
 
     /// Adds rules to those that it has.
@@ -70,7 +76,16 @@ impl Dispatcher {
 
     /// Sets the size above which a result's [`text`](super::ToolResult::text) is cut. The default is 32 KiB.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
-        self.max_result_bytes = bytes;
+        self.result_limits.bytes = bytes;
+        self
+    }
+
+    /// Sets how many attachments of one result a model is given, and their bytes in all. It is told of any others.
+    ///
+    /// The default is 20 and 20 MiB. They do not count towards [`max_result_bytes`](Self::max_result_bytes).
+    #[must_use]
+    pub fn max_attachments(mut self, count: usize, bytes: usize) -> Self {
+        self.result_limits.attachments = AttachmentLimits { count, bytes };
         self
     }
 

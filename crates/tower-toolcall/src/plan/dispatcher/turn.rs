@@ -51,7 +51,7 @@ impl Dispatcher {
                 ToolResult::failed(call, error)
             }
         };
-        calls.iter().zip(&ids).map(result).map(|result| result.cut_to(self.max_result_bytes)).collect()
+        calls.iter().zip(&ids).map(result).map(|result| result.cut_to(self.result_limits)).collect()
     }
 }
 

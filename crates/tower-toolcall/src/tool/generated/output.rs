@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::{
     CallContext, Error, ErrorKind, Items, Reply, json,
+    message::Attachment,
     tool::{
         items::{JsonItems, List},
         schema::schema_for_output,
@@ -44,6 +45,17 @@ impl<T: Serialize + JsonSchema> Output for Reply<T> {
 
     fn into_reply(self) -> Returned {
         Returned::Reply(self.try_map(json::result))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Output for Attachment {
+    fn schema() -> Value {
+        schema_for_output::<()>()
+    }
+
+    fn into_reply(self) -> Returned {
+        Returned::Reply(crate::tool::IntoReply::into_reply(self))
     }
 }
 
