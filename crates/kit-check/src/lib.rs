@@ -1,4 +1,4 @@
-//! Compiles the library's layers from outside it, so that a layer which uses a private item fails the build.
+//! Compiles the library's layers and providers from outside it, so that one which uses a private item fails the build.
 //!
 //! Here `crate::` leads to the library's public API and to the few helpers below, which are compiled here too and so
 //! can use nothing private either. If this does not compile, make the item public, with docs.
@@ -17,6 +17,17 @@ pub mod layer;
 
 #[path = "../../tower-toolcall/src/background/mod.rs"]
 pub mod background;
+
+#[allow(dead_code, reason = "no client is made of them here")]
+#[path = "../../tower-toolcall/src/model"]
+mod model {
+    pub(crate) use tower_toolcall::model::*;
+
+    mod anthropic;
+    mod chat;
+    mod fields;
+    mod responses;
+}
 
 #[allow(dead_code, unused_imports, reason = "the layers use only a part")]
 #[path = "../../tower-toolcall/src/json/mod.rs"]

@@ -59,7 +59,7 @@ impl Written {
     }
 
     /// The same for the part at a JSON Pointer whose keys need no escapes.
-    #[cfg(any(feature = "openai", feature = "anthropic"))]
+    #[cfg(feature = "client")]
     pub(crate) fn text_at(&self, pointer: &str) -> Option<String> {
         let spelling = pointer.split('/').skip(1).fold(&self.spelling, Spelling::of_key);
         let mut writer = Writer { text: String::new(), max_bytes: usize::MAX, substitute: &mut |_| Ok(None) };

@@ -34,7 +34,7 @@ mod store;
 mod transcript;
 mod turn;
 
-#[cfg(any(feature = "openai", feature = "anthropic"))]
+#[cfg(feature = "client")]
 pub(crate) use self::turn::Native;
 pub use self::{
     entry::{

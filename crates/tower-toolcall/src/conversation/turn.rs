@@ -77,12 +77,37 @@ pub struct Usage {
     pub input_tokens: u64,
     /// Tokens written, reasoning included.
     pub output_tokens: u64,
+    /// The part of the input that was read from the provider's cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cached_tokens: u64,
+    /// The part of the input that was written to that cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
+    /// The part of the output that was reasoning.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reasoning_tokens: u64,
+}
+
+fn is_zero(tokens: &u64) -> bool {
+    *tokens == 0
 }
 
 impl Usage {
-    /// Usage from its two counts.
+    /// Usage from its two totals, with nothing cached and no reasoning.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens }
+        Self { input_tokens, output_tokens, ..Self::default() }
+    }
+
+    /// Says how much of the input was read from a cache, and how much was written to it.
+    #[must_use]
+    pub fn with_cache(self, cached_tokens: u64, cache_write_tokens: u64) -> Self {
+        Self { cached_tokens, cache_write_tokens, ..self }
+    }
+
+    /// Says how much of the output was reasoning.
+    #[must_use]
+    pub fn with_reasoning(self, reasoning_tokens: u64) -> Self {
+        Self { reasoning_tokens, ..self }
     }
 
     /// Tokens read and written.
@@ -95,5 +120,8 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
+        self.reasoning_tokens = self.reasoning_tokens.saturating_add(more.reasoning_tokens);
     }
 }

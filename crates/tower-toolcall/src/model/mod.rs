@@ -13,20 +13,31 @@
 //! ```
 
 mod dialect;
+#[cfg(feature = "client")]
+#[cfg_attr(not(all(feature = "openai", feature = "anthropic")), allow(dead_code, reason = "each API uses a part"))]
+mod fields;
+mod profile;
 mod prompt;
+#[cfg(feature = "client")]
+pub mod provider;
 
 #[cfg(feature = "anthropic")]
 mod anthropic;
 #[cfg(feature = "openai")]
 mod chat;
-#[cfg(any(feature = "openai", feature = "anthropic"))]
-mod client;
 #[cfg(feature = "openai")]
 mod responses;
 
-#[cfg(any(feature = "openai", feature = "anthropic"))]
+#[cfg(feature = "client")]
+mod client;
+
+#[cfg(feature = "client")]
 pub use self::client::Client;
-pub use self::{dialect::Dialect, prompt::Prompt};
+pub use self::{
+    dialect::Dialect,
+    profile::{Platform, Profile},
+    prompt::{Effort, Prompt, Settings, ToolChoice},
+};
 pub use crate::conversation::{Conversation, Entry, Finish, Message, Turn, Usage};
 use crate::{Call, Reply};
 

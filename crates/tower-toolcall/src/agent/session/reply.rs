@@ -118,6 +118,7 @@ impl Session {
             conversation,
             tools: self.offer.manifest.clone(),
             output: self.output.as_ref().map(Output::schema),
+            ..Prompt::default()
         }
     }
 

@@ -4,19 +4,22 @@ use serde_json::{Map, Value, json};
 
 use super::is_call;
 use crate::{
-    Error, ErrorKind,
+    Error,
     model::{
         Finish, Turn, Usage,
-        client::{
-            failure,
-            room::Room,
-            wire::{Decoder, Payload, append, broke_off, items_of, malformed, text_of},
-        },
+        fields::{append, items_of, text_of},
+        provider::{Decoder, Payload, Room, SeenCalls, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
 };
 
-const USAGE: [&str; 4] = ["output_tokens", "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+const USAGE: [&str; 5] = [
+    "/output_tokens",
+    "/output_tokens_details/thinking_tokens",
+    "/input_tokens",
+    "/cache_creation_input_tokens",
+    "/cache_read_input_tokens",
+];
 
 #[derive(Default)]
 pub(super) struct Reply {
@@ -24,7 +27,7 @@ pub(super) struct Reply {
     blocks: BTreeMap<u64, Block>,
     text: String,
     /// The counts that [`USAGE`] names. A later one replaces an earlier one.
-    usage: [u64; 4],
+    usage: [u64; 5],
     stop_reason: Option<String>,
     room: Room,
 }
@@ -71,7 +74,7 @@ impl Reply {
     fn take_end(&mut self, stop_reason: &Value, usage: &Value) {
         self.stop_reason = stop_reason.as_str().map(str::to_owned).or(self.stop_reason.take());
         for (count, key) in self.usage.iter_mut().zip(USAGE) {
-            *count = usage[key].as_u64().unwrap_or(*count);
+            *count = usage.pointer(key).and_then(Value::as_u64).unwrap_or(*count);
         }
     }
 }
@@ -80,7 +83,7 @@ impl Decoder for Reply {
     fn whole(&mut self, reply: &Payload<'_>) -> Result<(), Error> {
         let json = &reply.json;
         if !json["content"].is_array() {
-            return Err(json.get("error").map_or_else(|| malformed("holds no content"), failure::in_reply));
+            return Err(json.get("error").map_or_else(|| malformed("holds no content"), error_in_reply));
         }
         self.take_end(&json["stop_reason"], &json["usage"]);
         (0..items_of(&json["content"]).len())
@@ -97,7 +100,7 @@ impl Decoder for Reply {
             "content_block_stop" => self.blocks.get_mut(&index).into_iter().for_each(|block| block.is_open = false),
             "message_delta" => self.take_end(&json["delta"]["stop_reason"], &json["usage"]),
             "message_stop" => return Ok(true),
-            "error" => return Err(failure::in_reply(&json["error"])),
+            "error" => return Err(error_in_reply(&json["error"])),
             _ => {}
         }
         Ok(false)
@@ -107,28 +110,22 @@ impl Decoder for Reply {
         &self.text
     }
 
-    fn finish(self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error> {
-        let finish = match self.stop_reason.as_deref() {
-            Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => Finish::CutOff,
-            Some("refusal") => Finish::Refused,
-            Some("schema_enforcement_failed") => {
-                return Err(Error::new(
-                    ErrorKind::Transient,
-                    "The model's reply did not fit its schema, and may on another try.",
-                ));
-            }
-            None if !saw_end => return Err(broke_off()),
-            _ if self.blocks.values().any(|block| block.is_open && block.fields.contains_key("input")) => {
-                return Err(broke_off());
-            }
-            _ => Finish::Complete,
-        };
-        let (mut calls, mut content) = (Vec::new(), Vec::new());
+    fn finish(self: Box<Self>, _: bool) -> Result<(Turn, Value), Error> {
+        let finish = finish_of(self.stop_reason.as_deref().ok_or_else(broke_off)?)?;
+        let has_open_call = self.blocks.values().any(|block| block.is_open && block.fields.contains_key("input"));
+        if finish == Finish::Complete && has_open_call {
+            return Err(broke_off());
+        }
+        let (mut turn, mut content, mut seen) = (Turn::text(self.text), Vec::new(), SeenCalls::default());
         for Block { fields, input, fragments, .. } in self.blocks.into_values() {
             let mut block = Value::from(fields);
             let input = if fragments.trim().is_empty() { input } else { fragments };
             if is_call(&block) {
-                calls.push(ToolCall::new(text_of(&block["id"]), text_of(&block["name"]), input));
+                let call = ToolCall::new(text_of(&block["id"]), text_of(&block["name"]), input);
+                if !seen.is_new(&call) {
+                    continue;
+                }
+                turn.calls.push(call);
                 // The call holds it.
                 block["input"] = Value::Null;
             } else if let Ok(input) = serde_json::from_str(&input) {
@@ -137,10 +134,12 @@ impl Decoder for Reply {
             }
             content.push(block);
         }
-        let [written, read @ ..] = self.usage;
-        let usage = Usage::new(read.into_iter().fold(0, u64::saturating_add), written);
+        let [written, thought, fresh, stored, cached] = self.usage;
+        let read = fresh.saturating_add(stored).saturating_add(cached);
+        (turn.finish, turn.usage) =
+            (finish, Usage::new(read, written).with_cache(cached, stored).with_reasoning(thought));
         // Thinking that was cut off is not signed, and would be refused.
         let state = (finish == Finish::Complete).then(|| json!({"prefix": self.prefix, "content": content}));
-        Ok((Turn { text: self.text, calls, finish, usage, ..Turn::default() }, state.into()))
+        Ok((turn, state.into()))
     }
 }

@@ -3,21 +3,29 @@ use serde_json::{Value, json};
 use super::is_call;
 use crate::{
     model::{
-        Dialect, Message, Turn,
-        client::wire::{Request, items_of, legal_arguments, legal_name, set_given, text_of},
+        Dialect, Effort, Message, ToolChoice, Turn,
+        fields::{items_of, set_given, text_of},
+        provider::{Request, legal_arguments, legal_name},
     },
     util::digest,
 };
 
-/// Gives the body, and a digest of all that the reply's thinking will be bound to.
+/// Gives the body but for its model, and a digest of all that the reply's thinking will be bound to.
 pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
-    let Request { prompt, options, streaming, .. } = *request;
-    let schema =
-        prompt.output.as_ref().filter(|_| options.strict).and_then(|schema| Dialect::Anthropic.output_schema(schema));
-    let tools = Value::from(Dialect::Anthropic.tools_beside(&prompt.tools, options.strict, schema.as_ref()));
+    let Request { prompt, profile, settings, streaming, .. } = *request;
+    // The API refuses some strict schemas that keep to its limits as too complex.
+    let strict = request.strict.unwrap_or(false);
+    let output = prompt.output.as_ref().filter(|_| strict && profile.json_schema);
+    let schema = output.and_then(|schema| Dialect::Anthropic.output_schema(schema));
+    let tools = Value::from(Dialect::Anthropic.tools_with(&prompt.tools, strict, schema.as_ref()));
     let system = prompt.instructions.as_deref().filter(|text| !text.trim().is_empty());
-    let overrides: Value =
-        request.extra.iter().flat_map(|extra| [extra.get("system"), extra.get("tools")]).flatten().cloned().collect();
+    let overrides: Value = request
+        .extra_body
+        .iter()
+        .flat_map(|extra| [extra.get("system"), extra.get("tools")])
+        .flatten()
+        .cloned()
+        .collect();
     let prefix = digest([system.unwrap_or_default(), &tools.to_string(), &overrides.to_string()]);
     let mut log = Log { messages: Vec::new(), prefix };
     for message in prompt.conversation.messages() {
@@ -36,18 +44,30 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
                     log.add("user", json!({"type": "tool_result", "tool_use_id": id, "content": result.text(), "is_error": is_error}));
                 }
             }
+            _ => {}
         }
     }
     let messages: Value =
         log.messages.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
-    let mut body =
-        json!({"model": options.model, "max_tokens": options.max_tokens.unwrap_or(8192), "messages": messages});
+    let choice = match request.tool_choice() {
+        ToolChoice::None => json!({"type": "none"}),
+        ToolChoice::Required => json!({"type": "any"}),
+        ToolChoice::Function(name) => json!({"type": "tool", "name": name}),
+        _ => Value::Null,
+    };
+    let effort = settings.effort.map(|effort| if effort == Effort::None { Effort::Low } else { effort }.name());
+    let (mut config, format) = (Value::Null, schema.map(|schema| json!({"type": "json_schema", "schema": schema})));
+    set_given(&mut config, [("format", format.into()), ("effort", effort.into())]);
+    let mut body = json!({"max_tokens": settings.max_tokens.unwrap_or(8192), "messages": messages});
     set_given(
         &mut body,
         [
             ("system", system.into()),
             ("tools", tools),
-            ("output_config", schema.map(|schema| json!({"format": {"type": "json_schema", "schema": schema}})).into()),
+            ("tool_choice", choice),
+            ("output_config", config),
+            // At the top it marks the last block, so no message changes from one request to the next.
+            ("cache_control", profile.prompt_cache.then(|| json!({"type": "ephemeral"})).into()),
             ("stream", streaming.then_some(true).into()),
         ],
     );

@@ -1,9 +1,15 @@
 //! Puts calls together from a stream's fragments, which no two servers mark alike.
 
-use serde::de::IgnoredAny;
-use serde_json::Value;
+use std::{collections::HashMap, sync::Arc};
 
-use crate::{Error, model::client::room::Room, plan::ToolCall};
+use serde_json::{Map, Value};
+
+use super::arguments::Arguments;
+use crate::{
+    Definition, Error,
+    model::provider::{Room, SeenCalls},
+    plan::ToolCall,
+};
 
 /// A call, or a piece of one.
 pub(super) struct Fragment {
@@ -14,46 +20,156 @@ pub(super) struct Fragment {
 }
 
 #[derive(Default)]
-pub(super) struct Calls(pub(super) Vec<Fragment>);
+struct Draft {
+    id: String,
+    name: String,
+    arguments: Arguments,
+    extra: Value,
+    /// The call whose arguments were whole when these began, under the same id or none.
+    follows: Option<usize>,
+    /// Whether its name has come again since its arguments were whole.
+    is_named_again: bool,
+    /// Whether it came with a name of its own, if it follows another.
+    is_announced: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    offered: Arc<[Definition]>,
+    drafts: Vec<Draft>,
+    /// The latest draft with an index and an id. `None` and the empty id stand for any.
+    latest: HashMap<(Option<u64>, String), usize>,
+}
 
 impl Calls {
+    pub(super) fn offering(offered: Arc<[Definition]>) -> Self {
+        Self { offered, ..Self::default() }
+    }
+
+    /// Adds a call of a reply that is not streamed.
+    pub(super) fn add_whole(&mut self, call: Fragment, room: &mut Room) -> Result<(), Error> {
+        let at = self.start(Draft::default(), room)?;
+        // The reply was weighed before it was parsed.
+        self.extend(at, call, &mut Room::default())
+    }
+
     pub(super) fn add(&mut self, piece: Fragment, room: &mut Room) -> Result<(), Error> {
-        room.take_text(&piece.call.arguments)?;
-        let at_index = |known: &Fragment| piece.index.is_none() || known.index == piece.index;
-        let has_id = |known: &Fragment| at_index(known) && !piece.call.id.is_empty() && known.call.id == piece.call.id;
-        let latest = self.0.iter().rposition(has_id).or_else(|| self.0.iter().rposition(at_index));
-        let Some(known) = latest.map(|at| &mut self.0[at]).filter(|known| !starts_another(&known.call, &piece.call))
-        else {
-            room.take_part()?;
-            room.take_text(&piece.call.id)?;
-            room.take_text(&piece.call.name)?;
-            room.take_value(&piece.extra)?;
-            self.0.push(piece);
-            return Ok(());
-        };
-        for (known, given) in [(&mut known.call.id, piece.call.id), (&mut known.call.name, piece.call.name)] {
-            if known.is_empty() {
-                room.take_text(&given)?;
-                *known = given;
+        let latest = |id: &str| self.latest.get(&(piece.index, id.to_owned())).copied();
+        let known = latest(&piece.call.id).or_else(|| latest(""));
+        let at = match known.filter(|at| !self.starts_another(&self.drafts[*at], &piece.call)) {
+            None => self.start(Draft::default(), room)?,
+            Some(at) if self.drafts[at].arguments.is_closed() && piece.call.arguments.trim_start().starts_with('{') => {
+                let Draft { id, name, is_named_again, .. } = &self.drafts[at];
+                let is_announced = *is_named_again || !piece.call.name.is_empty();
+                let again =
+                    Draft { id: id.clone(), name: name.clone(), follows: Some(at), is_announced, ..Draft::default() };
+                self.start(again, room)?
             }
-        }
-        known.call.arguments.push_str(&piece.call.arguments);
-        if !piece.extra.is_null() && piece.extra != known.extra {
-            room.take_value(&piece.extra)?;
-            known.extra = piece.extra;
+            Some(at) => at,
+        };
+        let index = piece.index;
+        self.extend(at, piece, room)?;
+        let id = &self.drafts[at].id;
+        for key in [(index, id.clone()), (index, String::new()), (None, id.clone()), (None, String::new())] {
+            self.latest.insert(key, at);
         }
         Ok(())
     }
+
+    fn start(&mut self, draft: Draft, room: &mut Room) -> Result<usize, Error> {
+        room.take_part()?;
+        room.take_text(&draft.id)?;
+        room.take_text(&draft.name)?;
+        self.drafts.push(draft);
+        Ok(self.drafts.len() - 1)
+    }
+
+    fn extend(&mut self, at: usize, piece: Fragment, room: &mut Room) -> Result<(), Error> {
+        let (draft, ToolCall { id, name, arguments, .. }) = (&mut self.drafts[at], piece.call);
+        if draft.id.is_empty() {
+            room.take_text(&id)?;
+            draft.id = id;
+        }
+        draft.is_named_again |= draft.arguments.is_closed() && !name.is_empty();
+        let more = rest_of_name(&draft.name, &name);
+        room.take_text(more)?;
+        draft.name.push_str(more);
+        if !piece.extra.is_null() && piece.extra != draft.extra {
+            room.take_value(&piece.extra)?;
+            draft.extra = piece.extra;
+        }
+        draft.arguments.add(&arguments, room)
+    }
+
+    /// Some servers give every fragment a new id, some repeat the name, and some split it, so no sign is enough alone.
+    fn starts_another(&self, known: &Draft, piece: &ToolCall) -> bool {
+        if piece.name.is_empty() || known.name.is_empty() {
+            return false;
+        }
+        if !piece.id.is_empty() && !known.id.is_empty() && piece.id != known.id {
+            return true;
+        }
+        let more = rest_of_name(&known.name, &piece.name);
+        let offers =
+            |start: &str, end: &str| self.offered.iter().any(|one| one.name().strip_prefix(start) == Some(end));
+        if more.is_empty() {
+            return false;
+        }
+        // Two whole names are two calls, even if one begins with the other.
+        if offers(&known.name, "") && offers("", &piece.name) && (known.id.is_empty() || known.arguments.is_closed()) {
+            return true;
+        }
+        let is_unfinished = known.arguments.is_empty() || (known.arguments.is_open() && !known.id.is_empty());
+        !offers(&known.name, more) && (!is_unfinished || offers(&known.name, ""))
+    }
+
+    /// Whether the arguments of some call stop in the middle.
+    pub(super) fn has_open(&self) -> bool {
+        self.drafts.iter().any(|draft| draft.arguments.is_open())
+    }
+
+    /// Each call once, with its signature.
+    pub(super) fn finish(self) -> Vec<(ToolCall, Value)> {
+        let (mut calls, mut places): (Vec<(ToolCall, Value)>, Vec<usize>) = Default::default();
+        for Draft { id, name, arguments, extra, follows, is_announced, .. } in self.drafts {
+            let call = ToolCall::new(id, name, arguments.into_text());
+            let Some(place) = follows.map(|at| places[at]) else {
+                places.push(calls.len());
+                calls.push((call, extra));
+                continue;
+            };
+            let earlier = &mut calls[place].0;
+            let is_same_call = !call.id.is_empty() || !is_announced;
+            if is_same_call && restates(&call.arguments, &earlier.arguments) {
+                *earlier = call;
+            } else if is_announced {
+                places.push(calls.len());
+                calls.push((call, extra));
+                continue;
+            } else {
+                // Two objects for one call are no arguments, and the model is told so.
+                earlier.arguments.push_str(&call.arguments);
+            }
+            places.push(place);
+        }
+        // Some servers fill in an empty call beside a plain answer.
+        let is_blank = |call: &ToolCall| call.name.is_empty() && matches!(call.arguments.trim(), "" | "{}" | "null");
+        let mut seen = SeenCalls::default();
+        calls.retain(|(call, _)| !is_blank(call) && seen.is_new(call));
+        calls
+    }
 }
 
-/// Some servers give every fragment a new id, and some repeat the name, so neither is enough alone.
-fn starts_another(known: &ToolCall, piece: &ToolCall) -> bool {
-    if piece.name.is_empty() || known.name.is_empty() {
-        return false;
-    }
-    let is_whole = |text: &str| text.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(text).is_ok();
-    let has_new_id = !piece.id.is_empty() && !known.id.is_empty() && piece.id != known.id;
-    has_new_id
-        || piece.name != known.name
-        || (piece.arguments.trim_start().starts_with('{') && is_whole(&known.arguments))
+/// What `piece` adds to a name, whether it holds the next part or all of the name so far.
+fn rest_of_name<'p>(known: &str, piece: &'p str) -> &'p str {
+    piece.strip_prefix(known).unwrap_or(piece)
+}
+
+/// Whether `later` is an object that holds all of `earlier`.
+fn restates(later: &str, earlier: &str) -> bool {
+    let object = |text| serde_json::from_str::<Map<String, Value>>(text).ok();
+    later == earlier
+        || object(earlier)
+            .zip(object(later))
+            .is_some_and(|(earlier, later)| earlier.iter().all(|(key, value)| later.get(key) == Some(value)))
 }

@@ -1,18 +1,29 @@
 //! OpenAI's Chat Completions, and the servers that copy it.
 
+mod arguments;
 mod calls;
 mod reply;
 mod request;
+pub(super) mod usage;
 
-use super::client::wire::Api;
+use super::provider::{Api, Encoded, Provider, Request};
+use crate::Error;
 
-pub(super) const API: Api = Api {
-    provider: "openai",
-    base_url: "https://api.openai.com/v1",
-    path: "/chat/completions",
-    base_url_var: "OPENAI_BASE_URL",
-    key_var: "OPENAI_API_KEY",
-    key_header: ("authorization", "Bearer "),
-    headers: &[],
-    encode: |request| (request::encode(request), Box::new(reply::Reply::default())),
-};
+pub(super) const OPENAI: Api = Api::new("openai", "https://api.openai.com/v1").env("OPENAI_BASE_URL", "OPENAI_API_KEY");
+
+pub(super) struct ChatCompletions;
+
+impl Provider for ChatCompletions {
+    fn api(&self) -> Api {
+        OPENAI
+    }
+
+    fn url(&self, base: &str, _: &Request<'_>) -> String {
+        // Azure's portal gives the whole endpoint.
+        format!("{}/chat/completions", base.trim_end_matches("/chat/completions"))
+    }
+
+    fn encode(&self, request: &Request<'_>) -> Result<Encoded, Error> {
+        Ok(Encoded::new(request::encode(request)?, reply::Reply::offering(request.prompt.tools.clone())))
+    }
+}

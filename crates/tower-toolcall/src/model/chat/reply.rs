@@ -1,15 +1,17 @@
+use std::sync::Arc;
+
 use serde_json::{Map, Value, json};
 
-use super::calls::{Calls, Fragment};
+use super::{
+    calls::{Calls, Fragment},
+    usage::usage_of,
+};
 use crate::{
-    Error,
+    Definition, Error,
     model::{
-        Finish, Turn, Usage,
-        client::{
-            failure,
-            room::Room,
-            wire::{Decoder, Payload, append, broke_off, items_of, malformed, text_of},
-        },
+        Finish, Turn,
+        fields::{append, items_of, text_of},
+        provider::{Decoder, Payload, Room, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
 };
@@ -20,11 +22,16 @@ pub(super) struct Reply {
     calls: Calls,
     /// The fields of the message that have to go back with it.
     reasoning: Map<String, Value>,
+    /// Whether a finish reason has come, and nothing of the turn since.
     is_finished: bool,
     room: Room,
 }
 
 impl Reply {
+    pub(super) fn offering(functions: Arc<[Definition]>) -> Self {
+        Self { calls: Calls::offering(functions), ..Self::default() }
+    }
+
     /// Takes in a whole reply or a chunk, whose message is under `part`, and gives the calls in it.
     fn take(&mut self, payload: &Payload<'_>, part: &str) -> Result<Vec<Fragment>, Error> {
         let (json, choice) = (&payload.json, &payload.json["choices"][0]);
@@ -32,24 +39,17 @@ impl Reply {
         if let Some(error) =
             error.or(Some(json).filter(|json| json["object"] == "error" || choice["finish_reason"] == "error"))
         {
-            return Err(failure::in_reply(error));
+            return Err(error_in_reply(error));
         }
         if let usage @ Value::Object(_) = &json["usage"] {
-            let tokens = |key| usage[key].as_u64().unwrap_or(0);
-            self.turn.usage = Usage::new(tokens("prompt_tokens"), tokens("completion_tokens"));
+            self.turn.usage = usage_of(usage, "prompt_tokens", "completion_tokens");
         }
-        let reason = text_of(&choice["finish_reason"]);
-        self.is_finished |= !reason.is_empty();
-        // OpenRouter may say `tool_calls` of a call that its own upstream says was cut off.
-        match (reason, text_of(&choice["native_finish_reason"]).to_lowercase().as_str()) {
-            ("length" | "model_length", _) | (_, "length" | "max_tokens" | "max_output_tokens") => {
-                self.turn.finish = Finish::CutOff
-            }
-            ("content_filter", _) => self.turn.finish = Finish::Filtered,
-            _ => {}
-        }
-
         let message = &choice[part];
+        let says_more = !text_of(&message["content"]).is_empty() || !items_of(&message["tool_calls"]).is_empty();
+        let finish = finish_in(choice)?;
+        self.is_finished = finish.is_some() || (self.is_finished && !says_more);
+        self.turn.finish = finish.filter(|finish| *finish != Finish::Complete).unwrap_or(self.turn.finish);
+
         let parts =
             items_of(&message["content"]).iter().filter(|part| part["type"] == "text").map(|part| &part["text"]);
         for piece in [&message["content"], &message["refusal"]].into_iter().chain(parts).map(text_of) {
@@ -94,6 +94,27 @@ impl Reply {
     }
 }
 
+/// How a choice says that it ended, if it does.
+fn finish_in(choice: &Value) -> Result<Option<Finish>, Error> {
+    let finish = match &choice["finish_reason"] {
+        Value::Null => return Ok(None),
+        Value::String(reason) if reason.is_empty() => return Ok(None),
+        Value::String(reason) => finish_of(reason)?,
+        other => finish_of(&other.to_string())?,
+    };
+    // OpenRouter may say `tool_calls` of a turn that its own upstream says was cut off, or failed.
+    let native = text_of(&choice["native_finish_reason"]).to_ascii_lowercase();
+    match finish_of(&native) {
+        Ok(native) if finish == Finish::Complete => Ok(Some(native)),
+        Err(error)
+            if ["error", "malformed", "unexpected", "abort", "fail"].iter().any(|sign| native.contains(sign)) =>
+        {
+            Err(error)
+        }
+        _ => Ok(Some(finish)),
+    }
+}
+
 /// OpenRouter streams the text of one detail in pieces, and its signature last.
 fn add_detail(details: &mut Vec<Value>, piece: &Value, room: &mut Room) -> Result<(), Error> {
     let continues =
@@ -130,8 +151,8 @@ fn set(object: &mut Map<String, Value>, key: &str, value: &Value, room: &mut Roo
 
 impl Decoder for Reply {
     fn whole(&mut self, reply: &Payload<'_>) -> Result<(), Error> {
-        self.calls = Calls(self.take(reply, "message")?);
-        self.calls.0.iter().try_for_each(|_| self.room.take_part())?;
+        self.take(reply, "message")?.into_iter().try_for_each(|call| self.calls.add_whole(call, &mut self.room))?;
+        self.is_finished = true;
         let has_message = reply.json["choices"][0]["message"].is_object();
         if has_message || self.turn.finish != Finish::Complete { Ok(()) } else { Err(malformed("holds no message")) }
     }
@@ -146,14 +167,16 @@ impl Decoder for Reply {
     }
 
     fn finish(mut self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error> {
-        if !saw_end && !self.is_finished {
+        // A proxy may add `[DONE]` to a stream that broke off.
+        if !self.is_finished && (!saw_end || self.calls.has_open()) {
             return Err(broke_off());
         }
         // A detail that was cut off is not signed, and would be refused. The rest is still expected back.
         if self.turn.finish != Finish::Complete {
             self.reasoning.remove("reasoning_details");
         }
-        let (calls, extras): (Vec<_>, Vec<_>) = self.calls.0.into_iter().map(|whole| (whole.call, whole.extra)).unzip();
-        Ok((Turn { calls, ..self.turn }, json!({"message": self.reasoning, "calls": extras})))
+        let (calls, extras): (Vec<_>, Vec<_>) = self.calls.finish().into_iter().unzip();
+        self.turn.calls = calls;
+        Ok((self.turn, json!({"message": self.reasoning, "calls": extras})))
     }
 }

@@ -1,58 +1,94 @@
 use serde_json::{Value, json};
 
-use crate::model::{
-    Dialect, Message, Turn,
-    client::wire::{Request, legal_arguments, legal_name, set_given},
+use crate::{
+    Error, ErrorKind,
+    model::{
+        Dialect, Effort, Message, ToolChoice, Turn,
+        fields::{set_given, text_of},
+        provider::{Request, legal_arguments, legal_name},
+    },
 };
 
-pub(super) fn encode(request: &Request<'_>) -> Value {
-    let Request { prompt, options, streaming, .. } = *request;
-    let mut messages =
-        Vec::from_iter(prompt.instructions.iter().map(|text| json!({"role": "system", "content": text})));
-    for message in prompt.conversation.messages() {
+pub(super) fn encode(request: &Request<'_>) -> Result<Value, Error> {
+    let Request { prompt, profile, settings, streaming, .. } = *request;
+    let strict = request.strict.unwrap_or(profile.strict);
+    let takes_format = profile.json_schema && (profile.json_schema_beside_functions || prompt.tools.is_empty());
+    let output = prompt.output.as_ref().filter(|_| strict && takes_format);
+    let format = output.and_then(|schema| Dialect::ChatCompletions.output_schema(schema)).map(
+        |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}}),
+    );
+    let choice = match request.tool_choice() {
+        ToolChoice::None => "none".into(),
+        ToolChoice::Required => "required".into(),
+        ToolChoice::Function(name) => json!({"type": "function", "function": {"name": name}}),
+        _ => Value::Null,
+    };
+    let limit = if profile.max_completion_tokens { "max_completion_tokens" } else { "max_tokens" };
+    let mut body = json!({"model": request.model, "messages": messages(request)});
+    set_given(
+        &mut body,
+        [
+            ("tools", Dialect::ChatCompletions.tools_with(&prompt.tools, strict, None).into()),
+            ("tool_choice", choice),
+            ("response_format", format.into()),
+            (limit, settings.max_tokens.into()),
+            ("temperature", settings.temperature.into()),
+            ("top_p", settings.top_p.into()),
+            ("reasoning_effort", effort(request)?.map(Effort::name).into()),
+            ("stream", streaming.then_some(true).into()),
+            ("stream_options", streaming.then(|| json!({"include_usage": true})).into()),
+        ],
+    );
+    Ok(body)
+}
+
+fn effort(request: &Request<'_>) -> Result<Option<Effort>, Error> {
+    if !request.profile.functions_without_reasoning || request.prompt.tools.is_empty() {
+        return Ok(request.settings.effort);
+    }
+    let extra = request.extra_body.iter().rev().find_map(|extra| extra.get("reasoning_effort"));
+    match extra.and_then(Value::as_str).or(request.settings.effort.map(Effort::name)) {
+        None | Some("none") => Ok(Some(Effort::None)),
+        Some(_) => Err(Error::new(
+            ErrorKind::Misconfigured,
+            "On Chat Completions this model takes functions only with reasoning off. \
+             Use the Responses API: `Client::responses`.",
+        )),
+    }
+}
+
+fn messages(request: &Request<'_>) -> Vec<Value> {
+    let system = request.prompt.instructions.iter().map(|text| json!({"role": "system", "content": text}));
+    let mut messages = Vec::from_iter(system);
+    let add_user = |messages: &mut Vec<Value>, content: Value| {
+        if request.profile.turn_after_results && messages.last().is_some_and(|last| last["role"] == "tool") {
+            messages.push(json!({"role": "assistant", "content": "I have the results."}));
+        }
+        messages.push(json!({"role": "user", "content": content}));
+    };
+    for message in request.prompt.conversation.messages() {
         match message {
-            Message::User(text) => messages.push(json!({"role": "user", "content": text.text()})),
+            Message::User(text) => add_user(&mut messages, text.into()),
             Message::Model(turn, results) => {
                 messages.push(assistant(request, turn));
                 messages.extend(turn.calls.iter().zip(results).map(|(call, result)| {
                     json!({"role": "tool", "tool_call_id": request.id_of(turn, call), "content": result.text()})
                 }));
             }
+            _ => {}
         }
     }
-    // OpenAI's reasoning models refuse the older name, which is all that some other servers read.
-    let is_openai =
-        request.url.host().is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
-    // Beside functions, other servers refuse a format or never call one.
-    let output = prompt.output.as_ref().filter(|_| options.strict && (is_openai || prompt.tools.is_empty()));
-    let format = output.and_then(|schema| Dialect::ChatCompletions.output_schema(schema)).map(
-        |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}}),
-    );
-    let mut body = json!({"model": options.model, "messages": messages});
-    set_given(
-        &mut body,
-        [
-            ("tools", Dialect::ChatCompletions.tools_in(&prompt.tools, options.strict).into()),
-            ("response_format", format.into()),
-            (if is_openai { "max_completion_tokens" } else { "max_tokens" }, options.max_tokens.into()),
-            ("temperature", options.temperature.into()),
-            ("top_p", options.top_p.into()),
-            ("stream", streaming.then_some(true).into()),
-            ("stream_options", streaming.then(|| json!({"include_usage": true})).into()),
-        ],
-    );
-    body
+    messages
 }
 
 fn assistant(request: &Request<'_>, turn: &Turn) -> Value {
     let state = request.state_of(turn).unwrap_or(&Value::Null);
-    let is_gemini = request.url.host().is_some_and(|host| host.ends_with(".googleapis.com"));
     let calls = turn.calls.iter().enumerate().map(|(at, call)| {
         let function = json!({"name": legal_name(call), "arguments": legal_arguments(call)});
         let mut call = json!({"id": request.id_of(turn, call), "type": "function", "function": function});
         let extra = match &state["calls"][at] {
             // Gemini refuses a turn whose first call is unsigned, and has this value for one that it did not make.
-            Value::Null if at == 0 && is_gemini => {
+            Value::Null if at == 0 && request.profile.signed_calls => {
                 json!({"google": {"thought_signature": "skip_thought_signature_validator"}})
             }
             extra => extra.clone(),
@@ -65,5 +101,10 @@ fn assistant(request: &Request<'_>, turn: &Turn) -> Value {
         &mut message,
         [("role", "assistant".into()), ("content", turn.text.clone().into()), ("tool_calls", calls.collect())],
     );
+    let needs_reasoning = request.profile.reasoning_with_calls && !turn.calls.is_empty();
+    if needs_reasoning && text_of(&message["reasoning_content"]).is_empty() {
+        // Some servers take an empty string for none.
+        message["reasoning_content"] = " ".into();
+    }
     message
 }

@@ -1,10 +1,8 @@
+mod body;
+mod credentials;
 mod exchange;
-pub(super) mod failure;
-pub(super) mod room;
-mod secrets;
 mod span;
 mod transport;
-pub(super) mod wire;
 
 use std::{
     env, fmt,
@@ -20,11 +18,11 @@ use serde_json::Value;
 use tower::{BoxError, Service};
 use tracing::Instrument;
 
-use self::{
-    transport::Transport,
-    wire::{Api, Options},
+use self::{credentials::Credential, transport::Transport};
+use super::{
+    Effort, Profile, Prompt, Settings, Turn,
+    provider::{Api, Provider},
 };
-use super::{Prompt, Turn};
 use crate::{
     Call, Effect, Error, ErrorKind, Reply, ResponseFuture,
     util::{Limit, Timed},
@@ -40,33 +38,33 @@ use crate::{
 /// use tower_toolcall::{layer::{FallbackLayer, RetryLayer}, model::Client};
 ///
 /// let model = ServiceBuilder::new()
-///     .layer(FallbackLayer::service(Client::anthropic("claude-sonnet-4-5")))
+///     .layer(FallbackLayer::service(Client::anthropic("claude-sonnet-5-6")))
 ///     .layer(RetryLayer::new())
-///     .service(Client::responses("gpt-5"));
+///     .service(Client::responses("gpt-6.2-sol"));
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Client(Arc<Settings>);
+#[must_use]
+pub struct Client(Arc<Config>);
+
+type Adjustment = dyn Fn(&mut Profile) + Send + Sync;
 
 #[derive(Clone)]
-struct Settings {
-    api: &'static Api,
+struct Config {
+    provider: Arc<dyn Provider>,
+    api: Api,
+    model: String,
     transport: Transport,
     base_url: String,
-    key: Option<String>,
-    key_is_from_env: bool,
+    credential: Credential,
     headers: HeaderMap,
-    options: Options,
-    extra: Vec<Value>,
+    settings: Settings,
+    adjustments: Vec<Arc<Adjustment>>,
+    strict: Option<bool>,
+    extra_body: Vec<Value>,
     streaming: Option<bool>,
     timeout: Duration,
     stall_timeout: Duration,
-}
-
-impl Settings {
-    fn key(&self) -> Option<&str> {
-        self.key.as_deref().map(str::trim).filter(|key| !key.is_empty())
-    }
 }
 
 impl Client {
@@ -75,7 +73,7 @@ impl Client {
     /// It reads `OPENAI_BASE_URL` and `OPENAI_API_KEY`.
     #[cfg(feature = "openai")]
     pub fn chat_completions(model: impl Into<String>) -> Self {
-        Self::new(&super::chat::API, model.into())
+        Self::new(super::chat::ChatCompletions, model)
     }
 
     /// A client for OpenAI's Responses API. It asks the server to store nothing.
@@ -83,7 +81,7 @@ impl Client {
     /// It reads `OPENAI_BASE_URL` and `OPENAI_API_KEY`.
     #[cfg(feature = "openai")]
     pub fn responses(model: impl Into<String>) -> Self {
-        Self::new(&super::responses::API, model.into())
+        Self::new(super::responses::Responses, model)
     }
 
     /// A client for Anthropic's Messages API.
@@ -91,20 +89,25 @@ impl Client {
     /// It reads `ANTHROPIC_BASE_URL` and `ANTHROPIC_API_KEY`.
     #[cfg(feature = "anthropic")]
     pub fn anthropic(model: impl Into<String>) -> Self {
-        Self::new(&super::anthropic::API, model.into())
+        Self::new(super::anthropic::Anthropic, model)
     }
 
-    fn new(api: &'static Api, model: String) -> Self {
-        let var = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        Self(Arc::new(Settings {
+    /// A client for any API. It reads the environment variables that the provider's [`Api`] names.
+    pub fn new(provider: impl Provider, model: impl Into<String>) -> Self {
+        let var = |name: Option<&str>| env::var(name?).ok().filter(|value| !value.is_empty());
+        let api = provider.api();
+        Self(Arc::new(Config {
+            provider: Arc::new(provider),
             api,
+            model: model.into(),
             transport: Transport::reqwest(None),
             base_url: var(api.base_url_var).unwrap_or_else(|| api.base_url.into()),
-            key: var(api.key_var),
-            key_is_from_env: true,
+            credential: var(api.key_var).map_or(Credential::None, Credential::FromEnv),
             headers: HeaderMap::new(),
-            options: Options { model, max_tokens: None, temperature: None, top_p: None, strict: true },
-            extra: Vec::new(),
+            settings: Settings::default(),
+            adjustments: Vec::new(),
+            strict: None,
+            extra_body: Vec::new(),
             streaming: None,
             timeout: Duration::from_secs(600),
             stall_timeout: Duration::from_secs(120),
@@ -117,21 +120,46 @@ impl Client {
     /// Give this one's with [`api_key`](Self::api_key).
     pub fn base_url(self, url: impl Into<String>) -> Self {
         let url = url.into();
-        self.with(|settings| {
-            let endpoint = |settings: &Settings| {
-                settings.url().ok().map(|url| (url.scheme().cloned(), url.authority().cloned(), url.path().to_owned()))
-            };
-            let before = endpoint(settings);
-            settings.base_url = url;
-            if settings.key_is_from_env && endpoint(settings) != before {
-                settings.key = None;
+        self.with(|config| {
+            let before = config.endpoint();
+            config.base_url = url;
+            if matches!(config.credential, Credential::FromEnv(_)) && config.endpoint() != before {
+                config.credential = Credential::None;
             }
         })
     }
 
     /// Sets the key.
     pub fn api_key(self, key: impl Into<String>) -> Self {
-        self.with(|settings| (settings.key, settings.key_is_from_env) = (Some(key.into()), false))
+        self.with(|config| config.credential = Credential::Key(key.into()))
+    }
+
+    /// Asks `source` for a bearer token before each request, and sends that in place of a key.
+    ///
+    /// It is for tokens that expire, such as Azure's, Bedrock's and Vertex's. The source should keep a token until then,
+    /// as the clouds' own libraries do. If it fails with anything but an [`Error`], the turn fails as `TRANSIENT`.
+    ///
+    /// ```
+    /// # #[cfg(feature = "anthropic")] {
+    /// # async fn access_token() -> std::io::Result<String> { Ok(String::new()) }
+    /// use tower_toolcall::model::Client;
+    ///
+    /// let vertex = Client::anthropic("claude-sonnet-5-6")
+    ///     .base_url("https://aiplatform.googleapis.com/v1/projects/acme/locations/global/publishers/anthropic")
+    ///     .bearer_token(access_token);
+    /// # }
+    /// ```
+    pub fn bearer_token<F, E>(self, source: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        self.with(|config| config.credential = Credential::source(source))
+    }
+
+    /// Changes the [`Profile`] that was chosen from the host and the model's name.
+    pub fn profile(self, change: impl Fn(&mut Profile) + Send + Sync + 'static) -> Self {
+        self.with(|config| config.adjustments.push(Arc::new(change)))
     }
 
     /// Sets a header on every request. Its value is kept out of logs and errors, as a key is.
@@ -145,22 +173,27 @@ impl Client {
             panic!("the header {name:?} has a character in its name or its value that no header can have");
         };
         value.set_sensitive(true);
-        self.with(|settings| drop(settings.headers.insert(name, value)))
+        self.with(|config| drop(config.headers.insert(name, value)))
     }
 
     /// Sets the most tokens in one turn. Anthropic needs a number, and gets 8,192 by default.
     pub fn max_tokens(self, tokens: u32) -> Self {
-        self.with(|settings| settings.options.max_tokens = Some(tokens))
+        self.with(|config| config.settings.max_tokens = Some(tokens))
     }
 
     /// Sets the temperature. Anthropic's API no longer has one, and is not sent it.
     pub fn temperature(self, temperature: f64) -> Self {
-        self.with(|settings| settings.options.temperature = Some(temperature))
+        self.with(|config| config.settings.temperature = Some(temperature))
     }
 
     /// Sets nucleus sampling. Anthropic's API no longer has it, and is not sent it.
     pub fn top_p(self, top_p: f64) -> Self {
-        self.with(|settings| settings.options.top_p = Some(top_p))
+        self.with(|config| config.settings.top_p = Some(top_p))
+    }
+
+    /// Sets how much the model reasons before it answers.
+    pub fn effort(self, effort: Effort) -> Self {
+        self.with(|config| config.settings.effort = Some(effort))
     }
 
     /// Merges fields into the body of every request. Objects merge, and `null` removes a field.
@@ -171,32 +204,34 @@ impl Client {
     #[track_caller]
     pub fn extra_body(self, fields: Value) -> Self {
         assert!(fields.is_object(), "extra body fields are a JSON object, such as {{\"seed\": 7}}");
-        self.with(|settings| settings.extra.push(fields))
+        self.with(|config| config.extra_body.push(fields))
     }
 
-    /// Turns the provider's strict mode and structured output on or off. They are on wherever a schema allows.
+    /// Turns the provider's strict mode and structured output on or off.
+    ///
+    /// By default they are on wherever a schema allows, except for Claude, which refuses some schemas as too complex.
     pub fn strict(self, strict: bool) -> Self {
-        self.with(|settings| settings.options.strict = strict)
+        self.with(|config| config.strict = Some(strict))
     }
 
     /// Always or never asks for a stream. By default it does when the run is read as one.
     pub fn streaming(self, streaming: bool) -> Self {
-        self.with(|settings| settings.streaming = Some(streaming))
+        self.with(|config| config.streaming = Some(streaming))
     }
 
     /// Sets how long one reply may take. The default is 10 minutes.
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.with(|settings| settings.timeout = timeout)
+        self.with(|config| config.timeout = timeout)
     }
 
     /// Sets how long a stream may be silent. The default is 2 minutes.
     pub fn stall_timeout(self, timeout: Duration) -> Self {
-        self.with(|settings| settings.stall_timeout = timeout)
+        self.with(|config| config.stall_timeout = timeout)
     }
 
     /// Sends requests with your own reqwest client. Turn its redirects off, as they may carry a key to another host.
     pub fn http_client(self, client: reqwest::Client) -> Self {
-        self.with(|settings| settings.transport = Transport::reqwest(Some(client)))
+        self.with(|config| config.transport = Transport::reqwest(Some(client)))
     }
 
     /// Sends requests through any HTTP service, such as hyper's client in tower-http's layers.
@@ -207,10 +242,10 @@ impl Client {
         S::Future: Send,
         B: http_body::Body<Error: Into<BoxError>> + Send + 'static,
     {
-        self.with(|settings| settings.transport = Transport::new(service))
+        self.with(|config| config.transport = Transport::new(service))
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }
@@ -226,23 +261,23 @@ impl Service<Call<Prompt>> for Client {
     }
 
     fn call(&mut self, call: Call<Prompt>) -> Self::Future {
-        let (settings, call) = (self.0.clone(), call.with_effect(Effect::ReadOnly));
+        let (config, call) = (self.0.clone(), call.with_effect(Effect::ReadOnly));
         ResponseFuture::new(async move {
             // An earlier attempt, or another provider, may have streamed part of this turn.
             call.settle_text("");
-            let limit = Limit { wait: settings.timeout, deadline: call.deadline() };
-            let operation = span::start(settings.api.provider, &settings.options.model);
-            let exchange = settings.exchange(&call, &operation.span).instrument(operation.span.clone());
+            let limit = Limit { wait: config.timeout, deadline: call.deadline() };
+            let operation = span::start(config.api.name, &config.model);
+            let exchange = config.exchange(&call, &operation.span).instrument(operation.span.clone());
             let turn = Timed::new(exchange, limit).await.unwrap_or_else(|| Err(ErrorKind::Timeout.into()));
             span::end(operation, &turn);
-            turn.map(Reply::new).map_err(|error| settings.without_secrets(error))
+            turn.map(Reply::new)
         })
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Settings { api, options, .. } = &*self.0;
-        f.debug_struct("Client").field("provider", &api.provider).field("model", &options.model).finish_non_exhaustive()
+        let Config { api, model, .. } = &*self.0;
+        f.debug_struct("Client").field("provider", &api.name).field("model", model).finish_non_exhaustive()
     }
 }

@@ -12,9 +12,9 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use tower::{BoxError, Service, ServiceExt};
 
-use super::wire::malformed;
 use crate::{
     Error, ErrorKind,
+    model::provider::malformed,
     util::{Limit, Timed},
 };
 
@@ -22,6 +22,8 @@ use crate::{
 const MAX_STREAM_BYTES: usize = 128 << 20;
 /// A transport may hand over a whole body at once, and each limit is checked between chunks.
 const MAX_CHUNK_BYTES: usize = 64 << 10;
+/// As in the vendors' own libraries.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) type Request = http::Request<Full<Bytes>>;
 type ReplyBody = UnsyncBoxBody<Bytes, Error>;
@@ -56,7 +58,8 @@ impl Transport {
         Self::new(tower::service_fn(move |request: Request| {
             // A redirect would carry the key to another host.
             let build = || {
-                reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build().map_err(Error::internal)
+                let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+                builder.connect_timeout(CONNECT_TIMEOUT).build().map_err(Error::internal)
             };
             let client = client.get_or_init(build).clone();
             async move {
@@ -89,9 +92,12 @@ pub(super) fn chunks(body: ReplyBody, patience: Duration) -> impl Stream<Item = 
     })
 }
 
-/// The body as text. Reading stops once it has passed `max_bytes`.
-pub(super) async fn start_of(body: ReplyBody, patience: Duration, max_bytes: usize) -> Result<String, Error> {
-    let (mut chunks, mut bytes) = (pin!(chunks(body, patience)), Vec::new());
+/// A body as text. Reading stops once it has passed `max_bytes`.
+pub(super) async fn start_of(
+    chunks: impl Stream<Item = Result<Bytes, Error>>,
+    max_bytes: usize,
+) -> Result<String, Error> {
+    let (mut chunks, mut bytes) = (pin!(chunks), Vec::new());
     while bytes.len() <= max_bytes
         && let Some(chunk) = chunks.try_next().await?
     {
@@ -107,6 +113,10 @@ fn stalled() -> Error {
 /// Whatever fails in a transport is the network's doing, unless it says otherwise.
 fn failed(error: impl Into<BoxError>) -> Error {
     let error = match error.into().downcast::<reqwest::Error>() {
+        // The system has been trying to connect all that time, and more tries would only hold up a failover.
+        Ok(error) if error.is_connect() && error.is_timeout() => {
+            return Error::from(error.without_url()).spend_retries();
+        }
         // A URL may hold a key.
         Ok(error) => return error.without_url().into(),
         Err(error) => error,

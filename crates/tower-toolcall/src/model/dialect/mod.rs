@@ -56,7 +56,7 @@ impl Dialect {
     ///
     /// Anthropic limits how much of one request is strict, and the earlier functions come first.
     pub fn tools(self, manifest: &[Definition]) -> Vec<Value> {
-        self.tools_in(manifest, true)
+        self.tools_with(manifest, true, None)
     }
 
     /// For each function that [`tools`](Self::tools) does not send in strict mode, why not and what would help.
@@ -76,20 +76,15 @@ impl Dialect {
     }
 
     /// Like [`tools`](Self::tools), but nothing is strict unless `strict` is set.
-    pub(crate) fn tools_in(self, manifest: &[Definition], strict: bool) -> Vec<Value> {
-        self.tools_beside(manifest, strict, None)
-    }
-
-    /// Like [`tools_in`](Self::tools_in), in a request that also has what
-    /// [`output_schema`](Self::output_schema) gave, which counts towards the same limits.
-    pub(crate) fn tools_beside(self, manifest: &[Definition], strict: bool, output: Option<&Value>) -> Vec<Value> {
+    ///
+    /// `output` is what [`output_schema`](Self::output_schema) gave for the same request, and counts towards its limits.
+    pub fn tools_with(self, manifest: &[Definition], strict: bool, output: Option<&Value>) -> Vec<Value> {
         let mut allowance = Allowance::beside(output);
         manifest.iter().map(|definition| self.tool(definition, strict.then_some(&mut allowance))).collect()
     }
 
     /// The strict form of a typed answer's schema, if it has one.
-    #[cfg_attr(not(any(feature = "openai", feature = "anthropic")), expect(dead_code))]
-    pub(crate) fn output_schema(self, schema: &Value) -> Option<Value> {
+    pub fn output_schema(self, schema: &Value) -> Option<Value> {
         tighten(&normalise(schema), self.provider(), Nulls::Harmless, &mut Allowance::beside(None))
             .inspect_err(|reason| tracing::debug!(%reason, "the answer's schema is not strict"))
             .ok()

@@ -3,10 +3,22 @@
 mod reply;
 mod request;
 
-use super::client::wire::Api;
+use super::provider::{Api, Encoded, Provider, Request};
+use crate::Error;
 
-pub(super) const API: Api = Api {
-    path: "/responses",
-    encode: |request| (request::encode(request), Box::new(reply::Reply::default())),
-    ..super::chat::API
-};
+pub(super) struct Responses;
+
+impl Provider for Responses {
+    fn api(&self) -> Api {
+        super::chat::OPENAI
+    }
+
+    fn url(&self, base: &str, _: &Request<'_>) -> String {
+        // Azure's portal gives the whole endpoint.
+        format!("{}/responses", base.trim_end_matches("/responses"))
+    }
+
+    fn encode(&self, request: &Request<'_>) -> Result<Encoded, Error> {
+        Ok(Encoded::new(request::encode(request), reply::Reply::default()))
+    }
+}

@@ -1,14 +1,14 @@
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::{
     Error,
     model::{
-        Finish, Turn, Usage,
-        client::{
-            failure,
-            room::Room,
-            wire::{Decoder, Payload, broke_off, items_of, malformed, text_of},
-        },
+        Finish, Turn,
+        chat::usage::usage_of,
+        fields::{items_of, text_of},
+        provider::{Decoder, Payload, Room, SeenCalls, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
 };
@@ -17,8 +17,12 @@ use crate::{
 pub(super) struct Reply {
     turn: Turn,
     items: Vec<Value>,
-    /// How many items a stream has begun.
+    seen: SeenCalls,
+    /// How many items a stream has begun, and the places of those that have one.
     begun: usize,
+    places: HashSet<u64>,
+    /// How many calls came again, and are not among the items.
+    repeats: usize,
     is_finished: bool,
     room: Room,
     /// A stream gives its text twice, in pieces and then in the items.
@@ -41,7 +45,12 @@ impl Reply {
         self.room.take_value(item)?;
         if is_call(item) {
             let arguments = payload.arguments_at(&format!("{pointer}/arguments"))?;
-            self.turn.calls.push(ToolCall::new(text_of(&item["call_id"]), text_of(&item["name"]), arguments));
+            let call = ToolCall::new(text_of(&item["call_id"]), text_of(&item["name"]), arguments);
+            if !self.seen.is_new(&call) {
+                self.repeats += 1;
+                return Ok(());
+            }
+            self.turn.calls.push(call);
         }
         self.items.push(item.clone());
         Ok(())
@@ -55,34 +64,36 @@ impl Reply {
             || matches!(status, "failed" | "cancelled")
             || payload.json["type"] == "response.failed"
         {
-            return Err(failure::in_reply(&response["error"]));
+            return Err(error_in_reply(&response["error"]));
         }
         if matches!(status, "queued" | "in_progress") {
             return Err(malformed("is not finished; background responses are not supported"));
         }
+        if !matches!(status, "" | "incomplete") {
+            self.turn.finish = finish_of(status)?;
+        }
         // A stream's own items come first, as some servers leave them out here.
         let output = items_of(&response["output"]);
         if output.len() > self.items.len() {
-            (self.items, self.turn.calls, self.room) = Default::default();
+            (self.items, self.turn.calls, self.seen, self.repeats, self.room) = Default::default();
             (0..output.len()).try_for_each(|at| self.take_item(payload, &format!("{pointer}/output/{at}")))?;
         }
         let is_cut_off = status == "incomplete"
             || payload.json["type"] == "response.incomplete"
-            || self.items.len() < self.begun
+            || self.items.len() + self.repeats < self.begun
             || self.items.iter().any(|item| is_call(item) && item["status"] == "incomplete");
         let is_refusal = |item: &Value| items_of(&item["content"]).iter().any(|part| part["type"] == "refusal");
-        self.turn.finish = match is_cut_off {
-            true if response["incomplete_details"]["reason"] == "content_filter" => Finish::Filtered,
-            true => Finish::CutOff,
-            false if self.items.iter().any(is_refusal) => Finish::Refused,
-            false => Finish::Complete,
+        let reason = response["incomplete_details"]["reason"].as_str().filter(|reason| !reason.is_empty());
+        self.turn.finish = match reason.map(finish_of).transpose()?.unwrap_or(self.turn.finish) {
+            Finish::Complete if is_cut_off => Finish::CutOff,
+            Finish::Complete if self.items.iter().any(is_refusal) => Finish::Refused,
+            finish => finish,
         };
         let text: String = self.items.iter().flat_map(text_in).collect();
         if !text.is_empty() {
             self.turn.text = text;
         }
-        let tokens = |key| response["usage"][key].as_u64().unwrap_or(0);
-        self.turn.usage = Usage::new(tokens("input_tokens"), tokens("output_tokens"));
+        self.turn.usage = usage_of(&response["usage"], "input_tokens", "output_tokens");
         self.is_finished = true;
         Ok(())
     }
@@ -101,13 +112,16 @@ impl Decoder for Reply {
                 self.text_room.take_value(&json["delta"])?;
                 self.turn.text.push_str(text_of(&json["delta"]));
             }
-            "response.output_item.added" => self.begun += 1,
+            "response.output_item.added" => {
+                self.text_room.take_part()?;
+                self.begun += usize::from(json["output_index"].as_u64().is_none_or(|place| self.places.insert(place)));
+            }
             "response.output_item.done" => self.take_item(event, "/item")?,
             "response.completed" | "response.incomplete" | "response.failed" => {
                 self.take_response(event, "/response")?
             }
-            _ if !json["error"].is_null() => return Err(failure::in_reply(&json["error"])),
-            "error" => return Err(failure::in_reply(json)),
+            _ if !json["error"].is_null() => return Err(error_in_reply(&json["error"])),
+            "error" => return Err(error_in_reply(json)),
             _ => {}
         }
         Ok(self.is_finished)

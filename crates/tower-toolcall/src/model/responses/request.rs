@@ -2,12 +2,14 @@ use serde_json::{Value, json};
 
 use super::reply::{is_call, text_in};
 use crate::model::{
-    Dialect, Message, Turn,
-    client::wire::{Request, items_of, legal_arguments, legal_name, set_given, text_of},
+    Dialect, Message, ToolChoice, Turn,
+    fields::{items_of, set_given, text_of},
+    provider::{Request, legal_arguments, legal_name},
 };
 
 pub(super) fn encode(request: &Request<'_>) -> Value {
-    let Request { prompt, options, streaming, .. } = *request;
+    let Request { prompt, profile, settings, streaming, .. } = *request;
+    let strict = request.strict.unwrap_or(profile.strict);
     let mut input = Vec::new();
     for message in prompt.conversation.messages() {
         match message {
@@ -18,22 +20,34 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
                     json!({"type": "function_call_output", "call_id": request.id_of(turn, call), "output": result.text()})
                 }));
             }
+            _ => {}
         }
     }
-    let schema =
-        prompt.output.as_ref().filter(|_| options.strict).and_then(|schema| Dialect::Responses.output_schema(schema));
+    let schema = prompt
+        .output
+        .as_ref()
+        .filter(|_| strict && profile.json_schema)
+        .and_then(|schema| Dialect::Responses.output_schema(schema));
     let text = schema
         .map(|schema| json!({"format": {"type": "json_schema", "name": "answer", "strict": true, "schema": schema}}));
-    let mut body = json!({"model": options.model, "input": input, "store": false});
+    let choice = match request.tool_choice() {
+        ToolChoice::None => "none".into(),
+        ToolChoice::Required => "required".into(),
+        ToolChoice::Function(name) => json!({"type": "function", "name": name}),
+        _ => Value::Null,
+    };
+    let mut body = json!({"model": request.model, "input": input, "store": false});
     set_given(
         &mut body,
         [
             ("instructions", prompt.instructions.as_deref().into()),
-            ("tools", Dialect::Responses.tools_in(&prompt.tools, options.strict).into()),
+            ("tools", Dialect::Responses.tools_with(&prompt.tools, strict, None).into()),
+            ("tool_choice", choice),
             ("text", text.into()),
-            ("max_output_tokens", options.max_tokens.into()),
-            ("temperature", options.temperature.into()),
-            ("top_p", options.top_p.into()),
+            ("max_output_tokens", settings.max_tokens.into()),
+            ("temperature", settings.temperature.into()),
+            ("top_p", settings.top_p.into()),
+            ("reasoning", settings.effort.map(|effort| json!({"effort": effort.name()})).into()),
             ("stream", streaming.then_some(true).into()),
         ],
     );

@@ -5,11 +5,11 @@
 
 use serde_json::Value;
 
-use super::wire::malformed;
+use super::malformed;
 use crate::Error;
 
 /// The length of a reply, or of one event, that holds nothing but text.
-pub(super) const MAX_BYTES: usize = 16 << 20;
+pub(in crate::model) const MAX_BYTES: usize = 16 << 20;
 
 // What each part takes once it is parsed, with room to grow.
 const BYTE: usize = 2;
@@ -17,8 +17,11 @@ const ITEM: usize = 64;
 const CONTAINER: usize = 640;
 const PART: usize = 2048;
 
-/// How much more a turn may hold.
-pub(in crate::model) struct Room(usize);
+/// How much more a turn may hold: at first 16 MiB of text, or JSON that takes as much memory.
+///
+/// A decoder counts in all that it keeps, and each method gives an error once the turn is too large.
+#[derive(Debug)]
+pub struct Room(usize);
 
 impl Default for Room {
     fn default() -> Self {
@@ -28,17 +31,17 @@ impl Default for Room {
 
 impl Room {
     /// Makes room for `text`, and for what it would be as JSON, since a call's arguments are parsed in their turn.
-    pub(in crate::model) fn take_text(&mut self, text: &str) -> Result<(), Error> {
+    pub fn take_text(&mut self, text: &str) -> Result<(), Error> {
         self.take(weight_of_text(text))
     }
 
     /// Makes room for a copy of `value`.
-    pub(in crate::model) fn take_value(&mut self, value: &Value) -> Result<(), Error> {
+    pub fn take_value(&mut self, value: &Value) -> Result<(), Error> {
         self.take(weight_of(value))
     }
 
     /// Makes room for one more call, block or item, however little it holds.
-    pub(in crate::model) fn take_part(&mut self) -> Result<(), Error> {
+    pub fn take_part(&mut self) -> Result<(), Error> {
         self.take(PART)
     }
 
@@ -48,7 +51,7 @@ impl Room {
     }
 }
 
-pub(super) fn too_large() -> Error {
+pub(in crate::model) fn too_large() -> Error {
     malformed("is larger than the limit of 16 MiB of text, or of JSON that takes as much memory")
 }
 

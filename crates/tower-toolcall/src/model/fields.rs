@@ -1,0 +1,28 @@
+//! Reads and writes the fields of JSON in which anything may be missing.
+
+use serde_json::{Map, Value};
+
+/// Sets the fields that have a value.
+pub(super) fn set_given<const N: usize>(body: &mut Value, fields: [(&str, Value); N]) {
+    for (key, value) in fields {
+        if !value.is_null() && !value.as_array().is_some_and(Vec::is_empty) {
+            body[key] = value;
+        }
+    }
+}
+
+pub(super) fn text_of(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn items_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Adds a streamed piece to a string field.
+pub(super) fn append(object: &mut Map<String, Value>, key: &str, piece: &str) {
+    match object.get_mut(key) {
+        Some(Value::String(text)) => text.push_str(piece),
+        _ => drop(object.insert(key.to_owned(), piece.into())),
+    }
+}
