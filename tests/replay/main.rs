@@ -5,6 +5,8 @@ mod plans;
 mod recording;
 mod replies;
 mod schemas;
+mod served;
+mod turns;
 
 use std::io::{self, BufRead, Write};
 
@@ -24,7 +26,8 @@ async fn main() -> Result<()> {
             "calls" => calls::replay(serde_json::from_str(&line)?).await?,
             "plans" => plans::replay(serde_json::from_str(&line)?).await?,
             "replies" => replies::replay(serde_json::from_str(&line)?).await?,
-            _ => bail!("usage: replay calls|plans|replies|schemas < CASES"),
+            "turns" => turns::replay(serde_json::from_str(&line)?).await?,
+            _ => bail!("usage: replay calls|plans|replies|turns|schemas < CASES"),
         };
         writeln!(output, "{answer}")?;
     }

@@ -55,7 +55,13 @@ async fn a_call_runs_with_arguments_absent_or_an_object_and_with_unknown_values_
         let block = with(json!({"type": "tool_use", "id": "a", "name": FIND}), "input");
         let new = json!({"type": "new"});
         let replies = [
-            (Chat, whole(200, json!({"choices": [{"message": message, "finish_reason": "new"}], "service_tier": 7}))),
+            (
+                Chat,
+                whole(
+                    200,
+                    json!({"choices": [{"message": message, "finish_reason": "TOOL_CALLS"}], "service_tier": 7}),
+                ),
+            ),
             (Chat, streamed(&[new.clone(), chunk(message), "[DONE]".into()])),
             (Responses, whole(200, json!({"output": [new, item]}))),
             (
@@ -66,13 +72,14 @@ async fn a_call_runs_with_arguments_absent_or_an_object_and_with_unknown_values_
                     json!({"type": "response.completed"}),
                 ]),
             ),
-            (Anthropic, whole(200, json!({"content": [new, block], "stop_reason": "new"}))),
+            (Anthropic, whole(200, json!({"content": [new, block], "stop_reason": "tool_use"}))),
             (
                 Anthropic,
                 streamed(&[
                     new,
                     json!({"type": "content_block_start", "content_block": block}),
                     json!({"type": "content_block_stop"}),
+                    json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}),
                     json!({"type": "message_stop"}),
                 ]),
             ),

@@ -23,7 +23,7 @@ async fn each_api_gets_its_own_names_for_the_settings() {
             ("authorization", "Bearer k"),
             json!({"max_output_tokens": 9, "temperature": 0.5, "top_p": 0.25, "store": false}),
         ),
-        (Anthropic, ("x-api-key", "k"), json!({"max_tokens": 9})),
+        (Anthropic, ("x-api-key", "k"), json!({"max_tokens": 9, "cache_control": {"type": "ephemeral"}})),
     ] {
         let model = greeter(api);
         ask(model.client(api).api_key("k\n").max_tokens(9).temperature(0.5).top_p(0.25)).await.unwrap();

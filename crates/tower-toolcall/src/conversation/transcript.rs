@@ -23,8 +23,9 @@ pub struct Conversation {
 }
 
 /// One message as a provider needs it: each call has exactly one result, in the calls' order.
+///
+/// It is exhaustive, since a provider that passed over a new kind of message would lose it in silence.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Message<'a> {
     /// What is said in the user's role.
     User(Cow<'a, UserMessage>),

@@ -5,7 +5,7 @@ use crate::{
     model::{
         Dialect, Effort, Message, ToolChoice, Turn,
         fields::{items_of, set_given, text_of},
-        provider::{Request, legal_arguments, legal_name},
+        provider::{Content, Request, legal_arguments, legal_name},
     },
     util::digest,
 };
@@ -30,21 +30,34 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
     let mut log = Log { messages: Vec::new(), prefix };
     for message in prompt.conversation.messages() {
         match message {
-            // Blank text is refused, and so is a conversation that does not end with the user.
-            Message::User(text) if text.trim().is_empty() => {
-                log.add("user", json!({"type": "text", "text": "(empty)"}))
+            Message::User(message) => {
+                let mut said: Vec<_> = request.content_of(&message).iter().filter_map(block).collect();
+                // A conversation that does not end with the user is refused too.
+                said.extend(said.is_empty().then(|| json!({"type": "text", "text": "(empty)"})));
+                said.into_iter().for_each(|block| log.add("user", block));
             }
-            Message::User(text) => log.add("user", json!({"type": "text", "text": text.text()})),
             Message::Model(turn, results) => {
                 for block in blocks(request, turn, &log.prefix) {
                     log.add("assistant", block);
                 }
+                let mut attached = Vec::new();
                 for (call, result) in turn.calls.iter().zip(results) {
-                    let (id, is_error) = (request.id_of(turn, call), !result.envelope.is_success());
-                    log.add("user", json!({"type": "tool_result", "tool_use_id": id, "content": result.text(), "is_error": is_error}));
+                    let (id, (text, media)) = (request.id_of(turn, call), request.result_of(&result));
+                    let content: Value = if media.is_empty() || !profile.attachments_in_results {
+                        attached.extend(Content::after_result(&id, media));
+                        text.into()
+                    } else {
+                        let parts = [Content::Text(text)].into_iter().chain(media.into_iter().map(Content::Media));
+                        parts.filter_map(|part| block(&part)).collect()
+                    };
+                    let is_error = !result.envelope.is_success();
+                    log.add(
+                        "user",
+                        json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error}),
+                    );
                 }
+                attached.iter().filter_map(block).for_each(|block| log.add("user", block));
             }
-            _ => {}
         }
     }
     let messages: Value =
@@ -72,6 +85,18 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
         ],
     );
     (body, log.prefix)
+}
+
+/// Blank text is refused, and so has no block.
+fn block(content: &Content) -> Option<Value> {
+    let media = match content {
+        Content::Text(text) => return (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text})),
+        Content::Media(media) => media,
+    };
+    let source = json!({"type": "base64", "media_type": media.media_type(), "data": media.to_base64()});
+    let mut block = json!({"type": if media.is_pdf() { "document" } else { "image" }, "source": source});
+    set_given(&mut block, [("title", media.name().filter(|_| media.is_pdf()).into())]);
+    Some(block)
 }
 
 /// Messages that alternate in role, and a running digest of them.

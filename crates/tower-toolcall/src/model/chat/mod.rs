@@ -7,9 +7,15 @@ mod request;
 pub(super) mod usage;
 
 use super::provider::{Api, Encoded, Provider, Request};
-use crate::Error;
+use crate::{Error, message::Attachment};
 
 pub(super) const OPENAI: Api = Api::new("openai", "https://api.openai.com/v1").env("OPENAI_BASE_URL", "OPENAI_API_KEY");
+
+/// OpenAI needs a name for a PDF, and goes by its extension.
+pub(super) fn file_name(pdf: &Attachment) -> String {
+    let name = pdf.name().unwrap_or("document");
+    if name.to_ascii_lowercase().ends_with(".pdf") { name.into() } else { format!("{name}.pdf") }
+}
 
 pub(super) struct ChatCompletions;
 

@@ -1,11 +1,12 @@
 use serde_json::{Value, json};
 
+use super::file_name;
 use crate::{
     Error, ErrorKind,
     model::{
         Dialect, Effort, Message, ToolChoice, Turn,
         fields::{set_given, text_of},
-        provider::{Request, legal_arguments, legal_name},
+        provider::{Content, Request, legal_arguments, legal_name},
     },
 };
 
@@ -60,25 +61,45 @@ fn effort(request: &Request<'_>) -> Result<Option<Effort>, Error> {
 fn messages(request: &Request<'_>) -> Vec<Value> {
     let system = request.prompt.instructions.iter().map(|text| json!({"role": "system", "content": text}));
     let mut messages = Vec::from_iter(system);
-    let add_user = |messages: &mut Vec<Value>, content: Value| {
-        if request.profile.turn_after_results && messages.last().is_some_and(|last| last["role"] == "tool") {
+    // Chat Completions may take less than the same server's other API.
+    let (mut profile, mut narrowed) = (request.profile.clone(), *request);
+    profile.pdfs &= profile.pdfs_in_chat;
+    narrowed.profile = &profile;
+    for message in request.prompt.conversation.messages() {
+        let content = match message {
+            Message::User(message) => narrowed.content_of(&message),
+            Message::Model(turn, results) => {
+                messages.push(assistant(request, turn));
+                let mut attached = Vec::new();
+                for (call, result) in turn.calls.iter().zip(results) {
+                    let (id, (text, media)) = (request.id_of(turn, call), narrowed.result_of(&result));
+                    messages.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
+                    attached.extend(Content::after_result(&id, media));
+                }
+                attached
+            }
+        };
+        let content = match &content[..] {
+            [] => continue,
+            [Content::Text(text)] => text.as_str().into(),
+            parts => parts.iter().map(part).collect::<Value>(),
+        };
+        if profile.turn_after_results && messages.last().is_some_and(|last| last["role"] == "tool") {
             messages.push(json!({"role": "assistant", "content": "I have the results."}));
         }
         messages.push(json!({"role": "user", "content": content}));
-    };
-    for message in request.prompt.conversation.messages() {
-        match message {
-            Message::User(text) => add_user(&mut messages, text.into()),
-            Message::Model(turn, results) => {
-                messages.push(assistant(request, turn));
-                messages.extend(turn.calls.iter().zip(results).map(|(call, result)| {
-                    json!({"role": "tool", "tool_call_id": request.id_of(turn, call), "content": result.text()})
-                }));
-            }
-            _ => {}
-        }
     }
     messages
+}
+
+fn part(content: &Content) -> Value {
+    match content {
+        Content::Text(text) => json!({"type": "text", "text": text}),
+        Content::Media(pdf) if pdf.is_pdf() => {
+            json!({"type": "file", "file": {"filename": file_name(pdf), "file_data": pdf.to_data_url()}})
+        }
+        Content::Media(image) => json!({"type": "image_url", "image_url": {"url": image.to_data_url()}}),
+    }
 }
 
 fn assistant(request: &Request<'_>, turn: &Turn) -> Value {

@@ -53,6 +53,7 @@
 //! let model = Client::new(Oracle, "delphi-1").api_key("the key");
 //! ```
 
+mod content;
 mod ending;
 pub(super) mod failure;
 mod payload;
@@ -64,6 +65,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
 pub use self::{
+    content::Content,
     ending::{SeenCalls, broke_off, finish_of, malformed},
     failure::{error_in_reply, error_of_status},
     payload::Payload,

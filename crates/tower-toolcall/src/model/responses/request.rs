@@ -3,26 +3,14 @@ use serde_json::{Value, json};
 use super::reply::{is_call, text_in};
 use crate::model::{
     Dialect, Message, ToolChoice, Turn,
+    chat::file_name,
     fields::{items_of, set_given, text_of},
-    provider::{Request, legal_arguments, legal_name},
+    provider::{Content, Request, legal_arguments, legal_name},
 };
 
 pub(super) fn encode(request: &Request<'_>) -> Value {
     let Request { prompt, profile, settings, streaming, .. } = *request;
     let strict = request.strict.unwrap_or(profile.strict);
-    let mut input = Vec::new();
-    for message in prompt.conversation.messages() {
-        match message {
-            Message::User(text) => input.push(json!({"role": "user", "content": text.text()})),
-            Message::Model(turn, results) => {
-                input.extend(items(request, turn));
-                input.extend(turn.calls.iter().zip(results).map(|(call, result)| {
-                    json!({"type": "function_call_output", "call_id": request.id_of(turn, call), "output": result.text()})
-                }));
-            }
-            _ => {}
-        }
-    }
     let schema = prompt
         .output
         .as_ref()
@@ -36,7 +24,7 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
         ToolChoice::Function(name) => json!({"type": "function", "name": name}),
         _ => Value::Null,
     };
-    let mut body = json!({"model": request.model, "input": input, "store": false});
+    let mut body = json!({"model": request.model, "input": input(request), "store": false});
     set_given(
         &mut body,
         [
@@ -52,6 +40,43 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
         ],
     );
     body
+}
+
+fn input(request: &Request<'_>) -> Vec<Value> {
+    let mut input = Vec::new();
+    for message in request.prompt.conversation.messages() {
+        let said = match message {
+            Message::User(message) => request.content_of(&message),
+            Message::Model(turn, results) => {
+                input.extend(items(request, turn));
+                let mut attached = Vec::new();
+                for (call, result) in turn.calls.iter().zip(results) {
+                    let (id, (text, media)) = (request.id_of(turn, call), request.result_of(&result));
+                    let mut output = vec![Content::Text(text)];
+                    if request.profile.attachments_in_results {
+                        output.extend(media.into_iter().map(Content::Media));
+                    } else {
+                        attached.extend(Content::after_result(&id, media));
+                    }
+                    input.push(json!({"type": "function_call_output", "call_id": id, "output": content(&output)}));
+                }
+                attached
+            }
+        };
+        input.extend((!said.is_empty()).then(|| json!({"role": "user", "content": content(&said)})));
+    }
+    input
+}
+
+fn content(parts: &[Content]) -> Value {
+    let part = |part: &Content| match part {
+        Content::Text(text) => json!({"type": "input_text", "text": text}),
+        Content::Media(pdf) if pdf.is_pdf() => {
+            json!({"type": "input_file", "filename": file_name(pdf), "file_data": pdf.to_data_url()})
+        }
+        Content::Media(image) => json!({"type": "input_image", "image_url": image.to_data_url(), "detail": "auto"}),
+    };
+    if let [Content::Text(text)] = parts { text.as_str().into() } else { parts.iter().map(part).collect() }
 }
 
 /// The turn's output items as they came, or else made from its text and calls.
