@@ -28,6 +28,7 @@ impl ConversationStore for SqlStore {
     }
 
     async fn append(&self, id: &ConversationId, append: Append<'_>) -> Result<bool, BoxError> {
+        self.ensure_durable()?;
         let sql = if append.after.is_some() {
             "UPDATE toolcall_conversations SET last_append = $2, waits = $3, due_at = {now} + $4, changed_at = {now}
              WHERE key = $1 AND last_append = $5"
@@ -35,7 +36,15 @@ impl ConversationStore for SqlStore {
             "INSERT INTO toolcall_conversations (key, last_append, waits, due_at, changed_at, caller, name)
              VALUES ($1, $2, $3, {now} + $4, {now}, $5, $6) ON CONFLICT (key) DO NOTHING"
         };
-        let head = Statement::new(sql).bind(key(id)).bind(append.id).bind(u64::from(append.waits)).bind(append.due_in);
+        // It waits for a decision (1), for something else such as a write to be settled (2), or for nothing (0).
+        let waits: u64 = if append.waits {
+            1
+        } else if append.is_finished {
+            0
+        } else {
+            2
+        };
+        let head = Statement::new(sql).bind(key(id)).bind(append.id).bind(waits).bind(append.due_in);
         let head = match append.after {
             Some(after) => head.bind(after),
             None => head.bind(id.caller().as_str()).bind(id.name()),

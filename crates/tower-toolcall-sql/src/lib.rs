@@ -18,7 +18,8 @@
 //! | `postgres` | A server, with or without TLS | Replicas |
 //!
 //! The store makes and migrates its own tables, whose names begin with `toolcall_`. A change is on disk before the
-//! store confirms it, whatever the connection's own settings are, because a write starts on the strength of it.
+//! store confirms it, whatever the connection's own settings are, because a write starts on the strength of it. A
+//! server that cannot promise that is a [`Risk`].
 
 #![cfg(any(feature = "sqlite", feature = "postgres"))]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -27,9 +28,10 @@ mod conversations;
 mod database;
 mod error;
 mod records;
+mod risk;
 mod store;
 
 /// The database library, in the version that this crate uses.
 pub use sqlx;
 
-pub use self::store::SqlStore;
+pub use self::{risk::Risk, store::SqlStore};

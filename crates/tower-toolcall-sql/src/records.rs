@@ -27,6 +27,7 @@ fn under_lease(sql: &str, key: &str, lease: Lease<'_>) -> Statement {
 
 impl IdempotencyStore for SqlStore {
     async fn claim(&self, key: &str, fingerprint: &str, lease: Lease<'_>) -> Result<Claim, BoxError> {
+        self.ensure_durable()?;
         let sql = "INSERT INTO toolcall_records (key, owner, lease_end, expires_at, fingerprint)
                    VALUES ($1, $2, {now} + $3, {now} + $4, $5)
                    ON CONFLICT (key) DO UPDATE SET owner = $2, lease_end = {now} + $3, expires_at = {now} + $4,

@@ -11,7 +11,7 @@ use crate::database::Postgres;
 #[cfg(feature = "sqlite")]
 use crate::database::Sqlite;
 use crate::{
-    conversations,
+    Risk, conversations,
     database::{Database, Statement},
     error::{misconfigured, unavailable},
     records,
@@ -38,6 +38,8 @@ pub struct SqlStore {
     pub(crate) database: Arc<Database>,
     /// How many idempotency records this process has made.
     pub(crate) claims: Arc<AtomicU64>,
+    /// The one that the database has, unless it has been accepted.
+    risk: Option<Risk>,
 }
 
 impl SqlStore {
@@ -89,13 +91,38 @@ impl SqlStore {
     }
 
     fn new(database: Database) -> Self {
-        Self { database: Arc::new(database), claims: Arc::default() }
+        Self { risk: database.risk(), database: Arc::new(database), claims: Arc::default() }
+    }
+
+    /// Lets the store work in spite of `risk`. A write whose entry or record is lost that way can run a second time.
+    ///
+    /// ```no_run
+    /// use tower_toolcall_sql::{Risk, SqlStore};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower_toolcall::Error> {
+    /// let for_tests = SqlStore::open("postgres://localhost/test").await?.accept_risk(Risk::NoFsync);
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn accept_risk(mut self, risk: Risk) -> Self {
+        self.risk.take_if(|found| *found == risk);
+        self
+    }
+
+    /// Comes before each change on the strength of which a write may start.
+    pub(crate) fn ensure_durable(&self) -> Result<(), Error> {
+        match self.risk {
+            None => Ok(()),
+            Some(Risk::NoFsync) => Err(misconfigured(
+                "Postgres has `fsync = off`, so a crash could let a write repeat. Turn it on, or accept `Risk::NoFsync`.",
+            )),
+        }
     }
 
     /// Deletes the conversations to which nothing has been added for `age`, and says how many there were.
     ///
-    /// One that waits for a person, has work left or is leased is kept. It deletes 100 at a time, so that no run is
-    /// held up for long.
+    /// One that waits for a person, has work left, has a write in doubt or is leased is kept. It deletes 100 at a time,
+    /// so that no run is held up for long.
     pub async fn delete_conversations_older_than(&self, age: Duration) -> Result<u64, Error> {
         self.in_batches(conversations::BATCH, || conversations::delete_old(age)).await
     }

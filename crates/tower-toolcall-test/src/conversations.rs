@@ -76,14 +76,23 @@ impl<'a, S: ConversationStore> Probe<'a, S> {
 
     async fn append(&self, id: &str, after: Option<&str>, position: u64, entries: &[&str]) -> bool {
         let entries: Vec<_> = entries.iter().map(|entry| entry.to_string()).collect();
-        self.send(Append { id, after, position, entries: &entries, waits: false, due_in: None }).await
+        self.send(Append { id, after, position, entries: &entries, waits: false, due_in: None, is_finished: true })
+            .await
     }
 
     /// Adds an entry after whatever is there.
     async fn mark(&self, waits: bool, due_in: Option<Duration>) {
         let known = self.read(0).await;
         let (after, position) = (known.last().map(|last| &*last.append), known.len() as u64);
-        let append = Append { id: &random(), after, position, entries: &["{}".into()], waits, due_in };
+        let append = Append {
+            id: &random(),
+            after,
+            position,
+            entries: &["{}".into()],
+            waits,
+            due_in,
+            is_finished: !waits && due_in.is_none(),
+        };
         assert!(self.send(append).await, "an append that follows the last one is made");
     }
 
@@ -162,7 +171,15 @@ async fn texts(chat: Probe<'_, impl ConversationStore>) {
     assert!(chat.texts(0).await == odd, "an entry comes back exactly as it was given");
 
     let many: Vec<_> = (0..2500).map(|number| number.to_string()).collect();
-    let append = Append { id: &random(), after: Some(&first), position: 4, entries: &many, waits: false, due_in: None };
+    let append = Append {
+        id: &random(),
+        after: Some(&first),
+        position: 4,
+        entries: &many,
+        waits: false,
+        due_in: None,
+        is_finished: true,
+    };
     assert!(chat.send(append).await, "an append can have thousands of entries");
     assert!(chat.texts(4).await == many, "`read` gives all of a long conversation, in order");
     chat.delete().await;
@@ -225,8 +242,15 @@ async fn leases(chat: Probe<'_, impl ConversationStore>) {
 async fn states(chat: Probe<'_, impl ConversationStore>) {
     for (waits, due_in) in [(true, NOW), (false, None), (true, Some(TEN_YEARS)), (false, NOW), (true, None)] {
         chat.mark(waits, due_in).await;
-        let other =
-            Append { id: &random(), after: None, position: 0, entries: &["{}".into()], waits: !waits, due_in: NOW };
+        let other = Append {
+            id: &random(),
+            after: None,
+            position: 0,
+            entries: &["{}".into()],
+            waits: !waits,
+            due_in: NOW,
+            is_finished: false,
+        };
         chat.send(other).await;
         chat.send(Append { after: Some(&random()), ..other }).await;
         assert!(chat.is_in(Filter::All).await, "a conversation is listed in every state");

@@ -28,7 +28,8 @@ async fn the_entries_in_a_store_go_on_as_they_should() {
     let model = script().call("note", order(13)).call("note", order(9)).call("note", order(3)).say("Done.");
     let chat = chat(&bank.agent(model.clone()), &store);
     let entries: Vec<_> = ENTRIES.lines().map(String::from).collect();
-    let append = Append { id: "a", after: None, position: 0, entries: &entries, waits: true, due_in: None };
+    let append =
+        Append { id: "a", after: None, position: 0, entries: &entries, waits: true, due_in: None, is_finished: false };
     assert!(store.append(chat.id(), append).await.unwrap());
     assert_eq!(json!(chat.transcript().await.unwrap()), serde_json::from_str::<Value>(CONVERSATION).unwrap());
     assert_eq!(chat.unknown_writes().await.unwrap().len(), 2);

@@ -70,11 +70,12 @@ impl ConversationStore for Remote {
     }
 
     async fn append(&self, id: &ConversationId, append: Append<'_>) -> Result<bool, BoxError> {
-        let Append { position, waits, due_in, .. } = append;
+        let Append { position, waits, due_in, is_finished, .. } = append;
         let (id, process) = (id.clone(), self.0.id);
         let (own, after, entries) = (append.id.to_owned(), append.after.map(str::to_owned), append.entries.to_vec());
         let reply = self.send("append", move |world| {
-            let append = Append { id: &own, after: after.as_deref(), position, entries: &entries, waits, due_in };
+            let append =
+                Append { id: &own, after: after.as_deref(), position, entries: &entries, waits, due_in, is_finished };
             let is_added = world.ask(world.conversations.append(&id, append));
             if is_added {
                 let length = world.record().journal.len();
@@ -85,6 +86,7 @@ impl ConversationStore for Remote {
                     world.record().journal.push(line);
                 }
                 world.record().waits = waits;
+                world.record().is_finished = is_finished;
             }
             is_added
         });

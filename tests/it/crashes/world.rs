@@ -29,6 +29,7 @@ pub struct Record {
     pub journal: Vec<Line>,
     /// What the last append said of whether a call waits.
     pub waits: bool,
+    pub is_finished: bool,
     pub executions: Vec<Execution>,
     pub prompts: Vec<Asked>,
     pub reviews: Vec<Review>,

@@ -3,14 +3,15 @@
 use futures_util::future::{join, join_all};
 use tokio::time::sleep;
 use tower_toolcall::{
+    Agent, Effect, ErrorKind, Tools,
     conversation::{Append, ConversationId, ConversationStore},
-    layer::idempotency::{Claim, IdempotencyStore, Lease},
+    layer::idempotency::{Claim, IdempotencyStore, Lease, Settlement},
 };
 use tower_toolcall_sql::SqlStore;
-use tower_toolcall_test::{check_conversation_store, check_store};
+use tower_toolcall_test::{ScriptedModel, check_conversation_store, check_store};
 
 use super::{Folder, begin, server::Server};
-use crate::support::{ms, secs};
+use crate::support::{Upstream, fail, ms, secs};
 
 macro_rules! on_both {
     ($($test:ident),*) => {
@@ -37,6 +38,7 @@ on_both!(
     both_suites_pass,
     stores_that_open_a_new_database_at_once_share_it,
     only_old_conversations_that_are_finished_are_deleted,
+    a_conversation_is_kept_until_its_writes_are_settled,
     only_expired_records_are_deleted,
     expired_records_go_by_themselves
 );
@@ -51,7 +53,15 @@ async fn stores_that_open_a_new_database_at_once_share_it(url: &str) {
     let stores: Vec<_> =
         join_all([(); 8].map(|()| SqlStore::open(url))).await.into_iter().map(Result::unwrap).collect();
     let (id, entries) = (ConversationId::new("acme/ada", "raced"), ["{}".to_owned()]);
-    let append = Append { id: "first", after: None, position: 0, entries: &entries, waits: false, due_in: None };
+    let append = Append {
+        id: "first",
+        after: None,
+        position: 0,
+        entries: &entries,
+        waits: false,
+        due_in: None,
+        is_finished: true,
+    };
     let made = join_all(stores.iter().map(async |store| store.append(&id, append).await.unwrap())).await;
     assert_eq!(made.iter().filter(|is_made| **is_made).count(), 1);
     for store in stores {
@@ -76,13 +86,38 @@ async fn only_old_conversations_that_are_finished_are_deleted(url: &str) {
 
     sleep(ms(3100)).await;
     let entries = ["{}".to_owned()];
-    let append =
-        Append { id: "second", after: Some("first"), position: 1, entries: &entries, waits: false, due_in: None };
+    let append = Append {
+        id: "second",
+        after: Some("first"),
+        position: 1,
+        entries: &entries,
+        waits: false,
+        due_in: None,
+        is_finished: true,
+    };
     assert!(store.append(&kept[4], append).await.unwrap());
     assert_eq!(store.delete_conversations_older_than(secs(3)).await.unwrap(), 230);
     let left = store.conversations("acme/ada").await.unwrap();
     assert!(left.len() == kept.len() && kept.iter().all(|id| left.contains(id)), "{left:?}");
     assert_eq!(store.read(&old[0], 0).await.unwrap(), []);
+}
+
+async fn a_conversation_is_kept_until_its_writes_are_settled(url: &str) {
+    let (store, bank) = (SqlStore::open(url).await.unwrap(), Upstream::new([fail(ErrorKind::Timeout)]));
+    let model = ScriptedModel::new().call("probe", "{}").say("Unsure.");
+    let agent = Agent::new(model, Tools::new().tool(bank.tool(Effect::Writes)));
+    let [chat, copy] = ["ticket", "imported"].map(|name| agent.conversation(&store, "acme/ada", name));
+    copy.import(chat.run("Pay.").await.unwrap().into_conversation()).await.unwrap();
+    let delete = async || {
+        sleep(ms(5)).await;
+        store.delete_conversations_older_than(secs(0)).await.unwrap()
+    };
+    assert_eq!(delete().await, 0);
+    assert!(store.interrupted().await.unwrap().is_empty() && store.waiting().await.unwrap().is_empty());
+
+    let write = chat.unknown_writes().await.unwrap().remove(0).id;
+    chat.settle(&write, "support/7", Settlement::DidNotHappen).await.unwrap();
+    assert_eq!((delete().await, copy.unknown_writes().await.unwrap().len()), (1, 1));
 }
 
 async fn claim(store: &SqlStore, key: &str, keep_ms: u64) {

@@ -35,7 +35,15 @@ impl Drop for Folder {
 /// Makes a conversation of one entry, whose append has the id `first`.
 async fn begin(store: &SqlStore, name: &str, waits: bool, due_in: Option<Duration>) -> ConversationId {
     let id = ConversationId::new("acme/ada", name);
-    let append = Append { id: "first", after: None, position: 0, entries: &["{}".into()], waits, due_in };
+    let append = Append {
+        id: "first",
+        after: None,
+        position: 0,
+        entries: &["{}".into()],
+        waits,
+        due_in,
+        is_finished: !waits && due_in.is_none(),
+    };
     assert!(store.append(&id, append).await.unwrap());
     id
 }

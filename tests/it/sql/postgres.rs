@@ -5,22 +5,26 @@ use std::{
 
 use tokio::time::{sleep, timeout};
 use tower_toolcall::{
-    ErrorKind,
+    Agent, Effect, ErrorKind, Tools,
+    agent::Stop,
     conversation::{Append, ConversationStore},
-    layer::idempotency::{Claim, IdempotencyStore, Lease},
+    layer::{
+        IdempotencyLayer,
+        idempotency::{Claim, IdempotencyStore, Lease},
+    },
 };
 use tower_toolcall_sql::{
-    SqlStore,
+    Risk, SqlStore,
     sqlx::{self, Executor, PgPool, postgres::PgPoolOptions},
 };
-use tower_toolcall_test::{check_conversation_store, check_store};
+use tower_toolcall_test::{ScriptedModel, check_conversation_store, check_store};
 use tracing_subscriber::{Layer, layer::SubscriberExt};
 
 use super::{
     begin,
     server::{PASSWORD, Server},
 };
-use crate::support::{ms, secs};
+use crate::support::{Act, Upstream, call, ms, secs, send};
 
 async fn text(pool: &PgPool, sql: &'static str) -> String {
     sqlx::query_scalar(sql).fetch_one(pool).await.unwrap()
@@ -85,6 +89,25 @@ async fn what_was_confirmed_survives_a_crash_that_loses_the_users_own_commit() {
 
 #[tokio::test]
 #[ignore = "needs a server"]
+async fn nothing_is_written_on_a_server_without_fsync_unless_that_risk_is_accepted() {
+    let (server, bank) = (Server::start_with("-c fsync=off"), Upstream::new([Act::Answer]));
+    let agent = Agent::new(ScriptedModel::saying(["Hello."]), Tools::new());
+    let pay = async |store: &SqlStore| {
+        let tool = bank.tool(Effect::Writes).layer(IdempotencyLayer::new().store(store.clone()));
+        send(&tool, call(1).with_caller("acme/ada").with_idempotency_key("k")).await.map_err(|error| error.kind())
+    };
+    for store in [server.store().await, SqlStore::from_postgres(server.pool().await).await.unwrap()] {
+        let stopped = agent.conversation(&store, "acme/ada", "ticket").run("Hi.").await.unwrap_err();
+        assert!(matches!(stopped.stop(), Stop::NotSaved(error) if error.message().contains("Risk::NoFsync")));
+        assert_eq!((pay(&store).await.unwrap_err(), bank.runs()), (ErrorKind::Misconfigured, 0));
+    }
+    let store = server.store().await.accept_risk(Risk::NoFsync);
+    agent.conversation(&store, "acme/ada", "ticket").run("Hi.").await.unwrap();
+    pay(&store).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a server"]
 async fn a_release_does_not_overtake_the_claim_that_it_undoes() {
     let server = Server::start();
     let (store, pool) = (server.store().await, server.pool().await);
@@ -111,8 +134,15 @@ async fn a_conversation_that_wakes_while_old_ones_are_deleted_is_kept() {
                 CREATE TRIGGER slow AFTER INSERT ON toolcall_entries FOR EACH ROW EXECUTE FUNCTION slow()";
     pool.execute(slow).await.unwrap();
     let entries = ["{}".to_owned()];
-    let append =
-        Append { id: "second", after: Some("first"), position: 1, entries: &entries, waits: true, due_in: None };
+    let append = Append {
+        id: "second",
+        after: Some("first"),
+        position: 1,
+        entries: &entries,
+        waits: true,
+        due_in: None,
+        is_finished: false,
+    };
     let deleting = async {
         timeout(secs(20), until_a_statement_waits_for("PgSleep", &pool)).await.unwrap();
         store.delete_conversations_older_than(secs(0)).await.unwrap()

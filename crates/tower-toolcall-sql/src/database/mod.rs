@@ -14,7 +14,7 @@ pub(crate) use self::postgres::Postgres;
 #[cfg(feature = "sqlite")]
 pub(crate) use self::sqlite::Sqlite;
 pub(crate) use self::statement::{Entries, Row, Statement};
-use crate::error::misconfigured;
+use crate::{Risk, error::misconfigured};
 
 pub(crate) enum Database {
     #[cfg(feature = "sqlite")]
@@ -24,6 +24,15 @@ pub(crate) enum Database {
 }
 
 impl Database {
+    pub(crate) fn risk(&self) -> Option<Risk> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(_) => None,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(postgres) => (!postgres.has_fsync).then_some(Risk::NoFsync),
+        }
+    }
+
     pub(crate) async fn read<T>(
         &self,
         select: Statement,

@@ -39,6 +39,8 @@ type Queue = tokio::sync::Mutex<()>;
 
 pub(crate) struct Postgres {
     pool: PgPool,
+    /// Unlike `synchronous_commit`, no transaction can turn it on for itself.
+    pub(super) has_fsync: bool,
     /// The owners that have a change in flight.
     queues: Mutex<HashMap<String, Weak<Queue>>>,
 }
@@ -49,15 +51,20 @@ impl Postgres {
         // A pool would say only that it had timed out.
         let connected = timeout(SILENCE, options.connect()).await.map_err(unavailable)?;
         let mut connection = connected.map_err(cannot_open)?;
-        let migrated = migrate(&mut connection).await;
+        let opened = Self::through(&mut connection, PgPoolOptions::new().connect_lazy_with(options)).await;
         let _ = connection.close().await;
-        migrated?;
-        Ok(Self { pool: PgPoolOptions::new().connect_lazy_with(options), queues: Mutex::default() })
+        opened
     }
 
     pub(crate) async fn new(pool: PgPool) -> Result<Self, Error> {
-        migrate(&mut *pool.acquire().await.map_err(cannot_open)?).await?;
-        Ok(Self { pool, queues: Mutex::default() })
+        let mut connection = pool.acquire().await.map_err(cannot_open)?;
+        Self::through(&mut connection, pool).await
+    }
+
+    async fn through(connection: &mut PgConnection, pool: PgPool) -> Result<Self, Error> {
+        migrate(connection).await?;
+        let has_fsync = sqlx::query_scalar("SELECT current_setting('fsync')::boolean").fetch_one(connection).await;
+        Ok(Self { pool, has_fsync: has_fsync.map_err(cannot_open)?, queues: Mutex::default() })
     }
 
     pub(super) async fn read(&self, select: Statement) -> Result<Vec<PgRow>, BoxError> {

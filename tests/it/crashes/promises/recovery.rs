@@ -92,6 +92,7 @@ fn flaw_at_rest(record: &Record, inbox: &[Waiting], unknown: &BTreeSet<String>) 
         ),
         // One that is decided still waits for the others of its turn.
         (open.iter().any(|it| undecided.clone().all(|other| other.turn != it.turn)), "a decision was not acted on"),
+        (record.is_finished && !unknown.is_empty(), "a conversation with a write in doubt could be deleted by age"),
         (*unknown != in_doubt.collect(), "the unknown writes were not just those without a certain outcome"),
     ];
     flaws.into_iter().find_map(|(is_so, flaw)| is_so.then_some(flaw))

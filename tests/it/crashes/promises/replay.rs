@@ -81,7 +81,15 @@ fn replay<T>(
         let process = Process::new(world, at);
         let worker = Worker { agent: agent(&process, model), store: Remote(process.clone()), process };
         let chat = worker.chat_in(&store);
-        let append = Append { id: "copy", after: None, position: 0, entries: &entries, waits: false, due_in: None };
+        let append = Append {
+            id: "copy",
+            after: None,
+            position: 0,
+            entries: &entries,
+            waits: false,
+            due_in: None,
+            is_finished: true,
+        };
         store.append(chat.id(), append).await.unwrap();
         look(&worker, chat, &sent).await
     })

@@ -156,13 +156,15 @@ impl Journal {
             Duration::ZERO
         };
         let lines = entries.iter().map(|(time, entry)| format::to_line(*time, entry));
+        let (waits, due_in) = (after.undecided(now).next().is_some(), after.due_in(now));
         let append = Append {
             id,
             after: tail.last_append.as_deref(),
             position: position as u64,
             entries: &lines.collect::<Result<Vec<_>, _>>().map_err(Error::internal)?,
-            waits: after.undecided(now).next().is_some(),
-            due_in: after.due_in(now).map(|wait| wait.clamp(head_start, LONGEST_WAIT)),
+            waits,
+            due_in: due_in.map(|wait| wait.clamp(head_start, LONGEST_WAIT)),
+            is_finished: !waits && due_in.is_none() && !self.read(|state| has_unknown_writes(state, entries)),
         };
         let patience = if is_a_result { PATIENCE_FOR_A_RESULT } else { PATIENCE };
         retry_for(patience, || stored.store.append(&stored.id, append)).await
@@ -185,6 +187,17 @@ impl Journal {
         tail.last_append = appends.last().cloned().or(tail.last_append.take());
         Ok(appends)
     }
+}
+
+/// Whether a write is in doubt once `state` has `entries` too.
+fn has_unknown_writes(state: &State, entries: &[TimedEntry]) -> bool {
+    // This is how a conversation usually comes to rest, and it changes no doubt. Anything else needs a fold.
+    if matches!(entries, [(_, Entry::RunEnded(_))]) {
+        return !state.unknown_writes().is_empty();
+    }
+    let mut after = State::of(state.conversation());
+    entries.iter().for_each(|(time, entry)| after.apply(*time, entry.clone()));
+    !after.unknown_writes().is_empty()
 }
 
 async fn save_one(save: &Save, entry: Entry) -> Result<(), Error> {

@@ -118,6 +118,8 @@ pub struct Append<'a> {
     pub waits: bool,
     /// How long from now the conversation is due, if it ever is. It is at most ten years.
     pub due_in: Option<Duration>,
+    /// Whether no call waits, nothing is due and no write is in doubt. Only such a conversation may be deleted by age.
+    pub is_finished: bool,
 }
 
 /// Which conversations to [list](ConversationStore::list).
