@@ -2,10 +2,11 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use tower::BoxError;
 use tower_toolcall::{
     Error, ErrorKind,
-    agent::{ClaimOnce, Paused},
-    conversation::ConversationStore,
+    agent::{Chat, ClaimOnce, Paused},
+    conversation::{Append, ConversationId, ConversationStore, MemoryStore, Query, StoredEntry},
     layer::idempotency::{MemoryStore as Claims, Settlement},
     model::{Conversation, Entry},
     plan::Rules,
@@ -101,6 +102,39 @@ async fn a_pause_that_has_proceeded_or_been_imported_cannot_be_imported() {
     assert_eq!(import(CUSTOMER, "a", PAUSED_TURN).await, Ok(()));
     assert_eq!(import(CUSTOMER, "b", PAUSED_TURN).await, Err(ErrorKind::KeyConflict));
     assert_eq!(store.waiting().await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn an_import_that_its_store_failed_can_be_made_again_into_that_conversation_and_only_once() {
+    #[derive(Clone)]
+    struct ReadOnly(MemoryStore);
+    impl ConversationStore for ReadOnly {
+        async fn read(&self, id: &ConversationId, from: u64) -> Result<Vec<StoredEntry>, BoxError> {
+            self.0.read(id, from).await
+        }
+        async fn append(&self, _: &ConversationId, _: Append<'_>) -> Result<bool, BoxError> {
+            Err(Error::from(ErrorKind::Misconfigured).into())
+        }
+        async fn lease(&self, _: &ConversationId, _: &str, _: std::time::Duration) -> Result<bool, BoxError> {
+            Ok(false)
+        }
+        async fn list(&self, query: Query<'_>) -> Result<Vec<ConversationId>, BoxError> {
+            self.0.list(query).await
+        }
+        async fn delete(&self, _: &ConversationId) -> Result<bool, BoxError> {
+            Ok(false)
+        }
+    }
+    let (agent, store, claims) = (Bank::default().agent(script()), store(), Claims::new());
+    let import = async |chat: Chat| {
+        chat.import_paused(open_whole(PAUSED_TURN), claims.clone()).await.map_err(|error| error.kind())
+    };
+    let failing = agent.conversation(&ReadOnly(store.clone()), CUSTOMER, "ticket");
+    assert_eq!(import(failing).await, Err(ErrorKind::Misconfigured));
+    assert_eq!(import(agent.conversation(&store, CUSTOMER, "other")).await, Err(ErrorKind::KeyConflict));
+    assert_eq!(import(chat(&agent, &store)).await, Ok(()));
+    assert!(store.delete(&store.waiting().await.unwrap()[0].conversation).await.unwrap());
+    assert_eq!(import(chat(&agent, &store)).await, Err(ErrorKind::KeyConflict));
 }
 
 #[test]

@@ -13,6 +13,8 @@ use crate::{
 /// The claim on a pause outlasts the pause by this much, as clocks differ.
 const CLOCK_MARGIN: Duration = Duration::from_secs(3600);
 
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(2);
+
 impl Chat {
     /// Begins the conversation with one that was kept elsewhere. Nothing may go on with that copy afterwards.
     ///
@@ -34,7 +36,7 @@ impl Chat {
     ///
     /// `claims` is the store in which such runs were claimed before they proceeded. The pause is claimed there, so one that
     /// has already paid its refund cannot be imported, and one that is imported cannot proceed in an older process. If
-    /// a store fails here, the pause may be used up, and then its calls never run.
+    /// a store fails, import it again into the same conversation, which [keeps its claim](ClaimOnce::claim_for).
     ///
     /// # Errors
     ///
@@ -55,12 +57,15 @@ impl Chat {
             ));
         }
         let journal = self.vacant().await?;
-        if !claims.claim_once(&digest(["paused run", paused.id()]), left.saturating_add(CLOCK_MARGIN)).await? {
-            return Err(Error::new(ErrorKind::KeyConflict, "The paused run has been taken up already."));
-        }
+        let (key, claimant) =
+            (digest(["paused run", paused.id()]), digest([self.id().caller().as_str(), self.id().name()]));
         let run = self.agent.describe_run(&Call::new(()).with_caller(self.id().caller().clone()));
         let entries = paused.into_entries(run, self.agent.dispatcher.registry());
-        journal.begin_with(Conversation::from_iter(entries)).await
+        let import = journal.begin_with(Conversation::from_iter(entries));
+        let is_claimed = claims.claim_for(&key, &claimant, left.saturating_add(CLOCK_MARGIN), import).await?;
+        is_claimed
+            .then_some(())
+            .ok_or_else(|| Error::new(ErrorKind::KeyConflict, "The paused run has been taken up already."))
     }
 
     async fn vacant(&self) -> Result<Journal, Error> {
@@ -76,14 +81,46 @@ pub trait ClaimOnce: Send + Sync + 'static {
     ///
     /// The key is 32 hex digits. After an error nothing is run.
     fn claim_once(&self, key: &str, keep: Duration) -> impl Future<Output = Result<bool, Error>> + Send;
+
+    /// Claims `key` for `claimant`, and then awaits `work`. Gives `false`, and awaits nothing, if the key is taken.
+    ///
+    /// Until `work` has succeeded, an [`IdempotencyStore`] gives the key to the same claimant again. By default this
+    /// is [`claim_once`](Self::claim_once), which cannot, so work that fails uses the key up.
+    fn claim_for(
+        &self,
+        key: &str,
+        claimant: &str,
+        keep: Duration,
+        work: impl Future<Output = Result<(), Error>> + Send,
+    ) -> impl Future<Output = Result<bool, Error>> + Send {
+        let _ = claimant;
+        async move { if self.claim_once(key, keep).await? { work.await.map(|()| true) } else { Ok(false) } }
+    }
 }
 
 impl<S: IdempotencyStore> ClaimOnce for S {
     async fn claim_once(&self, key: &str, keep: Duration) -> Result<bool, Error> {
-        let (key, owner) = (digest(["once", key]), random_id());
-        let lease = Lease { owner: &owner, duration: Duration::ZERO, keep: keep.min(Duration::from_secs(1 << 28)) };
-        let claim = Timed::new(self.claim(&key, "once", lease), Limit::of(Duration::from_secs(2))).await;
+        self.claim_for(key, &random_id(), keep, async { Ok(()) }).await
+    }
+
+    async fn claim_for(
+        &self,
+        key: &str,
+        claimant: &str,
+        keep: Duration,
+        work: impl Future<Output = Result<(), Error>> + Send,
+    ) -> Result<bool, Error> {
+        let (key, keep) = (digest(["once", key]), keep.min(Duration::from_secs(1 << 28)));
+        // With the claimant as the record's fingerprint, anybody else's claim is a conflict.
+        let claim = self.claim(&key, claimant, Lease { owner: claimant, duration: Duration::ZERO, keep });
+        let claim = Timed::new(claim, Limit::of(CLAIM_TIMEOUT)).await;
         let claim = claim.unwrap_or_else(|| Err("the store did not answer in time".into()));
-        Ok(claim.map_err(Error::unrecorded)? == Claim::New)
+        if matches!(claim.map_err(Error::unrecorded)?, Claim::Conflict | Claim::Finished(_)) {
+            return Ok(false);
+        }
+        work.await?;
+        // If this fails, the key is still nobody else's.
+        Timed::new(self.finish(&key, claimant, "done", keep), Limit::of(CLAIM_TIMEOUT)).await;
+        Ok(true)
     }
 }
