@@ -7,6 +7,7 @@ use tower_toolcall::{
     agent::Paused,
     layer::IdempotencyLayer,
     model::{Conversation, Entry},
+    plan::Decision,
 };
 
 use super::fixture::*;
@@ -64,6 +65,17 @@ async fn a_key_that_serde_json_reserves_opens_as_any_other() {
     let answer = approved(&chat).await.await.unwrap();
     let conversation: Conversation = reopened(answer.conversation());
     assert_eq!(*conversation.results().next().unwrap().envelope.result().unwrap().data(), data);
+}
+
+#[tokio::test]
+async fn an_edit_with_that_key_leaves_its_conversation_readable() {
+    let chat = chat(&Bank::default().agent(script().call("refund", order(1)).say("Done.")), &store());
+    let waiting = waits(&chat, chat.run("Go.")).await;
+    let edit = json!({"order": 1, "memo": {"$serde_json::private::RawValue": "[1"}});
+    let decision = Decision::edit("support/7", edit);
+    chat.decide(&waiting[0].ticket, decision.clone()).await.unwrap();
+    let is_it = |entry: &Entry| matches!(entry, Entry::Approval(call) if call.decision.as_ref() == Some(&decision));
+    assert!(chat.transcript().await.unwrap().entries().iter().any(is_it));
 }
 
 #[tokio::test]

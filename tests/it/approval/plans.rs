@@ -125,3 +125,25 @@ async fn an_agent_that_took_over_waits_too() {
     assert_eq!(approved(&chat).await.await.unwrap().text(), "Done.");
     assert_eq!(bank.ran(), ["refund 1"]);
 }
+
+#[tokio::test]
+async fn a_step_that_was_edited_is_done_under_its_id_and_may_repeat_under_another() {
+    // The second edit ends in a timeout.
+    for edited in [2, 13] {
+        let bank = Bank::default();
+        let model = script().say(plan([("a", "refund", order(1))])).say(plan([("b", "refund", order("1"))]));
+        let chat = planned(&bank.planner(model, Rules::new()), &store());
+        let first = waits(&chat, chat.run("Refund.")).await.remove(0);
+        chat.decide(&first.ticket, Decision::edit("support/7", order(edited))).await.unwrap();
+        let again = waits(&chat, chat.resume()).await.remove(0).call;
+        assert!(!first.call.may_repeat && again.may_repeat && again.reason.contains("was edited"), "{again:?}");
+    }
+    let bank = Bank::default();
+    let model = script().say(plan([("a", "refund", order(1))]));
+    let model = model.say(plan([("a", "refund", order(1)), ("b", "look", order_from("a"))])).say("Done.");
+    let chat = planned(&bank.planner(model, Rules::new()), &store());
+    let first = waits(&chat, chat.run("Refund.")).await.remove(0);
+    chat.decide(&first.ticket, Decision::edit("support/7", order(2))).await.unwrap();
+    chat.resume().await.unwrap();
+    assert_eq!(bank.ran(), ["refund 2", "look 2"]);
+}

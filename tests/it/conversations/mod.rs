@@ -4,6 +4,7 @@ mod interruptions;
 mod layers;
 mod messages;
 mod readers;
+mod reconciling;
 mod recovery;
 mod rules;
 mod stores;

@@ -1,14 +1,16 @@
 //! Rules from several places, and over several runs.
 
 use serde_json::Value;
+use tower::ServiceExt;
 use tower_toolcall::{
-    Agent, Error, ErrorKind, Planner,
+    Agent, Effect, Error, ErrorKind, Planner, Tool,
     agent::Stop,
     model::{Conversation, Turn, Usage},
     plan::{Dispatcher, Executor, Rules, ValidatePlanLayer},
 };
 
 use super::fixture::*;
+use crate::support::{Upstream, definition, fail};
 
 #[tokio::test]
 async fn rules_add_up_wherever_they_are_set_and_keep_their_own_leniency() {
@@ -70,4 +72,18 @@ async fn a_resume_after_a_limit_grants_turns_anew_but_not_tokens() {
     }
     assert!(matches!(stops[..], [Stop::TurnLimit, Stop::TokenLimit, Stop::TokenLimit]), "{stops:?}");
     model.assert_finished();
+}
+
+#[tokio::test]
+async fn a_rule_counts_an_idempotent_write_whose_child_was_refused() {
+    let child = Upstream::new([fail(ErrorKind::NotFound)]).tool(Effect::Writes);
+    let parent = Tool::from_fn(definition(Effect::Idempotent), move |arguments, context| {
+        let reply = child.clone().oneshot(context.child(arguments.into()));
+        async { reply.await.map(drop).map_err(|_| Error::from(ErrorKind::Transient)) }
+    });
+    let (bank, model) = (Bank::default(), script().call("probe", "{}").call("note", order(1)).say("Done."));
+    let one_write =
+        Rules::new().plan(|plan, _| if plan.steps().len() > 1 { Err(Error::rejected("one write")) } else { Ok(()) });
+    let answer = Agent::new(model, bank.tools().tool(parent)).rules(one_write).run("Go.").await.unwrap();
+    assert_eq!(codes(answer.conversation()), ["TRANSIENT", "INVALID_PLAN"]);
 }

@@ -129,3 +129,20 @@ async fn an_agent_beneath_a_run_has_a_run_of_its_own_even_under_the_same_id() {
     assert_eq!(codes(answer.conversation()), ["OK"]);
     assert_eq!((answer.text(), inner.prompts()[0].conversation.results().count()), ("Outer.", 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_stops_the_writes_that_a_sub_agent_has_not_started() {
+    let (bank, store) = (Bank::default(), store());
+    let inner = script().call("pay", order(1)).call("pay", order(2)).say("Order 2 is left.");
+    let tools = Tools::new().tool(helper(inner, Tools::new().tool(bank.slow("pay", Effect::Writes, ms(300)))));
+    let model = script().call("helper", task("Pay both.")).say("I paid one.");
+    let (old, new) = (Agent::new(model.clone(), tools.clone()), Agent::new(model.clone(), tools));
+    let (stopped, ()) = join!(chat(&old, &store).run("Pay.").into_future(), async {
+        sleep(ms(100)).await;
+        old.shutdown().await;
+    });
+    assert!(matches!(stopped.unwrap_err().stop(), Stop::Interrupted));
+    assert_eq!((new.recover(&store).await.unwrap(), bank.ran()), (1, vec!["pay 1".into()]));
+    assert!(last_prompt(&model).contains("Order 2 is left."));
+    assert!(chat(&new, &store).unknown_writes().await.unwrap().is_empty());
+}

@@ -130,7 +130,7 @@ async fn a_plan_whose_last_step_ends_after_a_message_and_a_cancellation_is_close
 
 #[tokio::test(start_paused = true)]
 async fn a_step_that_turns_out_to_be_a_call_that_has_waited_and_run_gets_its_result() {
-    for decision in [Decision::approve("support/7"), Decision::edit("support/7", json!({"n": 3}))] {
+    for (decision, ran) in [(Decision::approve("support/7"), 1), (Decision::edit("support/7", json!({"n": 3})), 3)] {
         let upstream = Upstream::new([Act::Answer]);
         let look = Tool::from_fn(definition(Effect::ReadOnly), |given, _| async { Ok(given) }).named("look");
         let tools = Tools::new().tool(look).tool(upstream.tool(Effect::Writes).needs_approval());
@@ -146,7 +146,10 @@ async fn a_step_that_turns_out_to_be_a_call_that_has_waited_and_run_gets_its_res
         chat.decide(&waiting[0].ticket, decision).await.unwrap();
         chat.resume().await.unwrap_err();
         chat.decide(&waiting[1].ticket, Decision::approve("support/7")).await.unwrap();
-        assert_eq!((chat.resume().await.unwrap().text(), upstream.runs()), ("Done.", 2));
+        let answer = chat.resume().await.unwrap();
+        assert_eq!((answer.text(), upstream.runs()), ("Done.", 2));
+        let late = answer.steps().iter().find(|step| step.id() == "d").unwrap();
+        assert_eq!((late.is_reused(), late.arguments().as_value()), (true, Some(&json!({"n": ran}))));
     }
 }
 

@@ -49,23 +49,16 @@ impl Parent {
         Box::pin(async move {
             let mut refusal = None;
             let stored = self.journal.append(|state| {
-                refusal =
-                    if self.calls.as_ref().is_some_and(|calls| calls.interruptions != state.progress().interruptions) {
-                        Some(not_run(
-                            "This call did not run, as the user has written or cancelled since this task was given.",
-                        ))
-                    } else if self.calls.as_ref().is_some_and(|calls| !calls.are_wanted(state)) {
-                        Some(not_run("This call did not run, as nobody is waiting for this task any more."))
-                    } else {
-                        (write.approved_by.is_none() && state.history().is_unsettled(step))
-                            .then(|| state.history().why_held_back(step))
-                    };
+                refusal = self.calls.as_ref().and_then(|calls| calls.refusal_beneath(state)).or_else(|| {
+                    (write.approved_by.is_none() && state.history().is_unsettled(step))
+                        .then(|| state.history().why_held_back(step))
+                });
                 let nested = WriteStarted { origin: Origin::SubAgent, ..write.clone() };
                 Vec::from_iter(refusal.is_none().then(|| Entry::WriteStarted(nested.into())))
             });
-            stored
-                .await
-                .map_err(|error| not_run("This call did not run, as it could not be recorded.").with_source(error))?;
+            stored.await.map_err(|error| {
+                Error::new(ErrorKind::NotRun, "This call did not run, as it could not be recorded.").with_source(error)
+            })?;
             match (refusal, &self.outer) {
                 (Some(refusal), _) => Err(refusal),
                 (None, Some(outer)) => outer.start_write(write, step).await,
@@ -93,8 +86,4 @@ impl Parent {
     fn lineage(&self) -> Vec<&Self> {
         std::iter::successors(Some(self), |run| run.outer.as_deref()).collect()
     }
-}
-
-fn not_run(message: &'static str) -> Error {
-    Error::new(ErrorKind::NotRun, message)
 }

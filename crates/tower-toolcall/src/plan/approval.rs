@@ -24,7 +24,8 @@ pub struct Approval {
     /// What was decided, once it has been.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
-    /// Whether the same call was made before and may have taken effect. Approving it then risks a second write.
+    /// Whether the same call was made before and may have taken effect, as it was or as a person edited it. Approving
+    /// it then risks a second write.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_repeat: bool,
     /// There is none in format version 1.
@@ -56,6 +57,7 @@ pub enum Decision {
         /// Who approved.
         by: String,
         /// The arguments to run it with.
+        #[serde(deserialize_with = "crate::json::deep_value")]
         arguments: Value,
     },
     /// It may not run.
@@ -163,15 +165,16 @@ impl Proposal {
             let asked = history.decided.iter().find(|approval| approval.is_about(step));
             reasons.push(&earlier.or(asked)?.reason);
         }
-        let may_repeat = history.is_unsettled(step);
-        reasons.extend(may_repeat.then_some("an earlier, identical call may already have taken effect"));
+        let (is_unsettled, was_edited) = (history.is_unsettled(step), history.was_edited(step));
+        reasons.extend(is_unsettled.then_some("an earlier, identical call may already have taken effect"));
+        reasons.extend(was_edited.then_some("an earlier, identical call was edited, and then run"));
         let approval = Approval {
             id: step.id().into(),
             function: step.function().name().into(),
             arguments: step.arguments.as_value().cloned().unwrap_or_default(),
             reason: reasons.join("; "),
             decision: None,
-            may_repeat,
+            may_repeat: is_unsettled || was_edited,
             request: None,
         };
         let stands_alone = step.is_known() && step.given.after.iter().all(|id| history.done(id).is_some());

@@ -206,7 +206,7 @@ impl<'p> Check<'p> {
     }
 }
 
-/// Whether `step` is the call that is `done`, as it ran or with the references that it was written with.
+/// Whether `step` is the call that is `done`, as it ran, or as it was written: with references, or before an edit.
 fn repeats(step: &Step, tool: &Tool, done: &PastCall) -> bool {
     let as_written = |arguments: &Arguments| {
         let written = Written::from_arguments(arguments, tool.binding().reading).ok()?;
@@ -215,6 +215,6 @@ fn repeats(step: &Step, tool: &Tool, done: &PastCall) -> bool {
     let has_same_references = |template: &String| {
         as_written(&step.arguments).is_some_and(|key| Some(key) == as_written(&Arguments::from_text(template)))
     };
-    tool.key_of(step.arguments.clone()).is_some_and(|key| key == done.record.key)
+    tool.key_of(step.arguments.clone()).is_some_and(|key| key == done.record.key || done.was_asked_as(tool, &key))
         || (done.function() == tool.definition().name() && done.record.template.iter().any(has_same_references))
 }

@@ -62,7 +62,7 @@ pub(crate) use self::{
     approval::{Held, Request, held_in},
     dispatcher::share_of,
     executor::not_run,
-    history::{CallRecord, Doubt, PastCall, Success, read_arguments, write_arguments},
+    history::{CallRecord, Doubt, PastCall, read_arguments, write_arguments},
     keys::{Keys, RunKeys},
     reference::has_references,
     rules::BoxRule,

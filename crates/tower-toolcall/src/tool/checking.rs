@@ -55,6 +55,11 @@ impl Tool {
         self.records().have_used_key(&self.bound(call)).await
     }
 
+    /// Tells the layers that have a record of `call` what a person found out about it.
+    pub(crate) async fn settle(&self, call: Call, result: Option<&Value>) -> Result<(), Error> {
+        self.records().settle(&self.bound(call), result).await
+    }
+
     fn bound(&self, call: Call) -> Call {
         let (arguments, mut context) = call.into_parts();
         context.bind(self.binding.clone());

@@ -1,6 +1,12 @@
 //! Follows the writes of one attempt to their end, also those that outlive it.
 
-use std::{future::pending, sync::Mutex};
+use std::{
+    future::pending,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
 
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
@@ -38,6 +44,7 @@ pub(super) struct Terms {
     deadline: Option<Instant>,
     gate: Mutex<Gate>,
     late_result: Mutex<Option<Result<Reply, Error>>>,
+    is_earlier_ruled_out: AtomicBool,
 }
 
 /// When writes may run.
@@ -128,6 +135,17 @@ impl CallContext {
         self.own_ledgers().filter_map(Ledger::hold).any(|terms| terms.key.as_deref() == Some(key))
     }
 
+    /// For a layer that keeps records: it has found that the earlier write with this call's key did not take effect, and
+    /// no longer can. A conversation that has that write in doubt learns it from this.
+    pub fn rule_out_earlier_write(&self) {
+        self.own_ledgers().filter_map(Ledger::hold).for_each(|terms| terms.is_earlier_ruled_out.store(true, SeqCst));
+    }
+
+    /// Whether a layer has [said so](Self::rule_out_earlier_write) of this call, which was [a replay](Call::only_to_replay).
+    pub(crate) fn is_earlier_write_ruled_out(&self) -> bool {
+        self.ledger().hold().is_some_and(|terms| terms.is_earlier_ruled_out.load(SeqCst))
+    }
+
     fn hold_for(&self, key: Option<Box<str>>) -> Hold {
         let (attempt, running, now) = (self.inside_attempt(), TaskTracker::new(), Instant::now());
         // A closed tracker still gives tokens, and its `wait` ends whenever none is left.
@@ -139,6 +157,7 @@ impl CallContext {
             deadline: self.deadline(),
             gate,
             late_result: Mutex::default(),
+            is_earlier_ruled_out: AtomicBool::new(false),
         });
         Hold(attempt)
     }

@@ -67,7 +67,7 @@
 //! | makes attempts that may overlap | [`CallContext::begin_attempt`] |
 //! | hands the call to another service | [`CallContext::begin_backup`], [`CallContext::ensure_wanted`], [`CallContext::begin_write`] and [`Beneath`] |
 //! | lets work outlive the call | [`CallContext::detach`], [`CallContext::keep_running`] and [`CallContext::declare_ongoing`] |
-//! | keeps a record of each write | [`CallContext::hold_key`], [`CallContext::holds_key`] and [`Records`] |
+//! | keeps a record of each write | [`CallContext::hold_key`], [`CallContext::holds_key`], [`CallContext::rule_out_earlier_write`] and [`Records`] |
 //!
 //! [`Unwritten`]: WriteState::Unwritten
 //! [`Keyed`]: WriteState::Keyed

@@ -17,9 +17,10 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use super::ledger::{Scope, raise};
-use crate::{Call, CallContext, Effect};
+use crate::{Call, CallContext, Effect, Error};
 
 /// The records of a layer that gives a repeated write its first outcome.
 pub trait Records: Send + Sync + 'static {
@@ -34,6 +35,10 @@ pub trait Records: Send + Sync + 'static {
     ///
     /// This is asked of a plan's step whose arguments still hold references, so it must not go by them.
     fn has_used_key<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool>;
+
+    /// Tells the record of `call`, if its outcome is unknown, what a person found: the write's `result`, or `None` if it
+    /// did not take effect. It fails if the write may still be running.
+    fn settle<'a>(&'a self, call: &'a Call, result: Option<&'a Value>) -> BoxFuture<'a, Result<(), Error>>;
 }
 
 /// What is known of where keys are [derived](Records::derives_keys). Of two findings, the later in this list holds.
@@ -136,6 +141,13 @@ impl RecordKeepers {
             }
         }
         false
+    }
+
+    pub(crate) async fn settle(&self, call: &Call, result: Option<&Value>) -> Result<(), Error> {
+        for records in self.iter() {
+            records.settle(call, result).await?;
+        }
+        Ok(())
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -1,19 +1,16 @@
 mod import;
+mod settle;
 
 pub use self::import::ClaimOnce;
 #[cfg(doc)]
 use super::Stop;
 use super::{Agent, Run, service::Role};
 use crate::{
-    Arguments, CallKey, Envelope, Error, ErrorKind, Reply,
-    conversation::{
-        Conversation, ConversationId, Entry, Journal, Settled, Standing, State, Stored, Ticket, UnknownWrite, Waiting,
-    },
-    layer::idempotency::Settlement,
+    Arguments, Error,
+    conversation::{Conversation, ConversationId, Entry, Journal, Standing, State, Stored, Ticket, Waiting},
     message::UserMessage,
-    plan::{Approval, CallRecord, Decision, Status, ToolResult},
+    plan::{Approval, Decision},
     util::Timestamp,
-    write::WriteState,
 };
 
 /// One conversation in a store, and the agent that runs it. It holds no state, so make one for each request.
@@ -136,48 +133,6 @@ impl Chat {
             let _: Result<_, _> = chat.resume().in_role(Role::Closer).await;
         }
         Ok(())
-    }
-
-    /// The writes that may or may not have taken effect.
-    pub async fn unknown_writes(&self) -> Result<Vec<UnknownWrite>, Error> {
-        Ok(self.open().await?.read(|state| state.unknown_writes()))
-    }
-
-    /// Records what a person found out about an [unknown write](Self::unknown_writes). The model is told at its next turn.
-    ///
-    /// # Errors
-    ///
-    /// `REJECTED` while the write [may still be running](UnknownWrite::may_run_until), and `NOT_FOUND` if it is not in doubt.
-    pub async fn settle(&self, write: &str, by: impl Into<String>, settlement: Settlement) -> Result<(), Error> {
-        let by = Some(by.into());
-        self.change(|state| {
-            let doubt = state
-                .history()
-                .doubt(write)
-                .filter(|doubt| !doubt.is_result_lost)
-                .ok_or_else(|| Error::not_found("No write with this id is in doubt."))?;
-            let left = doubt.may_run_until.since(Timestamp::now());
-            if !left.is_zero() || state.progress().unended_writes().any(|running| running.id == write) {
-                return Err(Error::rejected("The write may still be running.").with_retry_after(left));
-            }
-            let (envelope, status, write_state): (Envelope, _, _) = match settlement.clone() {
-                Settlement::Happened(result) => (Ok(Reply::new(result)).into(), Status::Done, WriteState::Written),
-                Settlement::DidNotHappen => {
-                    let error = Error::new(ErrorKind::NotRun, "A person found that this call did not take effect.");
-                    (Err(error).into(), Status::NotRun, WriteState::Unwritten)
-                }
-                Settlement::Unknown => return Ok(Vec::new()),
-            };
-            let tool = self.agent.dispatcher.registry().resolve(&doubt.function).ok();
-            let function = tool.map_or(&*doubt.function, |tool| tool.definition().name());
-            let arguments =
-                tool.and_then(|tool| tool.recheck(doubt.arguments.clone())).unwrap_or_else(|| doubt.arguments.clone());
-            let record = CallRecord::new(CallKey::new(function, &arguments), arguments, &envelope, write_state);
-            let result = ToolResult::of(write, function, envelope).cut_to(self.agent.dispatcher.result_limits);
-            let result = result.with_record(CallRecord { status, write: Some(write.into()), ..record });
-            Ok(Entry::Settled(Settled { write: write.into(), by: by.clone(), result }).with_notice())
-        })
-        .await
     }
 
     pub(super) async fn open(&self) -> Result<Journal, Error> {

@@ -1,19 +1,14 @@
-//! Gives a true result to each call that will not run, or whose process stopped while it ran.
-
-use std::{sync::Arc, time::Duration};
+//! Gives a true result to each call that will not run.
 
 use super::{Exit, Session};
 use crate::{
-    Arguments, Call, CallKey, Effect, Envelope, Error, ErrorKind,
+    Arguments, CallKey, Effect, Envelope, Error, ErrorKind,
     agent::{Stop, planner::words},
-    conversation::{Batch, Closing, Entry, Origin, Pending, PlanEnded, Progress, Standing, WriteStarted, still_waits},
+    conversation::{Batch, Closing, Entry, Origin, Pending, PlanEnded, Progress, Standing, still_waits},
     plan::{Approval, CallRecord, Status, StoredStep, ToolResult, cancelled, not_run},
     util::Timestamp,
     write::WriteState,
 };
-
-/// How often the record of a write that may still be running is looked at.
-const RECORD_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Session {
     /// Ends the open turn or plan without running any more of it.
@@ -41,52 +36,6 @@ impl Session {
         self.append(progress.approvals.iter().filter(is_approved).map(ask_again).collect()).await?;
         self.wind_up(Closing::Cancelled).await?;
         Err(Stop::Cancelled.into())
-    }
-
-    /// Ends a write that has started, and whose process will not say what became of it.
-    pub(super) async fn recover(&mut self, progress: &Progress, write: &Arc<WriteStarted>) -> Result<(), Exit> {
-        let recorded = match self.unless_halted(self.recorded_outcome(write)).await {
-            Err(_) if self.cancel.is_cancelled() => None,
-            recorded => recorded?,
-        };
-        let is_known = recorded.is_some();
-        let (envelope, write_state) = recorded.unwrap_or_else(|| {
-            let state = if write.is_idempotent { WriteState::Repeatable } else { WriteState::Unknown };
-            (Err(ErrorKind::OutcomeUnknown.into()).into(), state)
-        });
-        let record = CallRecord {
-            write: Some(write.id.clone()),
-            // Its process may only have been paused, and may have started it just before its lease ended.
-            not_before: (!is_known && !write.is_idempotent)
-                .then(|| Timestamp::now().after(Duration::from_millis(write.timeout_ms))),
-            ..CallRecord::new(write.key.clone(), write.arguments.clone(), &envelope, write_state)
-        };
-        let result = ToolResult::of(&write.call, write.key.function(), envelope).with_record(record);
-        self.append(progress.ending(&write.origin, result.cut_to(self.agent.dispatcher.result_limits))).await
-    }
-
-    /// What the function's idempotency layer, or its reconcile hook, knows of the write. This cannot start it.
-    async fn recorded_outcome(&self, write: &WriteStarted) -> Option<(Envelope, WriteState)> {
-        let tool = self.offer.visible.tools().get(write.key.function()).filter(|tool| !tool.records().is_empty())?;
-        let key = write.idempotency_key.as_ref()?;
-        // The layer takes the write for running, and asks no hook, until its own lease and the timeout have passed.
-        let ends_by = write.may_run_until.after(Duration::from_millis(write.timeout_ms));
-        loop {
-            let call = self.base.child(write.arguments.clone()).with_idempotency_key(key);
-            let call = write.approved_by.iter().fold(call, Call::with_approval).only_to_replay();
-            let (context, left) = (call.context().clone(), ends_by.since(Timestamp::now()));
-            let result = tool.send(call).await;
-            let state = if result.is_ok() { WriteState::Written } else { context.write_state() };
-            if !result.as_ref().is_err_and(Error::is_open_ended) {
-                return matches!(state, WriteState::Written | WriteState::Refused).then(|| (result.into(), state));
-            }
-            // Its own process may have answered meanwhile.
-            let is_overtaken = self.journal.progress().revision != self.revision;
-            if left.is_zero() || is_overtaken || self.journal.store().is_none() || self.base.is_past_deadline() {
-                return None;
-            }
-            tokio::time::sleep(ends_by.since(Timestamp::now()).min(RECORD_INTERVAL)).await;
-        }
     }
 
     /// Tells the model why a call that had waited does not run.

@@ -93,6 +93,7 @@ impl Session {
 
     /// Gives the refusal of the calls, or else their outcome if it is final.
     async fn send(&mut self, progress: &Progress, work: &Work) -> Result<Result<Option<Outcome>, Error>, Exit> {
+        self.reconcile(&work.steps).await?;
         let history = self.journal.read(|state| state.history_for(&work.origin));
         if !history.decided.is_empty() && self.base.is_past_deadline() {
             // A run that can start nothing must not use up an approval.

@@ -9,6 +9,7 @@ mod dispatch;
 mod lease;
 mod opening;
 mod planning;
+mod reconcile;
 mod recorder;
 mod reply;
 

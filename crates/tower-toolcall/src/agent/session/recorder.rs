@@ -70,11 +70,23 @@ impl Calls {
         !self.is_out_of_date(progress) && !self.is_left_to_others() && self.failure.get().is_none()
     }
 
-    /// Whether a sub-agent of one of the calls may still start a write.
-    ///
-    /// It may not once its call has been given a result, as the model may since have had the same
-    /// thing done in another way. A job is the exception: the model knows that it goes on.
-    pub(in crate::agent) fn are_wanted(&self, state: &State) -> bool {
+    /// Why a sub-agent of one of the calls may not start a write, if it may not.
+    pub(in crate::agent) fn refusal_beneath(&self, state: &State) -> Option<Error> {
+        let why = if self.interruptions != state.progress().interruptions {
+            "the user has written or cancelled since this task was given"
+        } else if !self.are_wanted(state) {
+            "nobody is waiting for this task any more"
+        } else if self.journal.store().is_some() && self.shutdown.signal.is_cancelled() {
+            "this process is shutting down. End the task now, and say what is left to do"
+        } else {
+            return None;
+        };
+        Some(Error::new(ErrorKind::NotRun, format!("This call did not run, as {why}.")))
+    }
+
+    /// A call that has its result is not, as the model may since have had the same thing done in another way. A job is
+    /// the exception: the model knows that it goes on.
+    fn are_wanted(&self, state: &State) -> bool {
         let (progress, writes) = (state.progress(), self.writes());
         let is_job = |write: &String| state.history().doubt(write).is_some_and(|doubt| doubt.job.is_some());
         let is_open = match &self.origin {
@@ -105,7 +117,7 @@ impl Calls {
                 });
                 if is_open {
                     entries.extend(state.progress().ending(&self.origin, self.result_of(step, write.clone())));
-                } else if let Some(write) = write.as_ref().filter(|write| state.is_in_doubt(write)) {
+                } else if let Some(write) = &write {
                     entries.extend(
                         state
                             .late_outcome(write, &self.result_of(step, Some(write.clone())))

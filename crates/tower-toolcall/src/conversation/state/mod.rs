@@ -148,9 +148,9 @@ impl State {
         self.identified_messages.contains(&message_digest(run, message))
     }
 
-    /// Whether the write has started, and its function has given no certain outcome.
-    pub(crate) fn is_in_doubt(&self, write: &str) -> bool {
-        self.open_writes.contains_key(write)
+    /// The entry that started `write`, if its function has given no certain outcome.
+    pub(crate) fn start_of(&self, write: &str) -> Option<&Arc<WriteStarted>> {
+        self.open_writes.get(write).map(|open| &open.write)
     }
 
     /// The entry for the outcome of a write that no turn or plan of this conversation is waiting for.
@@ -241,15 +241,17 @@ impl State {
         if !call.is_result_lost() {
             self.unheard.settle(write, revision);
         }
-        self.unheard.add(&call, None, within.map_or(Told::At(revision), Told::With));
-        self.history.settle(write, call);
+        let settled = self.history.settle(write, call);
+        self.unheard.add(&settled, within.map_or(Told::At(revision), Told::With));
     }
 
     fn end_call(&mut self, result: &ToolResult, is_nested: bool) {
-        let Some(call) = past(result, is_nested) else { return };
+        let Some(mut call) = past(result, is_nested) else { return };
         if let Some(OpenWrite { write, run, within, .. }) =
             call.record.write.as_ref().and_then(|id| self.open_writes.remove(id))
         {
+            let approval = self.progress.pending(&write.origin, &write.call).map(|pending| &pending.approval);
+            call.asked_as = approval.filter(|it| it.edit().is_some()).map(|it| it.arguments.clone().into());
             let is_in_doubt = call.error().is_some_and(|error| error.is_open_ended());
             // An idempotency layer keeps no record of it, so the next write has the same key.
             if call.record.write_state.allows_retry() && !is_in_doubt && !is_nested {
@@ -262,11 +264,10 @@ impl State {
             if is_in_doubt {
                 self.open_writes.insert(write.id.clone(), OpenWrite { write, run, has_ended: true, within });
             } else if let Some(outer) = within {
-                self.unheard.add(&call, None, Told::With(outer));
+                self.unheard.add(&call, Told::With(outer));
             } else if let Origin::Approval(_) = write.origin {
                 // A plan that is open may hold the same call, in a step whose arguments are not yet known.
-                let asked = self.progress.pending(&write.origin, &write.call).map(|it| it.approval.arguments.clone());
-                self.unheard.add(&call, asked.map(Into::into), Told::At(self.progress.revision));
+                self.unheard.add(&call, Told::At(self.progress.revision));
             }
         }
         let listed = self.progress.open_batch().and_then(|batch| Some((batch.serial, batch.place_of(&result.id)?)));

@@ -3,13 +3,10 @@
 //! A model that sends a call again after it has read its result wants a second write. One that sends it before wants
 //! the first, so that call is given the first one's result.
 
-use crate::{
-    Arguments,
-    plan::{PastCall, Success},
-};
+use crate::plan::PastCall;
 
 #[derive(Default)]
-pub(super) struct Unheard(Vec<(Success, Told)>);
+pub(super) struct Unheard(Vec<(PastCall, Told)>);
 
 pub(super) enum Told {
     /// At this revision, so the turns and plans up to it were written without knowing.
@@ -19,9 +16,9 @@ pub(super) enum Told {
 }
 
 impl Unheard {
-    pub(super) fn add(&mut self, call: &PastCall, asked_as: Option<Arguments>, told: Told) {
+    pub(super) fn add(&mut self, call: &PastCall, told: Told) {
         let took_effect = call.is_done() || call.is_result_lost();
-        self.0.extend(took_effect.then(|| (Success { call: call.clone(), asked_as }, told)));
+        self.0.extend(took_effect.then(|| (call.clone(), told)));
     }
 
     /// Notes that the model has been told what became of `write`, and so of its sub-agent's.
@@ -31,8 +28,8 @@ impl Unheard {
     }
 
     /// Those that the model did not know of when it wrote the batch `serial`. `is_lost` says which writes are unknown.
-    pub(super) fn by(&self, serial: u64, is_lost: impl Fn(&str) -> bool) -> impl Iterator<Item = &Success> {
-        self.0.iter().filter(move |(_, told)| told.is_after(serial, &is_lost)).map(|(success, _)| success)
+    pub(super) fn by(&self, serial: u64, is_lost: impl Fn(&str) -> bool) -> impl Iterator<Item = &PastCall> {
+        self.0.iter().filter(move |(_, told)| told.is_after(serial, &is_lost)).map(|(call, _)| call)
     }
 
     /// Forgets those that no call from the batch `serial` on can repeat unknowingly.

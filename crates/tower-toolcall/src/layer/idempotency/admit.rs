@@ -93,7 +93,10 @@ async fn admit(record: &Arc<Record>, call: &Call) -> Result<Admission, Error> {
                 if let (Claim::New, held) = taken.map_err(|cause| unknown().with_source(cause))? {
                     let question = Call::from_parts(call.input().clone(), earlier.context().clone());
                     match reconcile(&**hook, record.timeout, held, question).await? {
-                        Admission::Run(held) => break Ok(held),
+                        Admission::Run(held) => {
+                            call.rule_out_earlier_write();
+                            break Ok(held);
+                        }
                         replay => return earlier.end(Ok(replay)),
                     }
                 }

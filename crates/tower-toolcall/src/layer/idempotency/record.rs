@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
+use serde_json::Value;
 use tower::BoxError;
 
 use super::{
-    Claim, IdempotencyLayer,
+    Claim, IdempotencyLayer, Settlement,
     key::{Key, Source, fingerprint, former_fingerprint},
     store::within,
 };
@@ -142,6 +143,22 @@ impl Records for Kept {
             false
         };
         looking.boxed()
+    }
+
+    fn settle<'a>(&'a self, call: &'a Call, result: Option<&'a Value>) -> BoxFuture<'a, Result<(), Error>> {
+        let settling = async move {
+            let settlement = result.cloned().map_or(Settlement::DidNotHappen, Settlement::Happened);
+            for Spellings { canonical, .. } in Candidates::all(Candidates::of(&self.0, call)) {
+                let found = canonical.peek().await;
+                match found.map_err(|cause| Error::unrecorded(cause).with_message("The store did not answer."))? {
+                    Some(Claim::Running) => return Err(Error::rejected("The write may still be running.")),
+                    Some(Claim::Abandoned) => self.0.settle(&canonical.key, settlement.clone()).await?,
+                    _ => continue,
+                };
+            }
+            Ok(())
+        };
+        settling.boxed()
     }
 }
 

@@ -34,7 +34,7 @@ pub(super) async fn follow(recorder: Arc<dyn Recorder>, mut outcome: StepOutcome
     }
     let error = match call.write_state() {
         WriteState::Written => ErrorKind::ResultLost.into(),
-        state if state.may_have_written() => return,
+        _ if call.may_have_written() => return,
         _ => Error::new(ErrorKind::NotRun, "This call ended without taking effect."),
     };
     let (envelope, write_state) = (Err(error).into(), call.write_state());

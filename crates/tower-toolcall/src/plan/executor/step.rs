@@ -124,6 +124,8 @@ impl Job {
         let Setting { history, is_turn, keys, .. } = &plan.proposal.sound.setting;
         if let Some(earlier) = plan.proposal.reused_by(&step) {
             let earlier = earlier.outcome(&step.tool);
+            // A person may have edited that call, and the record has to say what ran.
+            step.arguments = earlier.step.arguments.clone();
             return StepOutcome { step, is_reused: true, was_called: false, ..earlier };
         }
         let call = |step: &CheckedStep| plan.proposal.call_for(step, place, earlier_writes, context);
@@ -230,7 +232,11 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
     let is_unknown = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown);
     let runs_on = (is_unknown && own.write_state() == WriteState::InFlight).then_some(step.tool.binding().timeout);
     let not_before = asked.max(runs_on).map(|wait| Timestamp::now().after(wait));
-    let write_state = own.write_state().max(at_least);
+    let write_state = match own.write_state().max(at_least) {
+        // A child was refused, and that hides what the idempotent function around it may have done.
+        WriteState::Refused if own.may_have_written() => WriteState::Unknown,
+        state => state,
+    };
     StepOutcome { step, status, envelope: result.into(), was_called: true, not_before, write_state, is_reused: false }
 }
 

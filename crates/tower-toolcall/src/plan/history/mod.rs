@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use self::calls::{Calls, Tally};
 pub(crate) use self::{
     doubt::Doubt,
-    record::{CallRecord, PastCall, Success, read_arguments, write_arguments},
+    record::{CallRecord, PastCall, read_arguments, write_arguments},
 };
 use super::{Approval, CheckedStep, Outcome, rules::Scope};
 use crate::{Arguments, Error, ErrorKind, util::Timestamp, write::WriteState};
@@ -36,7 +36,7 @@ pub struct History {
     /// The calls of earlier turns that still wait.
     pub(crate) waiting: Vec<Approval>,
     /// The writes whose success the model did not know of when it asked for the calls that are being checked.
-    pub(crate) unheard: Vec<Success>,
+    pub(crate) unheard: Vec<PastCall>,
 }
 
 impl History {
@@ -57,8 +57,7 @@ impl History {
             if step.has_used_its_key() {
                 *self.used_keys.entry(step.function().name().into()).or_default() += 1;
             }
-            let (id, envelope, record) = (step.id().into(), step.envelope.clone(), step.record().into());
-            self.add(PastCall { id, envelope, record, is_nested: false, rank: (0, 0) });
+            self.add(PastCall::new(step.id(), step.envelope.clone(), step.record().into()));
         }
         self.file();
     }
@@ -99,14 +98,18 @@ impl History {
         self
     }
 
-    /// Gives a write that was in doubt its real outcome.
-    pub(crate) fn settle(&mut self, id: &str, call: PastCall) {
+    /// Gives a write that was in doubt its real outcome, and says what its call is now.
+    pub(crate) fn settle(&mut self, id: &str, call: PastCall) -> PastCall {
         self.clear_doubts(|doubt| doubt.id == id);
         let is_it = |past: &PastCall| past.record.write.as_deref().unwrap_or(&past.id) == id;
-        let Some(place) = self.file().calls.all.iter().rposition(is_it) else { return self.add(call) };
+        let Some(place) = self.file().calls.all.iter().rposition(is_it) else {
+            self.add(call.clone());
+            return call;
+        };
         self.note_lost_result(&call);
         let settled = PastCall { envelope: call.envelope, record: call.record, ..self.calls.all[place].clone() };
-        Arc::make_mut(&mut self.calls).replace(place, settled);
+        Arc::make_mut(&mut self.calls).replace(place, settled.clone());
+        settled
     }
 
     /// Begins a run. Its plans are given the outcomes of the writes since `reuse_start`, if that is earlier.
@@ -220,10 +223,14 @@ impl History {
 
     /// A write that `step` would repeat without the model knowing that it has succeeded.
     pub(super) fn unheard_write_repeated_by(&self, step: &CheckedStep) -> Option<&PastCall> {
-        self.unheard
-            .iter()
-            .rfind(|earlier| step.is_known() && earlier.is_repeated_by(step))
-            .map(|earlier| &earlier.call)
+        let is_same = |earlier: &PastCall, key| earlier.record.key == key || earlier.was_asked_as(&step.tool, &key);
+        self.unheard.iter().rfind(|earlier| step.is_known() && is_same(earlier, step.key()))
+    }
+
+    /// Whether `step` is a call that a person has edited before, and that may have taken effect as edited.
+    pub(super) fn was_edited(&self, step: &CheckedStep) -> bool {
+        let mut edited = self.calls.all.iter().filter(|earlier| earlier.asked_as.is_some() && earlier.stands());
+        step.is_known() && edited.any(|earlier| earlier.was_asked_as(&step.tool, &step.key()))
     }
 
     /// An earlier write that `step` would repeat.

@@ -77,12 +77,23 @@ pub(crate) struct PastCall {
     pub(crate) is_nested: bool,
     /// Sorts a conversation's calls as they were listed, though they end in any order.
     pub(crate) rank: (u64, usize),
+    /// The model's own arguments, if a person edited them.
+    pub(crate) asked_as: Option<Arguments>,
 }
 
 impl PastCall {
+    pub(super) fn new(id: &str, envelope: Envelope, record: Arc<CallRecord>) -> Self {
+        Self { id: id.into(), envelope, record, is_nested: false, rank: (0, 0), asked_as: None }
+    }
+
     pub(crate) fn of(result: &ToolResult) -> Option<Self> {
-        let (id, envelope) = (result.id.as_str().into(), result.envelope.clone());
-        Some(Self { id, envelope, record: result.record.clone()?, is_nested: false, rank: (0, 0) })
+        Some(Self::new(&result.id, result.envelope.clone(), result.record.clone()?))
+    }
+
+    /// Whether `key` is that of the call of `tool` which a person edited into this one.
+    pub(in crate::plan) fn was_asked_as(&self, tool: &Tool, key: &CallKey) -> bool {
+        let is_it = |asked: &Arguments| tool.key_of(asked.clone()).as_ref() == Some(key);
+        self.function() == key.function() && self.asked_as.as_ref().is_some_and(is_it)
     }
 
     pub(crate) fn function(&self) -> &str {
@@ -132,21 +143,6 @@ impl PastCall {
         let CallRecord { status, write_state, was_called, is_reused, not_before, .. } = *self.record;
         let (step, envelope) = (self.step(tool), self.envelope.clone());
         StepOutcome { step, status, envelope, was_called, not_before, write_state, is_reused }
-    }
-}
-
-/// A write that succeeded.
-#[derive(Clone, Debug)]
-pub(crate) struct Success {
-    pub(crate) call: PastCall,
-    /// The model's own arguments, if the call waited for a person, who may have edited them.
-    pub(crate) asked_as: Option<Arguments>,
-}
-
-impl Success {
-    pub(super) fn is_repeated_by(&self, step: &CheckedStep) -> bool {
-        let is_same = |arguments: &Arguments| step.tool.key_of(arguments.clone()) == Some(step.key());
-        self.call.record.key == step.key() || (step.calls(self.call.function()) && self.asked_as.iter().any(is_same))
     }
 }
 
