@@ -42,7 +42,6 @@ pub fn text_of(prompt: &Prompt) -> String {
         Message::Model(turn, results) => {
             results.iter().fold(turn.text.clone(), |text, result| text + &result.text() + "\n")
         }
-        other => panic!("{other:?}"),
     });
     lines.collect()
 }

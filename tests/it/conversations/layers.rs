@@ -9,6 +9,7 @@ use tower::{ServiceBuilder, ServiceExt, limit::ConcurrencyLimitLayer, util::MapR
 use tower_toolcall::{
     Agent, Call, Effect, Error, ErrorKind, Event, Planner, Tools,
     agent::{RunError, Stop},
+    conversation::ConversationStore,
     layer::{FallbackLayer, IdempotencyLayer, RetryLayer, TimeoutLayer},
     model::{Conversation, Entry},
     plan::{CheckedPlan, Dispatcher, Plan, Rules, Step, ToolCall},
@@ -146,14 +147,27 @@ async fn a_stop_keeps_its_reason_through_layers_and_as_a_service() {
     assert!(matches!(stopped.stop(), Stop::TurnLimit) && codes(stopped.conversation()) == ["OK"; 2]);
 }
 
+fn redact(call: Call<Conversation>) -> Call<Conversation> {
+    let redact = |entry: &Entry| {
+        if let Entry::User(text) = entry { Entry::User(text.replace("4242", "****").into()) } else { entry.clone() }
+    };
+    call.map(|conversation| conversation.entries().iter().map(redact).collect())
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_store_a_message_that_a_layer_changes_does_not_reach_the_model_unchanged() {
+    let (model, store) = (script().say("Hello."), store());
+    let chat = chat(&Bank::default().agent(model.clone()).layer(MapRequestLayer::new(redact)), &store);
+    chat.run("Hi.").await.unwrap();
+    assert_eq!(kind_of(&chat.run("My card is 4242.").await.unwrap_err()), ErrorKind::Misconfigured);
+    assert_eq!(kind_of(&chat.resume().await.unwrap_err()), ErrorKind::Misconfigured);
+    sleep(secs(60)).await;
+    assert_eq!((model.prompts().len(), store.interrupted().await.unwrap().len()), (1, 0));
+}
+
 #[tokio::test]
 async fn without_a_store_a_layer_may_change_the_message_before_it_is_saved() {
-    let redacting = MapRequestLayer::new(|call: Call<Conversation>| {
-        let redact = |entry: &Entry| {
-            if let Entry::User(text) = entry { Entry::User(text.replace("4242", "****").into()) } else { entry.clone() }
-        };
-        call.map(|conversation| conversation.entries().iter().map(redact).collect())
-    });
+    let redacting = MapRequestLayer::new(redact);
     let agent = Bank::default().agent(script().say("Thanks.").say("Again, thanks.")).layer(redacting);
     let (saved, mut conversation) = (Arc::new(Mutex::new(Vec::new())), Conversation::new());
     for _ in 0..2 {

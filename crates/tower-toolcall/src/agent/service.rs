@@ -1,6 +1,7 @@
 //! A run as a service, and how its settings pass through layers.
 
 use std::{
+    mem::discriminant,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -35,7 +36,7 @@ pub(super) struct Job {
     pub(super) stands_in: bool,
     /// A layer may try it again after it has failed.
     pub(super) has_layers: bool,
-    /// How many entries its layers were given before the new message.
+    /// How many entries its layers were given, apart from a new message that is not yet saved.
     pub(super) earlier: usize,
     pub(super) journal: Arc<Journal>,
     pub(super) cancel: CancellationToken,
@@ -90,6 +91,7 @@ impl Job {
             let opening = Session::open_in_store(self.clone(), context.clone(), message).await;
             opening.map_err(|stop| self.stopped(stop, &input))?;
             input = self.journal.read(|state| state.conversation().clone());
+            self.earlier = input.len();
         } else {
             message.into_iter().for_each(|message| input.push(Entry::User(message)));
         }
@@ -171,9 +173,25 @@ impl Job {
         Self { agent, stands_in: true, ..self }
     }
 
+    /// Whether the layers have passed on the entries that they were given, with the user's messages as they were.
+    fn is_as_stored(&self, input: &Conversation) -> bool {
+        let is_kept = |pair: (&Entry, &Entry)| match pair {
+            (Entry::User(stored), Entry::User(passed)) => stored == passed,
+            (stored, passed) => discriminant(stored) == discriminant(passed),
+        };
+        input.len() == self.earlier
+            && self.journal.read(|state| state.conversation().iter().zip(input.iter()).all(is_kept))
+    }
+
     /// Makes one attempt, in a task of its own so that its writes are recorded even if a layer drops it.
     fn attempt(mut self, call: Call<Conversation>) -> ResponseFuture<Answer> {
         ResponseFuture::new(async move {
+            if self.journal.store().is_some() && !self.is_as_stored(call.input()) {
+                // To go on would send the model what a layer meant to redact.
+                let mistake =
+                    "A layer changed a conversation that is in a store. Change the message before `Chat::run`.";
+                return Err(call.pass_on(Error::new(ErrorKind::Misconfigured, mistake).not_started()));
+            }
             self.attempts.has_begun.store(true, SeqCst);
             self.cancel = self.cancel.child_token();
             let _cancel_on_drop = self.journal.store().is_none().then(|| self.cancel.clone().drop_guard());
@@ -203,9 +221,9 @@ fn split_off_new(conversation: &Conversation, earlier: usize) -> (Conversation, 
 impl Agent {
     /// Wraps each run in a layer, or in a whole [`ServiceBuilder`](tower::ServiceBuilder). A later call wraps the earlier ones.
     ///
-    /// The layer gets the conversation with the new message at its end, and may change or refuse that, unless it is in a
-    /// store already. Every setting of the run holds beneath it, a retry goes on from where the run stopped, and a stop
-    /// keeps its reason.
+    /// The layer gets the conversation with the new message at its end, and may refuse or change that. One in a store
+    /// cannot be changed, and the run then fails as `MISCONFIGURED`. Every setting of the run holds beneath the layer, a
+    /// retry goes on from where the run stopped, and a stop keeps its reason.
     ///
     /// ```
     /// use tower::{ServiceBuilder, limit::ConcurrencyLimitLayer};
