@@ -211,3 +211,22 @@ async fn of_two_loops_in_one_plan_neither_writes_with_a_result_that_was_not_reco
     let results: Vec<_> = answer.steps().iter().map(|step| step.envelope().result().unwrap().data().clone()).collect();
     assert_eq!(results, [json!(1), json!(4), json!({"n": 1})]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn of_two_loops_the_slower_leaves_alone_a_call_that_the_other_has_asked_about() {
+    // The first loop takes 5 seconds to find that no approval is needed, and the second finds at once that one is.
+    let (upstream, checks) = (Upstream::new([Act::Answer]), Upstream::new([after(secs(5), Act::Answer), Act::Answer]));
+    let needs = move |_: Value, _| {
+        let (is_first, check) = (checks.runs() == 0, checks.clone().play());
+        async move { check.await.map(|_| !is_first) }
+    };
+    let tools = Tools::new().tool(upstream.tool(Effect::Writes).needs_approval_if(needs));
+    let agent = Agent::new(script().call("probe", one()), tools);
+    let chat = agent.conversation(&WithoutLeases::default(), "shop/ada", "ticket");
+    let (first, _) = tokio::join!(chat.run("Pay."), async {
+        sleep(ms(100)).await;
+        chat.resume().await
+    });
+    assert!(matches!(first.unwrap_err().stop(), Stop::Waiting));
+    assert_eq!((chat.waiting().await.unwrap().len(), upstream.runs()), (1, 0));
+}

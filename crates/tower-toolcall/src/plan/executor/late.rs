@@ -13,11 +13,9 @@ use crate::{
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-impl StepOutcome {
-    pub(super) fn runs_on(&self, call: &CallContext) -> bool {
-        let is_unknown = self.envelope.result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown);
-        is_unknown && call.write_state() == WriteState::InFlight
-    }
+/// Whether a deadline or a layer has given up on the write of `call`, which runs on until the function's own timeout.
+pub(super) fn runs_on(call: &CallContext, error: Option<&Error>) -> bool {
+    error.is_some_and(|error| error.kind() == ErrorKind::OutcomeUnknown) && call.write_state() == WriteState::InFlight
 }
 
 /// Tells `recorder` that the write is still running, and in the end whether it took effect. Its result is lost.

@@ -186,7 +186,7 @@ impl Job {
         if !matches!(keys, Keys::Same) {
             own.notify(|| outcome.finished(own.id()));
         }
-        left.runs_on = Some(own).filter(|own| outcome.runs_on(own));
+        left.runs_on = Some(own).filter(|own| late::runs_on(own, outcome.envelope.result().err()));
         outcome
     }
 }
@@ -228,9 +228,7 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
         Err(_) => (Status::Failed, WriteState::Unwritten),
     };
     let asked = result.as_ref().err().and_then(Error::retry_after);
-    // A deadline or a layer has given up on the write, which runs on until the function's own timeout.
-    let is_unknown = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown);
-    let runs_on = (is_unknown && own.write_state() == WriteState::InFlight).then_some(step.tool.binding().timeout);
+    let runs_on = late::runs_on(&own, result.as_ref().err()).then_some(step.tool.binding().timeout);
     let not_before = asked.max(runs_on).map(|wait| Timestamp::now().after(wait));
     let write_state = match own.write_state().max(at_least) {
         // A child was refused, and that hides what the idempotent function around it may have done.
