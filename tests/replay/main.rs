@@ -1,6 +1,7 @@
 //! Runs recorded cases through the public API with default settings: one JSON line in, one out.
 
 mod calls;
+mod cuts;
 mod plans;
 mod recording;
 mod replies;
@@ -17,8 +18,10 @@ use serde_json::Value;
 async fn main() -> Result<()> {
     let kind = std::env::args().nth(1).unwrap_or_default();
     let mut output = io::stdout().lock();
-    if kind == "schemas" {
-        return schemas::replay(io::stdin().lock(), output);
+    match kind.as_str() {
+        "schemas" => return schemas::replay(io::stdin().lock(), output),
+        "cuts" => return cuts::replay(io::stdin().lock(), output).await,
+        _ => {}
     }
     for line in io::stdin().lock().lines() {
         let line = line?;
@@ -27,7 +30,7 @@ async fn main() -> Result<()> {
             "plans" => plans::replay(serde_json::from_str(&line)?).await?,
             "replies" => replies::replay(serde_json::from_str(&line)?).await?,
             "turns" => turns::replay(serde_json::from_str(&line)?).await?,
-            _ => bail!("usage: replay calls|plans|replies|turns|schemas < CASES"),
+            _ => bail!("usage: replay calls|plans|replies|turns|schemas|cuts < CASES"),
         };
         writeln!(output, "{answer}")?;
     }

@@ -24,7 +24,7 @@ pub fn replay(input: impl BufRead, mut output: impl Write) -> Result<()> {
     writeln!(output, "{} registered, {refused} refused", manifest.len())?;
     ensure!(!manifest.is_empty(), "no tool was registered");
 
-    for dialect in [Dialect::ChatCompletions, Dialect::Responses, Dialect::Anthropic] {
+    for dialect in [Dialect::ChatCompletions, Dialect::Responses, Dialect::Anthropic, Dialect::Gemini] {
         for effect in [Effect::Writes, Effect::ReadOnly] {
             let mut strict = 0;
             for definition in &manifest {

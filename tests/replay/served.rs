@@ -32,6 +32,7 @@ pub fn client(api: &str) -> Result<Client> {
         "openai-chat" => Client::chat_completions("recorded"),
         "openai-responses" => Client::responses("recorded"),
         "anthropic-messages" => Client::anthropic("recorded"),
+        "gemini" => Client::gemini("recorded"),
         other => bail!("no client speaks {other:?}"),
     })
 }

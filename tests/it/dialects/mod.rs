@@ -1,5 +1,6 @@
 //! The schemas that each provider is sent.
 
+mod gemini;
 mod generated;
 mod loose;
 mod nullable;

@@ -16,7 +16,11 @@ pub fn function(dialect: Dialect, tool: &Value) -> &Value {
 }
 
 pub fn schema(dialect: Dialect, tool: &Value) -> &Value {
-    &function(dialect, tool)[if dialect == Dialect::Anthropic { "input_schema" } else { "parameters" }]
+    &function(dialect, tool)[match dialect {
+        Dialect::Anthropic => "input_schema",
+        Dialect::Gemini => "parametersJsonSchema",
+        _ => "parameters",
+    }]
 }
 
 pub fn is_strict(dialect: Dialect, tool: &Value) -> bool {
@@ -29,6 +33,9 @@ pub fn check(dialect: Dialect, tools: &[Value], output: Option<&Value>) -> Verdi
         let name = &function(dialect, tool)["name"];
         ensure(tools[..index].iter().all(|other| function(dialect, other)["name"] != *name), "duplicate name")?;
         check_tool(dialect, tool).map_err(|complaint| format!("{name}: {complaint}"))?;
+    }
+    if dialect == Dialect::Gemini {
+        return output.map_or(Ok(()), check_for_gemini);
     }
     if let Some(output) = output {
         check_schema(output).and_then(|()| check_strict(dialect, output))?;
@@ -48,6 +55,12 @@ pub fn check(dialect: Dialect, tools: &[Value], output: Option<&Value>) -> Verdi
 }
 
 fn check_tool(dialect: Dialect, tool: &Value) -> Verdict {
+    if dialect == Dialect::Gemini {
+        ensure(is_gemini_name(text(&tool["name"])), "illegal name")?;
+        let is_field = |key: &str| ["name", "description", "parametersJsonSchema"].contains(&key);
+        ensure(entries(tool).all(|(key, _)| is_field(key)), "an unknown field")?;
+        return check_schema(schema(dialect, tool)).and_then(|()| check_for_gemini(schema(dialect, tool)));
+    }
     ensure((tool["type"] == "function") == (dialect != Dialect::Anthropic), "wrong type of tool")?;
     let name = function(dialect, tool)["name"].as_str().unwrap_or_default();
     let is_legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
@@ -69,6 +82,41 @@ fn check_schema(root: &Value) -> Verdict {
         }
     }
     Ok(())
+}
+
+pub fn is_gemini_name(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.len() <= 128
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.:-".contains(&byte))
+}
+
+fn check_for_gemini(root: &Value) -> Verdict {
+    const KEYWORDS: &str = "$defs $ref type format title description enum items prefixItems minItems maxItems minimum \
+                            maximum anyOf oneOf properties additionalProperties required propertyOrdering";
+    for (node, _) in nodes(root) {
+        for (keyword, _) in entries(node) {
+            ensure(KEYWORDS.split(' ').any(|known| known == keyword), format!("{keyword} is not permitted"))?;
+            ensure(node.get("$ref").is_none() || keyword.starts_with('$'), "keywords beside $ref")?;
+        }
+        ensure(list(&node["enum"]).all(|member| member.is_string() || member.is_number()), "an illegal enum member")?;
+        ensure(!must_recur(node, root, &mut Vec::new()), "a cycle through required properties")?;
+    }
+    Ok(())
+}
+
+/// Whether a reference leads back to itself with no optional property on the way.
+fn must_recur<'a>(node: &'a Value, root: &'a Value, open: &mut Vec<&'a str>) -> bool {
+    if let Some(reference) = node["$ref"].as_str() {
+        let is_cycle = open.contains(&reference);
+        open.push(reference);
+        let found = is_cycle || root.pointer(&reference[1..]).is_some_and(|target| must_recur(target, root, open));
+        open.pop();
+        return found;
+    }
+    let required = list(&node["required"]).map(|name| &node["properties"][text(name)]);
+    let lists = ["anyOf", "oneOf", "prefixItems"].into_iter().flat_map(|keyword| list(&node[keyword]));
+    let mut held = required.chain(lists).chain([&node["items"], &node["additionalProperties"]]);
+    held.any(|child| child.is_object() && must_recur(child, root, open))
 }
 
 fn check_strict(dialect: Dialect, root: &Value) -> Verdict {

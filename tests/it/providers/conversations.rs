@@ -10,7 +10,7 @@ use tower_toolcall::{
 };
 
 use super::{
-    APIS, Anthropic, Api, Chat, Crm, FIND, Responses, modes,
+    APIS, Anthropic, Api, Chat, Crm, FIND, Gemini, Responses, modes,
     replies::{Say, THOUGHT, finds, says},
     rules::output_schema,
     server::{Server, signature},
@@ -34,13 +34,14 @@ async fn three_turns_and_a_stored_sequel_keep_all_their_reasoning() {
         let agent = Agent::new(server.client().streaming(streaming), crm.tools()).instructions("Be brief.");
 
         let answer = agent.run("Find them.").await.unwrap();
-        assert_eq!((answer.text(), answer.usage()), ("Found three.", Usage::new(30, 15)));
+        let usage = Usage::new(30, 15).with_cache(if api == Anthropic { 21 } else { 0 }, 0);
+        assert_eq!((answer.text(), answer.usage()), ("Found three.", usage));
         assert_eq!(crm.runs(), json!([{"id": 1}, {"id": 2}, {"id": 3}]));
 
         let stored = serde_json::from_str(&serde_json::to_string(answer.conversation()).unwrap()).unwrap();
         assert_eq!(agent.run("Thanks.").continuing(stored).await.unwrap().text(), "Bye.");
         let last = server.last_body().await;
-        assert_eq!(last["stream"] == true, streaming);
+        assert_eq!(server.was_streamed().await, streaming);
         let last = last.to_string();
         assert!((0..2).all(|turn| last.contains(&signature(api, turn))), "{last}");
         assert_eq!(last.matches(if api == Responses { "encrypted_content" } else { THOUGHT }).count(), 3, "{last}");
@@ -144,7 +145,11 @@ async fn repaired_arguments_are_replayed_as_received_with_their_signature() {
     for (api, streaming) in modes() {
         let (runs, _, last) = after(api, streaming, says("").calling("a", FIND, r#"{"id": "7"}"#)).await;
         assert_eq!(runs, json!([{"id": 7}]));
-        let received = if api == Anthropic { r#""input":{"id":"7"}"# } else { r#""arguments":"{\"id\": \"7\"}""# };
+        let received = match api {
+            Anthropic => r#""input":{"id":"7"}"#,
+            Gemini => r#""args":{"id":"7"}"#,
+            Chat | Responses => r#""arguments":"{\"id\": \"7\"}""#,
+        };
         assert!(last.contains(received) && last.contains(&signature(api, 0)), "{last}");
     }
 }

@@ -10,7 +10,7 @@ use tower_toolcall::{
 };
 
 use super::{
-    APIS, Anthropic, Api, Chat, Crm, Responses, ask,
+    APIS, Anthropic, Api, Chat, Crm, Gemini, Responses, ask,
     canned::{Canned, streamed, whole},
     replies::{finds, says},
 };
@@ -56,7 +56,7 @@ fn errors() -> Vec<(Value, u16, ErrorKind)> {
 
 fn event(api: Api, error: &Value) -> Value {
     match api {
-        Chat => json!({"error": error}),
+        Chat | Gemini => json!({"error": error}),
         Responses => json!({"type": "response.failed", "response": {"status": "failed", "error": error}}),
         Anthropic => json!({"type": "error", "error": error}),
     }

@@ -2,7 +2,11 @@
 
 mod canned;
 mod conversations;
+mod cuts;
+mod cutting;
 mod errors;
+mod failover;
+mod gemini;
 mod quirks;
 mod rejections;
 mod replies;
@@ -22,16 +26,17 @@ use tower_toolcall::{
     model::{Client, Dialect, Model, Prompt, Turn},
 };
 
-use self::Api::{Anthropic, Chat, Responses};
+use self::Api::{Anthropic, Chat, Gemini, Responses};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Api {
     Chat,
     Responses,
     Anthropic,
+    Gemini,
 }
 
-const APIS: [Api; 3] = [Chat, Responses, Anthropic];
+const APIS: [Api; 4] = [Chat, Responses, Anthropic, Gemini];
 
 impl Api {
     /// Its server and key are the environment's.
@@ -40,6 +45,7 @@ impl Api {
             Chat => Client::chat_completions("small"),
             Responses => Client::responses("small"),
             Anthropic => Client::anthropic("small"),
+            Gemini => Client::gemini("small"),
         }
     }
 
@@ -48,6 +54,7 @@ impl Api {
             Chat => Dialect::ChatCompletions,
             Responses => Dialect::Responses,
             Anthropic => Dialect::Anthropic,
+            Gemini => Dialect::Gemini,
         }
     }
 
@@ -56,6 +63,7 @@ impl Api {
             Chat => "/v1/chat/completions",
             Responses => "/v1/responses",
             Anthropic => "/v1/messages",
+            Gemini => "/v1/models/small:generateContent",
         }
     }
 }

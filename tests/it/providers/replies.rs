@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Anthropic, Api, Chat, FIND, Responses, items, text};
+use super::{Anthropic, Api, Chat, FIND, Gemini, Responses, items, text};
 
 pub const THOUGHT: &str = "Let me think…";
 
@@ -74,6 +74,17 @@ impl Say {
                 let usage = json!({"input_tokens": 3, "cache_read_input_tokens": 7, "output_tokens": 5});
                 json!({"content": content, "stop_reason": ending(["max_tokens", "tool_use", "end_turn"]), "usage": usage})
             }
+            Gemini => {
+                let mut parts = vec![json!({"text": THOUGHT, "thought": true}), json!({"text": self.text})];
+                parts.extend(calls.map(|[id, name, arguments]| {
+                    let args = serde_json::from_str(arguments).unwrap_or_else(|_| json!(arguments));
+                    json!({"functionCall": {"id": id, "name": name, "args": args}})
+                }));
+                parts.extend(self.calls.is_empty().then(|| json!({"text": ""})));
+                parts[2]["thoughtSignature"] = signature.into();
+                let candidate = json!({"content": {"role": "model", "parts": parts}, "finishReason": ending(["MAX_TOKENS", "STOP", "STOP"])});
+                json!({"candidates": [candidate], "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 5}})
+            }
         }
     }
 
@@ -83,6 +94,7 @@ impl Say {
             Chat => chat_events(&whole),
             Responses => responses_events(&whole),
             Anthropic => anthropic_events(&whole),
+            Gemini => gemini_events(&whole),
         }
     }
 }
@@ -142,6 +154,21 @@ fn responses_events(whole: &Value) -> Vec<Value> {
     }
     events.push(json!({"type": format!("response.{}", text(&whole["status"])), "response": whole}));
     events
+}
+
+fn gemini_events(whole: &Value) -> Vec<Value> {
+    let (mut last, mut parts) = (whole.clone(), Vec::new());
+    for part in items(&last["candidates"][0]["content"]["parts"].take()) {
+        let piece = |piece: &String| json!({"text": piece, "thought": part["thought"]});
+        match text(&part["text"]) {
+            "" => parts.push(part.clone()),
+            all if part["thought"] == true => parts.extend(pieces(all).iter().map(piece)),
+            all => parts.extend(pieces(all).iter().map(|piece| json!({"text": piece}))),
+        }
+    }
+    let event = |part| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]});
+    last["candidates"][0]["content"]["parts"] = json!([{"text": ""}]);
+    parts.into_iter().map(event).chain([last]).collect()
 }
 
 fn anthropic_events(whole: &Value) -> Vec<Value> {

@@ -18,7 +18,7 @@ use tracing_subscriber::layer::{self, Context, SubscriberExt};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
 use super::{
-    APIS, Anthropic, ask,
+    APIS, Anthropic, Chat, Gemini, Responses, ask,
     canned::{Canned, streamed, whole},
 };
 
@@ -119,12 +119,17 @@ async fn the_environments_key_goes_only_to_the_environments_server() {
         ("OPENAI_API_KEY", "for-openai"),
         ("ANTHROPIC_BASE_URL", "https://home.test"),
         ("ANTHROPIC_API_KEY", "for-anthropic"),
+        ("GOOGLE_GEMINI_BASE_URL", "https://home.test/v1"),
+        ("GEMINI_API_KEY", "for-gemini"),
     ]) {
         return;
     }
     for api in APIS {
-        let (name, key) =
-            if api == Anthropic { ("x-api-key", "for-anthropic") } else { ("authorization", "Bearer for-openai") };
+        let (name, key) = match api {
+            Chat | Responses => ("authorization", "Bearer for-openai"),
+            Anthropic => ("x-api-key", "for-anthropic"),
+            Gemini => ("x-goog-api-key", "for-gemini"),
+        };
         for (client, host, is_sent) in [
             (api.client(), "home.test", true),
             (api.client().base_url("https://home.test/v1/"), "home.test", true),

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 use tower_toolcall::model::Client;
-use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers::path};
+use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
 use super::{
     Api, items,
@@ -20,6 +20,11 @@ pub struct Server {
 /// The signature of a server's turn, counted from 0.
 pub fn signature(api: Api, turn: usize) -> String {
     format!("signed-{api:?}-{turn}")
+}
+
+/// Gemini is asked for a stream in its URL.
+fn is_streamed(request: &Request) -> bool {
+    request.url.path().ends_with(":streamGenerateContent") || request.body_json::<Value>().unwrap()["stream"] == true
 }
 
 impl Server {
@@ -40,7 +45,7 @@ impl Server {
                 ids: say.calls.iter().map(|[id, ..]| id.clone()).collect(),
                 prefix,
             });
-            if body["stream"] == true {
+            if is_streamed(request) {
                 ResponseTemplate::new(200)
                     .set_body_raw(sse(&say.events(api, &signature)), "text/event-stream; charset=utf-8")
             } else {
@@ -48,7 +53,11 @@ impl Server {
             }
         };
         let http = MockServer::start().await;
-        Mock::given(path(api.path())).respond_with(respond).mount(&http).await;
+        let is_endpoint = move |request: &Request| match request.url.query() {
+            Some("alt=sse") => request.url.path().replace(":streamG", ":g") == api.path(),
+            _ => request.url.path() == api.path(),
+        };
+        Mock::given(is_endpoint).respond_with(respond).mount(&http).await;
         Self { api, http }
     }
 
@@ -62,6 +71,11 @@ impl Server {
 
     pub async fn last_body(&self) -> Value {
         self.bodies().await.pop().unwrap()
+    }
+
+    /// Whether the last request asked for a stream.
+    pub async fn was_streamed(&self) -> bool {
+        is_streamed(self.http.received_requests().await.unwrap().last().unwrap())
     }
 
     /// Why the server answers `body` with a 400, if it does.

@@ -54,7 +54,7 @@ async fn a_stream_cut_at_any_byte_runs_all_of_its_calls_or_none() {
         for round in 0..10 {
             let say = random_turn(&mut rng);
             let body = body(api, &say, &mut rng);
-            let ending = ["finish_reason", "response.completed", "message_delta"].map(str::as_bytes);
+            let ending = ["finish_reason", "response.completed", "message_delta", "finishReason"].map(str::as_bytes);
             let end = (0..body.len()).find(|&at| ending.iter().any(|word| body[at..].starts_with(word))).unwrap();
             let cuts: Vec<_> =
                 if round == 0 { (0..body.len()).collect() } else { (0..20).map(|_| rng.usize(..body.len())).collect() };

@@ -25,6 +25,8 @@ pub mod provider;
 mod anthropic;
 #[cfg(feature = "openai")]
 mod chat;
+#[cfg(feature = "gemini")]
+mod gemini;
 #[cfg(feature = "openai")]
 mod responses;
 

@@ -27,6 +27,8 @@ pub struct Profile {
     pub json_schema: bool,
     /// Whether it may be sent beside functions, on Chat Completions. Most servers then refuse it, or never call one.
     pub json_schema_beside_functions: bool,
+    /// Whether Gemini's API refuses it beside functions.
+    pub json_mode_excludes_functions: bool,
     /// The most functions in one request. More are refused before anything is sent.
     pub max_functions: Option<usize>,
     /// Whether a [`ToolChoice`](super::ToolChoice) may force a call.
@@ -48,6 +50,8 @@ pub struct Profile {
     pub functions_without_reasoning: bool,
     /// Whether Chat Completions takes the limit on tokens as `max_completion_tokens`, and not as `max_tokens`.
     pub max_completion_tokens: bool,
+    /// On Gemini's API, the fewest tokens of reasoning for a model that takes its effort in tokens, and not as a level.
+    pub least_thinking_budget: Option<u32>,
     /// Whether the prompt is marked for caching, on an API that caches only when asked.
     pub prompt_cache: bool,
     /// Whether the model sees images.
@@ -81,6 +85,7 @@ impl Default for Profile {
             strict: true,
             json_schema: true,
             json_schema_beside_functions: false,
+            json_mode_excludes_functions: false,
             max_functions: None,
             forced_calls: true,
             calls_in_text: false,
@@ -90,6 +95,7 @@ impl Default for Profile {
             signed_calls: false,
             functions_without_reasoning: false,
             max_completion_tokens: false,
+            least_thinking_budget: None,
             prompt_cache: true,
             images: true,
             pdfs: true,
@@ -129,7 +135,13 @@ const RULES: &[Rule] = &[
     (|to| to.names(&["claude"]), |p| p.strict = false),
     (|to| to.names(&["fable"]) || to.version_after("opus-") >= Some((5, 5)), |p| p.forced_calls = false),
     (|to| to.is_at("googleapis.com") || to.names(&["gemini"]), |p| p.signed_calls = true),
-    (|to| to.version_after("gemini-").is_some_and(|version| version < (3, 0)), |p| p.attachments_in_results = false),
+    (
+        |to| to.version_after("gemini-").is_some_and(|version| version < (3, 0)),
+        |p| {
+            (p.attachments_in_results, p.json_mode_excludes_functions, p.least_thinking_budget) = (false, true, Some(0))
+        },
+    ),
+    (|to| to.names(&["gemini-2.5-pro"]), |p| p.least_thinking_budget = Some(128)),
     (
         |to| to.is_at("mistral.ai") || to.names(MISTRALS),
         |p| (p.short_call_ids, p.turn_after_results, p.max_completion_tokens) = (true, true, false),

@@ -92,6 +92,14 @@ impl Client {
         Self::new(super::anthropic::Anthropic, model)
     }
 
+    /// A client for Google's Gemini API, which Vertex AI serves too.
+    ///
+    /// It reads `GOOGLE_GEMINI_BASE_URL` and `GEMINI_API_KEY`.
+    #[cfg(feature = "gemini")]
+    pub fn gemini(model: impl Into<String>) -> Self {
+        Self::new(super::gemini::Gemini, model)
+    }
+
     /// A client for any API. It reads the environment variables that the provider's [`Api`] names.
     pub fn new(provider: impl Provider, model: impl Into<String>) -> Self {
         let var = |name: Option<&str>| env::var(name?).ok().filter(|value| !value.is_empty());

@@ -31,12 +31,12 @@ pub(super) fn start(provider: &str, model: &str) -> Operation {
 
 /// Records the response's id and model, if this reply or event has them. Says whether it had.
 pub(super) fn note_response(span: &Span, payload: &Value) -> bool {
-    let mut places = [payload, &payload["response"], &payload["message"]].into_iter();
-    let Some(response) = places.find(|place| place["model"].as_str().is_some_and(|model| !model.is_empty())) else {
+    let usual = [payload, &payload["response"], &payload["message"]].map(|place| (&place["id"], &place["model"]));
+    let mut places = usual.into_iter().chain([(&payload["responseId"], &payload["modelVersion"])]);
+    let Some((id, model)) = places.find(|(_, model)| model.as_str().is_some_and(|model| !model.is_empty())) else {
         return false;
     };
-    span.record("gen_ai.response.id", response["id"].as_str())
-        .record("gen_ai.response.model", response["model"].as_str());
+    span.record("gen_ai.response.id", id.as_str()).record("gen_ai.response.model", model.as_str());
     true
 }
 

@@ -3,6 +3,7 @@
 //! A schema is first put in a [`normal`] form, which keeps its meaning. From that comes its
 //! [`strict`] form if it has one, and otherwise its [`loose`] form. Calls are checked against the original.
 
+mod gemini;
 mod inline;
 mod keywords;
 mod loose;
@@ -12,6 +13,8 @@ mod normal;
 mod strict;
 mod unions;
 mod words;
+
+use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
@@ -47,6 +50,8 @@ pub enum Dialect {
     Responses,
     /// Anthropic's Messages.
     Anthropic,
+    /// Gemini's `functionDeclarations`. It has no strict mode for one function.
+    Gemini,
     /// The Model Context Protocol's `tools/list`, with annotations from effects. It has no strict mode.
     Mcp,
 }
@@ -61,9 +66,9 @@ impl Dialect {
 
     /// For each function that [`tools`](Self::tools) does not send in strict mode, why not and what would help.
     ///
-    /// MCP has no strict mode to fall short of, and gives no reasons.
+    /// Gemini and MCP have no strict mode to fall short of, and give no reasons.
     pub fn why_not_strict(self, manifest: &[Definition]) -> Vec<Option<String>> {
-        if self == Self::Mcp {
+        if matches!(self, Self::Gemini | Self::Mcp) {
             return vec![None; manifest.len()];
         }
         let mut allowance = Allowance::beside(None);
@@ -85,14 +90,29 @@ impl Dialect {
 
     /// The strict form of a typed answer's schema, if it has one.
     pub fn output_schema(self, schema: &Value) -> Option<Value> {
+        if self == Self::Gemini {
+            return gemini::output_schema(schema);
+        }
         tighten(&normalise(schema), self.provider(), Nulls::Harmless, &mut Allowance::beside(None))
             .inspect_err(|reason| tracing::debug!(%reason, "the answer's schema is not strict"))
             .ok()
     }
 
+    /// The name under which a function is sent. Gemini needs one that starts with a letter or `_`.
+    ///
+    /// ```
+    /// # use tower_toolcall::model::Dialect;
+    /// assert_eq!(Dialect::Gemini.function_name("3d_view"), "functions.3d_view");
+    /// ```
+    pub fn function_name(self, name: &str) -> Cow<'_, str> {
+        if self == Self::Gemini { gemini::function_name(name) } else { name.into() }
+    }
+
     fn tool(self, definition: &Definition, allowance: Option<&mut Allowance>) -> Value {
-        if self == Self::Mcp {
-            return mcp::tool(definition);
+        match self {
+            Self::Gemini => return gemini::tool(definition),
+            Self::Mcp => return mcp::tool(definition),
+            Self::ChatCompletions | Self::Responses | Self::Anthropic => {}
         }
         let (name, mut description) = (definition.name(), definition.description().to_owned());
         let normal = normalise_parameters(definition.parameters());
@@ -113,14 +133,14 @@ impl Dialect {
         match self {
             Self::ChatCompletions => return json!({"type": "function", "function": tool}),
             Self::Responses => tool["type"] = "function".into(),
-            Self::Anthropic | Self::Mcp => {}
+            Self::Anthropic | Self::Gemini | Self::Mcp => {}
         }
         tool
     }
 
     fn provider(self) -> Provider {
         match self {
-            Self::ChatCompletions | Self::Responses | Self::Mcp => Provider::OpenAi,
+            Self::ChatCompletions | Self::Responses | Self::Gemini | Self::Mcp => Provider::OpenAi,
             Self::Anthropic => Provider::Anthropic,
         }
     }
