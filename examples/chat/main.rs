@@ -21,7 +21,7 @@ use tower_toolcall::{
 /// Chats with a model that can add, one line at a time, until the input ends.
 #[derive(Parser)]
 struct Options {
-    /// The API, whose server and key are in OPENAI_BASE_URL and OPENAI_API_KEY, or their ANTHROPIC_ twins
+    /// The API, whose server and key are in its vendor's variables, such as OPENAI_BASE_URL and OPENAI_API_KEY
     #[arg(long, value_enum, default_value = "chat", requires = "model")]
     api: Api,
     /// Talk to this model instead of the scripted one
@@ -34,6 +34,7 @@ enum Api {
     Chat,
     Responses,
     Anthropic,
+    Gemini,
 }
 
 /// Adds two numbers.
@@ -49,6 +50,7 @@ async fn main() -> Result<()> {
         (Some(model), Api::Chat) => chat(Client::chat_completions(model)).await,
         (Some(model), Api::Responses) => chat(Client::responses(model)).await,
         (Some(model), Api::Anthropic) => chat(Client::anthropic(model)).await,
+        (Some(model), Api::Gemini) => chat(Client::gemini(model)).await,
         (None, _) => {
             println!("The model is scripted: it adds the first two numbers in a line, such as \"19 + 23\".");
             let server = script::serve().await;

@@ -28,7 +28,7 @@ pub fn replay(input: impl BufRead, mut output: impl Write) -> Result<()> {
         for effect in [Effect::Writes, Effect::ReadOnly] {
             let mut strict = 0;
             for definition in &manifest {
-                let tools = dialect.tools(&[Definition::with_effect(definition.clone(), effect)]);
+                let tools = dialect.tools_with(&[Definition::with_effect(definition.clone(), effect)], true, None);
                 strict += usize::from(rules::is_strict(dialect, &tools[0]));
                 if let Err(complaint) = rules::check(dialect, &tools, None) {
                     rejected += 1;

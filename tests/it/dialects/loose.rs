@@ -76,7 +76,7 @@ fn a_doubling_chain_of_references_stays_small() {
     let manifest = [Definition::new("f", "", json!({"$defs": definitions, "$ref": "#/$defs/d0"}))];
 
     for dialect in DIALECTS {
-        let tools = dialect.tools(&manifest);
+        let tools = dialect.tools_with(&manifest, true, None);
         assert_eq!(rules::check(dialect, &tools, None), Ok(()));
         assert!(tools[0].to_string().len() < 100_000);
     }
@@ -99,7 +99,7 @@ fn a_definition_that_was_never_registered_is_still_sent() {
     let broken =
         [json!(null), json!(false), json!({"$ref": "#"}), json!({"anyOf": 1}), with_x(json!({"$ref": "#/gone"}))];
     for (schema, dialect) in broken.iter().flat_map(|schema| DIALECTS.map(|dialect| (schema, dialect))) {
-        let tools = dialect.tools(&[Definition::new("f", "", schema.clone())]);
+        let tools = dialect.tools_with(&[Definition::new("f", "", schema.clone())], true, None);
         assert_eq!(rules::check(dialect, &tools, None), Ok(()), "{schema}");
         assert!(!rules::is_strict(dialect, &tools[0]));
     }

@@ -35,7 +35,7 @@ struct Sent {
 /// What the provider is sent, which it must accept.
 #[track_caller]
 fn send(dialect: Dialect, tool: &Tool) -> Sent {
-    let tools = dialect.tools(std::slice::from_ref(tool.definition()));
+    let tools = dialect.tools_with(std::slice::from_ref(tool.definition()), true, None);
     assert_eq!(rules::check(dialect, &tools, None), Ok(()), "{dialect:?}: {}", tool.definition().parameters());
     Sent {
         is_strict: rules::is_strict(dialect, &tools[0]),

@@ -31,7 +31,7 @@ fn each_api_has_its_own_shape() {
         [json!({"type": "function", "name": "f", "description": "Does it.", "parameters": schema, "strict": true})]
     );
     assert_eq!(
-        Anthropic.tools(&manifest),
+        Anthropic.tools_with(&manifest, true, None),
         [json!({"name": "f", "description": "Does it.", "input_schema": schema, "strict": true})]
     );
     assert_eq!(Responses.tools(&[Definition::new("f", "", with_x(json!({})))])[0]["strict"], false);
@@ -130,7 +130,7 @@ fn null_stands_for_a_missing_property_only_where_it_means_the_same() {
 fn anthropics_limits_go_to_the_earlier_functions() {
     let strict = |schemas: Vec<Value>| {
         let define = |(index, schema)| Definition::new(format!("f{index}"), "", schema);
-        let tools = Anthropic.tools(&schemas.into_iter().enumerate().map(define).collect::<Vec<_>>());
+        let tools = Anthropic.tools_with(&schemas.into_iter().enumerate().map(define).collect::<Vec<_>>(), true, None);
         assert_eq!(rules::check(Anthropic, &tools, None), Ok(()));
         tools.iter().map(|tool| rules::is_strict(Anthropic, tool)).collect::<Vec<_>>()
     };

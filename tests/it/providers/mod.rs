@@ -1,13 +1,21 @@
 //! The clients for each API, against servers that are as strict as the real ones.
 
+mod attachments;
+mod attempts;
+mod caching;
 mod canned;
+mod clouds;
 mod conversations;
 mod cuts;
 mod cutting;
 mod errors;
 mod failover;
 mod gemini;
+mod markup;
+mod order;
+mod profiles;
 mod quirks;
+mod refusals;
 mod rejections;
 mod replies;
 mod rules;
@@ -16,6 +24,7 @@ mod server;
 mod settings;
 mod sizes;
 mod streams;
+mod wholeness;
 
 use std::sync::{Arc, Mutex};
 

@@ -74,7 +74,7 @@ async fn a_long_text_is_read() {
     for (api, before, after) in [
         (Chat, r#"{"choices": [{"message": {"content": ""#, r#""}}]}"#),
         (Responses, r#"{"output": [{"type": "message", "content": [{"text": ""#, r#""}]}]}"#),
-        (Anthropic, r#"{"content": [{"type": "text", "text": ""#, r#""}]}"#),
+        (Anthropic, r#"{"content": [{"type": "text", "text": ""#, r#""}], "stop_reason": "end_turn"}"#),
     ] {
         assert_eq!(read(api, body(false, before, "text", 15 * MIB, after)).await.unwrap().text.len(), 15 * MIB);
     }

@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use metrics::{
@@ -12,8 +15,9 @@ use metrics::{
 #[derive(Default)]
 pub struct Meter(Mutex<BTreeMap<String, Arc<Series>>>);
 
+/// The values, and whether they are a counter's.
 #[derive(Default)]
-struct Series(Mutex<Vec<f64>>);
+struct Series(Mutex<Vec<f64>>, AtomicBool);
 
 impl Meter {
     /// The sum of each series whose key starts with `prefix`.
@@ -21,6 +25,10 @@ impl Meter {
         let all = self.0.lock().unwrap();
         let sum = |series: &Series| series.0.lock().unwrap().iter().sum::<f64>().round() as i64;
         all.iter().filter_map(|(key, series)| Some((key.strip_prefix(prefix)?, sum(series)))).collect()
+    }
+
+    pub fn is_counter(&self, prefix: &str) -> bool {
+        self.0.lock().unwrap().iter().any(|(key, series)| key.starts_with(prefix) && series.1.load(Relaxed))
     }
 
     fn series(&self, key: &Key) -> Arc<Series> {
@@ -57,6 +65,7 @@ impl HistogramFn for Series {
 
 impl CounterFn for Series {
     fn increment(&self, value: u64) {
+        self.1.store(true, Relaxed);
         self.record(value as f64);
     }
 

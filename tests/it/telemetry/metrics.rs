@@ -65,8 +65,16 @@ async fn a_run_counts_its_turns_calls_and_tokens() {
 
     let chat = "gen_ai.provider.name=openai,gen_ai.request.model=scripted";
     assert_eq!(
-        meter.sums("gen_ai.client.inference.usage."),
+        meter.sums("gen_ai.client.inference.operation."),
         json!({format!("input_tokens{{{chat}}}"): 22, format!("output_tokens{{{chat}}}"): 14})
+    );
+    let counted = format!("{{{chat},gen_ai.token.modality=unknown}}");
+    assert_eq!(
+        meter.sums("gen_ai.client.inference.usage."),
+        json!({format!("input_tokens{counted}"): 22, format!("output_tokens{counted}"): 14})
+    );
+    assert!(
+        meter.is_counter("gen_ai.client.inference.usage.") && !meter.is_counter("gen_ai.client.inference.operation.")
     );
     assert_eq!(meter.sums("gen_ai.invoke_agent.inference_calls"), json!({"{gen_ai.agent.name=desk}": 3}));
     assert_eq!(meter.sums("gen_ai.invoke_agent.tool_calls"), json!({"{gen_ai.agent.name=desk}": 2}));

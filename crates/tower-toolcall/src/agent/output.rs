@@ -12,6 +12,7 @@ use crate::{
     arguments::parse_value,
     call::Reading,
     check::{Checker, Written},
+    model::FieldOrder,
     plan::BoxRule,
     tool::schema::schema_for_input,
 };
@@ -20,6 +21,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub(super) struct Output {
     schema: Arc<Value>,
+    pub(super) order: FieldOrder,
     instructions: Arc<str>,
     checker: Arc<Checker>,
     type_check: fn(&Value) -> Result<(), Error>,
@@ -35,11 +37,13 @@ impl Output {
             Ok(checker) => Arc::new(checker),
             Err(reason) => panic!("the schema of `{}` cannot be used: {reason}", std::any::type_name::<T>()),
         };
+        let order = FieldOrder::of::<T>(&schema);
+        let written = order.write(&schema);
         let instructions =
-            format!("Give your final answer as JSON alone, with no other text, to fit this JSON Schema:\n{schema}")
+            format!("Give your final answer as JSON alone, with no other text, to fit this JSON Schema:\n{written}")
                 .into();
         let type_check = |value: &Value| parse_value::<T>(value).map(drop);
-        Self { schema: schema.into(), instructions, checker, type_check, rules: Vec::new(), tries: 3 }
+        Self { schema: schema.into(), order, instructions, checker, type_check, rules: Vec::new(), tries: 3 }
     }
 
     pub(super) fn schema(&self) -> Arc<Value> {

@@ -26,10 +26,16 @@ use crate::{Arguments, Effect, Events};
 /// assert_eq!(child.caller(), call.caller());
 /// assert_ne!(child.id(), call.id());
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Call<T = Arguments> {
     input: T,
     context: CallContext,
+}
+
+impl<T: Clone> Clone for Call<T> {
+    fn clone(&self) -> Self {
+        Self::from_parts(self.input.clone(), self.context.clone())
+    }
 }
 
 impl<T> Call<T> {
@@ -138,7 +144,8 @@ impl<T> Call<T> {
     /// Puts a call together again. It is the same call as the one that `context` came from.
     ///
     /// This is for a layer. A function that makes a call of its own uses [`CallContext::child`].
-    pub fn from_parts(input: T, context: CallContext) -> Self {
+    pub fn from_parts(input: T, mut context: CallContext) -> Self {
+        context.begin_own_text();
         Self { input, context }
     }
 }

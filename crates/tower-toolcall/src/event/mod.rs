@@ -1,11 +1,12 @@
 mod sink;
+mod text;
 
 use std::time::Duration;
 
 use serde_json::Value;
 
 pub use self::sink::Events;
-pub(crate) use self::sink::Sink;
+pub(crate) use self::{sink::Sink, text::Screen};
 use crate::{Envelope, Error, ErrorKind, Repair};
 
 /// Something that happened in a call or a run, as it happened. An `id` is a call's.

@@ -2,14 +2,14 @@
 
 use std::{
     pin::Pin,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
 use futures_util::{Stream, StreamExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::{Event, Progress};
+use super::{Event, Progress, text::Attempt};
 use crate::{CallContext, Effect};
 
 /// How many events that can wait for room may be unread.
@@ -31,7 +31,7 @@ impl Events {
     pub(crate) fn channel() -> (Sink, Self) {
         let (queue, events) = mpsc::unbounded_channel();
         let [room, spare] = [CAPACITY, SPARE].map(|events| Arc::new(Semaphore::new(events)));
-        (Sink { queue, room, spare, turn_text: None, is_taken: false }, Self(events))
+        (Sink { queue, room, spare, attempt: None, is_taken: false }, Self(events))
     }
 
     /// Takes the events of `context`, to pass them on. A run is as welcome to report there as it was before.
@@ -69,17 +69,10 @@ pub(crate) struct Sink {
     queue: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
     spare: Arc<Semaphore>,
-    /// What has been streamed of the turn, in the one call whose text is for the reader.
-    turn_text: Option<Arc<Mutex<TurnText>>>,
+    /// Only the one call whose text is for the reader has this.
+    pub(super) attempt: Option<Attempt>,
     /// A run reports here already, and never waits for the reader.
     is_taken: bool,
-}
-
-#[derive(Default)]
-struct TurnText {
-    sent: String,
-    /// What has come since, while the reader had no room. It is sent as one piece.
-    held: String,
 }
 
 impl Sink {
@@ -88,12 +81,14 @@ impl Sink {
         (!self.is_taken).then(|| Self { is_taken: true, ..self.clone() })
     }
 
-    pub(crate) fn for_turn(&self) -> Self {
-        Self { turn_text: Some(Arc::default()), ..self.clone() }
+    /// Sends the event if the reader has room for it now.
+    pub(super) fn try_send(&self, event: impl FnOnce() -> Event) -> bool {
+        let Ok(room) = self.room.clone().try_acquire_owned() else { return false };
+        self.queue.send(Some((event(), Some(room)))).is_ok()
     }
 
-    fn with_turn_text<R>(&self, f: impl FnOnce(&mut TurnText) -> R) -> Option<R> {
-        Some(f(&mut self.turn_text.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner)))
+    pub(super) fn is_full(&self) -> bool {
+        self.room.available_permits() == 0
     }
 
     async fn send(&self, event: impl FnOnce() -> Event) {
@@ -124,51 +119,6 @@ impl CallContext {
                 // The reader may only be waiting for this thread.
                 tokio::task::yield_now().await;
             }
-        }
-    }
-
-    /// Whether somebody reads this model call's text as it comes.
-    pub fn wants_text(&self) -> bool {
-        self.sink().is_some_and(|sink| sink.turn_text.is_some())
-    }
-
-    /// For a model of your own: streams the next piece of the turn's text to the run's reader, if any.
-    ///
-    /// Whatever turns out not to be the turn's text is taken back for you.
-    pub async fn stream_text(&self, text: &str) {
-        if let Some(sink) = self.sink().filter(|sink| sink.turn_text.is_some() && !text.is_empty()) {
-            let was_sent = sink.with_turn_text(|TurnText { sent, held }| {
-                held.push_str(text);
-                let Ok(room) = sink.room.clone().try_acquire_owned() else { return false };
-                sent.push_str(held);
-                sink.queue.send(Some((Event::Text(std::mem::take(held)), Some(room)))).is_ok()
-            });
-            if was_sent == Some(true) && sink.room.available_permits() == 0 {
-                // The reader may only be waiting for this thread.
-                tokio::task::yield_now().await;
-            }
-            tokio::task::coop::consume_budget().await;
-        }
-    }
-
-    /// For a layer that tries a model again, or tries another: takes back the text that was streamed of this turn.
-    pub fn discard_text(&self) {
-        self.settle_text("");
-    }
-
-    /// Makes what has been streamed of this turn add up to `text`.
-    pub(crate) fn settle_text(&self, text: &str) {
-        let settle =
-            |turn: &mut TurnText| std::mem::replace(turn, TurnText { sent: text.to_owned(), held: String::new() });
-        let Some(TurnText { sent: streamed, .. }) = self.sink().and_then(|sink| sink.with_turn_text(settle)) else {
-            return;
-        };
-        let rest = text.strip_prefix(&streamed).unwrap_or_else(|| {
-            self.notify(|| Event::TextDiscarded(streamed.clone()));
-            text
-        });
-        if !rest.is_empty() {
-            self.notify(|| Event::Text(rest.to_owned()));
         }
     }
 

@@ -16,6 +16,8 @@ mod dialect;
 #[cfg(feature = "client")]
 #[cfg_attr(not(all(feature = "openai", feature = "anthropic")), allow(dead_code, reason = "each API uses a part"))]
 mod fields;
+pub(crate) mod markup;
+mod order;
 mod profile;
 mod prompt;
 #[cfg(feature = "client")]
@@ -35,6 +37,7 @@ mod client;
 
 #[cfg(feature = "client")]
 pub use self::client::Client;
+pub(crate) use self::order::FieldOrder;
 pub use self::{
     dialect::Dialect,
     profile::{Platform, Profile},

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::Conversation;
+use super::{Conversation, FieldOrder};
 use crate::Definition;
 
 /// All that a model is given for one turn. Clones are cheap.
@@ -30,6 +30,8 @@ pub struct Prompt {
     pub output: Option<Arc<serde_json::Value>>,
     /// Settings for this turn, which come before the client's.
     pub settings: Settings,
+    #[cfg_attr(not(feature = "client"), expect(dead_code))]
+    pub(crate) output_order: FieldOrder,
 }
 
 impl Prompt {

@@ -11,8 +11,12 @@ fn given(labels: &Labels<'_>) -> Vec<metrics::Label> {
 }
 
 pub(crate) fn count(name: &'static str, labels: &Labels<'_>) {
+    count_many(name, labels, 1);
+}
+
+pub(crate) fn count_many(name: &'static str, labels: &Labels<'_>, number: u64) {
     #[cfg(feature = "metrics")]
-    metrics::counter!(name, given(labels)).increment(1);
+    metrics::counter!(name, given(labels)).increment(number);
 }
 
 pub(crate) fn record(name: &'static str, labels: &Labels<'_>, value: f64) {

@@ -159,7 +159,7 @@ impl CallContext {
         let function = function_label(self);
         tracing::debug!(function, attempt, ?wait, code = cause.code(), "retrying");
         meter::count("tower_toolcall.retries", &[(TOOL, Some(function)), (ERROR, Some(cause.code()))]);
-        self.discard_text();
+        self.settle_text("");
         let name = self.function().map(|function| function.name().to_owned());
         self.notify(|| Event::Retrying { id: self.id().to_owned(), name, attempt, cause, wait });
     }

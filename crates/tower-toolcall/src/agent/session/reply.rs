@@ -7,13 +7,18 @@ use crate::{
     Call, Effect, Error, ErrorKind, Reply, Source,
     agent::{Attempt, Stop, answer::End, output::Output, planner::words},
     conversation::{Batch, Entry, Finish, Progress, RunEnded, Spent, Subject, Turn},
-    event::Sink,
-    model::Prompt,
+    model::{
+        Prompt,
+        markup::{MarkupScreen, WrittenCalls, drop_reasoning},
+    },
     plan::{ToolResult, make_ids_distinct},
     util::{Limit, Timed, Timestamp},
 };
 
 const UNFINISHED: &str = "Your last reply was not complete. Reply again.";
+const CALL_IN_TEXT: &str = "Your last reply wrote a function call as text, so it did not run, and nobody was shown it. \
+    To call a function, send a real function call. To answer, write no call markup.";
+const CALL_OUTSIDE_PLAN: &str = "Your last reply wrote a function call as text, so it did not run. Put it in a plan.";
 const REPEATING: &str = "You have made these calls before, and got the same results. Repeating them again ends the run. \
     Do something else, or answer with what you have.";
 
@@ -84,17 +89,27 @@ impl Session {
         self.turns += 1;
         let (prompt, plain) = self.base.child(self.prompt(progress)).with_effect(Effect::ReadOnly).into_parts();
         let (mut shown, is_shown) = (plain.clone(), !progress.run.is_planning());
-        shown.set_sink(plain.sink().map(Sink::for_turn));
+        shown.set_sink(plain.sink().map(|sink| sink.for_turn().screened(MarkupScreen::new(prompt.tools.clone()))));
         let reply = self.agent.model.send(Call::from_parts(prompt, if is_shown { shown.clone() } else { plain }));
         let reply = self.unless_halted(Timed::new(reply, Limit::until(self.base.deadline()))).await;
         let reply =
             reply.and_then(|reply| Ok(reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?));
-        shown.settle_text(reply.as_ref().ok().filter(|_| is_shown).map_or("", |reply| &reply.data().text));
+        let turn = reply.map(|reply| {
+            let degraded = Some(reply.source()).filter(|source| *source != Source::Live);
+            let mut turn = Turn { degraded, ..reply.into_data() };
+            drop_reasoning(&mut turn.text);
+            turn
+        });
+        let text = turn.as_ref().ok().filter(|_| is_shown && shown.wants_text()).map_or("", |turn| &turn.text);
+        shown.settle_text(&text[..self.call_markup_in(text).unwrap_or(text.len())]);
         self.last_turn = shown;
-        reply.map(|reply| Turn {
-            degraded: Some(reply.source()).filter(|source| *source != Source::Live),
-            ..reply.into_data()
-        })
+        turn
+    }
+
+    /// Where the model wrote a call in its text, if it did. A typed answer's JSON is data, whatever it looks like.
+    fn call_markup_in(&self, text: &str) -> Option<usize> {
+        let is_data = self.output.is_some() && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        WrittenCalls::find(text, &self.offer.manifest).filter(|_| !is_data).map(|markup| markup.start)
     }
 
     fn prompt(&self, progress: &Progress) -> Prompt {
@@ -118,6 +133,7 @@ impl Session {
             conversation,
             tools: self.offer.manifest.clone(),
             output: self.output.as_ref().map(Output::schema),
+            output_order: self.output.as_ref().map(|output| output.order.clone()).unwrap_or_default(),
             ..Prompt::default()
         }
     }
@@ -131,6 +147,11 @@ impl Session {
         if let Reading::Plan(entries, stop) = self.read_as_planner(progress, turn) {
             self.append(entries).await?;
             return stop.map_or(Ok(()), |stop| Err(stop.into()));
+        }
+        if self.call_markup_in(&turn.text).is_some() {
+            self.last_turn.settle_text("");
+            let told = if self.planning(progress).is_some() { CALL_OUTSIDE_PLAN } else { CALL_IN_TEXT };
+            return self.append(vec![Entry::Feedback(told.into())]).await;
         }
         if !progress.run.unmet.is_empty() {
             return Err(Stop::Unmet(progress.run.unmet.clone()).into());

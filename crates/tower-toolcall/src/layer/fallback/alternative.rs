@@ -14,7 +14,6 @@ pub(super) enum Alternative<T, U> {
 impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
     /// Answers a call that failed with `first` and wrote nothing. `effect` is what is known of it.
     pub(super) fn answer(&self, call: Call<T>, effect: Option<Effect>, first: Error) -> ResponseFuture<U> {
-        call.discard_text();
         match self {
             Self::Answer(answer) if effect == Some(Effect::ReadOnly) => {
                 let reply = match answer(&call, &first) {

@@ -19,7 +19,8 @@ impl Arguments {
         if piece.is_empty() {
             return Ok(());
         }
-        let rest = piece.strip_prefix(&self.text).filter(|_| !self.is_in_parts);
+        let may_restate = !self.is_in_parts && piece.trim_start().starts_with('{');
+        let rest = piece.strip_prefix(&self.text).filter(|_| may_restate);
         if rest.is_some() {
             self.restated.push(piece.len());
         } else {

@@ -13,6 +13,7 @@ use crate::{
     conversation::Native,
     model::{
         Finish, Profile, Prompt, Turn,
+        markup::{WrittenCalls, drop_reasoning},
         provider::{Encoded, Request, failure},
     },
     util::digest,
@@ -38,7 +39,7 @@ impl Config {
         if let Some((name, value)) = secret.map(|secret| self.header_for(secret)).transpose()? {
             post = post.header(name, value);
         }
-        let mut post = post.body(Bytes::from(body.to_string()).into()).map_err(Error::internal)?;
+        let mut post = post.body(Bytes::from(prompt.output_order.write(&body)).into()).map_err(Error::internal)?;
         post.headers_mut().extend(self.headers.clone());
         drop(body);
 
@@ -53,6 +54,14 @@ impl Config {
         }
         let saw_end = body::read(chunks, &head.headers, &mut *decoder, call, span).await?;
         let (mut turn, state) = decoder.finish(saw_end)?;
+        drop_reasoning(&mut turn.text);
+        if profile.calls_in_text
+            && turn.calls.is_empty()
+            && let Some(WrittenCalls { start, calls: Some(calls) }) = WrittenCalls::find(&turn.text, &prompt.tools)
+        {
+            turn.text.truncate(start);
+            turn.calls = calls;
+        }
         if turn.finish == Finish::Complete && turn.is_empty() {
             return Err(Error::new(ErrorKind::Transient, "The model's reply was empty."));
         }

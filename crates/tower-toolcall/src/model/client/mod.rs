@@ -271,8 +271,6 @@ impl Service<Call<Prompt>> for Client {
     fn call(&mut self, call: Call<Prompt>) -> Self::Future {
         let (config, call) = (self.0.clone(), call.with_effect(Effect::ReadOnly));
         ResponseFuture::new(async move {
-            // An earlier attempt, or another provider, may have streamed part of this turn.
-            call.settle_text("");
             let limit = Limit { wait: config.timeout, deadline: call.deadline() };
             let operation = span::start(config.api.name, &config.model);
             let exchange = config.exchange(&call, &operation.span).instrument(operation.span.clone());

@@ -6,7 +6,7 @@ use tracing::{Span, field::Empty};
 use crate::{
     Error,
     model::{Finish, Turn, Usage},
-    telemetry::{Operation, record},
+    telemetry::{Operation, meter::count_many, record},
 };
 
 pub(super) fn start(provider: &str, model: &str) -> Operation {
@@ -23,6 +23,9 @@ pub(super) fn start(provider: &str, model: &str) -> Operation {
         "gen_ai.response.finish_reasons" = Empty,
         "gen_ai.usage.input_tokens" = Empty,
         "gen_ai.usage.output_tokens" = Empty,
+        "gen_ai.usage.cache_read.input_tokens" = Empty,
+        "gen_ai.usage.cache_creation.input_tokens" = Empty,
+        "gen_ai.usage.reasoning.output_tokens" = Empty,
         "error.type" = Empty,
     );
     let labels = [("gen_ai.provider.name", Some(provider)), ("gen_ai.request.model", Some(model))];
@@ -65,6 +68,19 @@ fn note_usage(operation: &Operation, usage: &Usage) {
         .span
         .record("gen_ai.usage.input_tokens", signed(usage.input_tokens))
         .record("gen_ai.usage.output_tokens", signed(usage.output_tokens));
-    record("gen_ai.client.inference.usage.input_tokens", &operation.labels(), usage.input_tokens as f64);
-    record("gen_ai.client.inference.usage.output_tokens", &operation.labels(), usage.output_tokens as f64);
+    for (attribute, tokens) in [
+        ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
+        ("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens),
+        ("gen_ai.usage.reasoning.output_tokens", usage.reasoning_tokens),
+    ] {
+        operation.span.record(attribute, (tokens > 0).then(|| signed(tokens)));
+    }
+
+    let mut labels = operation.labels();
+    record("gen_ai.client.inference.operation.input_tokens", &labels, usage.input_tokens as f64);
+    record("gen_ai.client.inference.operation.output_tokens", &labels, usage.output_tokens as f64);
+    // Few APIs say how many of the tokens were text.
+    labels.push(("gen_ai.token.modality", Some("unknown")));
+    count_many("gen_ai.client.inference.usage.input_tokens", &labels, usage.input_tokens);
+    count_many("gen_ai.client.inference.usage.output_tokens", &labels, usage.output_tokens);
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     keywords::{Object, children, is_annotation, members, names, properties},
+    patterns::describe_patterns,
     unions::optional,
     words::{append, describe},
 };
@@ -32,6 +33,7 @@ pub(super) fn loosen(normal: Value, description: &mut String) -> Value {
     }
     schema.insert("type".into(), "object".into());
     schema.entry("properties").or_insert(json!({}));
+    describe_patterns(&mut root);
     make_portable(&mut root);
     root
 }

@@ -10,6 +10,7 @@ mod loose;
 mod mcp;
 mod merge;
 mod normal;
+mod patterns;
 mod strict;
 mod unions;
 mod words;
@@ -27,7 +28,7 @@ use crate::{Definition, Effect};
 
 /// The form in which a provider's API takes function definitions.
 ///
-/// A function is sent in the provider's strict mode where its schema allows it. A bound that the
+/// In a provider's strict mode, a function is strict where its schema allows it. A bound that the
 /// mode cannot say moves into the description, and is still enforced when the call is checked.
 ///
 /// ```
@@ -36,7 +37,7 @@ use crate::{Definition, Effect};
 ///
 /// let days = json!({"type": "integer", "maximum": 14});
 /// let schema = json!({"type": "object", "properties": {"days": days}, "required": ["days"]});
-/// let tools = Dialect::Anthropic.tools(&[Definition::new("forecast", "The coming days.", schema)]);
+/// let tools = Dialect::Anthropic.tools_with(&[Definition::new("forecast", "The coming days.", schema)], true, None);
 ///
 /// assert_eq!(tools[0]["strict"], true);
 /// assert_eq!(tools[0]["input_schema"]["properties"]["days"], json!({"type": "integer", "description": "At most 14."}));
@@ -59,12 +60,12 @@ pub enum Dialect {
 impl Dialect {
     /// The `tools` of a request, for use with a client of your own.
     ///
-    /// Anthropic limits how much of one request is strict, and the earlier functions come first.
+    /// Anthropic's are not strict, since it refuses some strict schemas as too complex.
     pub fn tools(self, manifest: &[Definition]) -> Vec<Value> {
-        self.tools_with(manifest, true, None)
+        self.tools_with(manifest, self != Self::Anthropic, None)
     }
 
-    /// For each function that [`tools`](Self::tools) does not send in strict mode, why not and what would help.
+    /// For each function that cannot be sent in strict mode, why not and what would help.
     ///
     /// Gemini and MCP have no strict mode to fall short of, and give no reasons.
     pub fn why_not_strict(self, manifest: &[Definition]) -> Vec<Option<String>> {
@@ -80,8 +81,9 @@ impl Dialect {
         manifest.iter().map(why).collect()
     }
 
-    /// Like [`tools`](Self::tools), but nothing is strict unless `strict` is set.
+    /// Like [`tools`](Self::tools), with strict mode on or off as `strict` says.
     ///
+    /// Anthropic limits how much of one request is strict, and the earlier functions come first.
     /// `output` is what [`output_schema`](Self::output_schema) gave for the same request, and counts towards its limits.
     pub fn tools_with(self, manifest: &[Definition], strict: bool, output: Option<&Value>) -> Vec<Value> {
         let mut allowance = Allowance::beside(output);

@@ -166,7 +166,12 @@ impl Said {
     fn kind_of_refusal(&self) -> Option<ErrorKind> {
         let is_said = |subjects: &[&str], complaints: &[&str]| {
             self.words.lines().flat_map(|line| line.split(". ")).any(|sentence| {
-                [subjects, complaints].iter().all(|any| any.iter().any(|words| sentence.contains(words)))
+                // A subject that is part of a name, as in `get_credit`, is none.
+                let is_word = |(at, word): (usize, &str)| {
+                    !sentence[..at].ends_with('_') && !sentence[at + word.len()..].starts_with('_')
+                };
+                subjects.iter().any(|subject| sentence.match_indices(subject).any(is_word))
+                    && complaints.iter().any(|complaint| sentence.contains(complaint))
             })
         };
         let complaint = || COMPLAINTS.iter().find(|(subjects, complaints, _)| is_said(subjects, complaints));

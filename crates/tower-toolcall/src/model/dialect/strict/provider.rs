@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::model::dialect::patterns::is_plain;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::model::dialect) enum Provider {
     OpenAi,
@@ -29,21 +31,4 @@ impl Provider {
     pub(super) fn takes_literal(self, text: &str) -> bool {
         self == Self::Anthropic || !text.contains(['"', '\n'])
     }
-}
-
-/// Whether a pattern keeps to what every engine has: no lookaround, flags, backreferences, word
-/// boundaries or Unicode classes. A doubt only moves it into the description.
-fn is_plain(pattern: &str) -> bool {
-    let mut rest = pattern.chars();
-    while let Some(next) = rest.next() {
-        let is_special = match next {
-            '\\' => rest.next().is_none_or(|escaped| escaped.is_alphanumeric() && !"dDsSwWnrt".contains(escaped)),
-            '(' => rest.as_str().starts_with('?') && !rest.as_str().starts_with("?:"),
-            _ => false,
-        };
-        if is_special {
-            return false;
-        }
-    }
-    true
 }
