@@ -1,9 +1,15 @@
 //! A fallback outside the layer would write with no record, so it never takes a keyed write.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
+
 use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, layer::layer_fn, util::BoxCloneSyncService};
 use tower_toolcall::{
     Call,
     Effect::*,
+    Error,
     ErrorKind::*,
     Invocation, Reply, Tool, Tools,
     layer::{CircuitBreakerLayer, FallbackLayer, IdempotencyLayer, from_fn},
@@ -118,11 +124,41 @@ async fn one_function_of_a_registry_says_nothing_of_another_that_a_buffer_hides(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_layer_that_refuses_in_its_own_way_does_not_send_a_buffered_keyed_write_to_a_fallback() {
+    let refusals: [fn() -> BoxError; 4] = [
+        || "no token".into(),
+        || Error::from(Transient).into(),
+        || Error::from(RateLimited).into(),
+        || Error::from(RateLimited).nothing_written().into(),
+    ];
+    for (place, refusal) in PLACES.into_iter().flat_map(|place| refusals.map(|refusal| (place, refusal))) {
+        let (upstream, tool) = guarded([Act::Answer], &IdempotencyLayer::new().keyed_by_arguments());
+        let (backup, calls) = (Upstream::new([Act::Answer]), Arc::new(AtomicUsize::new(0)));
+        let stack = place.wrap(tool, |inner| {
+            let (inner, calls) = (buffered(inner), calls.clone());
+            let refuses_twice = tower::service_fn(move |call| {
+                let (inner, refuses) = (inner.clone(), calls.fetch_add(1, SeqCst) < 2);
+                async move { if refuses { Err(refusal()) } else { inner.oneshot(call).await } }
+            });
+            boxed(FallbackLayer::service(backup.tool(Writes)).layer(refuses_twice))
+        });
+        for _ in 0..3 {
+            order(&stack).await;
+        }
+        assert_eq!((upstream.runs(), backup.runs()), (1, 0), "{place:?}, {}", refusal());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_plain_service_that_fails_from_the_start_falls_back_and_so_does_a_call_that_is_not_for_a_tool() {
-    let (backup, breaker) = (Upstream::new([Act::Answer]), CircuitBreakerLayer::new().consecutive(1));
-    let stack =
-        FallbackLayer::service(backup.service()).layer(breaker.layer(Upstream::new([fail(Transient)]).service()));
-    assert_eq!([code(&stack).await, code(&stack).await], ["OK", "OK"]);
+    for effect in [ReadOnly, Writes] {
+        let (backup, breaker) = (Upstream::new([Act::Answer]), CircuitBreakerLayer::new().consecutive(1));
+        let first = breaker.layer(Upstream::new([unwritten(Transient)]).service());
+        let stack = FallbackLayer::service(backup.service()).layer(first);
+        for run in ["1", "2"] {
+            assert_eq!(shown(send(&stack, call(0).with_effect(effect)).await), run);
+        }
+    }
 
     let breaker = CircuitBreakerLayer::new().shared();
     breaker.force_open();

@@ -35,10 +35,13 @@ impl Beneath {
         {
             self.effect.add(effect);
         }
+        // Once a registry has been seen, an answer that met no tool is a layer's.
+        let is_a_plain_services =
+            counter == Counter::Nobody && self.derived.get() == Derivation::Unseen && is_a_services_own(call, result);
         self.derived.add(match call.ledger().derived.get() {
-            Derivation::NotOnItsWay if counter == Counter::Registry => return,
+            Derivation::NotOnItsWay if counter == Counter::Registry => Derivation::NotOnItsWay,
             Derivation::NotOnItsWay => Derivation::Nowhere,
-            Derivation::Unseen if counter == Counter::Nobody && is_a_services_own(result) => Derivation::Nowhere,
+            Derivation::Unseen if is_a_plain_services => Derivation::Nowhere,
             finding => finding,
         });
     }
@@ -67,11 +70,14 @@ fn is_for_a_tool<T: 'static>() -> bool {
     [TypeId::of::<Arguments>(), TypeId::of::<Invocation>()].contains(&TypeId::of::<T>())
 }
 
-/// Whether a call that met no tool got to a plain service. A layer may time out or shed a call that is still queued.
-fn is_a_services_own<U>(result: Result<&Reply<U>, &Error>) -> bool {
+/// Whether a call that met no tool got to a plain service.
+///
+/// Any layer in front of a tool may fail a call, with any error. So a failure counts only where both ends speak as they
+/// do for a plain service: the call declares its effect, and the error says in so many words that nothing was written.
+fn is_a_services_own<U>(call: &CallContext, result: Result<&Reply<U>, &Error>) -> bool {
     match result {
         Ok(reply) => reply.source() == Source::Live,
-        Err(error) if error.was_turned_away() || error.is_open_ended() => false,
-        Err(error) => !matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Overloaded),
+        Err(error) if error.was_turned_away() || call.effect().is_none() => false,
+        Err(error) => error.kind() != ErrorKind::Rejected && error.evidence().denies_a_write(),
     }
 }
