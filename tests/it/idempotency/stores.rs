@@ -61,6 +61,29 @@ async fn a_full_store_refuses_new_keys_until_old_ones_expire() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn writes_that_run_at_once_do_not_pass_the_limit_on_bytes() {
+    for (is_refused, short) in [(false, "RESULT_LOST"), (true, "NOT_FOUND")] {
+        let tool = Tool::from_fn(definition(Effect::Writes), move |_, _| async move {
+            sleep(secs(1)).await;
+            let long = "x".repeat(10_000);
+            if is_refused { Err(tower_toolcall::Error::not_found(long)) } else { Ok(long) }
+        });
+        let tool = tool.layer(IdempotencyLayer::new().store(MemoryStore::with_limits(100, 1000)));
+        let all = || futures_util::future::join_all((0..20).map(|key| send(&tool, keyed(&key.to_string(), 0))));
+        let is_whole = |result: &Result<tower_toolcall::Reply, tower_toolcall::Error>| match result {
+            Ok(_) => true,
+            Err(error) => error.message().starts_with("xxx"),
+        };
+        assert!(all().await.iter().all(is_whole));
+
+        let start = tokio::time::Instant::now();
+        let (whole, cut): (Vec<_>, Vec<_>) = all().await.into_iter().partition(is_whole);
+        assert_eq!((whole.len(), start.elapsed()), (1, Duration::ZERO));
+        assert_eq!(Vec::from_iter(cut.into_iter().map(shown)), [short; 19]);
+    }
+}
+
 /// The store that another release left, with `outcome` for `keyed("k", 0)`.
 async fn holding(outcome: &str) -> IdempotencyLayer {
     let (store, key) = (MemoryStore::new(), "8ae8399f161876f1ce2611eaa5518540");

@@ -10,11 +10,14 @@ use tokio::time::Instant;
 use tower::BoxError;
 
 use self::room::Room;
-use super::{Claim, IdempotencyStore, Lease};
-use crate::{Caller, util::after};
+use super::{Claim, IdempotencyStore, Lease, outcome};
+use crate::{Caller, Error, ErrorKind, util::after};
 
 /// How often a store that stays full says so.
 const WARN_EVERY: Duration = Duration::from_secs(60);
+
+/// An outcome of this size is kept even by a full store, as a note in its place would save little.
+const SHORT_BYTES: usize = 512;
 
 /// Keeps records in this process, until it ends. Clones share them.
 ///
@@ -51,7 +54,8 @@ impl MemoryStore {
 
     /// A store that is full at this many keys or bytes of outcomes.
     ///
-    /// A write that has its key always gets to store its outcome, so those that are running may pass `bytes`.
+    /// The outcome that fills it is kept whole. Of a write that ends after that, a long outcome is kept without its
+    /// result or its message, so a repeat of one that succeeded is `RESULT_LOST`.
     pub fn with_limits(keys: usize, bytes: usize) -> Self {
         let (records, by_expiry) = Default::default();
         let (keys, bytes) = (Room::new(keys), Room::new(bytes));
@@ -170,12 +174,20 @@ impl IdempotencyStore for MemoryStore {
     }
 
     async fn finish(&self, key: &str, owner: &str, outcome: &str, keep: Duration) -> Result<bool, BoxError> {
-        Ok(self.table().replace_if(key, |state| state.is_owned_by(owner), State::Finished(outcome.into()), keep))
+        let mut table = self.table();
+        let has_room = table.records.get(key).is_none_or(|record| table.bytes.admits(&record.caller));
+        let kept = if has_room || outcome.len() <= SHORT_BYTES { outcome.into() } else { gist(outcome).into() };
+        Ok(table.replace_if(key, |state| state.is_owned_by(owner), State::Finished(kept), keep))
     }
 
     async fn release(&self, key: &str, owner: &str) -> Result<bool, BoxError> {
         Ok(self.table().remove_if(key, |state| state.is_owned_by(owner)).is_some())
     }
+}
+
+/// What a repeat has to know of an outcome for which there is no room.
+fn gist(whole: &str) -> String {
+    outcome::write(Err(Error::from(outcome::read(whole).map_or_else(|error| error.kind(), |_| ErrorKind::ResultLost))))
 }
 
 impl Default for MemoryStore {

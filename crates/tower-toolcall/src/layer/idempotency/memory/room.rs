@@ -8,7 +8,7 @@ use crate::Caller;
 pub(super) struct Room {
     limit: usize,
     by_caller: HashMap<Option<Caller>, usize>,
-    /// The sum, in which nobody counts for more than a share. Writes that are running may take a caller past it.
+    /// The sum, in which nobody counts for more than a share. The last outcome that it admits may take a caller past it.
     counted: usize,
 }
 
@@ -54,7 +54,7 @@ mod tests {
     }
 
     #[test]
-    fn what_running_writes_add_beyond_a_share_is_not_held_against_others() {
+    fn what_an_outcome_adds_beyond_a_share_is_not_held_against_others() {
         let (mut room, hog) = (Room::new(64), Some(Caller::from("hog")));
         room.change(&hog, 0, 1000);
         assert!(!room.admits(&hog) && room.admits(&Some("other".into())));
