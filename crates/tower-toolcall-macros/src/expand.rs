@@ -32,6 +32,8 @@ pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -
     let variables: Vec<_> = (0..parameters.len()).map(|index| local(&format!("value{index}"))).collect();
 
     let schema = schema(parameters);
+    // A read does no harm if two of its spellings are taken for two calls.
+    let views = parameters.iter().filter(|_| effect != "ReadOnly").filter_map(view);
     let checks = parameters.iter().filter_map(|parameter| read(parameter, &quote!(#arguments)));
     let values = parameters.iter().map(|parameter| value(parameter, &call, &state));
     let passed = parameters.iter().zip(&variables).map(|(parameter, variable)| match parameter.passing {
@@ -63,9 +65,9 @@ pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -
 
     quote!({
         #[allow(unused_imports)]
-        use ::tower_toolcall::__private::{AResult as _, NotAResult as _};
+        use ::tower_toolcall::__private::{AResult as _, NotAResult as _, NotDebug as _};
         ::tower_toolcall::__private::tool(
-            ::tower_toolcall::__private::definition(#name, #docs, #schema)
+            ::tower_toolcall::__private::definition(#name, #docs, #schema #(#views)*)
                 .with_effect(::tower_toolcall::Effect::#effect)
                 #(.with_significant_defaults(#significant_defaults))*
                 .with_returns(#returns.schema()),
@@ -103,14 +105,40 @@ fn read(parameter: &Parameter, arguments: &TokenStream) -> Option<TokenStream> {
     }
 }
 
+/// The same, or else its default.
+fn read_or_default(parameter: &Parameter, arguments: &TokenStream) -> Option<TokenStream> {
+    let given = read(parameter, arguments)?;
+    Some(match &parameter.origin {
+        Origin::Argument(argument) if let Some(default) = default(argument, &parameter.ty) => {
+            quote!(#given.unwrap_or_else(|| #default))
+        }
+        _ => given,
+    })
+}
+
+fn view(parameter: &Parameter) -> Option<TokenStream> {
+    let (ty, arguments, read) = (&parameter.ty, local("arguments"), local("value"));
+    let value = read_or_default(parameter, &quote!(#arguments))?;
+    let name = match &parameter.origin {
+        Origin::Argument(argument) => {
+            let name = &argument.name;
+            quote!(::core::option::Option::Some(#name))
+        }
+        _ => quote!(::core::option::Option::None),
+    };
+    let print = quote!(::tower_toolcall::__private::Printer::<#ty>::PROBE.print());
+    // Clippy would object to `Ok(..?)` in the user's crate.
+    Some(quote!(.view(#name, #print, |#arguments| {
+        let #read = #value;
+        ::core::result::Result::Ok(#read)
+    })))
+}
+
 fn value(parameter: &Parameter, call: &Ident, state: &Ident) -> TokenStream {
-    let (ty, given) = (&parameter.ty, read(parameter, &quote!(#call.input())));
+    let (ty, given) = (&parameter.ty, read_or_default(parameter, &quote!(#call.input())));
     match &parameter.origin {
         Origin::State(_) => quote!(::tower_toolcall::State(#state)),
         Origin::Context => quote!(<#ty as ::tower_toolcall::__private::FromContext>::from_context(&#call)?),
-        Origin::Argument(argument) if let Some(default) = default(argument, ty) => {
-            quote!(#given.unwrap_or_else(|| #default))
-        }
         Origin::Argument(_) | Origin::AllArguments => quote!(#given),
     }
 }
@@ -148,7 +176,7 @@ fn property(argument: &Argument, ty: &Type) -> TokenStream {
     property.extend(default(argument, ty).map(|default| {
         quote!(.default({
             #[allow(unused_imports)]
-            use ::tower_toolcall::__private::{NotSerialize as _, OptionNotSerialize as _};
+            use ::tower_toolcall::__private::{NotSerialize as _, ItemsNotSerialize as _};
             ::tower_toolcall::__private::DefaultValue(#default).shown()
         }))
     }));

@@ -1,7 +1,9 @@
-use std::sync::Arc;
+use std::{panic::RefUnwindSafe, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::Arguments;
 
 /// What a function does to the world, which decides what may be done when it fails.
 ///
@@ -46,7 +48,26 @@ pub(crate) struct Absence {
     pub(crate) nulls: Nulls,
     /// The JSON Pointers under which it always does.
     pub(crate) significant: Vec<String>,
+    pub(crate) views: Vec<View>,
 }
+
+/// Prints one parameter of a Rust function as the function would get it from some arguments, if it takes them.
+#[derive(Clone)]
+pub(crate) struct View {
+    /// `None` for a parameter that holds all the arguments.
+    pub(crate) parameter: Option<&'static str>,
+    pub(crate) print: Arc<Print>,
+}
+
+type Print = dyn Fn(&Arguments) -> Option<String> + Send + Sync + RefUnwindSafe;
+
+impl PartialEq for View {
+    fn eq(&self, other: &Self) -> bool {
+        self.parameter == other.parameter
+    }
+}
+
+opaque_debug!(View);
 
 /// What `null` is for an optional property whose schema shows no default.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,9 +75,11 @@ pub(crate) enum Nulls {
     /// A value like any other, which may mean "clear this".
     #[default]
     AreValues,
-    /// The `None` of a Rust `Option`, as absence is, `except` for the parameters that have a hidden default. The other
-    /// fields of a Rust type are taken to be empty when they are absent.
-    AreNone { except: Vec<String> },
+    /// As a rule, the `None` of an `Option` among the fields of a Rust type, as absence is.
+    OfFields,
+    /// The same, but the top level is a function's own parameters, of which only those named have a hidden default.
+    #[cfg_attr(not(feature = "macros"), allow(dead_code, reason = "only `#[tool]` reads a function's parameters"))]
+    OfParameters { with_hidden_default: Vec<String> },
 }
 
 impl Definition {
@@ -146,6 +169,12 @@ impl Definition {
 
     pub(crate) fn with_nulls(mut self, nulls: Nulls) -> Self {
         Arc::make_mut(&mut self.0).absence.nulls = nulls;
+        self
+    }
+
+    #[cfg(feature = "macros")]
+    pub(crate) fn with_views(mut self, views: Vec<View>) -> Self {
+        Arc::make_mut(&mut self.0).absence.views = views;
         self
     }
 

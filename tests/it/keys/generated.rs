@@ -75,7 +75,11 @@ impl Draw {
             let presence = match self.rng.u8(..4) {
                 0 => Presence::Required,
                 1 => Presence::Optional,
-                _ => Presence::Default(self.seen(&of)),
+                _ => match self.seen(&of) {
+                    // In a Rust type that may be an `Option<Option<T>>`, which only real types can test.
+                    Value::Null if self.is_typed => Presence::Optional,
+                    default => Presence::Default(default),
+                },
             };
             Field { name, of, presence }
         };
@@ -174,14 +178,11 @@ impl Draw {
         }
     }
 
-    /// What serde gives a field that is left out, where the schema does not show it.
+    /// What serde gives a field that is left out, where that is sure from the schema alone.
     fn hidden_default(&self, of: &Type) -> Option<Value> {
         match of {
             _ if !self.is_typed => None,
             Type::Nullable(_) | Type::Free => Some(Value::Null),
-            Type::List(_) => Some(json!([])),
-            Type::Map(_) => Some(json!({})),
-            Type::Text => Some(json!("")),
             _ => None,
         }
     }

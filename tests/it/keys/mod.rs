@@ -2,6 +2,7 @@
 
 mod bank;
 mod generated;
+mod hidden;
 mod key;
 mod orders;
 mod replays;

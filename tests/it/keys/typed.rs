@@ -102,7 +102,7 @@ struct Changes {
     _title: Option<Option<String>>,
 }
 
-fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<String>>, D::Error> {
+pub fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<String>>, D::Error> {
     Option::deserialize(deserializer).map(Some)
 }
 
@@ -115,7 +115,7 @@ fn a_tool_can_say_that_null_clears_a_field() {
     assert_groups(&edit::tool(), &[&["{changes: {}}", "{changes: {}, reason: null}"], &["{changes: {_title: null}}"]]);
 }
 
-fn object(rng: &mut Rng, choices: Vec<(&str, Value)>) -> Value {
+pub fn object(rng: &mut Rng, choices: Vec<(&str, Value)>) -> Value {
     let pick = |(name, values): (_, Value)| {
         (rng.u8(..3) == 0).then(|| (name, rng.choice(values.as_array().unwrap()).unwrap().clone()))
     };
@@ -155,29 +155,4 @@ fn keys_are_equal_exactly_when_the_function_gets_equal_values() {
         assert_eq!(*by_value.entry(seen).or_insert(key.clone()), key, "{arguments}");
     }
     assert!((200..2000).contains(&by_key.len()), "{} keys is too few repeats, or too few calls", by_key.len());
-}
-
-#[test]
-fn a_hidden_default_is_an_empty_collection_unless_it_is_stated() {
-    #[derive(JsonSchema)]
-    struct File {}
-    #[derive(JsonSchema)]
-    #[allow(dead_code)]
-    struct Mail {
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        cc: Vec<String>,
-        #[serde(default)]
-        files: Vec<File>,
-        #[serde(default)]
-        named: HashMap<String, File>,
-        #[serde(default, skip_serializing_if = "String::is_empty")]
-        note: String,
-        labels: Option<Vec<String>>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        #[schemars(extend("default" = ["inbox"]))]
-        folders: Vec<String>,
-    }
-    let same = ["{}", "{cc: []}", "{files: []}", "{named: {}}", "{note: ''}", "{folders: ['inbox']}"];
-    let groups: [&[&str]; 5] = [&same, &["{cc: ['bo']}"], &["{files: [{}]}"], &["{labels: []}"], &["{folders: []}"]];
-    assert_groups(&tool(Definition::typed::<Mail>("send", "")), &groups);
 }

@@ -60,6 +60,9 @@ pub(crate) trait Schema: Send + Sync {
 
     /// A canonical value, with each default that stands for a part which is left out.
     fn with_defaults<'v>(&self, canonical: &'v Value) -> Cow<'v, Value>;
+
+    /// `value` without the properties whose default is unknown, or `None` if it has no place for one.
+    fn without_unknown_defaults(&self, value: &Value) -> Option<Value>;
 }
 
 impl Json {
@@ -162,8 +165,35 @@ impl Arguments {
             Some(schema) => schema.with_defaults(&canonical),
             None => Cow::Borrowed(&json.value),
         });
+        Self::filled(value, canonical)
+    }
+
+    /// The arguments [with their defaults](Self::with_defaults), and without the properties whose default is unknown.
+    ///
+    /// A Rust type may have a default that its schema hides and that cannot be found out. A call that gives such a
+    /// property may be the same as one that leaves it out, though their keys differ. They have the same outline.
+    ///
+    /// Gives `None` if no default is unknown, so that the key says all.
+    pub fn outline(&self) -> Option<Self> {
+        let Form::Json(json) = &self.0 else { return None };
+        let schema = json.passed.as_ref()?;
+        // Most calls end here, before their defaults are filled in.
+        schema.without_unknown_defaults(&json.value)?;
+        let outline = schema.without_unknown_defaults(self.with_defaults().as_value()?)?;
+        let canonical = tidied(schema.canonical(&outline));
+        Some(Self::filled(tidied(Cow::Owned(outline)), canonical))
+    }
+
+    /// Whether these differ from `other` at most in properties of unknown default that one of the two leaves out.
+    pub(crate) fn may_be_same_as(&self, other: &Self) -> bool {
+        let outline = |arguments: &Self| arguments.outline().as_ref().unwrap_or(arguments).fingerprint().into_owned();
+        outline(self) == outline(other)
+            && self.with_defaults().as_value().zip(other.with_defaults().as_value()).is_none_or(agree_where_both_given)
+    }
+
+    fn filled(value: Value, without_defaults: Value) -> Self {
         let mut filled = Json::new(value);
-        filled.note(|notes| notes.without_defaults = Some(canonical));
+        filled.note(|notes| notes.without_defaults = Some(without_defaults));
         filled.into_arguments()
     }
 
@@ -225,6 +255,18 @@ fn tidied(value: Cow<'_, Value>) -> Value {
     fingerprint::respell_numbers(&mut value);
     value.sort_all_objects();
     value
+}
+
+fn agree_where_both_given(values: (&Value, &Value)) -> bool {
+    match values {
+        (Value::Object(one), Value::Object(other)) => {
+            one.iter().filter_map(|(key, part)| Some((part, other.get(key)?))).all(agree_where_both_given)
+        }
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other).all(agree_where_both_given)
+        }
+        (one, other) => one == other,
+    }
 }
 
 /// What [`Arguments`] hold.

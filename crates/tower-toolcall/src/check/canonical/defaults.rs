@@ -3,16 +3,12 @@
 use std::rc::Rc;
 
 use foldhash::HashSet;
-use serde_json::Value;
 
 use super::{
     Place, Significant, Walk,
     forms::{Form, Properties},
 };
-use crate::{
-    check::shape::{Demand, Types},
-    definition::Nulls,
-};
+use crate::{check::shape::Demand, definition::Nulls};
 
 impl<'a> Walk<'a> {
     pub(super) fn without_defaults(
@@ -28,7 +24,7 @@ impl<'a> Walk<'a> {
             let form = self.canonical(part, &place, &significant);
             // A map's entry is there or not, whatever the default of its values.
             let is_optional = demand.lists(key) && !required.contains(key);
-            if !is_optional || significant.is_here() || !self.is_as_if_absent(key, form, &place, &significant) {
+            if !is_optional || significant.is_here() || !self.is_as_if_absent(form, &place, &significant) {
                 kept.insert(key, form);
             }
         }
@@ -51,7 +47,7 @@ impl<'a> Walk<'a> {
                     if (self.forms.source(*part).is_null() || self.defaults(&place).is_empty())
                         && is_optional()
                         && !significant.is_here()
-                        && self.is_as_if_absent(key, *part, &place, &significant) =>
+                        && self.is_as_if_absent(*part, &place, &significant) =>
                 {
                     None
                 }
@@ -72,23 +68,18 @@ impl<'a> Walk<'a> {
         (forms.all(|other| other == first) && !self.forms.source(first).is_null()).then_some(first)
     }
 
-    fn is_as_if_absent(&mut self, key: &str, form: Form, place: &Place<'a>, significant: &Significant<'a>) -> bool {
+    fn is_as_if_absent(&mut self, form: Form, place: &Place<'a>, significant: &Significant<'a>) -> bool {
         let defaults = self.defaults(place);
         if !defaults.is_empty() {
             return defaults.iter().all(|default| self.canonical(*default, place, significant) == form);
         }
-        match &self.spellings.nulls {
-            Nulls::AreValues => false,
-            Nulls::AreNone { except } if self.depth == 1 && except.iter().any(|name| name == key) => false,
-            Nulls::AreNone { .. } => {
-                let value = self.forms.source(form);
-                value.is_null() || place.alternatives.iter().all(|demand| is_empty_collection(value, demand))
-            }
-        }
+        self.spellings.nulls != Nulls::AreValues
+            && self.forms.source(form).is_null()
+            && !self.survey.tells_null_from_absence(place)
     }
 
     /// Every default that is given for a place. One beside a `$ref` or a union hides those within.
-    fn defaults(&mut self, place: &Place<'a>) -> Rc<[Form]> {
+    pub(super) fn defaults(&mut self, place: &Place<'a>) -> Rc<[Form]> {
         let (shape, forms) = (&*self.spellings.shape, &mut self.forms);
         let find = || {
             let (mut found, mut pending, mut seen) = (Vec::new(), place.nodes.clone(), HashSet::default());
@@ -103,16 +94,4 @@ impl<'a> Walk<'a> {
         };
         self.defaults.entry(place.id).or_insert_with(find).clone()
     }
-}
-
-/// Whether this is what `#[serde(default)]` makes of a list, a map or a string. A schema does not show that default if
-/// the items are not `Serialize`, or if `skip_serializing_if` skips it. In an `Option` it is a value like any other.
-fn is_empty_collection(value: &Value, demand: &Demand<'_>) -> bool {
-    demand.types() == Types::of(value)
-        && match value {
-            Value::Array(items) => items.is_empty(),
-            Value::Object(entries) => entries.is_empty() && demand.listed().next().is_none(),
-            Value::String(text) => text.is_empty() && demand.members().is_none(),
-            _ => false,
-        }
 }

@@ -1,24 +1,33 @@
 //! Puts checked arguments in the one form that all the spellings of a call share.
 //!
 //! A mistake in one direction repeats a write, and in the other it swallows one. So a part is left
-//! out or respelt only where the schema says that the function cannot tell, and is otherwise kept.
+//! out or respelt only where the function is known not to tell, and is otherwise kept.
 
 mod defaults;
 mod format;
 mod forms;
+mod hidden;
+mod probe;
 mod union;
 
-use std::{borrow::Cow, rc::Rc, sync::Arc};
+use std::{
+    borrow::Cow,
+    rc::Rc,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use foldhash::HashMap;
 use serde_json::Value;
 
-use self::forms::{Form, Forms, Parts};
+use self::{
+    forms::{Form, Forms, Parts},
+    hidden::Survey,
+};
 use super::shape::{Demand, NodeId, Shape};
 use crate::{
     arguments::Schema,
     call::Reading,
-    definition::{Absence, Nulls},
+    definition::{Absence, Nulls, View},
 };
 
 /// What decides which spellings one function takes for the same arguments.
@@ -26,10 +35,14 @@ use crate::{
 pub(super) struct Spellings {
     shape: Arc<Shape>,
     nulls: Nulls,
+    views: Vec<View>,
+    /// For each node, whether it has been found to be of an `Option` that is `None` when it is left out.
+    plain_options: Vec<AtomicBool>,
     /// The segments of each pointer under which nothing is left out.
     significant: Vec<Vec<String>>,
     /// Whether a value can have any other spelling than those of its numbers.
     are_several: bool,
+    can_hide_defaults: bool,
 }
 
 impl Spellings {
@@ -40,7 +53,10 @@ impl Spellings {
             node.default.is_some() || node.format.is_some() || (has_options && node.properties.keys().any(is_optional))
         });
         let significant = absence.significant.iter().map(|pointer| super::result::segments(pointer).collect());
-        Self { nulls: absence.nulls.clone(), significant: significant.collect(), are_several, shape }
+        let (nulls, views) = (absence.nulls.clone(), absence.views.clone());
+        let plain_options = shape.nodes().map(|_| AtomicBool::new(false)).collect();
+        let can_hide_defaults = hidden::can_be_hidden(&shape, &nulls);
+        Self { can_hide_defaults, nulls, views, plain_options, significant: significant.collect(), are_several, shape }
     }
 }
 
@@ -51,6 +67,14 @@ impl Schema for Spellings {
 
     fn with_defaults<'v>(&self, canonical: &'v Value) -> Cow<'v, Value> {
         self.respell(canonical, Defaults::FilledIn)
+    }
+
+    fn without_unknown_defaults(&self, value: &Value) -> Option<Value> {
+        if !self.can_hide_defaults {
+            return None;
+        }
+        let (walk, _, outline) = Walk::begin(self, value, Defaults::LeftOut);
+        walk.survey.may_meet_unknown.then(|| walk.forms.to_value(outline))
     }
 }
 
@@ -66,20 +90,14 @@ impl Spellings {
         if !self.are_several {
             return Cow::Borrowed(value);
         }
-        let mut walk = Walk {
-            spellings: self,
-            aim,
-            forms: Forms::default(),
-            places: HashMap::default(),
-            canonical: HashMap::default(),
-            fits: HashMap::default(),
-            agreed: HashMap::default(),
-            defaults: HashMap::default(),
-            depth: 0,
-        };
-        let (given, root) = (walk.forms.of(value), walk.place(vec![Shape::ROOT]));
-        let form = walk.canonical(given, &root, &Significant(self.significant.iter().map(Vec::as_slice).collect()));
+        let (mut walk, given, _) = Walk::begin(self, value, aim);
+        let root = walk.place(vec![Shape::ROOT]);
+        let form = walk.canonical(given, &root, &self.significant());
         if form == given { Cow::Borrowed(value) } else { Cow::Owned(walk.forms.to_value(form)) }
+    }
+
+    fn significant(&self) -> Significant<'_> {
+        Significant(self.significant.iter().map(Vec::as_slice).collect())
     }
 }
 
@@ -93,6 +111,7 @@ struct Walk<'a> {
     fits: HashMap<(Form, PlaceId), bool>,
     agreed: HashMap<[Form; 3], Form>,
     defaults: HashMap<PlaceId, Rc<[Form]>>,
+    survey: Survey<'a>,
     depth: usize,
 }
 
@@ -126,6 +145,19 @@ impl Significant<'_> {
 impl<'a> Walk<'a> {
     /// Only a chain of defaults within defaults goes deeper than arguments may.
     const MAX_DEPTH: usize = 2 * Reading::DEEPEST;
+
+    /// A walk that knows the hidden defaults in `value`, the value's form, and that form as the survey left it.
+    fn begin(spellings: &'a Spellings, value: &'a Value, aim: Defaults) -> (Self, Form, Form) {
+        let (forms, places, canonical, fits, agreed, defaults, survey) = Default::default();
+        let mut walk = Self { spellings, aim, forms, places, canonical, fits, agreed, defaults, survey, depth: 0 };
+        let given = walk.forms.of(value);
+        if !spellings.can_hide_defaults {
+            return (walk, given, given);
+        }
+        let root = walk.place(vec![Shape::ROOT]);
+        let outline = walk.survey(value, given, &root, &spellings.significant());
+        (walk, given, outline)
+    }
 
     fn place(&mut self, mut nodes: Vec<NodeId>) -> Rc<Place<'a>> {
         nodes.sort_unstable();

@@ -86,7 +86,7 @@ impl<'a> Walk<'a> {
     }
 
     /// It goes by the keywords that a shape has, so it may find too many branches but never too few.
-    fn fits_one(&mut self, form: Form, demand: &Demand<'a>) -> bool {
+    pub(super) fn fits_one(&mut self, form: Form, demand: &Demand<'a>) -> bool {
         let value = self.forms.source(form);
         let mut keywords =
             demand.nodes.iter().flat_map(|node| node.members.iter().map(|members| &members.check).chain(&node.limits));

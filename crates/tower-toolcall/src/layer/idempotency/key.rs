@@ -26,11 +26,20 @@ pub(super) enum Key<'a> {
 }
 
 impl Source {
+    /// Calls that may be the same get one key. If they are not surely so, their fingerprints differ, and one is a conflict.
     pub(super) fn key<'a>(&self, call: &'a Call) -> Option<Key<'a>> {
         let from_arguments = match self {
             Self::Call => None,
-            Self::AllArguments => Some(fingerprint(&call.checked_input())),
-            Self::Arguments(key_of) => key_of(&call.checked_input().with_defaults()),
+            Self::AllArguments => {
+                let arguments = call.checked_input();
+                Some(fingerprint(&arguments.outline().unwrap_or(arguments)))
+            }
+            Self::Arguments(key_of) => {
+                let arguments = call.checked_input();
+                // A closure that needs such a property has no key for a call without it, so the two cannot meet.
+                let of_outline = arguments.outline().and_then(|outline| ask(&**key_of, &outline)?);
+                of_outline.or_else(|| key_of(&arguments.with_defaults()))
+            }
         };
         from_arguments.map(Key::FromArguments).or_else(|| call.idempotency_key().map(Key::Given))
     }
@@ -42,12 +51,11 @@ impl Source {
             Self::Call => vec![None],
             Self::AllArguments => vec![Some(former_fingerprint(call.input()))],
             Self::Arguments(key_of) => {
-                // A closure may count on a default. Where it panicked for want of one, no record was made.
-                let ask = |arguments: &Arguments| catch_unwind(AssertUnwindSafe(|| key_of(arguments))).ok();
+                // Where the closure panicked, no record was made.
                 let plainest = call.checked_input().canonical();
                 iter::once(call.input())
                     .chain(Some(&plainest).filter(|it| *it != call.input()))
-                    .filter_map(ask)
+                    .filter_map(|arguments| ask(&**key_of, arguments))
                     .collect()
             }
         };
@@ -57,6 +65,11 @@ impl Source {
         keys.dedup();
         keys
     }
+}
+
+/// A closure may count on a property that is not there. Gives `None` if it panics.
+fn ask(key_of: &KeyOf, arguments: &Arguments) -> Option<Option<String>> {
+    catch_unwind(AssertUnwindSafe(|| key_of(arguments))).ok()
 }
 
 impl Key<'_> {

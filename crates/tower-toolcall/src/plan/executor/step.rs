@@ -147,6 +147,11 @@ impl Job {
             let error = history.why_held_back(&step);
             return StepOutcome { is_reused: true, ..StepOutcome::unstarted(step, Status::Failed, error) };
         }
+        if !step.is_repeat
+            && let Err(error) = history.ensure_unlike_earlier_writes(&step, *is_turn)
+        {
+            return StepOutcome::unstarted(step, Status::NotRun, error);
+        }
         if let Some(cause) = failure.get().filter(|_| step.is_write()) {
             return StepOutcome::unstarted(step, Status::NotRun, not_run(cause));
         }

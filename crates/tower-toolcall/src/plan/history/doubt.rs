@@ -55,7 +55,11 @@ impl Doubt {
             && self.is_of(step.function().name())
             && match &self.key {
                 // The schema may have changed since, and the key with it.
-                Some(key) => *key == step.key() || is_same(&self.arguments),
+                Some(key) => {
+                    *key == step.key()
+                        || is_same(&self.arguments)
+                        || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
+                }
                 None => self.may_have_meant(step),
             }
             && !self.released_for.iter().any(is_same)

@@ -1,3 +1,4 @@
+mod alike;
 mod calls;
 mod doubt;
 mod record;

@@ -4,20 +4,23 @@ mod context;
 mod output;
 mod parameter;
 mod property;
+mod view;
 
 use self::output::Returned;
 pub use self::{
     context::{FromContext, SharedState},
     output::{AResult, NotAResult, ReturnType},
     parameter::Parameter,
-    property::{DefaultValue, NotSerialize, OptionNotSerialize, Parameters, Property},
+    property::{DefaultValue, ItemsNotSerialize, NotSerialize, Parameters, Property},
+    view::{NotDebug, Printer},
 };
 use super::{TypeCheck, or_panic, schema::unwrap_lines};
-use crate::{Call, CallContext, Definition, Error, Reply, Tool, definition::Nulls};
+use crate::{Call, CallContext, Definition, Error, Reply, Tool};
 
 pub fn definition(name: &str, docs: &str, parameters: Parameters) -> Definition {
     Definition::new(name, unwrap_lines(docs), parameters.schema)
-        .with_nulls(Nulls::AreNone { except: parameters.with_hidden_default })
+        .with_nulls(parameters.nulls)
+        .with_views(parameters.views)
 }
 
 #[track_caller]

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{Parameters, Property};
-use crate::{Arguments, Error, tool::schema::schema_for_arguments};
+use crate::{Arguments, Error, definition::Nulls, tool::schema::schema_for_arguments};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a parameter of a tool",
@@ -31,7 +31,7 @@ impl<T: DeserializeOwned + JsonSchema> Parameter for T {
 
     #[track_caller]
     fn schema_of_all() -> Parameters {
-        Parameters { schema: schema_for_arguments::<T>(), with_hidden_default: Vec::new() }
+        Parameters { schema: schema_for_arguments::<T>(), nulls: Nulls::OfFields, views: Vec::new() }
     }
 
     fn read(arguments: &Arguments, name: &str) -> Result<Self, Error> {

@@ -4,12 +4,15 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::tool::schema::input_schema;
+use crate::{
+    definition::{Nulls, View},
+    tool::schema::input_schema,
+};
 
 pub struct Parameters {
     pub(super) schema: Value,
-    /// Those whose default the schema cannot show.
-    pub(super) with_hidden_default: Vec<String>,
+    pub(super) nulls: Nulls,
+    pub(super) views: Vec<View>,
 }
 
 pub struct Property {
@@ -82,7 +85,7 @@ impl Property {
             }
             schema
         });
-        Parameters { schema, with_hidden_default }
+        Parameters { schema, nulls: Nulls::OfParameters { with_hidden_default }, views: Vec::new() }
     }
 
     fn constrain(mut self, key: &'static str, keywords: &'static [(&str, &str)], value: Value) -> Self {
@@ -134,7 +137,7 @@ fn tighten(schema: &mut Value, keyword: &str, value: &Value) {
     }
 }
 
-/// Shows a default if its type is `Serialize`, or it is `None`. An inherent method wins over a
+/// Shows a default if its type is `Serialize`, or it is `None` or an empty `Vec`. An inherent method wins over a
 /// trait's, and `&self` over `&mut self`.
 pub struct DefaultValue<T>(pub T);
 
@@ -144,13 +147,19 @@ impl<T: Serialize> DefaultValue<T> {
     }
 }
 
-pub trait OptionNotSerialize {
+pub trait ItemsNotSerialize {
     fn shown(&self) -> Option<Value>;
 }
 
-impl<T> OptionNotSerialize for DefaultValue<Option<T>> {
+impl<T> ItemsNotSerialize for DefaultValue<Option<T>> {
     fn shown(&self) -> Option<Value> {
         self.0.is_none().then_some(Value::Null)
+    }
+}
+
+impl<T> ItemsNotSerialize for DefaultValue<Vec<T>> {
+    fn shown(&self) -> Option<Value> {
+        self.0.is_empty().then(|| json!([]))
     }
 }
 

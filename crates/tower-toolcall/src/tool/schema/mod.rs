@@ -33,7 +33,7 @@ impl Definition {
     /// If `Args` is not written as a JSON object.
     #[track_caller]
     pub fn typed<Args: JsonSchema>(name: impl Into<String>, description: impl Into<String>) -> Self {
-        Self::new(name, description, schema_for_arguments::<Args>()).with_nulls(Nulls::AreNone { except: Vec::new() })
+        Self::new(name, description, schema_for_arguments::<Args>()).with_nulls(Nulls::OfFields)
     }
 }
 
