@@ -11,6 +11,7 @@
 //! |---|---|---|
 //! | [`Tool`], one function | [`Arguments`] | its result |
 //! | [`Tools`], the registry | an [`Invocation`] | the result |
+//! | [`Catalogue`], a registry that changes | an [`Invocation`] | the result |
 //! | [`ValidatePlanLayer`](plan::ValidatePlanLayer) around an [`Executor`](plan::Executor) | a [`Plan`](plan::Plan) | an outcome per step |
 //! | a [`Model`](model::Model) | a [`Prompt`](model::Prompt) | a [`Turn`](model::Turn) |
 //! | [`Agent`] (call by call), [`Planner`] (whole plans) | a [`Conversation`](model::Conversation) | an answer and its transcript |
@@ -81,7 +82,10 @@ pub use repair::{Repair, RepairKind};
 pub use reply::{Reply, Source};
 #[doc(inline)]
 pub use tool::{Extension, Items, Plugin, State, Tool};
-pub use tools::{Invocation, Tools};
+pub use tools::{
+    Invocation, Tools,
+    catalogue::{self, Catalogue},
+};
 
 pub use {schemars, serde_json};
 

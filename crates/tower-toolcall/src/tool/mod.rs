@@ -167,6 +167,19 @@ impl Tool {
         self.binding.running_writes.wait().await;
     }
 
+    /// Whether `other` is a clone of this tool, with no setting or layer added to either since.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        fn are_same<T: ?Sized>(these: &[Arc<T>], those: &[Arc<T>]) -> bool {
+            these.len() == those.len() && these.iter().zip(those).all(|(this, that)| Arc::ptr_eq(this, that))
+        }
+        let Self { binding, audience, approval, route, checker: _, result_shape: _, type_check: _ } = self;
+        Arc::ptr_eq(binding, &other.binding)
+            // A route's records lie in the allocation that its clones share.
+            && std::ptr::eq(route.records(), other.route.records())
+            && are_same(audience, &other.audience)
+            && are_same(approval, &other.approval)
+    }
+
     pub(crate) fn binding(&self) -> &Binding {
         &self.binding
     }

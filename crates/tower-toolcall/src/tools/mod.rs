@@ -1,7 +1,11 @@
+//! The registry, and the catalogue that keeps it current.
+
+pub mod catalogue;
+mod routing;
+
 use std::{
     fmt,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     task::{Context, Poll},
 };
 
@@ -9,14 +13,12 @@ use foldhash::HashMap;
 use serde::{Serialize, de::DeserializeOwned};
 use tower::{BoxError, Layer, Service};
 
+use self::routing::is_for;
 use crate::{
-    Arguments, Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, ErrorKind, Reply,
-    ResponseFuture, Tool,
-    check::names::{nearest_listed, only_function_like},
+    Arguments, Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, Reply, ResponseFuture, Tool,
     definition::check_name,
     kit::Question,
     tool::{Audience, Inner, or_panic},
-    util::text::quoted,
     write::RecordKeepers,
 };
 
@@ -52,7 +54,8 @@ impl Question for Invocation {
 
 /// The registry: a [`Service`] that routes a call by name. Clones are cheap and share state.
 ///
-/// It is always ready, so one saturated function blocks no other.
+/// It is always ready, so one saturated function blocks no other. A change to one clone does not reach the others: for
+/// functions that change while they are in use, see [`Catalogue`](crate::Catalogue).
 ///
 /// ```
 /// use serde_json::json;
@@ -69,11 +72,18 @@ impl Question for Invocation {
 /// ```
 #[derive(Clone, Default)]
 pub struct Tools {
-    by_name: Arc<HashMap<String, Tool>>,
-    /// Some function is not for every call.
+    table: Arc<Table>,
+    /// Some function may not be for every call.
     is_restricted: bool,
     /// Those of all the functions, for the layers around the registry to find.
     records: RecordKeepers,
+}
+
+#[derive(Clone, Default)]
+struct Table {
+    by_name: HashMap<String, Tool>,
+    /// The definitions, sorted by name when they are first listed.
+    sorted: OnceLock<Arc<[Definition]>>,
 }
 
 impl Tools {
@@ -96,13 +106,29 @@ impl Tools {
     /// Adds a function whose name comes from outside the program, unless the name is taken.
     pub fn try_insert(&mut self, tool: Tool) -> Result<(), DefinitionError> {
         let name = tool.definition().name().to_owned();
-        if self.by_name.contains_key(&name) {
+        if self.table.by_name.contains_key(&name) {
             return Err(DefinitionError::DuplicateName(name));
         }
         self.is_restricted |= !tool.audience.is_empty();
         self.records.add(tool.records(), tool.definition().effect());
-        Arc::make_mut(&mut self.by_name).insert(name, tool);
+        self.by_name_mut().insert(name, tool);
         Ok(())
+    }
+
+    /// Takes out the function of exactly this name. Its calls that are running go on.
+    pub fn remove(&mut self, name: &str) -> Option<Tool> {
+        self.get(name)?;
+        let removed = self.by_name_mut().remove(name)?;
+        if !removed.records().is_empty() {
+            *self = self.table.by_name.values().cloned().collect();
+        }
+        Some(removed)
+    }
+
+    fn by_name_mut(&mut self) -> &mut HashMap<String, Tool> {
+        let table = Arc::make_mut(&mut self.table);
+        table.sorted.take();
+        &mut table.by_name
     }
 
     /// Adds the functions of another registry.
@@ -111,11 +137,14 @@ impl Tools {
     ///
     /// If a name is taken.
     #[track_caller]
-    pub fn merge(mut self, other: Tools) -> Self {
-        for tool in other.iter() {
-            self = self.tool(tool.clone());
-        }
-        self
+    pub fn merge(self, other: Tools) -> Self {
+        or_panic(self.try_merge(other))
+    }
+
+    /// Like [`merge`](Self::merge), for functions that come from outside the program.
+    pub fn try_merge(mut self, other: Tools) -> Result<Self, DefinitionError> {
+        other.iter().try_for_each(|tool| self.try_insert(tool.clone()))?;
+        Ok(self)
     }
 
     /// Adds the functions of another registry, each named `{namespace}-{name}`.
@@ -124,12 +153,15 @@ impl Tools {
     ///
     /// If a name is taken or illegal.
     #[track_caller]
-    pub fn nest(mut self, namespace: &str, other: Tools) -> Self {
-        or_panic(check_name(namespace));
-        for tool in other.iter() {
-            self = self.tool(tool.clone().named(format!("{namespace}-{}", tool.definition().name())));
-        }
-        self
+    pub fn nest(self, namespace: &str, other: Tools) -> Self {
+        or_panic(self.try_nest(namespace, other))
+    }
+
+    /// Like [`nest`](Self::nest), for a namespace or functions that come from outside the program.
+    pub fn try_nest(mut self, namespace: &str, other: Tools) -> Result<Self, DefinitionError> {
+        check_name(namespace)?;
+        other.iter().try_for_each(|tool| self.try_insert(in_namespace(namespace, tool.clone())?))?;
+        Ok(self)
     }
 
     /// Applies a layer once to each function that is here now, so each has state of its own.
@@ -165,49 +197,66 @@ impl Tools {
     /// It holds for direct calls, agents, plans, HTTP and MCP.
     pub fn restrict(self, may_use: impl Fn(&CallContext, &Definition) -> bool + Send + Sync + 'static) -> Self {
         let may_use: Audience = Arc::new(may_use);
-        self.map(|mut tool| {
-            tool.audience.push(may_use.clone());
-            tool
-        })
+        self.map(|tool| only_for(&may_use, tool))
     }
 
     /// Makes each function that is here now, and is not read-only, [need approval](Tool::needs_approval).
     pub fn writes_need_approval(self) -> Self {
-        self.map(|tool| if tool.definition().effect() == Effect::ReadOnly { tool } else { tool.needs_approval() })
+        self.map(approved_if_it_writes)
     }
 
-    /// The functions that [`restrict`](Self::restrict) leaves to this call.
+    /// The functions that [`restrict`](Self::restrict) leaves to this call, as a registry of their own.
+    ///
+    /// [`iter_for`](Self::iter_for) and [`get_for`](Self::get_for) give the same functions without a copy.
     pub fn visible_to(&self, context: &CallContext) -> Self {
         if !self.is_restricted {
             return self.clone();
         }
-        self.by_name.values().filter(|tool| is_for(tool, context)).cloned().collect()
+        self.table.by_name.values().filter(|tool| is_for(tool, context)).cloned().collect()
     }
 
     /// The function of exactly this name.
     pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.by_name.get(name)
-    }
-
-    /// The tool with exactly this name that the caller of `context` may use, or else an error with the nearest names.
-    ///
-    /// A call repairs a loosely spelt name. A server asks this first, as another spelling would get past
-    /// a proxy's rule about that name.
-    pub fn get_for(&self, name: &str, context: &CallContext) -> Result<&Tool, Error> {
-        self.get(name).filter(|tool| is_for(tool, context)).ok_or_else(|| {
-            let visible = self.visible_to(context);
-            let error = visible.resolve(name).map(|meant| {
-                let (name, meant) = (quoted(name), quoted(meant.definition().name()));
-                let message = format!("There is no function named {name}. The nearest name is {meant}.");
-                Error::new(ErrorKind::UnknownFunction, message)
-            });
-            visible.refused(name, error.unwrap_or_else(|unknown| unknown))
-        })
+        self.table.by_name.get(name)
     }
 
     /// The definitions, sorted by name, so that a provider's prompt cache stays warm.
     pub fn manifest(&self) -> Vec<Definition> {
-        self.iter().map(|tool| tool.definition().clone()).collect()
+        self.definitions().to_vec()
+    }
+
+    /// The functions, sorted by name.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Tool> {
+        self.definitions().iter().map(|definition| &self.table.by_name[definition.name()])
+    }
+
+    /// The functions that [`restrict`](Self::restrict) leaves to this call, sorted by name.
+    pub fn iter_for(&self, context: &CallContext) -> impl Iterator<Item = &Tool> {
+        self.iter().filter(|tool| is_for(tool, context))
+    }
+
+    /// How many functions there are.
+    pub fn len(&self) -> usize {
+        self.table.by_name.len()
+    }
+
+    /// Whether there are no functions.
+    pub fn is_empty(&self) -> bool {
+        self.table.by_name.is_empty()
+    }
+
+    /// The manifest, which clones share until one of them is changed.
+    pub(crate) fn definitions(&self) -> &Arc<[Definition]> {
+        self.table.sorted.get_or_init(|| {
+            let mut all: Vec<_> = self.table.by_name.values().map(|tool| tool.definition().clone()).collect();
+            all.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+            all.into()
+        })
+    }
+
+    /// Whether this is a clone of `other`, and neither has been changed since.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.table, &other.table)
     }
 
     /// Calls a function through its checks and layers, and reads its result as a `T`. If a write's is no `T`, the
@@ -224,60 +273,30 @@ impl Tools {
 
     /// Waits until no write that came through these functions is running, for a graceful shutdown.
     pub async fn writes_finished(&self) {
-        while let Some(busy) = self.by_name.values().find(|tool| !tool.binding().running_writes.is_empty()) {
+        while let Some(busy) = self.table.by_name.values().find(|tool| !tool.binding().running_writes.is_empty()) {
             busy.writes_finished().await;
         }
     }
 
     /// Makes [`writes_finished`](Self::writes_finished) wait until what this gives is dropped.
     pub(crate) fn keep_writes_running(&self) -> impl Send + use<> {
-        Vec::from_iter(self.by_name.values().map(|tool| tool.binding().running_writes.token()))
-    }
-
-    pub(crate) fn send(&self, call: Call<Invocation>) -> ResponseFuture {
-        call.ledger().declare_registry();
-        self.records.show_to(&call);
-        let (Invocation { name, arguments }, context) = call.into_parts();
-        if let Some(tool) = self.get(&name).filter(|tool| is_for(tool, &context)) {
-            return tool.send(Call::from_parts(arguments, context));
-        }
-        let visible = self.visible_to(&context);
-        match visible.resolve(&name).and_then(|tool| Ok((tool, tool.check_as(&name, arguments)?))) {
-            Ok((tool, arguments)) => tool.send(Call::from_parts(arguments, context)),
-            Err(error) => ResponseFuture::failed(visible.refused(&name, error)),
-        }
-    }
-
-    /// Counts a call to `name` that did not get as far as its tool.
-    pub(crate) fn refused(&self, name: &str, error: Error) -> Error {
-        let known = (error.kind() != ErrorKind::UnknownFunction).then(|| self.resolve(name).ok()).flatten();
-        crate::telemetry::refused(known.map(|tool| tool.definition().name()), error.kind());
-        error.nested()
-    }
-
-    /// The function that `name` means, though it may be spelt loosely.
-    pub(crate) fn resolve(&self, name: &str) -> Result<&Tool, Error> {
-        let loosely = || self.get(only_function_like(name, self.by_name.keys().map(String::as_str))?);
-        self.get(name).or_else(|| loosely().filter(|tool| !tool.binding().reading.strict)).ok_or_else(|| {
-            let others = match nearest_listed(name, self.by_name.keys().map(String::as_str)) {
-                Some(names) => format!("The nearest names are {names}."),
-                None => "No functions are available.".to_owned(),
-            };
-            Error::new(ErrorKind::UnknownFunction, format!("There is no function named {}. {others}", quoted(name)))
-        })
-    }
-
-    fn iter(&self) -> impl Iterator<Item = &Tool> {
-        let mut tools: Vec<_> = self.by_name.values().collect();
-        tools.sort_unstable_by_key(|tool| tool.definition().name());
-        tools.into_iter()
+        Vec::from_iter(self.table.by_name.values().map(|tool| tool.binding().running_writes.token()))
     }
 }
 
-/// A predicate that panics has not let the call in.
-fn is_for(tool: &Tool, context: &CallContext) -> bool {
-    let allows = |may_use: &Audience| catch_unwind(AssertUnwindSafe(|| may_use(context, tool.definition())));
-    tool.audience.iter().all(|may_use| allows(may_use).unwrap_or(false))
+fn in_namespace(namespace: &str, tool: Tool) -> Result<Tool, DefinitionError> {
+    let name = format!("{namespace}-{}", tool.definition().name());
+    check_name(&name)?;
+    Ok(tool.named(name))
+}
+
+fn only_for(may_use: &Audience, mut tool: Tool) -> Tool {
+    tool.audience.push(may_use.clone());
+    tool
+}
+
+fn approved_if_it_writes(tool: Tool) -> Tool {
+    if tool.definition().effect() == Effect::ReadOnly { tool } else { tool.needs_approval() }
 }
 
 impl FromIterator<Tool> for Tools {

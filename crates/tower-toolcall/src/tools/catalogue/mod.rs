@@ -1,0 +1,181 @@
+//! Functions that change while they are in use.
+//!
+//! [`Tools`] is a snapshot. A [`Catalogue`] always has the current one, and gives it to each turn and each request.
+//!
+//! ```
+//! use serde_json::json;
+//! use tower_toolcall::{Catalogue, Definition, Tool, Tools, layer::CircuitBreakerLayer};
+//!
+//! let function = |name| Tool::from_fn(Definition::new(name, "", json!({})), |_, _| async { Ok(()) });
+//! let crm = Catalogue::default();
+//! let all = Catalogue::new(Tools::new().tool(function("today"))).nest("crm", crm.clone()).layer(CircuitBreakerLayer::new());
+//!
+//! crm.replace(Tools::new().tool(function("find")));
+//! assert!(all.snapshot().get("crm-find").is_some());
+//! ```
+
+mod compose;
+mod node;
+mod writes;
+
+use std::{
+    fmt,
+    sync::{Arc, Weak},
+    task::{Context, Poll},
+};
+
+use tokio::sync::watch;
+use tower::Service;
+
+use self::node::Node;
+use super::{Invocation, Tools};
+use crate::{Call, DefinitionError, Error, Reply, ResponseFuture};
+
+/// A live handle on a set of functions. Clones are cheap, and see the same changes.
+///
+/// A call that has begun keeps the function that it began with, so a change fails no call. As a [`Service`] it routes each
+/// call in the current snapshot, and is always ready. See the [module](self) for an example.
+pub struct Catalogue {
+    /// What it was [made with](Self::new), before any source or layer.
+    own: Arc<Node>,
+    whole: Arc<Node>,
+}
+
+impl Catalogue {
+    /// A catalogue whose own functions are `tools`.
+    pub fn new(tools: Tools) -> Self {
+        let own = Node::new(tools);
+        Self { whole: own.clone(), own }
+    }
+
+    /// The functions as they are now. It copies none of them.
+    pub fn snapshot(&self) -> Tools {
+        self.whole.snapshot()
+    }
+
+    /// Makes `tools` its own functions. Its other sources stay, and its layers apply to the new functions too.
+    ///
+    /// A clone of a tool that it had is unchanged, and keeps its circuit, limits and records. A tool that was built anew
+    /// is a new function, as its layers or its need for approval may differ.
+    pub fn replace(&self, tools: Tools) {
+        self.update(|own| *own = tools);
+    }
+
+    /// Like [`replace`](Self::replace), but a function whose definition is the same stays as it was, with its layers
+    /// and settings. Use it for a list that has been read again from the same source.
+    pub fn refresh(&self, tools: Tools) {
+        self.update(|own| {
+            *own = tools.map(|new| {
+                own.get(new.definition().name())
+                    .filter(|old| old.definition() == new.definition())
+                    .cloned()
+                    .unwrap_or(new)
+            });
+        });
+    }
+
+    /// Changes its own functions in one step. Changes take turns, so `change` must not make another.
+    ///
+    /// ```
+    /// use tower_toolcall::{Catalogue, DefinitionError, Tool};
+    ///
+    /// fn upgrade(catalogue: &Catalogue, tool: Tool) -> Result<(), DefinitionError> {
+    ///     catalogue.update(|tools| {
+    ///         tools.remove(tool.definition().name());
+    ///         tools.try_insert(tool)
+    ///     })
+    /// }
+    /// ```
+    pub fn update<R>(&self, change: impl FnOnce(&mut Tools) -> R) -> R {
+        self.own.update(change)
+    }
+
+    /// Why each function of a source is missing from the snapshot: its name is taken, or too long for its namespace.
+    pub fn left_out(&self) -> Vec<DefinitionError> {
+        self.whole.left_out()
+    }
+
+    /// Watches for the changes that are made from now on.
+    pub fn changes(&self) -> Changes {
+        Changes(self.whole.subscribe())
+    }
+
+    /// A handle that does not keep the functions alive, for the task or the connection that updates them.
+    pub fn downgrade(&self) -> WeakCatalogue {
+        WeakCatalogue { own: Arc::downgrade(&self.own), whole: Arc::downgrade(&self.whole) }
+    }
+
+    /// Waits until no write is running in any function that it has or has had, for a graceful shutdown.
+    pub async fn writes_finished(&self) {
+        while let Some(busy) = self.whole.trackers().into_iter().find(|tracker| !tracker.is_empty()) {
+            busy.wait().await;
+        }
+    }
+}
+
+impl Clone for Catalogue {
+    fn clone(&self) -> Self {
+        self.whole.answer_for_records();
+        Self { own: self.own.clone(), whole: self.whole.clone() }
+    }
+}
+
+impl Default for Catalogue {
+    fn default() -> Self {
+        Self::new(Tools::new())
+    }
+}
+
+impl From<Tools> for Catalogue {
+    fn from(tools: Tools) -> Self {
+        Self::new(tools)
+    }
+}
+
+impl Service<Call<Invocation>> for Catalogue {
+    type Response = Reply;
+    type Error = Error;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call<Invocation>) -> ResponseFuture {
+        self.snapshot().send(call)
+    }
+}
+
+impl fmt::Debug for Catalogue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Catalogue").field(&self.snapshot()).finish()
+    }
+}
+
+/// The changes of a catalogue, from [`Catalogue::changes`].
+#[derive(Clone, Debug)]
+pub struct Changes(watch::Receiver<Tools>);
+
+impl Changes {
+    /// Waits for a change, and gives the latest snapshot: changes in quick succession may count as one.
+    ///
+    /// It gives `None` once every handle on the catalogue is gone. To cancel it loses no change.
+    pub async fn next(&mut self) -> Option<Tools> {
+        self.0.changed().await.ok()?;
+        Some(self.0.borrow_and_update().clone())
+    }
+}
+
+/// A handle that does not keep its catalogue alive, from [`Catalogue::downgrade`].
+#[derive(Clone, Debug)]
+pub struct WeakCatalogue {
+    own: Weak<Node>,
+    whole: Weak<Node>,
+}
+
+impl WeakCatalogue {
+    /// The catalogue, if a handle on it is left, or on one that it is a source of.
+    pub fn upgrade(&self) -> Option<Catalogue> {
+        Some(Catalogue { own: self.own.upgrade()?, whole: self.whole.upgrade()? })
+    }
+}

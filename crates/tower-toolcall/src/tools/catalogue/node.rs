@@ -1,0 +1,111 @@
+//! One stage of a catalogue. A change is passed on to the stages that follow it before it returns, so it needs no task.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
+
+use super::writes::Writes;
+use crate::{DefinitionError, Tools};
+
+/// Makes a snapshot from those of the sources, and notes what it had to leave out.
+type Recipe = Box<dyn FnMut(&[Tools], &mut Vec<DefinitionError>) -> Tools + Send>;
+
+pub(super) struct Node {
+    current: watch::Sender<Tools>,
+    sources: Vec<Arc<Node>>,
+    /// Held while a snapshot is made and published, so that an older one never replaces a newer. No call waits for it.
+    recipe: Mutex<Option<Recipe>>,
+    left_out: Mutex<Vec<DefinitionError>>,
+    followers: Mutex<Vec<Weak<Node>>>,
+    writes: Mutex<Writes>,
+}
+
+impl Node {
+    pub(super) fn new(tools: Tools) -> Arc<Self> {
+        let node = Self::empty(Vec::new(), None);
+        node.publish(tools);
+        node
+    }
+
+    pub(super) fn following(
+        sources: Vec<Arc<Self>>,
+        recipe: impl FnMut(&[Tools], &mut Vec<DefinitionError>) -> Tools + Send + 'static,
+    ) -> Arc<Self> {
+        let node = Self::empty(sources, Some(Box::new(recipe)));
+        for source in &node.sources {
+            let mut followers = lock(&source.followers);
+            followers.retain(|follower| follower.strong_count() > 0);
+            followers.push(Arc::downgrade(&node));
+        }
+        node.follow();
+        node
+    }
+
+    fn empty(sources: Vec<Arc<Self>>, recipe: Option<Recipe>) -> Arc<Self> {
+        let (current, left_out, followers, writes) = Default::default();
+        Arc::new(Self { current, sources, recipe: Mutex::new(recipe), left_out, followers, writes })
+    }
+
+    pub(super) fn snapshot(&self) -> Tools {
+        self.current.borrow().clone()
+    }
+
+    pub(super) fn subscribe(&self) -> watch::Receiver<Tools> {
+        self.current.subscribe()
+    }
+
+    pub(super) fn answer_for_records(&self) {
+        self.current.borrow().records.answer();
+    }
+
+    pub(super) fn left_out(&self) -> Vec<DefinitionError> {
+        let own = lock(&self.left_out).clone();
+        self.sources.iter().flat_map(|source| source.left_out()).chain(own).collect()
+    }
+
+    /// Those of the sources too, whose functions may have been removed before this stage was made.
+    pub(super) fn trackers(&self) -> Vec<TaskTracker> {
+        let own = lock(&self.writes).trackers();
+        self.sources.iter().flat_map(|source| source.trackers()).chain(own).collect()
+    }
+
+    pub(super) fn update<R>(&self, change: impl FnOnce(&mut Tools) -> R) -> R {
+        let _turn = lock(&self.recipe);
+        let mut tools = self.snapshot();
+        let result = change(&mut tools);
+        self.publish(tools);
+        result
+    }
+
+    fn follow(&self) {
+        let mut turn = lock(&self.recipe);
+        let Some(recipe) = turn.as_mut() else { return };
+        let mut left_out = Vec::new();
+        let tools = recipe(&Vec::from_iter(self.sources.iter().map(|source| source.snapshot())), &mut left_out);
+        let before = std::mem::replace(&mut *lock(&self.left_out), left_out.clone());
+        for error in left_out.iter().filter(|error| !before.contains(error)) {
+            tracing::warn!(%error, "a function is left out of the catalogue");
+        }
+        self.publish(tools);
+    }
+
+    /// Locks are taken from source to follower only, and a follower is made after its sources, so they form no cycle.
+    fn publish(&self, tools: Tools) {
+        let before = self.snapshot();
+        let is_unchanged =
+            |(name, tool): (&String, &crate::Tool)| before.get(name).is_some_and(|old| old.is_clone_of(tool));
+        if tools.is_clone_of(&before) || (tools.len() == before.len() && tools.table.by_name.iter().all(is_unchanged)) {
+            return;
+        }
+        lock(&self.writes).track(&tools);
+        self.current.send_replace(tools);
+        let followers: Vec<_> = lock(&self.followers).iter().filter_map(Weak::upgrade).collect();
+        followers.iter().for_each(|follower| follower.follow());
+    }
+}
+
+/// A closure that panics has published nothing, so the catalogue is still whole.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
