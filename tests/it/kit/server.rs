@@ -6,7 +6,8 @@ use tower_toolcall::{
     Agent, Call, Effect, Error,
     ErrorKind::*,
     Tools,
-    model::{Entry, Finish, Prompt, Turn, Usage},
+    message::{Attachment, UserMessage},
+    model::{Conversation, Effort, Entry, Finish, Message, Prompt, ToolChoice, Turn, Usage},
     plan::ToolCall,
 };
 use tower_toolcall_test::{ModelServer, ScriptedModel};
@@ -19,9 +20,10 @@ async fn failure(server: &ModelServer) -> Error {
 
 #[tokio::test]
 async fn a_turn_arrives_as_it_was_scripted_whether_streamed_or_not() {
+    let usage = Usage::new(3, 5).with_cache(2, 1).with_reasoning(4);
     for finish in [Finish::Complete, Finish::CutOff, Finish::Refused, Finish::Filtered] {
         let mut turn = Turn::calls([ToolCall::new("a", "f", r#"{"é": {"b": 1.10}}"#), ToolCall::new("b", "f", "{")]);
-        (turn.text, turn.finish, turn.usage) = ("One \"two\"\n\ndata: three ".into(), finish, Usage::new(3, 5));
+        (turn.text, turn.finish, turn.usage) = ("One \"two\"\n\ndata: three ".into(), finish, usage);
         let server = ScriptedModel::from_iter([turn.clone(), turn.clone()]).serve().await;
         for streaming in [false, true] {
             let client = server.client().streaming(streaming);
@@ -83,4 +85,24 @@ async fn a_history_that_a_provider_would_refuse_is_refused_and_takes_no_turn() {
         assert_eq!(request.json(&json!({"messages": messages})).send().await.unwrap().status(), status, "{messages}");
     }
     server.model().assert_finished();
+}
+
+#[tokio::test]
+async fn attachments_a_tool_choice_and_settings_are_read_back_too() {
+    let message = UserMessage::new("This:")
+        .with_attachment(Attachment::new("image/png", b"\x89PNG"))
+        .with_text("And this:")
+        .with_attachment(Attachment::new("application/pdf", b"%PDF-").named("a.pdf"));
+    let mut prompt = Prompt::new(Conversation::from_iter([Entry::User(message.clone())]));
+    prompt.tools = [Upstream::new([]).tool(Effect::ReadOnly).definition().clone()].into();
+    prompt.tool_choice = ToolChoice::Function("probe".into());
+    let settings = &mut prompt.settings;
+    (settings.max_tokens, settings.temperature, settings.effort) = (Some(9), Some(0.5), Some(Effort::Low));
+    let server = ScriptedModel::saying(["Seen."]).serve().await;
+
+    server.client().oneshot(Call::new(prompt.clone())).await.unwrap();
+
+    let read = &server.model().prompts()[0];
+    assert_eq!((&read.tool_choice, read.settings), (&prompt.tool_choice, prompt.settings));
+    assert!(matches!(&read.conversation.messages()[..], [Message::User(read)] if **read == message), "{read:?}");
 }

@@ -45,7 +45,7 @@ struct Outcome {
     shown: String,
 }
 
-/// Cuts `body` before, at the end of and twice inside each event, and says how the property is broken if it is.
+/// Cuts `body` before, after and inside each event, and says how the property is broken if it is.
 pub async fn check(client: &Client, body: &str, rng: &mut Rng) -> Result<Tally, String> {
     let client = client.clone().base_url("http://model.test").streaming(true);
     let (events, body) = (events(body), Bytes::from(body.to_owned()));
@@ -71,13 +71,11 @@ pub async fn check(client: &Client, body: &str, rng: &mut Rng) -> Result<Tally, 
     let mut tally = Tally::default();
     for at in cuts {
         // A reset may have lost more than is known, so it is never wrong to fail after one.
-        for is_reset in [false, true]
-            .into_iter()
-            .filter(|is_reset| !is_reset || at >= may_end || rng.u8(..4) == 0)
-            .collect::<Vec<_>>()
-        {
+        let also_reset = at >= may_end || rng.u8(..4) == 0;
+        for is_reset in [false].into_iter().chain(also_reset.then_some(true)) {
             let longest = rng.choice([64, 1024, 16384]).unwrap_or(64);
             let cut = functions.run(serving(&client, chunks(body.slice(..at), longest, rng), is_reset)).await;
+            let did_nothing = cut.ran.is_empty() && cut.answer.is_none();
             let is_right = match (&cut.turn, &whole.turn) {
                 (Ok(turn), Ok(full)) => {
                     tally.whole += 1;
@@ -85,11 +83,16 @@ pub async fn check(client: &Client, body: &str, rng: &mut Rng) -> Result<Tally, 
                         && (&turn.text, &turn.calls, turn.finish) == (&full.text, &full.calls, full.finish)
                         && (&cut.ran, &cut.answer, &cut.shown) == (&whole.ran, &whole.answer, &whole.shown)
                 }
-                (Ok(_), Err(_)) => false,
+                // A stream may say that it was cut off or filtered, and then give an error as well.
+                (Ok(_), Err(_)) => {
+                    tally.failed += 1;
+                    at >= may_end && did_nothing
+                }
                 (Err((_, is_retryable)), _) => {
                     tally.failed += 1;
-                    let did_nothing = cut.ran.is_empty() && cut.answer.is_none() && cut.shown.is_empty();
-                    did_nothing && (cut.turn == whole.turn || (*is_retryable && (at < has_ended || is_reset)))
+                    did_nothing
+                        && cut.shown.is_empty()
+                        && (cut.turn == whole.turn || (*is_retryable && (at < has_ended || is_reset)))
                 }
             };
             if !is_right {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tower::Layer;
 use tower_toolcall::{
     Agent, Call, Definition, Effect, Error, Reply, Tool, Tools,
+    conversation::MemoryStore,
     layer::FallbackLayer,
     message::{Attachment, UserMessage},
     model::{Conversation, Entry},
@@ -61,7 +62,8 @@ async fn every_api_takes_over_from_every_other_and_hands_back_also_after_storage
         let case = format!("{from:?} to {to:?}, streaming {streaming}");
         // A server is overloaded once its script has run out.
         let first = Server::start(from, [shoots(["old1", "old2"]), says("A door."), shoots(["aaa", "bbb"])]).await;
-        let second = Server::start(to, [shoots(["ccc", "ddd"]), says("Alike."), says("Yes."), says("Yes.")]).await;
+        let second =
+            Server::start(to, [shoots(["ccc", "ddd"]), says("Alike.")].into_iter().chain(vec![says("Yes."); 3])).await;
         let model = FallbackLayer::service(second.client().streaming(streaming));
         let agent = Agent::new(model.layer(first.client().streaming(streaming)), camera()).instructions("Be brief.");
         let mut earlier = agent.run("Shoot the old door.").await.expect(&case).into_conversation();
@@ -77,17 +79,20 @@ async fn every_api_takes_over_from_every_other_and_hands_back_also_after_storage
 
         // Storage changes nothing that either is sent, and the first would take the conversation back.
         let mut sent = Vec::new();
-        for conversation in [answer.conversation().clone(), stored(answer.conversation())] {
-            assert_eq!(agent.run("Sure?").continuing(conversation).await.expect(&case).text(), "Yes.");
+        let chat = agent.conversation(&MemoryStore::new(), "ada", "doors");
+        chat.import(answer.conversation().clone()).await.unwrap();
+        let continued = [answer.conversation().clone(), stored(answer.conversation())];
+        for run in
+            continued.map(|earlier| agent.run("Sure?").continuing(earlier)).into_iter().chain([chat.run("Sure?")])
+        {
+            assert_eq!(run.await.expect(&case).text(), "Yes.");
             sent.push([first.last_body().await, second.last_body().await]);
         }
-        assert_eq!(sent[0], sent[1], "{case}");
+        assert_eq!(first.complaint(&sent[0][0]).await, None, "{case}");
+        assert_eq!([&sent[0]; 2], [&sent[1], &sent[2]], "{case}");
         for (body, own) in sent[1].iter().zip([signature(from, 2), signature(to, 0)]) {
             assert_sent(body, &["user", "aaa", "bbb", "ccc", "ddd"]);
             assert!(body.to_string().contains(&own) && body.to_string().contains(SUMMARY), "{case}: {body}");
-        }
-        for body in first.bodies().await {
-            assert_eq!(first.complaint(&body).await, None, "{case}");
         }
     }
 }

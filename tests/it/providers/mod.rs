@@ -16,6 +16,7 @@ mod order;
 mod profiles;
 mod quirks;
 mod refusals;
+mod recordings;
 mod rejections;
 mod replies;
 mod rules;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use tower_toolcall::{
     Definition, Envelope, Error, ErrorKind, Reply,
-    model::{Entry, Prompt, Turn},
+    message::{Attachment, UserMessage},
+    model::{Effort, Entry, Prompt, ToolChoice, Turn},
     plan::{ToolCall, ToolResult},
 };
 
@@ -26,7 +28,7 @@ pub(super) fn prompt(body: &Value) -> Result<Prompt, Error> {
                 instructions.push(text);
                 continue;
             }
-            "user" => Entry::User(text.into()),
+            "user" => Entry::User(user_message(message)?),
             "assistant" => {
                 let mut turn = Turn::text(text);
                 turn.calls = items_of(&message["tool_calls"]).iter().map(call).collect();
@@ -43,7 +45,30 @@ pub(super) fn prompt(body: &Value) -> Result<Prompt, Error> {
     prompt.instructions = (!instructions.is_empty()).then(|| instructions.join("\n\n").into());
     prompt.tools = items_of(&body["tools"]).iter().map(|tool| definition(&tool["function"])).collect();
     prompt.output = body.pointer("/response_format/json_schema/schema").cloned().map(Arc::new);
+    prompt.tool_choice = match (text_of(&body["tool_choice"]), body["tool_choice"]["function"]["name"].as_str()) {
+        (_, Some(name)) => ToolChoice::Function(name.into()),
+        ("none", _) => ToolChoice::None,
+        ("required", _) => ToolChoice::Required,
+        _ => ToolChoice::Auto,
+    };
+    let max_tokens = body["max_completion_tokens"].as_u64().or(body["max_tokens"].as_u64());
+    prompt.settings.max_tokens = max_tokens.and_then(|tokens| tokens.try_into().ok());
+    (prompt.settings.temperature, prompt.settings.top_p) = (body["temperature"].as_f64(), body["top_p"].as_f64());
+    let efforts = [Effort::None, Effort::Low, Effort::Medium, Effort::High];
+    prompt.settings.effort = efforts.into_iter().find(|effort| body["reasoning_effort"] == effort.name());
     Ok(prompt)
+}
+
+fn user_message(message: &Value) -> Result<UserMessage, Error> {
+    items_of(&message["content"]).iter().try_fold(UserMessage::new(text_of(&message["content"])), |message, part| {
+        let url = part["image_url"]["url"].as_str().or(part["file"]["file_data"].as_str());
+        // Another library may send an address in place of the data.
+        let Some((media_type, data)) = url.and_then(|url| url.strip_prefix("data:")?.split_once(";base64,")) else {
+            return Ok(message.with_text(url.unwrap_or(text_of(&part["text"]))));
+        };
+        let bytes = STANDARD.decode(data).map_err(|_| refusal("has an image or a file that is not base64"))?;
+        Ok(message.with_attachment(Attachment::new(media_type, bytes).named(text_of(&part["file"]["filename"]))))
+    })
 }
 
 fn content(message: &Value) -> String {
