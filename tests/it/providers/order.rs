@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use tower_toolcall::{Agent, Tools};
 
-use super::{Anthropic, Api, Chat, Responses};
+use super::{APIS, Api, Responses};
 
 #[derive(Deserialize, JsonSchema)]
 struct Verdict {
@@ -91,7 +91,7 @@ fn assert_order(request: &str, quote: &str, names: &str) {
 
 #[tokio::test]
 async fn fields_keep_their_order_at_every_depth_in_the_schema_and_in_the_instructions() {
-    for api in [Chat, Responses, Anthropic] {
+    for api in APIS {
         let request = request_for::<Verdict>(api).await;
         for quote in ["\"", "\\\""] {
             assert_order(&request, quote, "reasoning evidence source quote page risk gain next verb why about answer");
