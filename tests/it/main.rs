@@ -5,6 +5,7 @@ mod approval;
 mod arguments;
 mod attachments;
 mod classify;
+mod compaction;
 mod contract;
 mod conversations;
 mod crashes;

@@ -41,6 +41,10 @@ mod functions {}
 mod http {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/long-conversations.md")]
+mod long_conversations {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/mcp.md")]
 mod mcp {}
 

@@ -7,6 +7,7 @@ use crate::{
     Error, ErrorKind, Problem, Reply, Source,
     json::deep_value,
     message::{Attachment, AttachmentLimits, StoredAttachment, described},
+    util::text::{start_in_json, text_of},
 };
 
 /// The outcome of a call as the model sees it. Clones are cheap.
@@ -52,13 +53,21 @@ impl Envelope {
     ///
     /// The notes always stay, so a limit under 300 bytes may be passed, or a larger one if there are attachments.
     pub fn cut_to(&self, max_bytes: usize) -> Option<String> {
-        self.cut(self.shown(), max_bytes).ok()
+        self.cut(self.shown(), max_bytes, || None).ok()
     }
 
     /// What the model reads, if that is cut or if the attachments at the places `left_out` were over the `limits`.
-    pub(crate) fn shortened(&self, max_bytes: usize, left_out: &[usize], limits: AttachmentLimits) -> Option<String> {
+    ///
+    /// `how_to_read_on` may give a sentence for the note, which the offset of the rest then ends.
+    pub(crate) fn shortened(
+        &self,
+        max_bytes: usize,
+        left_out: &[usize],
+        limits: AttachmentLimits,
+        how_to_read_on: impl FnOnce() -> Option<String>,
+    ) -> Option<String> {
         if left_out.is_empty() {
-            return self.cut_to(max_bytes);
+            return self.cut(self.shown(), max_bytes, how_to_read_on).ok();
         }
         let all = self.attachments();
         let those = |are_left_out| {
@@ -66,36 +75,54 @@ impl Envelope {
             described(places.map(|place| &all[place]))
         };
         let left_out = those(true).map(|list| format!("{list}, as {limits}"));
-        let (Ok(text) | Err(text)) = self.cut(Wire { attached: those(false), left_out, ..self.shown() }, max_bytes);
+        let shown = Wire { attached: those(false), left_out, ..self.shown() };
+        let (Ok(text) | Err(text)) = self.cut(shown, max_bytes, how_to_read_on);
         Some(text)
     }
 
+    /// What a cut shortens: the data as a model reads it, or the text of the error.
+    pub(crate) fn content(&self) -> Cow<'_, Value> {
+        self.result().map_or_else(|error| Cow::Owned(error.to_string().into()), |reply| reply.shown().0)
+    }
+
+    /// The JSON with `note` in place of its content and its attachments.
+    pub(crate) fn emptied(&self, note: &str) -> String {
+        let mut emptied = serde_json::json!(self.without_content(self.without_attachments()));
+        emptied["truncated"] = note.into();
+        emptied.to_string()
+    }
+
+    fn without_content<'a>(&'a self, shown: Wire<'a>) -> Wire<'a> {
+        let bare = |error| WireError { message: "".into(), problems: Cow::default(), ..WireError::of(error) };
+        Wire { data: None, error: self.result().err().map(bare), ..shown }
+    }
+
     /// The error is the whole text, if that fits.
-    fn cut<'a>(&'a self, mut shown: Wire<'a>, max_bytes: usize) -> Result<String, String> {
+    fn cut<'a>(
+        &'a self,
+        shown: Wire<'a>,
+        max_bytes: usize,
+        how_to_read_on: impl FnOnce() -> Option<String>,
+    ) -> Result<String, String> {
         let whole = shown.to_text();
         if whole.len() <= max_bytes {
             return Err(whole);
         }
-        let (text, place) = match (self.result(), shown.data.take()) {
-            (Err(error), _) => {
-                shown.error = Some(WireError { message: "".into(), problems: Cow::default(), ..WireError::of(error) });
-                (error.to_string(), "/error/message")
-            }
-            (Ok(_), data) => {
-                shown.data = Some(Cow::Owned("".into()));
-                let data = data.unwrap_or_default();
-                (data.as_str().map_or_else(|| data.to_string(), str::to_owned), "/data")
-            }
+        let (bare, how) = (serde_json::json!(self.without_content(shown)), how_to_read_on());
+        let note = format!("Only the start is shown: this was {} bytes, and the limit is {max_bytes}.", whole.len());
+        let with = |start: &str, offset: usize| {
+            let mut cut = bare.clone();
+            *(if self.is_success() { &mut cut["data"] } else { &mut cut["error"]["message"] }) = start.into();
+            cut["truncated"] =
+                how.as_ref().map_or_else(|| note.clone(), |how| format!("{note} {how} {offset}.")).into();
+            cut.to_string()
         };
-        let (mut cut, whole) = (serde_json::json!(shown), whole.len());
-        cut["truncated"] =
-            format!("Only the start is shown: this was {whole} bytes, and the limit is {max_bytes}.").into();
-        let mut room = max_bytes.saturating_sub(cut.to_string().len());
-        let fits = |c: &char| {
-            room.checked_sub(Value::from(c.to_string()).to_string().len() - 2).map(|left| room = left).is_some()
-        };
-        *cut.pointer_mut(place).expect("it was just set") = text.chars().take_while(fits).collect::<String>().into();
-        Ok(cut.to_string())
+        let content = self.content();
+        let text = text_of(&content);
+        // The offset has no more digits than the room that the shortest note would leave.
+        let room_beside = |offset| max_bytes.saturating_sub(with("", offset).len());
+        let start = start_in_json(&text, room_beside(room_beside(0)));
+        Ok(with(start, start.len()))
     }
 
     /// As a model reads it, with attachments described.

@@ -1,3 +1,4 @@
+mod budgets;
 mod chat_completions;
 mod dispatch;
 mod events;

@@ -1,4 +1,4 @@
-mod fixture;
+pub mod fixture;
 mod format;
 mod interruptions;
 mod layers;

@@ -16,6 +16,8 @@ mod world;
 
 use std::collections::BTreeMap;
 
+use tower_toolcall::conversation::Entry;
+
 use self::{
     scenario::{Act, Mishap, Scenario, Verdict},
     world::Record,
@@ -28,6 +30,19 @@ fn run(seed: u64) -> (Scenario, Record) {
     let scenario = Scenario::random();
     let record = scenario.run();
     (scenario, record)
+}
+
+fn summaries_in(record: &Record) -> usize {
+    record.journal.iter().filter(|line| matches!(&line.entry, Entry::Compacted(it) if it.summary.is_some())).count()
+}
+
+#[test]
+fn some_agents_and_some_planners_of_the_seeds_are_compacted() {
+    let compacted = on_all_cores(0..40, |seed| {
+        let (scenario, record) = run(seed);
+        (summaries_in(&record) > 0).then_some(scenario.plans)
+    });
+    assert!([true, false].iter().all(|plans| compacted.iter().any(|(_, it)| it == plans)), "{compacted:?}");
 }
 
 #[test]
@@ -82,6 +97,15 @@ fn an_agent_may_be_frozen_past_its_lease_at_any_point() {
 fn a_planner_may_be_killed_at_any_point() {
     let actions = [(0, Act::say("note 1 and refund 2")), (0, Act::review(Verdict::Edit))];
     sweep(Scenario { plans: true, keeps_keys: true, storm: secs(5), ..Scenario::of(actions) }, Mishap::Kill, 2);
+}
+
+#[test]
+fn an_agent_may_be_killed_at_any_point_of_a_compaction() {
+    let long = |wish: &str| Act::say(&format!("{wish}{}", " and so on".repeat(160)));
+    let actions = [(0, long("note 1")), (2000, long("note 1 and note 2"))];
+    let scenario = Scenario { compacts: true, storm: secs(6), ..Scenario::of(actions) };
+    assert!(summaries_in(&scenario.run()) > 0);
+    sweep(scenario, Mishap::Kill, 2);
 }
 
 #[test]

@@ -37,7 +37,13 @@ pub fn model(process: &Process, is_nested: bool) -> impl Model + use<> {
             let world = &process.world;
             process.turn(cluster::Turn::Work).await;
             let fails = !world.is_calm() && chance(world.scenario.model_faults);
-            let mut turn = reply_to(&asked, world.scenario.delegates && !is_nested);
+            // A summary hides earlier tries, and a model that counted only the others would never give up.
+            let is_summarised = matches!(asked.prompt.conversation.entries(), [Entry::Feedback(_), ..]);
+            let tries = match is_summarised {
+                true => tries_in(world.record().journal.iter().map(|line| &line.entry)),
+                false => tries_in(asked.prompt.conversation.entries().iter()),
+            };
+            let mut turn = reply_to(&asked, tries, world.scenario.delegates && !is_nested);
             turn.usage = Usage::new(fastrand::u64(1..100), 1);
             turn.model = Some(world.record().prompts.len().to_string());
             world.record().prompts.push(asked);
@@ -47,11 +53,33 @@ pub fn model(process: &Process, is_nested: bool) -> impl Model + use<> {
     })
 }
 
-fn reply_to(Asked { prompt, is_nested, .. }: &Asked, may_delegate: bool) -> Turn {
-    let entries = prompt.conversation.entries();
+/// Keeps only which writes have succeeded. What the user wanted in earlier messages is forgotten.
+pub fn summariser(process: &Process) -> impl Model + use<> {
+    let process = process.clone();
+    service_fn(move |call: Call<Prompt>| {
+        let process = process.clone();
+        async move {
+            process.turn(cluster::Turn::Work).await;
+            let fails = !process.world.is_calm() && chance(process.world.scenario.model_faults);
+            let read = format!("{:?}", call.input().conversation);
+            let all = ["note", "refund"].into_iter().flat_map(|function| (1..3).map(|order| done(function, order)));
+            let mut turn = Turn::text(format!("So far: {:?}", Vec::from_iter(all.filter(|done| read.contains(done)))));
+            turn.usage = Usage::new(fastrand::u64(1..100), 1);
+            sleep(up_to(ms(600))).await;
+            if fails { Err(Error::from(ErrorKind::Transient)) } else { Ok(Reply::new(turn)) }
+        }
+    })
+}
+
+fn tries_in<'e>(entries: impl DoubleEndedIterator<Item = &'e Entry>) -> usize {
     let is_work = |turn: &Turn| !turn.calls.is_empty() || turn.text.starts_with('{');
+    let latest = entries.rev().take_while(|entry| !matches!(entry, Entry::User(_)));
+    latest.filter(|entry| matches!(entry, Entry::Model(turn) if is_work(turn))).count()
+}
+
+fn reply_to(Asked { prompt, is_nested, .. }: &Asked, tries: usize, may_delegate: bool) -> Turn {
+    let entries = prompt.conversation.entries();
     let latest = || entries.iter().rev().take_while(|entry| !matches!(entry, Entry::User(_)));
-    let tries = latest().filter(|entry| matches!(entry, Entry::Model(turn) if is_work(turn))).count();
     let told: String = entries.iter().map(told_by).collect();
     let (finished, left): (Vec<_>, Vec<_>) =
         wishes(entries).into_iter().partition(|(function, order)| told.contains(&done(function, *order)));

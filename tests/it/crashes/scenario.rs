@@ -14,6 +14,8 @@ pub struct Scenario {
     pub plans: bool,
     pub delegates: bool,
     pub keeps_keys: bool,
+    /// The agent has room for only a few turns.
+    pub compacts: bool,
     pub around_turns: Option<Wrap>,
     pub around_runs: Option<Wrap>,
     pub expiry: Duration,
@@ -93,6 +95,7 @@ impl Scenario {
             plans: false,
             delegates: false,
             keeps_keys: false,
+            compacts: false,
             around_turns: None,
             around_runs: None,
             expiry: secs(24 * 3600),
@@ -140,6 +143,7 @@ impl Scenario {
             kills: one_of(&[0.0, 0.005, 0.02]),
             freezes: one_of(&[0.0, 0.0, 0.005, 0.02]),
             mishap_at: None,
+            compacts: chance(0.3),
         }
     }
 

@@ -15,7 +15,7 @@ use tower_toolcall::{
 use super::{
     cluster::Process,
     functions::{look, write},
-    model::model,
+    model::{model, summariser},
     people,
     scenario::Wrap,
     store::Remote,
@@ -93,6 +93,8 @@ pub fn agent(process: &Process, own_model: impl Model) -> Agent {
         Some(Wrap::Retry) => turns.layer(RetryLayer::new()),
     };
     let agent = Agent::new(own_model, turns).lease(LEASE).approvals_expire_after(scenario.expiry);
+    let limit = if scenario.plans { 3000 } else { 1800 };
+    let agent = if scenario.compacts { agent.context_limit(limit).summarise_with(summariser(process)) } else { agent };
     // The process that clears up gives a run all the time that it needs.
     match scenario.around_runs.filter(|_| !process.world.is_calm()) {
         None => agent,

@@ -31,7 +31,7 @@ impl Record {
             conversation: state.conversation().clone(),
             steps: calls.iter().filter_map(|call| Some(call.outcome(registry.get(call.function())?))).collect(),
             waiting: state.progress().undecided(Timestamp::now()).map(|pending| pending.approval.clone()).collect(),
-            usage: run.usage,
+            usage: run.spent.total(),
             source: replies.map(Reply::source).fold(run.source, Source::or_worse),
         }
     }
@@ -116,7 +116,7 @@ impl<T> Answer<T> {
         &self.record.steps
     }
 
-    /// The tokens that this run cost, with those of its sub-agents and reviewers.
+    /// The tokens that this run cost, with those of its sub-agents, reviewers and summaries.
     pub fn usage(&self) -> Usage {
         self.record.usage
     }
@@ -152,9 +152,12 @@ pub enum Stop {
     /// The model asked for more calls than were left.
     #[error("The model gave no answer within the limit on calls.")]
     CallLimit,
-    /// The run used up its tokens.
+    /// A [budget](super::Budget) in tokens is used up.
     #[error("The model gave no answer within the limit on tokens.")]
     TokenLimit,
+    /// A [budget](super::Budget) in money is used up.
+    #[error("The model gave no answer within the limit on cost.")]
+    CostLimit,
     /// The model went on repeating its calls after it was told so.
     #[error("The model kept repeating the same calls.")]
     Repeating,
@@ -197,6 +200,7 @@ impl Stop {
             Self::TurnLimit => "TURN_LIMIT",
             Self::CallLimit => "CALL_LIMIT",
             Self::TokenLimit => "TOKEN_LIMIT",
+            Self::CostLimit => "COST_LIMIT",
             Self::PlanLimit => "PLAN_LIMIT",
             Self::Repeating => "REPEATING",
             Self::Cancelled => "CANCELLED",
@@ -210,7 +214,7 @@ impl Stop {
         }
     }
 
-    /// Whether the run used up what resuming it grants anew. Tokens are a budget, and are not granted again.
+    /// Whether the run used up what resuming it grants anew. A budget is not granted again.
     pub(super) fn is_at_limit(&self) -> bool {
         matches!(
             self,

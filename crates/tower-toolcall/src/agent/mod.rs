@@ -20,11 +20,14 @@
 
 mod answer;
 mod as_tool;
+mod budget;
 mod chat;
+mod compaction;
 mod correction;
 mod output;
 mod parent;
 mod planner;
+mod reader;
 mod recovery;
 mod reviewer;
 mod run;
@@ -37,9 +40,9 @@ use std::{sync::Arc, time::Duration};
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::planner::Planning;
 pub use self::{
     answer::{Answer, RunError, Stop},
+    budget::{Budget, Price, Prices},
     chat::{Chat, ClaimOnce},
     correction::Attempt,
     planner::Planner,
@@ -49,6 +52,7 @@ pub use self::{
     running::{RunFuture, RunStream},
     service::Loop,
 };
+use self::{budget::Budgets, compaction::Compaction, planner::Planning};
 pub use crate::conversation::{Flaw, Paused};
 use crate::{
     Caller,
@@ -56,7 +60,7 @@ use crate::{
     kit::Route,
     message::UserMessage,
     model::{Conversation, Model, Prompt, Turn},
-    plan::{Dispatcher, Rules},
+    plan::{Dispatcher, ReaderName, Rules},
 };
 
 /// Sends a model the manifest, runs the calls that it asks for, and goes on until it answers.
@@ -74,6 +78,8 @@ pub struct Agent {
     instructions: Option<Arc<str>>,
     name: Option<Arc<str>>,
     limits: Limits,
+    budgets: Budgets,
+    compaction: Compaction,
     approval_expiry: Duration,
     lease: Duration,
     shorten: Option<Shorten>,
@@ -85,7 +91,6 @@ pub struct Agent {
 struct Limits {
     turns: usize,
     calls: usize,
-    tokens: u64,
     repeats: usize,
 }
 
@@ -103,14 +108,18 @@ struct Shutdown {
 impl Agent {
     /// An agent for this model and these functions: [`Tools`](crate::Tools), or a [`Dispatcher`] with settings of its own.
     pub fn new(model: impl Model, tools: impl Into<Dispatcher>) -> Self {
+        let mut dispatcher: Dispatcher = tools.into();
+        dispatcher.result_limits.reader = Some(ReaderName::beside(dispatcher.registry()));
         Self {
             model: Route::new(model),
-            dispatcher: Arc::new(tools.into()),
+            dispatcher: Arc::new(dispatcher),
             layers: None,
             planning: None,
             instructions: None,
             name: None,
-            limits: Limits { turns: 16, calls: 256, tokens: u64::MAX, repeats: 3 },
+            limits: Limits { turns: 16, calls: 256, repeats: 3 },
+            budgets: Budgets::default(),
+            compaction: Compaction::default(),
             approval_expiry: Duration::from_secs(24 * 3600),
             lease: Duration::from_secs(15),
             shorten: None,
@@ -154,10 +163,45 @@ impl Agent {
         self
     }
 
-    /// Stops a run from asking a model again once it, its sub-agents and its reviewers have used this many tokens.
-    /// There is no default.
-    pub fn max_tokens(mut self, tokens: u64) -> Self {
-        self.limits.tokens = tokens;
+    /// Gives each run a [budget](Self::budget) of this many [tokens](Budget::tokens).
+    pub fn max_tokens(self, tokens: u64) -> Self {
+        self.budget(Budget::tokens(tokens))
+    }
+
+    /// Stops a run from asking any model again once `budget` is used up. There is none by default.
+    ///
+    /// It replaces an earlier budget of the same unit and scope, and holds beside the others.
+    #[must_use]
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budgets.set(budget);
+        self
+    }
+
+    /// Keeps each request within this many tokens, by dropping old results and then summarising old turns.
+    ///
+    /// The model's reply is not counted, so leave room for it. Without a limit, the same is done once the model has
+    /// refused a request with `CONTEXT_OVERFLOW`. The transcript stays whole.
+    ///
+    /// ```
+    /// use tower_toolcall::{Agent, Tools, model::Model};
+    ///
+    /// fn tireless(model: impl Model, cheaper_model: impl Model, tools: Tools) -> Agent {
+    ///     Agent::new(model, tools).context_limit(100_000).summarise_with(cheaper_model)
+    /// }
+    /// ```
+    #[must_use]
+    pub fn context_limit(mut self, tokens: u64) -> Self {
+        self.compaction.limit = Some(tokens);
+        // As JSON, that is about a quarter of the tokens.
+        let bytes = usize::try_from(tokens / 2).unwrap_or(usize::MAX);
+        Arc::make_mut(&mut self.dispatcher).result_limits.share_of_context = bytes;
+        self
+    }
+
+    /// Has `model` write the summaries of a [long conversation](Self::context_limit), in place of the agent's own.
+    #[must_use]
+    pub fn summarise_with(mut self, model: impl Model) -> Self {
+        self.compaction.summariser = Some(Route::new(model));
         self
     }
 
@@ -168,7 +212,8 @@ impl Agent {
         self
     }
 
-    /// Sets how much of a result the model is shown. The default is 32 KiB. The transcript has all of it.
+    /// Sets how much of a result the model is shown at once. The default is 32 KiB. It can read the rest from the
+    /// transcript, which has all of it.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).max_result_bytes(bytes).into();
         self
@@ -185,6 +230,9 @@ impl Agent {
 
     /// Sends the model what `shorten` makes of the conversation, such as its
     /// [`last_turns`](Conversation::last_turns). The transcript stays whole.
+    ///
+    /// Unlike a [`context_limit`](Self::context_limit), it asks no model, and leaves no summary and no list of writes.
+    /// It is given the conversation as that has been compacted.
     pub fn shorten(mut self, shorten: impl Fn(&Conversation) -> Conversation + Send + Sync + 'static) -> Self {
         self.shorten = Some(Shorten(Arc::new(shorten)));
         self

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::session::Calls;
+use super::{Stop, budget::Budgets, session::Calls};
 use crate::{
     Error, ErrorKind,
-    conversation::{Entry, Journal, Origin, Spent, Usage, WriteStarted},
+    conversation::{Entry, Journal, Origin, Spent, WriteStarted},
     plan::{CheckedStep, History, ToolResult},
 };
 
@@ -15,7 +15,7 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct Parent {
     pub(super) journal: Arc<Journal>,
-    pub(super) max_tokens: u64,
+    pub(super) budgets: Budgets,
     pub(super) outer: Option<Arc<Parent>>,
     /// The turn or plan that the inner run was started from, if it was from one.
     pub(super) calls: Option<Arc<Calls>>,
@@ -26,17 +26,17 @@ impl Parent {
         self.journal.read(|state| state.history_for(&Origin::SubAgent))
     }
 
-    pub(super) fn has_tokens(&self) -> bool {
-        self.lineage().into_iter().all(|run| run.journal.progress().run.usage.total() < run.max_tokens)
+    pub(super) fn ensure_budgets_left(&self) -> Result<(), Stop> {
+        self.lineage().into_iter().try_for_each(|run| run.budgets.ensure_left(&run.journal.progress()))
     }
 
-    pub(super) async fn spend(&self, usage: Usage) {
-        if usage.total() == 0 {
+    pub(super) async fn spend(&self, spent: &Spent) {
+        if spent.usage.total() == 0 {
             return;
         }
         for run in self.lineage() {
             // If this cannot be stored, neither can that run's next entry, which stops it.
-            let _ = run.journal.append(|_| vec![Entry::Spent(Spent { usage, is_dropped_turn: false })]).await;
+            let _ = run.journal.append(|_| vec![Entry::Spent(spent.clone())]).await;
         }
     }
 

@@ -8,7 +8,7 @@ use super::{Turn, Usage};
 use crate::{
     Arguments, CallKey, Caller, Envelope, Problem,
     message::UserMessage,
-    plan::{Approval, Plan, StoredStep, ToolCall, ToolResult, read_arguments, write_arguments},
+    plan::{Approval, Plan, ReaderName, StoredStep, ToolCall, ToolResult, read_arguments, write_arguments},
     util::Timestamp,
 };
 
@@ -26,6 +26,8 @@ pub enum Entry {
     Result(ToolResult),
     /// What the model is sent in place of everything before it.
     Summary(String),
+    /// The agent shortened what the model is sent from here on.
+    Compacted(Compacted),
     /// A run began, or took up a new message.
     RunStarted(RunStarted),
     /// The model's last reply was read as this plan. It is checked next.
@@ -83,6 +85,30 @@ impl Entry {
             format!("The outcome of the earlier call of {function} with {arguments} is now known: {}", result.text());
         vec![self, Self::Feedback(notice)]
     }
+}
+
+/// How the model's view of a conversation was shortened. The entries before it are as they were.
+///
+/// Its counts are of what the model was being sent, from the end, so they hold in a copy that has lost its start.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Compacted {
+    /// What stands for the oldest turns, unless it was enough to drop results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// What the model is told beside a summary of the writes that were made, wait or are in doubt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writes: Option<String>,
+    /// How many entries a summary does not stand for.
+    pub(crate) kept: usize,
+    /// How many entries keep their results and attachments.
+    pub(crate) whole: usize,
+    /// The bytes to which each of those results is cut, if they were too long together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cut_to: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reader: Option<ReaderName>,
 }
 
 /// For whom a run is, and what it may call.
@@ -228,9 +254,18 @@ pub enum Flaw {
 pub struct Spent {
     /// How many.
     pub usage: Usage,
-    /// Whether they went on a reply that was dropped, as when a message overtook it. Otherwise they are a sub-agent's or
-    /// a reviewer's.
+    /// Whether they went on a reply that was dropped, as when a message overtook it. Otherwise they are a sub-agent's,
+    /// a reviewer's or a summary's.
     pub is_dropped_turn: bool,
+    /// The name of the model that used them, if its service says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+impl Spent {
+    pub(crate) fn on(turn: &Turn) -> Self {
+        Self { usage: turn.usage, is_dropped_turn: false, model: turn.model.clone() }
+    }
 }
 
 /// How a run ended.

@@ -31,6 +31,7 @@ mod inbox;
 mod journal;
 mod state;
 mod store;
+pub(crate) mod tokens;
 mod transcript;
 mod turn;
 
@@ -38,7 +39,7 @@ mod turn;
 pub(crate) use self::turn::Native;
 pub use self::{
     entry::{
-        AcceptedPlan, CallEnded, Entry, Flaw, PlanEnded, ReplyRefused, RunEnded, RunStarted, Settled, Spent,
+        AcceptedPlan, CallEnded, Compacted, Entry, Flaw, PlanEnded, ReplyRefused, RunEnded, RunStarted, Settled, Spent,
         WriteStarted,
     },
     format::Paused,
@@ -50,6 +51,6 @@ pub use self::{
 pub(crate) use self::{
     entry::{Origin, Subject},
     journal::{HEAD_START, Journal, Save, Stored},
-    state::{Batch, Closing, Next, Pending, Progress, Standing, State},
+    state::{Batch, Closing, Kind, Next, Pending, Progress, Shown, Spending, Standing, State, View},
     transcript::still_waits,
 };

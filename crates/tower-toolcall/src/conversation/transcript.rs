@@ -79,7 +79,8 @@ impl Conversation {
     /// The conversation as it has to be sent, however it was stored or cut.
     ///
     /// A call's first result counts. A result without a call is left out, as is a turn with nothing in it. A call
-    /// without a result gets `OUTCOME_UNKNOWN`, unless its turn waits for a person.
+    /// without a result gets `OUTCOME_UNKNOWN`, unless its turn waits for a person. An agent's
+    /// [compaction](Entry::Compacted) is not applied: a prompt has it already, and a transcript stays whole.
     pub fn messages(&self) -> Vec<Message<'_>> {
         let (mut messages, mut later_results) = (Vec::new(), HashMap::new());
         let (mut asked, mut started) = (HashSet::new(), HashSet::new());

@@ -27,6 +27,7 @@
 
 mod approval;
 mod budget;
+mod by_reference;
 mod check;
 mod checked;
 mod dispatcher;
@@ -60,11 +61,12 @@ pub use self::{
 };
 pub(crate) use self::{
     approval::{Held, Request, held_in},
+    by_reference::ReaderName,
     dispatcher::share_of,
     executor::not_run,
     history::{CallRecord, Doubt, PastCall, read_arguments, write_arguments},
     keys::{Keys, RunKeys},
-    reference::has_references,
+    reference::{has_references, part_of},
     rules::BoxRule,
     step::{Setting, StoredStep},
     tool_call::{ResultLimits, make_ids_distinct},

@@ -74,7 +74,7 @@ fn collect<'v>(value: &'v Value, path: &mut String, found: &mut (Vec<Hole<'v>>, 
 }
 
 /// The part of a result at a JSON Pointer, or what it has instead.
-pub(super) fn part_of<'r>(result: &'r Value, pointer: &str) -> Result<&'r Value, String> {
+pub(crate) fn part_of<'r>(result: &'r Value, pointer: &str) -> Result<&'r Value, String> {
     pointer.split('/').skip(1).try_fold(result, |part, segment| {
         part.pointer(&format!("/{segment}")).ok_or_else(|| {
             let instead = match part {

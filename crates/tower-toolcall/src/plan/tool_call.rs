@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::CallRecord;
+use super::{CallRecord, ReaderName};
 use crate::{
     Envelope, Error, Repair,
     call::new_call_id,
@@ -56,11 +56,21 @@ pub struct ToolResult {
 pub(crate) struct ResultLimits {
     pub(crate) bytes: usize,
     pub(crate) attachments: AttachmentLimits,
+    /// What an agent's limit on a whole request leaves for one result.
+    pub(crate) share_of_context: usize,
+    /// The function that reads the rest. Only an agent has one.
+    pub(crate) reader: Option<ReaderName>,
+}
+
+impl ResultLimits {
+    pub(crate) fn max_bytes(&self) -> usize {
+        self.bytes.min(self.share_of_context)
+    }
 }
 
 impl Default for ResultLimits {
     fn default() -> Self {
-        Self { bytes: 32 << 10, attachments: AttachmentLimits::default() }
+        Self { bytes: 32 << 10, attachments: AttachmentLimits::default(), share_of_context: usize::MAX, reader: None }
     }
 }
 
@@ -99,9 +109,8 @@ impl ToolResult {
     }
 
     pub(crate) fn cut_to(self, limits: ResultLimits) -> Self {
-        let left_out = limits.attachments.excess(&self.envelope.attachments());
-        let cut = self.envelope.shortened(limits.bytes, &left_out, limits.attachments).map(Arc::from);
-        Self { cut, left_out, ..self }
+        let result = Self { left_out: limits.attachments.excess(&self.envelope.attachments()), ..self };
+        Self { cut: result.shortened(limits.max_bytes(), limits.attachments, limits.reader).map(Arc::from), ..result }
     }
 
     pub(crate) fn failed(call: &ToolCall, error: Error) -> Self {

@@ -44,3 +44,21 @@ pub(crate) fn listed(items: impl IntoIterator<Item = String>, max: usize) -> Str
         more => format!("{list} and {more} more"),
     }
 }
+
+/// A string as it is, and any other value as JSON.
+pub(crate) fn text_of(value: &Value) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| value.to_string().into(), Cow::Borrowed)
+}
+
+/// The longest start of `text` that takes at most `room` bytes inside a JSON string.
+pub(crate) fn start_in_json(text: &str, mut room: usize) -> &str {
+    let is_over = |c: char| {
+        let bytes = match c {
+            '"' | '\\' | '\n' | '\r' | '\t' | '\u{8}' | '\u{c}' => 2,
+            ..' ' => 6,
+            c => c.len_utf8(),
+        };
+        room.checked_sub(bytes).map(|left| room = left).is_none()
+    };
+    &text[..text.find(is_over).unwrap_or(text.len())]
+}

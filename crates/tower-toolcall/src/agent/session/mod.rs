@@ -4,6 +4,7 @@
 //! and its entries are added only if that is still the latest. Otherwise the next step is chosen anew.
 
 mod closing;
+mod compacting;
 mod consent;
 mod dispatch;
 mod lease;
@@ -18,8 +19,8 @@ use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use self::opening::Offer;
 pub(super) use self::recorder::Calls;
+use self::{compacting::Rooms, opening::Offer};
 use super::{
     Agent, Answer, RunError, Stop,
     answer::{End, Record},
@@ -53,6 +54,7 @@ pub(super) struct Session {
     /// Ends the current step: the run is cancelled, or this process is to leave it.
     halt: CancellationToken,
     offer: Offer,
+    rooms: Rooms,
     /// The revision of the conversation that the current step was chosen from.
     revision: u64,
     /// The batch that the conversation had when it was handed in. Another process may have it too.
@@ -128,12 +130,13 @@ impl Session {
         base.set_sink(base.sink().and_then(Sink::for_run));
         let parent = base.extension::<Arc<Parent>>().cloned();
         let own =
-            Parent { journal: journal.clone(), max_tokens: agent.limits.tokens, outer: parent.clone(), calls: None };
+            Parent { journal: journal.clone(), budgets: agent.budgets.clone(), outer: parent.clone(), calls: None };
         let (mut context, mut last_turn) = (base.clone(), base.clone());
         context.extensions_mut().insert(Arc::new(own));
         last_turn.set_sink(base.sink().map(Sink::for_turn));
         Self {
             offer: Offer::new(&agent, &base),
+            rooms: Rooms::default(),
             instructions: instructions.or_else(|| agent.instructions.clone()),
             halt: cancel.child_token(),
             has_message: attempts.has_message,
@@ -183,6 +186,7 @@ impl Session {
             return Err(Stop::Interrupted.into());
         }
         self.offer.narrow(progress, self.stands_in);
+        self.offer_reader();
         match progress.next(Timestamp::now()) {
             Next::Recover(write) => self.recover(progress, write).await,
             Next::Close(batch, why) => self.close(progress, batch, why).await,

@@ -8,9 +8,10 @@ use crate::{
     agent::{
         Agent, Stop,
         planner::intent::{names_a_function, read},
+        reader::reader,
     },
     conversation::{Closing, Conversation, Entry, Finish, Progress, RunStarted, State},
-    plan::{Dispatcher, History, ToolCall},
+    plan::{Dispatcher, History, ReaderName, ToolCall},
     util::random_id,
 };
 
@@ -18,16 +19,18 @@ use crate::{
 pub(super) struct Offer {
     /// Those that this process would let the caller use.
     pub(super) visible: Dispatcher,
-    /// Those of them that the run was offered when it started.
+    /// Those of them that the run was offered when it started, and the reader of results once there is one.
     pub(super) dispatcher: Dispatcher,
     pub(super) manifest: Arc<[Definition]>,
     narrowed_to: Option<Arc<[String]>>,
+    reader: Option<String>,
 }
 
 impl Offer {
     pub(super) fn new(agent: &Agent, context: &CallContext) -> Self {
         let visible = agent.dispatcher.offering(agent.dispatcher.tools().visible_to(context));
-        Self { manifest: visible.tools().manifest().into(), dispatcher: visible.clone(), visible, narrowed_to: None }
+        let manifest = visible.tools().manifest().into();
+        Self { manifest, dispatcher: visible.clone(), visible, narrowed_to: None, reader: None }
     }
 
     pub(super) fn tools(&self) -> &Tools {
@@ -42,12 +45,18 @@ impl Offer {
         if !is_known && !self.names().eq(names.iter()) {
             let names: foldhash::HashSet<&str> = names.iter().map(String::as_str).collect();
             self.dispatcher = self.visible.filter(|function| names.contains(function.name()));
-            self.manifest = self.tools().manifest().into();
+            (self.manifest, self.reader) = (self.tools().manifest().into(), None);
         }
     }
 
+    /// The name that the reader has or will have. A model that is given no function is not given that one either.
+    pub(super) fn reader_name(&self) -> Option<ReaderName> {
+        self.dispatcher.result_limits.reader.filter(|_| !self.manifest.is_empty())
+    }
+
+    /// Those of the user's functions.
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.manifest.iter().map(Definition::name)
+        self.manifest.iter().map(Definition::name).filter(|name| Some(*name) != self.reader.as_deref())
     }
 }
 
@@ -93,6 +102,20 @@ impl Agent {
 }
 
 impl Session {
+    /// Adds the reader of results to the functions, for good, as each change to those empties a provider's cache.
+    ///
+    /// With a limit on the context it is there from the first request. Otherwise most conversations never need it, and it
+    /// comes with the first result that is cut or dropped.
+    pub(super) fn offer_reader(&mut self) {
+        let Some(name) = self.offer.reader_name().filter(|_| self.offer.reader.is_none()) else { return };
+        if self.agent.compaction.limit.is_some() || self.journal.read(|state| state.view().has_references()) {
+            let (offer, max_bytes) = (&mut self.offer, self.agent.dispatcher.result_limits.max_bytes());
+            let tools = offer.tools().clone().tool(reader(name, self.journal.clone(), max_bytes));
+            (offer.manifest, offer.reader) = (tools.manifest().into(), Some(name.to_string()));
+            offer.dispatcher = offer.dispatcher.offering(tools);
+        }
+    }
+
     /// Gives the number of the message that the run answers.
     pub(super) async fn open(&mut self, earlier: &Conversation, new: Vec<Entry>) -> Result<u64, Stop> {
         if self.journal.store().is_some() {

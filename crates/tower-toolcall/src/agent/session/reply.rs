@@ -7,6 +7,7 @@ use crate::{
     Call, Effect, Error, ErrorKind, Reply, Source,
     agent::{Attempt, Stop, answer::End, output::Output, planner::words},
     conversation::{Batch, Entry, Finish, Progress, RunEnded, Spent, Subject, Turn},
+    kit::Route,
     model::{
         Prompt,
         markup::{MarkupScreen, WrittenCalls, drop_reasoning},
@@ -32,14 +33,24 @@ impl Session {
             return self.append(entries).await;
         }
         self.ensure_may_ask(progress)?;
-        let mut turn = self.request(progress).await?;
-        let usage = turn.usage;
+        let prompt = self.prompt(progress);
+        if self.compact(progress, &prompt).await? {
+            return Ok(());
+        }
+        let mut turn = match self.request(progress, prompt).await {
+            Err(Exit::Stop(Stop::Failed(error))) if error.kind() == ErrorKind::ContextOverflow => {
+                return self.compact_after(error, progress).await;
+            }
+            turn => turn?,
+        };
+        self.rooms.messages = None;
+        let spent = Spent::on(&turn);
         if let Some(parent) = &self.parent {
-            parent.spend(usage).await;
+            parent.spend(&spent).await;
         }
         self.journal
             .read(|state| make_ids_distinct(turn.calls.iter_mut().map(|call| &mut call.id), |id| state.has_call(id)));
-        let dropped = Entry::Spent(Spent { usage, is_dropped_turn: true });
+        let dropped = Entry::Spent(Spent { is_dropped_turn: true, ..spent });
         let (entries, stop) = match turn.finish {
             Finish::Complete if turn.is_empty() => (vec![dropped.clone()], Some(Stop::Empty)),
             Finish::Complete => match self.read_as_planner(progress, &turn) {
@@ -73,33 +84,36 @@ impl Session {
     }
 
     fn ensure_may_ask(&self, progress: &Progress) -> Result<(), Stop> {
-        let (limits, run) = (self.agent.limits, &progress.run);
-        let has_tokens =
-            run.usage.total() < limits.tokens && self.parent.as_ref().is_none_or(|parent| parent.has_tokens());
-        match () {
-            () if run.used.turns >= limits.turns => Err(Stop::TurnLimit),
-            () if !has_tokens => Err(Stop::TokenLimit),
-            () if self.base.is_past_deadline() => Err(Stop::Failed(Error::too_late())),
-            () => Ok(()),
+        if progress.run.used.turns >= self.agent.limits.turns {
+            return Err(Stop::TurnLimit);
         }
+        self.ensure_may_spend(progress)
     }
 
-    /// The one place where the model is called. A planner's text may be a plan, so it is not shown as it comes.
-    async fn request(&mut self, progress: &Progress) -> Result<Turn, Exit> {
+    pub(super) fn ensure_may_spend(&self, progress: &Progress) -> Result<(), Stop> {
+        self.agent.budgets.ensure_left(progress)?;
+        self.parent.iter().try_for_each(|parent| parent.ensure_budgets_left())?;
+        if self.base.is_past_deadline() { Err(Stop::Failed(Error::too_late())) } else { Ok(()) }
+    }
+
+    /// The one place where a model is called.
+    pub(super) async fn send_to(&self, model: &Route<Prompt, Turn>, call: Call<Prompt>) -> Result<Turn, Exit> {
+        let reply = self.unless_halted(Timed::new(model.send(call), Limit::until(self.base.deadline()))).await?;
+        let reply = reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?;
+        let degraded = Some(reply.source()).filter(|source| *source != Source::Live);
+        let mut turn = Turn { degraded, ..reply.into_data() };
+        drop_reasoning(&mut turn.text);
+        Ok(turn)
+    }
+
+    /// A planner's text may be a plan, so it is not shown as it comes.
+    async fn request(&mut self, progress: &Progress, prompt: Prompt) -> Result<Turn, Exit> {
         self.turns += 1;
-        let (prompt, plain) = self.base.child(self.prompt(progress)).with_effect(Effect::ReadOnly).into_parts();
+        let (prompt, plain) = self.base.child(prompt).with_effect(Effect::ReadOnly).into_parts();
         let (mut shown, is_shown) = (plain.clone(), !progress.run.is_planning());
         shown.set_sink(plain.sink().map(|sink| sink.for_turn().screened(MarkupScreen::new(prompt.tools.clone()))));
-        let reply = self.agent.model.send(Call::from_parts(prompt, if is_shown { shown.clone() } else { plain }));
-        let reply = self.unless_halted(Timed::new(reply, Limit::until(self.base.deadline()))).await;
-        let reply =
-            reply.and_then(|reply| Ok(reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?));
-        let turn = reply.map(|reply| {
-            let degraded = Some(reply.source()).filter(|source| *source != Source::Live);
-            let mut turn = Turn { degraded, ..reply.into_data() };
-            drop_reasoning(&mut turn.text);
-            turn
-        });
+        let call = Call::from_parts(prompt, if is_shown { shown.clone() } else { plain });
+        let turn = self.send_to(&self.agent.model, call).await;
         let text = turn.as_ref().ok().filter(|_| is_shown && shown.wants_text()).map_or("", |turn| &turn.text);
         shown.settle_text(&text[..self.call_markup_in(text).unwrap_or(text.len())]);
         self.last_turn = shown;
@@ -112,7 +126,7 @@ impl Session {
         WrittenCalls::find(text, &self.offer.manifest).filter(|_| !is_data).map(|markup| markup.start)
     }
 
-    fn prompt(&self, progress: &Progress) -> Prompt {
+    pub(super) fn prompt(&self, progress: &Progress) -> Prompt {
         let shown = self.journal.read(|state| state.shown().clone());
         let conversation = self.agent.shorten.as_ref().map_or_else(|| shown.clone(), |shorten| shorten.0(&shown));
         let how_to_plan =

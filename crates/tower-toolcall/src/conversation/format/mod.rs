@@ -11,8 +11,8 @@ use serde_json::Value;
 
 pub use self::paused::Paused;
 use super::{
-    AcceptedPlan, CallEnded, Conversation, Entry, PlanEnded, ReplyRefused, RunEnded, RunStarted, Settled, Spent, Turn,
-    WriteStarted,
+    AcceptedPlan, CallEnded, Compacted, Conversation, Entry, PlanEnded, ReplyRefused, RunEnded, RunStarted, Settled,
+    Spent, Turn, WriteStarted,
 };
 use crate::{
     message::UserMessage,
@@ -33,6 +33,7 @@ enum EntryFields {
     Model(Turn),
     Result(ToolResult),
     Summary(String),
+    Compacted(Compacted),
     RunStarted(RunStarted),
     PlanAccepted(AcceptedPlan),
     ApprovalAsked(Approval),

@@ -5,6 +5,8 @@ mod next;
 mod pending;
 mod progress;
 mod repeats;
+mod shown;
+mod spending;
 #[cfg(test)]
 mod tests;
 mod unheard;
@@ -20,17 +22,20 @@ pub(crate) use self::{
     next::Next,
     pending::{Pending, Standing},
     progress::Progress,
+    shown::{Kind, Shown},
+    spending::Spending,
+    view::View,
 };
 use self::{
     repeats::Repeats,
     unheard::{Told, Unheard},
-    view::View,
 };
 use super::{CallEnded, Conversation, Entry, Origin, RunStarted, Settled, WriteStarted};
 use crate::{
     message::UserMessage,
     plan::{Approval, Doubt, History, PastCall, ToolResult},
     util::{Timestamp, digest},
+    write::WriteState,
 };
 
 #[derive(Default)]
@@ -54,6 +59,9 @@ pub(crate) struct State {
     runs_that_asked: HashMap<String, usize>,
     /// Digests of the messages that were sent under an id.
     identified_messages: HashSet<String>,
+    writes_made: Vec<PastCall>,
+    /// The ids of the doubts that a sub-agent has from its parent.
+    inherited_doubts: HashSet<String>,
 }
 
 struct OpenWrite {
@@ -72,7 +80,8 @@ impl State {
 
     /// The state of a sub-agent's conversation, which knows the calls of its parent's.
     pub(crate) fn after(history: History, conversation: &Conversation) -> Self {
-        let mut state = Self { history, ..Self::default() };
+        let inherited_doubts = history.doubts().iter().map(|doubt| doubt.id.clone()).collect();
+        let mut state = Self { history, inherited_doubts, ..Self::default() };
         conversation.timed().enumerate().for_each(|(place, (time, entry))| state.fold(place, time, entry));
         Self { conversation: conversation.clone(), ..state }
     }
@@ -89,6 +98,21 @@ impl State {
     /// What the model is sent.
     pub(crate) fn shown(&self) -> &Conversation {
         &self.view.shown
+    }
+
+    pub(crate) fn view(&mut self) -> &mut View {
+        &mut self.view
+    }
+
+    /// The writes that took effect or became jobs, oldest first. Format version 1 does not say which of its calls
+    /// are writes, so any of those that succeeded is here too.
+    pub(crate) fn writes_made(&self) -> &[PastCall] {
+        &self.writes_made
+    }
+
+    /// The writes in doubt that this conversation's model, or one beneath it, has asked for.
+    pub(crate) fn own_doubts(&self) -> impl Iterator<Item = &Doubt> {
+        self.history.doubts().iter().filter(|doubt| !self.inherited_doubts.contains(&doubt.id))
     }
 
     pub(crate) fn progress(&self) -> &Arc<Progress> {
@@ -196,7 +220,7 @@ impl State {
             _ => {}
         }
         Arc::make_mut(&mut self.progress).apply(entry);
-        self.view.add(time, entry);
+        self.view.add(time, entry, self.progress.batch.as_ref());
         if let Some(turn) = self.progress.batch.as_ref().filter(|batch| was_in_turn && !batch.is_open()) {
             self.view.end_turn(time, turn);
             self.repeats.turns.push(turn.clone());
@@ -238,6 +262,7 @@ impl State {
         // What a person found does not rule out a word from the function itself.
         let within = if by.is_none() { self.open_writes.remove(write).and_then(|open| open.within) } else { None };
         let (Some(call), revision) = (past(result, true), self.progress.revision) else { return };
+        self.note_if_made(&call);
         if !call.is_result_lost() {
             self.unheard.settle(write, revision);
         }
@@ -270,8 +295,20 @@ impl State {
                 self.unheard.add(&call, Told::At(self.progress.revision));
             }
         }
+        self.note_if_made(&call);
         let listed = self.progress.open_batch().and_then(|batch| Some((batch.serial, batch.place_of(&result.id)?)));
         self.history.add(PastCall { rank: listed.unwrap_or((self.progress.revision, usize::MAX)), ..call });
+    }
+
+    fn note_if_made(&mut self, call: &PastCall) {
+        let record = &call.record;
+        let is_made = match call.error() {
+            None => record.write.is_some() || record.follows_jobs,
+            Some(error) if error.is_open_ended() => record.write.is_some() && error.job_id().is_some(),
+            // A write whose result is lost is among the doubts.
+            Some(_) => record.write_state == WriteState::Written && !call.is_result_lost(),
+        };
+        self.writes_made.extend((is_made && !record.is_reused).then(|| call.clone()));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Batch, Closing, Pending};
+use super::{Batch, Closing, Pending, Spending};
 use crate::{
     ErrorKind, Problem, Source,
     conversation::{CallEnded, Entry, Origin, ReplyRefused, RunEnded, RunStarted, Subject, Turn, Usage},
@@ -29,6 +29,8 @@ pub(crate) struct Progress {
     /// Counts messages and cancellations. A sub-agent starts no write after one of them.
     pub(crate) interruptions: u64,
     pub(crate) messages: u64,
+    /// Over every run.
+    pub(crate) spent: Spending,
 }
 
 #[derive(Clone, Default)]
@@ -45,7 +47,7 @@ pub(crate) struct Run {
     pub(crate) has_results: bool,
     /// What the rules on results hold against its last plan.
     pub(crate) unmet: Vec<Problem>,
-    pub(crate) usage: Usage,
+    pub(crate) spent: Spending,
     /// The most degraded of the model's replies.
     pub(crate) source: Source,
     pub(crate) used: Used,
@@ -132,7 +134,7 @@ impl Progress {
 
     pub(in crate::conversation) fn apply(&mut self, entry: &Entry) {
         if let Entry::Spent(spent) = entry {
-            self.run.usage += spent.usage;
+            self.spend(spent.model.as_deref(), spent.usage);
             self.run.used.turns += usize::from(spent.is_dropped_turn);
         }
         if !Self::is_revised_by(entry) {
@@ -199,8 +201,13 @@ impl Progress {
                     self.run.used = Used::default();
                 }
             }
-            Entry::Settled(_) | Entry::Unsettled(_) | Entry::Spent(_) => {}
+            Entry::Settled(_) | Entry::Unsettled(_) | Entry::Spent(_) | Entry::Compacted(_) => {}
         }
+    }
+
+    fn spend(&mut self, model: Option<&str>, usage: Usage) {
+        self.spent.add(model, usage);
+        self.run.spent.add(model, usage);
     }
 
     fn take_message(&mut self, message: &UserMessage) {
@@ -229,9 +236,9 @@ impl Progress {
         if self.run.is_answered() {
             self.run.started = None;
         }
+        self.spend(turn.model.as_deref(), turn.usage);
         let run = &mut self.run;
         (run.ended, run.has_news, run.used.retries) = (None, false, 0);
-        run.usage += turn.usage;
         run.source = run.source.or_worse(turn.degraded.unwrap_or_default());
         (run.used.turns, run.used.calls) = (run.used.turns + 1, run.used.calls + turn.calls.len());
         let batch = (!turn.calls.is_empty()).then(|| Batch::of_turn(self.revision, turn, run.started.is_some()));

@@ -1,44 +1,169 @@
 //! The part of a conversation that its model is sent.
 
-use super::Batch;
+use super::{
+    Batch,
+    shown::{Kind, Shown},
+};
 use crate::{
-    conversation::{Conversation, Entry},
+    ErrorKind,
+    conversation::{CallEnded, Compacted, Conversation, Entry, Origin, Settled, tokens},
     util::Timestamp,
 };
 
+const SUMMARY: &str = "Earlier turns of this conversation are left out to save room. This is a summary of them:";
+
 /// A turn's results follow it in the order of its calls, and whatever was said meanwhile follows those.
 #[derive(Default)]
-pub(super) struct View {
+pub(crate) struct View {
     pub(super) shown: Conversation,
-    held: Vec<(Option<Timestamp>, Entry)>,
+    /// The kind of each entry of `shown`.
+    kinds: Vec<Kind>,
+    held: Vec<Shown>,
     is_in_turn: bool,
+    /// The conversation's last entry is feedback, and so the last that is shown or held.
+    is_after_feedback: bool,
+    /// The estimated tokens of `shown` up to each entry. They are worked out only when asked about.
+    sums: Vec<u64>,
+    count: Option<Count>,
+    has_references: bool,
+}
+
+/// What a provider said that its model had read.
+#[derive(Clone, Copy)]
+pub(crate) struct Count {
+    pub(crate) tokens: u64,
+    /// How many entries that request had.
+    pub(crate) entries: usize,
+    /// No run has begun since, so the instructions and the functions are those that it counted.
+    pub(crate) is_of_this_run: bool,
 }
 
 impl View {
-    pub(super) fn add(&mut self, time: Option<Timestamp>, entry: &Entry) {
+    pub(crate) fn all(&self) -> Vec<Shown> {
+        let with_kinds = self.shown.timed().zip(self.kinds.iter().cloned());
+        with_kinds.map(|((time, entry), kind)| Shown { time, entry: entry.clone(), kind }).collect()
+    }
+
+    /// The estimated tokens of the first `entries` entries. Each entry is weighed once.
+    pub(crate) fn tokens_before(&mut self, entries: usize) -> u64 {
+        let unweighed = self.shown.iter().rev().take(self.shown.len() - self.sums.len());
+        for tokens in Vec::from_iter(unweighed.map(tokens::of_entry)).into_iter().rev() {
+            self.sums.push(self.sums.last().unwrap_or(&0) + tokens);
+        }
+        self.sums[..entries].last().copied().unwrap_or(0)
+    }
+
+    pub(crate) fn tokens(&mut self) -> u64 {
+        self.tokens_before(self.shown.len())
+    }
+
+    /// The latest count, unless what it counted has been compacted since.
+    pub(crate) fn count(&self) -> Option<Count> {
+        self.count
+    }
+
+    /// Whether the model has ever been given only part of a result.
+    pub(crate) fn has_references(&self) -> bool {
+        self.has_references
+    }
+
+    /// `batch` is the latest turn or plan, with `entry` taken into account.
+    pub(super) fn add(&mut self, time: Option<Timestamp>, entry: &Entry, batch: Option<&Batch>) {
+        let is_after_feedback = std::mem::replace(&mut self.is_after_feedback, matches!(entry, Entry::Feedback(_)));
+        let plain = || Shown { time, entry: entry.clone(), kind: Kind::Plain };
         match entry {
             Entry::Model(turn) => {
-                self.shown.push_at(time, entry.clone());
+                let (tokens, entries) = (turn.usage.input_tokens, self.shown.len());
+                self.count = (tokens > 0).then_some(Count { tokens, entries, is_of_this_run: true }).or(self.count);
+                self.push(plain());
                 self.is_in_turn = !turn.calls.is_empty();
             }
-            Entry::User(_) | Entry::Feedback(_) | Entry::Summary(_) if self.is_in_turn => {
-                self.held.push((time, entry.clone()));
+            Entry::User(_) | Entry::Feedback(_) | Entry::Summary(_) => self.say(plain()),
+            Entry::Result(result) => self.has_references |= result.is_cut(),
+            Entry::CallEnded(CallEnded { origin: Origin::SubAgent, .. }) => {}
+            Entry::CallEnded(CallEnded { result, .. }) | Entry::Settled(Settled { result, .. }) => {
+                self.has_references |= result.is_cut();
+                if is_after_feedback && matches!(entry, Entry::CallEnded(CallEnded { origin: Origin::Approval(_), .. }))
+                {
+                    self.mark_last(Kind::Report(vec![result.clone()]));
+                }
+                if entry.late_attachments().is_some() {
+                    self.say(plain());
+                }
             }
-            Entry::User(_) | Entry::Feedback(_) => self.shown.push_at(time, entry.clone()),
-            Entry::CallEnded(_) | Entry::Settled(_) if entry.late_attachments().is_some() => match self.is_in_turn {
-                true => self.held.push((time, entry.clone())),
-                false => self.shown.push_at(time, entry.clone()),
-            },
-            Entry::Summary(summary) => {
-                self.shown = Conversation::from_timed([(time, Entry::Feedback(summary.clone()))])
+            Entry::PlanEnded(_) if is_after_feedback => {
+                let results = batch.into_iter().flat_map(Batch::results).map(|(_, result)| result.clone());
+                self.mark_last(Kind::Report(results.collect()));
             }
+            Entry::RunStarted(_) | Entry::HandedOver => {
+                self.count.iter_mut().for_each(|count| count.is_of_this_run = false);
+            }
+            Entry::RunEnded(ended) if ended.stop.as_deref() == Some(ErrorKind::ContextOverflow.code()) => {
+                let latest = self.shown.iter().rev().zip(self.kinds.iter_mut().rev());
+                let unread = latest.take_while(|(entry, _)| !matches!(entry, Entry::Model(_)));
+                unread.filter(|(entry, _)| matches!(entry, Entry::User(_))).for_each(|(_, kind)| *kind = Kind::Unread);
+            }
+            Entry::Compacted(compacted) if !self.is_in_turn => self.compact(time, compacted),
             _ => {}
         }
     }
 
     pub(super) fn end_turn(&mut self, time: Option<Timestamp>, turn: &Batch) {
-        turn.results().for_each(|(_, result)| self.shown.push_at(time, Entry::Result(result.clone())));
+        for (_, result) in turn.results() {
+            self.push(Shown { time, entry: Entry::Result(result.clone()), kind: Kind::Plain });
+        }
         self.is_in_turn = false;
-        std::mem::take(&mut self.held).into_iter().for_each(|(time, entry)| self.add(time, &entry));
+        std::mem::take(&mut self.held).into_iter().for_each(|shown| self.say(shown));
+    }
+
+    fn say(&mut self, shown: Shown) {
+        match shown.entry {
+            _ if self.is_in_turn => self.held.push(shown),
+            Entry::Summary(summary) => {
+                self.clear();
+                self.push(Shown { entry: Entry::Feedback(summary), kind: Kind::Summary, ..shown });
+            }
+            _ => self.push(shown),
+        }
+    }
+
+    fn push(&mut self, Shown { time, entry, kind }: Shown) {
+        self.shown.push_at(time, entry);
+        self.kinds.push(kind);
+    }
+
+    fn mark_last(&mut self, kind: Kind) {
+        if let Some(last) = self.held.last_mut().map(|held| &mut held.kind).or(self.kinds.last_mut()) {
+            *last = kind;
+        }
+    }
+
+    fn clear(&mut self) {
+        (self.shown, self.kinds, self.sums, self.count) = Default::default();
+    }
+
+    fn compact(&mut self, time: Option<Timestamp>, compacted: &Compacted) {
+        let (all, Compacted { summary, writes, kept, whole, cut_to, reader }) = (self.all(), compacted);
+        // A conversation that was cut by hand may have other entries than those that were counted.
+        let start_of_last = |entries: usize| {
+            (all.len().saturating_sub(entries)..all.len()).find(|at| all[*at].begins_message()).unwrap_or(all.len())
+        };
+        let (kept_from, whole_from) = (summary.as_ref().map_or(0, |_| start_of_last(*kept)), start_of_last(*whole));
+        self.clear();
+        self.has_references = true;
+        let summary = summary.as_ref().map(|summary| (format!("{SUMMARY}\n\n{summary}"), Kind::Summary));
+        for (text, kind) in summary.into_iter().chain(writes.clone().map(|writes| (writes, Kind::Writes))) {
+            self.push(Shown { time, entry: Entry::Feedback(text), kind });
+        }
+        let request = Shown::request_in(&all);
+        for (at, shown) in all.into_iter().enumerate() {
+            match cut_to {
+                _ if Some(at) == request => self.push(shown),
+                _ if at < kept_from => {}
+                _ if at < whole_from => self.push(shown.dropped(*reader)),
+                Some(bytes) => self.push(shown.cut_to(*bytes, *reader)),
+                None => self.push(shown),
+            }
+        }
     }
 }

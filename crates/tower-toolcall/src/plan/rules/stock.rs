@@ -38,7 +38,10 @@ impl Rules {
         let allowed: Vec<_> = functions.into_iter().map(|function| self.name(function.as_ref())).collect();
         let list = listed(allowed.iter().map(|name| quoted(name)), 30);
         self.plan(move |plan, _| {
-            let others = plan.new_steps().iter().filter(|step| !allowed.iter().any(|name| step.calls(name)));
+            // An agent's reader of results is in no registry, so it cannot be listed. It shows only what was given already.
+            let registered =
+                plan.new_steps().iter().filter(|step| plan.sound.registry.get(step.function().name()).is_some());
+            let others = registered.filter(|step| !allowed.iter().any(|name| step.calls(name)));
             deny(others, |name| format!("{name:?} is not allowed here; the allowed functions are {list}"))
         })
     }

@@ -1,0 +1,84 @@
+//! The function with which a model reads a result that was cut or dropped. It reads the conversation, and runs nothing.
+
+use std::{future::ready, sync::Arc};
+
+use serde_json::{Value, json};
+
+use crate::{
+    Call, Definition, Effect, Envelope, Error, Reply, Tool,
+    conversation::{CallEnded, Conversation, Entry, Journal, Origin, Settled},
+    plan::{ReaderName, ToolResult, part_of},
+    util::text::{quoted, start_in_json, text_of},
+};
+
+/// A page has this much text however low the limit on results is, so that reading always moves on.
+const LEAST_TEXT_BYTES: usize = 64;
+
+/// What it gives is at most `max_bytes`, and so is not cut in its turn.
+pub(super) fn reader(name: ReaderName, journal: Arc<Journal>, max_bytes: usize) -> Tool {
+    let description = "Reads an earlier result that was cut or left out, without calling its function again.";
+    let parameters = json!({"type": "object", "required": ["ref"], "properties": {
+        "ref": {"type": "string", "description": "The ref that the result names."},
+        "pointer": {"type": "string", "description": "A JSON Pointer to one part of its data, such as /items/3."},
+        "offset": {"type": "integer", "minimum": 0, "description": "The byte at which the page begins."},
+    }});
+    let service = tower::service_fn(move |call: Call| {
+        let (given, conversation) =
+            (call.into_input().into_value(), journal.read(|state| state.conversation().clone()));
+        let text = |name: &str| given[name].as_str().unwrap_or_default();
+        let offset = usize::try_from(given["offset"].as_u64().unwrap_or(0)).unwrap_or(usize::MAX);
+        ready(find(&conversation, text("ref").trim()).and_then(|found| read(found, text("pointer"), offset, max_bytes)))
+    });
+    Tool::new(Definition::new(name.to_string(), description, parameters).with_effect(Effect::ReadOnly), service)
+}
+
+fn find<'c>(conversation: &'c Conversation, reference: &str) -> Result<&'c ToolResult, Error> {
+    let mut results = conversation.iter().rev().filter_map(|entry| match entry {
+        // This conversation's model was never given those.
+        Entry::CallEnded(CallEnded { origin: Origin::SubAgent, .. }) => None,
+        Entry::Result(result) | Entry::CallEnded(CallEnded { result, .. }) => Some(result),
+        Entry::Settled(Settled { result, .. }) => Some(result),
+        _ => None,
+    });
+    results.find(|result| result.has_reference(reference)).ok_or_else(|| {
+        let reference = quoted(reference);
+        Error::not_found(format!("No result of this conversation has the ref {reference}. Copy it from the result."))
+    })
+}
+
+/// Gives the part as it is if it fits, and else a page of its text.
+fn read(result: &ToolResult, pointer: &str, offset: usize, max_bytes: usize) -> Result<Reply, Error> {
+    let (content, original) = (result.envelope.content(), result.envelope.result().ok());
+    let part = part_at(&content, pointer)?;
+    let is_from_the_start = offset == 0 && std::ptr::eq(part, &*content);
+    let reply = |data| {
+        let attachments = if is_from_the_start { result.attachments() } else { Vec::new() };
+        Reply::new(data).with_source(original.map(Reply::source).unwrap_or_default()).with_attachments(attachments)
+    };
+    let size = |reply: &Reply| Envelope::from(Ok(reply.clone())).to_string().len();
+    let text = text_of(part);
+    if offset == 0 && text.len() <= max_bytes {
+        let whole = original.filter(|_| is_from_the_start).cloned().unwrap_or_else(|| reply(part.clone()));
+        if size(&whole) <= max_bytes {
+            return Ok(whole);
+        }
+    }
+    let total = text.len();
+    if offset > total {
+        return Err(Error::rejected(format!("The offset is past the end: there are {total} bytes.")));
+    }
+    let page = |text: &str, next: Option<usize>| reply(json!({"text": text, "nextOffset": next, "totalBytes": total}));
+    let room = max_bytes.saturating_sub(size(&page("", Some(usize::MAX)))).max(LEAST_TEXT_BYTES);
+    let start = text.floor_char_boundary(offset);
+    let shown = start_in_json(&text[start..], room);
+    Ok(page(shown, Some(start + shown.len()).filter(|next| *next < total)))
+}
+
+/// Models leave out the first slash, write a lone one for the whole, and begin at the envelope's `data`.
+fn part_at<'v>(data: &'v Value, pointer: &str) -> Result<&'v Value, Error> {
+    let path = pointer.trim_start_matches(['#', '/']);
+    let at = |path: &str| if path.is_empty() { Ok(data) } else { part_of(data, &format!("/{path}")) };
+    let in_envelope = path.strip_prefix("data/").or((path == "data").then_some(""));
+    at(in_envelope.filter(|_| data.get("data").is_none()).unwrap_or(path))
+        .map_err(|instead| Error::not_found(format!("The result {instead}.")))
+}
