@@ -25,7 +25,6 @@ fn given(prompt: &Prompt) -> (String, Vec<Attachment>) {
                 text.extend(results.iter().map(|result| result.text()));
                 attachments.extend(results.iter().flat_map(|result| result.attachments()));
             }
-            _ => unreachable!(),
         }
     }
     (text, attachments)

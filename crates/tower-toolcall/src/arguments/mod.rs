@@ -3,7 +3,6 @@ use std::{
     fmt,
     hash::{Hash, Hasher},
     panic::RefUnwindSafe,
-    ptr,
     sync::{Arc, OnceLock},
 };
 
@@ -36,7 +35,7 @@ enum Form {
 #[derive(Clone)]
 struct Json {
     value: Value,
-    passed: Option<Arc<dyn Schema>>,
+    passed: Option<SharedSchema>,
     /// Made on first use, as most calls have none and a server may hold many calls.
     notes: OnceLock<Box<Notes>>,
 }
@@ -53,8 +52,11 @@ struct Notes {
 // Neither a schema nor the fingerprint changes once it is worked out.
 impl RefUnwindSafe for Json {}
 
+/// The box makes the pointer thin, as every waiting call holds one.
+pub(crate) type SharedSchema = Arc<Box<dyn Schema>>;
+
 /// A schema that arguments have passed.
-pub(crate) trait Schema: Send + Sync {
+pub(crate) trait Schema: fmt::Debug + Send + Sync {
     /// `value` as it is in every spelling of the same call, except for how its numbers are written.
     fn canonical<'v>(&self, value: &'v Value) -> Cow<'v, Value>;
 
@@ -212,7 +214,7 @@ impl Arguments {
         }
     }
 
-    pub(crate) fn checked(value: Value, schema: Arc<dyn Schema>, repairs: Vec<Repair>) -> Self {
+    pub(crate) fn checked(value: Value, schema: SharedSchema, repairs: Vec<Repair>) -> Self {
         let mut json = Json { passed: Some(schema), ..Json::new(value) };
         if !repairs.is_empty() {
             json.note(|notes| notes.repairs = repairs.into());
@@ -230,8 +232,8 @@ impl Arguments {
         self
     }
 
-    pub(crate) fn passed(&self, schema: &dyn Schema) -> bool {
-        matches!(&self.0, Form::Json(json) if json.passed.as_deref().is_some_and(|passed| ptr::addr_eq(passed, schema)))
+    pub(crate) fn passed(&self, schema: &SharedSchema) -> bool {
+        matches!(&self.0, Form::Json(json) if json.passed.as_ref().is_some_and(|passed| Arc::ptr_eq(passed, schema)))
     }
 
     pub(crate) fn given(&self) -> Given<'_> {

@@ -33,6 +33,7 @@ use self::{
 pub(crate) use self::{mend::Holes, result::ResultShape, schema::as_parameters, shape::Types, written::Written};
 use crate::{
     Arguments, Error, ErrorKind, Problem, Repair, RepairKind,
+    arguments::SharedSchema,
     arguments::{Given, as_given},
     call::{Binding, Parameters, Reading},
     definition::Absence,
@@ -45,7 +46,7 @@ pub(crate) struct Checker {
     validator: Validator,
     shape: Arc<Shape>,
     /// What the arguments that pass remember of this schema.
-    spellings: Arc<Spellings>,
+    spellings: SharedSchema,
 }
 
 impl Parameters for Checker {
@@ -71,11 +72,11 @@ impl Checker {
             }
             shape.types_at(pointer).map_err(|instead| mistake(format!("the schema {instead}")))?;
         }
-        Ok(Self { validator, spellings: Arc::new(Spellings::new(shape.clone(), absence)), shape })
+        Ok(Self { validator, spellings: Arc::new(Box::new(Spellings::new(shape.clone(), absence))), shape })
     }
 
     pub(crate) fn check(&self, arguments: Arguments, binding: &Binding) -> Result<Arguments, Error> {
-        if arguments.passed(&*self.spellings) {
+        if arguments.passed(&self.spellings) {
             return Ok(arguments);
         }
         let checked = self.check_quietly(arguments, binding.reading)?;
@@ -84,7 +85,7 @@ impl Checker {
     }
 
     pub(crate) fn check_quietly(&self, arguments: Arguments, reading: Reading) -> Result<Arguments, Error> {
-        if arguments.passed(&*self.spellings) {
+        if arguments.passed(&self.spellings) {
             return Ok(arguments);
         }
         let mut repairs = Vec::new();
