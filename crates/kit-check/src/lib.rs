@@ -26,6 +26,7 @@ mod model {
     mod anthropic;
     mod chat;
     mod fields;
+    mod fragments;
     mod gemini;
     mod responses;
 }

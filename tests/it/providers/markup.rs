@@ -1,8 +1,10 @@
 //! Reasoning and calls that a model writes in its text.
 
 use serde_json::json;
+use tower::Layer;
 use tower_toolcall::{
     Agent, Event, Planner,
+    layer::FallbackLayer,
     model::{Client, Model},
 };
 use tower_toolcall_test::ScriptedModel;
@@ -145,4 +147,44 @@ async fn a_draft_in_the_reasoning_is_neither_the_typed_value_nor_the_plan() {
     let model = ScriptedModel::new().say(format!("<think>\n```json\n{}\n```\nNo.</think>\n{}", plan(1), plan(2)));
     Planner::new(Agent::new(model.say("Done."), crm.tools())).run("Find 2, and then tell me who it is.").await.unwrap();
     assert_eq!(crm.runs(), json!([{"id": 2}]));
+}
+
+#[tokio::test]
+async fn whatever_markup_comes_and_however_it_is_split_the_reader_is_left_with_the_answer() {
+    let mut rng = fastrand::Rng::with_seed(14);
+    let pieces = [
+        "<think>",
+        "</think>",
+        "`",
+        "```",
+        "~~~",
+        "\n",
+        " ",
+        "é",
+        "<",
+        "[",
+        "{\"name\":",
+        "\"",
+        "Yes.",
+        "to=functions.",
+    ];
+    for _ in 0..300 {
+        let text: String = std::iter::repeat_with(|| {
+            let markup = rng.choice(READABLE).unwrap();
+            let start = &markup[..markup.floor_char_boundary(rng.usize(..2 * markup.len()))];
+            if rng.u8(..4) == 0 { start } else { rng.choice(pieces).unwrap() }
+        })
+        .take(6)
+        .collect();
+        let at_once = [&*text, "Done."].map(|text| streamed(&[chunk(json!({"content": text})), "[DONE]".into()]));
+        let mut seen = Vec::new();
+        for client in [spelling(&[&text, "Done."]).1, Canned::new(at_once).client(Chat)] {
+            // A text that is all reasoning is an empty reply.
+            let model = FallbackLayer::service(ScriptedModel::new().say("Done.")).layer(client);
+            let [_, screen, answer] = read(model, &Crm::default()).await;
+            assert_eq!(screen, answer, "{text:?}");
+            seen.push(answer);
+        }
+        assert_eq!(seen[0], seen[1], "{text:?}");
+    }
 }

@@ -133,6 +133,8 @@ async fn too_many_functions_for_openai_are_refused_before_anything_is_sent() {
         sent(api, client.profile(|profile| profile.max_functions = None), &offering(129)).await.unwrap();
     }
     sent(Chat, chat(PROXY, "small"), &offering(129)).await.unwrap();
+    let claude = Client::anthropic("claude-opus-5-6").base_url("https://r.services.ai.azure.com/anthropic");
+    sent(Anthropic, claude, &offering(129)).await.unwrap();
 }
 
 #[test]

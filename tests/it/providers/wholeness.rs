@@ -175,6 +175,21 @@ async fn a_call_that_comes_twice_runs_once_on_every_api() {
 }
 
 #[tokio::test]
+async fn anthropic_blocks_may_share_an_index_start_again_and_restate_their_arguments() {
+    let start = |id| json!({"type": "content_block_start", "content_block": {"type": "tool_use", "id": id, "name": "f", "input": {}}});
+    let piece =
+        |json| json!({"type": "content_block_delta", "delta": {"type": "input_json_delta", "partial_json": json}});
+    let (stop, end) =
+        (json!({"type": "content_block_stop"}), json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}));
+    let events = [start("a"), start("a"), piece("{\"n\""), piece(ONE), stop.clone(), start("b"), stop, end];
+    let turn = ask(Canned::new([streamed(&events)]).client(Anthropic)).await.unwrap();
+    assert_eq!(
+        turn.calls.iter().map(|call| [&call.id, &call.arguments]).collect::<Vec<_>>(),
+        [["a", ONE], ["b", "{}"]]
+    );
+}
+
+#[tokio::test]
 async fn every_token_is_counted_and_cached_and_reasoning_ones_are_told_apart() {
     let details = |input: &str, output: &str| {
         json!({

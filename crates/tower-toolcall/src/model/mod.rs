@@ -16,6 +16,9 @@ mod dialect;
 #[cfg(feature = "client")]
 #[cfg_attr(not(all(feature = "openai", feature = "anthropic")), allow(dead_code, reason = "each API uses a part"))]
 mod fields;
+#[cfg(any(feature = "openai", feature = "anthropic"))]
+#[cfg_attr(not(feature = "openai"), allow(dead_code, reason = "Anthropic's API uses a part"))]
+mod fragments;
 pub(crate) mod markup;
 mod order;
 mod profile;

@@ -132,7 +132,7 @@ const RULES: &[Rule] = &[
         |p| p.max_completion_tokens = true,
     ),
     (|to| to.gpt() >= Some((5, 4)), |p| p.functions_without_reasoning = true),
-    (|to| to.names(&["claude"]), |p| p.strict = false),
+    (|to| to.names(&["claude"]), |p| (p.strict, p.max_functions) = (false, None)),
     (|to| to.names(&["fable"]) || to.version_after("opus-") >= Some((5, 5)), |p| p.forced_calls = false),
     (|to| to.is_at("googleapis.com") || to.names(&["gemini"]), |p| p.signed_calls = true),
     (
@@ -159,6 +159,8 @@ const RULES: &[Rule] = &[
     ),
     (|to| to.names(&["gpt-oss"]), |p| (p.images, p.pdfs) = (false, false)),
     (|to| to.is_at("azure.com"), |p| p.pdfs_in_chat = false),
+    // It asks OpenAI through Responses.
+    (|to| to.is_at("openrouter.ai"), |p| p.functions_without_reasoning = false),
     // Groq refuses a field that it does not know, whoever made the model.
     (|to| to.is_at("groq.com"), |p| (p.reasoning_with_calls, p.pdfs) = (false, false)),
     (|to| to.is_at("googleapis.com") && to.host.contains("aiplatform."), |p| p.platform = Platform::Vertex),

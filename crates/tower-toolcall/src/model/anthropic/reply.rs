@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
@@ -8,6 +8,7 @@ use crate::{
     model::{
         Finish, Turn, Usage,
         fields::{append, items_of, text_of},
+        fragments::Arguments,
         provider::{Decoder, Payload, Room, SeenCalls, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
@@ -24,7 +25,9 @@ const USAGE: [&str; 5] = [
 #[derive(Default)]
 pub(super) struct Reply {
     prefix: String,
-    blocks: BTreeMap<u64, Block>,
+    blocks: Vec<Block>,
+    /// The latest block with each index. Some servers give them all the same one.
+    places: HashMap<u64, usize>,
     text: String,
     /// The counts that [`USAGE`] names. A later one replaces an earlier one.
     usage: [u64; 5],
@@ -36,7 +39,7 @@ struct Block {
     fields: Map<String, Value>,
     /// The `input` that the block started with, and the fragments that replace it.
     input: String,
-    fragments: String,
+    fragments: Arguments,
     is_open: bool,
 }
 
@@ -52,17 +55,21 @@ impl Reply {
         let fields = block.as_object().cloned().unwrap_or_default();
         self.text.push_str(fields.get("text").map_or("", text_of));
         let input = payload.arguments_at(&format!("{pointer}/input"))?;
-        self.blocks.insert(index, Block { fields, input, fragments: String::new(), is_open });
+        // A call that starts again before it has stopped is the same one.
+        let restarts =
+            |last: &mut Block| last.is_open && block["id"].is_string() && last.fields.get("id") == block.get("id");
+        self.blocks.pop_if(restarts);
+        self.places.insert(index, self.blocks.len());
+        self.blocks.push(Block { fields, input, fragments: Arguments::default(), is_open });
         Ok(())
     }
 
     fn add_delta(&mut self, index: u64, delta: &Value) -> Result<(), Error> {
-        let block = self.blocks.get_mut(&index).ok_or_else(|| malformed("adds to a block that it never started"))?;
-        ["partial_json", "text", "thinking", "signature"]
-            .iter()
-            .try_for_each(|key| self.room.take_value(&delta[key]))?;
+        let block = self.places.get(&index).map(|at| &mut self.blocks[*at]);
+        let block = block.ok_or_else(|| malformed("adds to a block that it never started"))?;
+        ["text", "thinking", "signature"].iter().try_for_each(|key| self.room.take_value(&delta[key]))?;
         match text_of(&delta["type"]).strip_suffix("_delta") {
-            Some("input_json") => block.fragments.push_str(text_of(&delta["partial_json"])),
+            Some("input_json") => block.fragments.add(text_of(&delta["partial_json"]), &mut self.room)?,
             Some(key @ ("text" | "thinking")) => append(&mut block.fields, key, text_of(&delta[key])),
             Some(key @ "signature") => drop(block.fields.insert(key.into(), delta[key].clone())),
             _ => {}
@@ -97,7 +104,7 @@ impl Decoder for Reply {
             "message_start" => self.take_end(&Value::Null, &json["message"]["usage"]),
             "content_block_start" => self.start_block(index, event, "/content_block", true)?,
             "content_block_delta" => self.add_delta(index, &json["delta"])?,
-            "content_block_stop" => self.blocks.get_mut(&index).into_iter().for_each(|block| block.is_open = false),
+            "content_block_stop" => self.places.get(&index).into_iter().for_each(|at| self.blocks[*at].is_open = false),
             "message_delta" => self.take_end(&json["delta"]["stop_reason"], &json["usage"]),
             "message_stop" => return Ok(true),
             "error" => return Err(error_in_reply(&json["error"])),
@@ -112,13 +119,14 @@ impl Decoder for Reply {
 
     fn finish(self: Box<Self>, _: bool) -> Result<(Turn, Value), Error> {
         let finish = finish_of(self.stop_reason.as_deref().ok_or_else(broke_off)?)?;
-        let has_open_call = self.blocks.values().any(|block| block.is_open && block.fields.contains_key("input"));
+        let has_open_call = self.blocks.iter().any(|block| block.is_open && block.fields.contains_key("input"));
         if finish == Finish::Complete && has_open_call {
             return Err(broke_off());
         }
         let (mut turn, mut content, mut seen) = (Turn::text(self.text), Vec::new(), SeenCalls::default());
-        for Block { fields, input, fragments, .. } in self.blocks.into_values() {
+        for Block { fields, input, fragments, .. } in self.blocks {
             let mut block = Value::from(fields);
+            let fragments = fragments.into_text();
             let input = if fragments.trim().is_empty() { input } else { fragments };
             if is_call(&block) {
                 let call = ToolCall::new(text_of(&block["id"]), text_of(&block["name"]), input);

@@ -4,10 +4,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::{Map, Value};
 
-use super::arguments::Arguments;
 use crate::{
     Definition, Error,
-    model::provider::{Room, SeenCalls},
+    model::{
+        fragments::Arguments,
+        provider::{Room, SeenCalls},
+    },
     plan::ToolCall,
 };
 

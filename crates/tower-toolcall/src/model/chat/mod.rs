@@ -1,6 +1,5 @@
 //! OpenAI's Chat Completions, and the servers that copy it.
 
-mod arguments;
 mod calls;
 mod reply;
 mod request;

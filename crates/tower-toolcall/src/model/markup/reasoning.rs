@@ -21,13 +21,17 @@ pub(super) const FINAL_CHANNEL: &str = "<|start|>assistant<|channel|>final<|mess
 
 /// Takes the reasoning out of `text`. Reasoning that is never closed is all of it.
 pub(crate) fn drop_reasoning(text: &mut String) {
-    let mut rest = after_unopened(text).unwrap_or(text);
-    while let Some((open, close)) = TAGS.iter().find(|(open, _)| rest.trim_start().starts_with(open)) {
-        let inside = &rest.trim_start()[open.len()..];
-        rest = end_of(inside, close).map_or("", |end| inside[end + close.len()..].trim_start());
-        rest = rest.strip_prefix(FINAL_CHANNEL).unwrap_or(rest);
+    let mut rest = text.as_str();
+    while let Some(after) = after_opened(rest).or_else(|| after_unopened(rest)) {
+        rest = after;
     }
     text.drain(..text.len() - rest.len());
+}
+
+fn after_opened(text: &str) -> Option<&str> {
+    let (inside, close) = TAGS.iter().find_map(|(open, close)| Some((text.trim_start().strip_prefix(open)?, close)))?;
+    let rest = end_of(inside, close).map_or("", |end| inside[end + close.len()..].trim_start());
+    Some(rest.strip_prefix(FINAL_CHANNEL).unwrap_or(rest))
 }
 
 /// Where `close` stands. A model that reasons about the tag quotes it, and goes on.
@@ -35,15 +39,14 @@ fn end_of(inside: &str, close: &str) -> Option<usize> {
     let is_quoted = |at: usize| {
         inside[..at].ends_with(['`', '"', '\'']) && inside[at + close.len()..].starts_with(['`', '"', '\''])
     };
-    inside.match_indices(close).map(|(at, _)| at).find(|at| !is_quoted(*at)).or_else(|| inside.find(close))
+    inside.match_indices(close).map(|(at, _)| at).find(|at| !is_quoted(*at))
 }
 
 /// Some chat templates open the tag in the prompt, so that the reply only closes it.
 fn after_unopened(text: &str) -> Option<&str> {
     let (open, close) = TAGS[0];
     let first = text.find(close)?;
-    let is_opened = text[..first].contains(open) || TAGS.iter().any(|(open, _)| text.trim_start().starts_with(open));
-    if is_opened || serde_json::from_str::<IgnoredAny>(text).is_ok() {
+    if text[..first].contains(open) || serde_json::from_str::<IgnoredAny>(text).is_ok() {
         return None;
     }
     let closes = |at: usize| {
