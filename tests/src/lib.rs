@@ -53,6 +53,10 @@ mod mcp {}
 mod models {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/own-providers.md")]
+mod own_providers {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/own-layers.md")]
 mod own_layers {}
 
