@@ -1,6 +1,7 @@
 //! Traffic is recorded from servers on loopback or in memory, and played back once they are gone.
 
 use std::{
+    convert::Infallible,
     fs, io,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
@@ -9,11 +10,11 @@ use std::{
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
-use http_body_util::StreamBody;
-use serde_json::json;
+use http_body_util::{BodyExt, Full, StreamBody};
+use serde_json::{Value, json};
 use tower::{Layer, ServiceExt};
 use tower_toolcall::{
-    Agent, Call, Effect, Error, ErrorKind, Tools,
+    Agent, Call, Definition, Effect, Error, ErrorKind, Tool, Tools,
     agent::Stop,
     layer::{FallbackLayer, RetryLayer},
     model::{Client, Prompt, Turn},
@@ -89,6 +90,33 @@ async fn a_run_plays_back_with_its_retry_its_stream_and_its_own_generated_ids() 
         assert!(!text.contains(old_id) && !text.contains(&address["http://".len()..]), "{text}");
         assert_eq!(text.contains("\n< data: [DONE]\n"), streaming);
     }
+}
+
+#[tokio::test]
+async fn a_result_that_was_cut_is_read_by_this_runs_reference() {
+    // The kit's server reads a cut result back without its note.
+    let model = tower::service_fn(|request: http::Request<Full<Bytes>>| async {
+        let body = request.into_body().collect().await?.to_bytes();
+        let body = String::from_utf8_lossy(&body);
+        let call = |name: &str, arguments: Value| json!({"tool_calls": [{"function": {"name": name, "arguments": arguments}}]});
+        let message = match body.split_once("with ref ") {
+            _ if body.contains("needle") => json!({"content": "Found."}),
+            Some((_, rest)) => call("read_result", json!({"ref": rest[..12], "pointer": "/1"})),
+            None => call("long", json!({})),
+        };
+        let reply = json!({"choices": [{"message": message, "finish_reason": "stop"}]});
+        Ok::<_, Infallible>(http::Response::new(reply.to_string()))
+    });
+    let run = async |cassette: Cassette| {
+        let definition = Definition::new("long", "Is long.", json!({"type": "object"})).with_effect(Effect::ReadOnly);
+        let long = Tool::from_fn(definition, |_, _| async { Ok(json!(["hay ".repeat(10_000), "needle"])) });
+        let answer = Agent::new(offline(&cassette), Tools::new().tool(long)).run("Go.").await;
+        cassette.finish();
+        assert_eq!(answer.unwrap().text(), "Found.");
+    };
+    let path = file("reference");
+    run(Cassette::record_through(&path, model)).await;
+    run(Cassette::replay(&path).unwrap()).await;
 }
 
 const WRITTEN: &str = r#"tower-toolcall cassette, version 1

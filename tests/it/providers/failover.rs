@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 use tower::Layer;
 use tower_toolcall::{
-    Agent, Call, Definition, Effect, Error, Reply, Tool, Tools,
+    Agent, Call, Definition, Effect, Error, ErrorKind, Reply, Tool, Tools,
     conversation::MemoryStore,
     layer::FallbackLayer,
     message::{Attachment, UserMessage},
     model::{Conversation, Entry},
 };
+use tower_toolcall_test::{Fault, FaultLayer, ScriptedModel};
 
 use super::{
     APIS, modes,
@@ -94,5 +95,25 @@ async fn every_api_takes_over_from_every_other_and_hands_back_also_after_storage
             assert_sent(body, &["user", "aaa", "bbb", "ccc", "ddd"]);
             assert!(body.to_string().contains(&own) && body.to_string().contains(SUMMARY), "{case}: {body}");
         }
+    }
+}
+
+#[tokio::test]
+async fn every_api_takes_over_a_conversation_that_its_agent_has_compacted() {
+    for (from, to) in APIS.into_iter().flat_map(|from| APIS.map(|to| (from, to))) {
+        let long = says(&"A door. ".repeat(20_000));
+        let first = Server::start(from, [shoots(["old1", "old2"]), long, shoots(["aaa", "bbb"])]).await;
+        let second = Server::start(to, [says("Alike.")]).await;
+        let overflow = FaultLayer::script([Fault::none(), Fault::none(), Fault::error(ErrorKind::ContextOverflow)]);
+        let model = overflow.layer(FallbackLayer::service(second.client()).layer(first.client()));
+        let agent = Agent::new(model, camera()).summarise_with(ScriptedModel::saying(["It was a red door."; 9]));
+        let earlier = agent.run("Shoot the old door.").await.unwrap().into_conversation();
+
+        let answer = agent.run(message()).continuing(stored(&earlier)).await;
+
+        assert_eq!(answer.unwrap_or_else(|error| panic!("{from:?} to {to:?}: {error:?}")).text(), "Alike.");
+        let taken_over = second.last_body().await;
+        assert_sent(&taken_over, &["user", "aaa", "bbb"]);
+        assert!(taken_over.to_string().contains("a red door") && !taken_over.to_string().contains("A door. A door."));
     }
 }

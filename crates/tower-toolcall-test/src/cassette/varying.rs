@@ -3,8 +3,9 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-/// The library makes an id from one of these and 32 random hex digits.
-const GENERATED: [&str; 2] = ["call_tc_", "job_"];
+/// How the library writes an id of its own: the words before it, its prefix, and how many hex digits follow. The `ref`
+/// of a result comes from its call's id.
+const GENERATED: [(&str, &str, usize); 3] = [("", "call_tc_", 32), ("", "job_", 32), ("with ref ", "", 12)];
 /// Longer than any word or address.
 const BULKY: usize = 2048;
 
@@ -24,8 +25,11 @@ impl Ids {
             // Mistral takes only ids of this length, so it is sent a digest of a generated one.
             Value::String(id) if key == "tool_call_id" && id.len() == 9 => self.add(id),
             Value::String(text) => {
-                for prefix in GENERATED {
-                    let ids = text.match_indices(prefix).filter_map(|(at, _)| text.get(at..at + prefix.len() + 32));
+                for (lead, prefix, digits) in GENERATED {
+                    let start = [lead, prefix].concat();
+                    let ids = text
+                        .match_indices(&start)
+                        .filter_map(|(at, _)| text.get(at + lead.len()..at + start.len() + digits));
                     ids.filter(|id| id.bytes().skip(prefix.len()).all(|byte| byte.is_ascii_hexdigit()))
                         .for_each(|id| self.add(id));
                 }
