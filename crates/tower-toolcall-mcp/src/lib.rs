@@ -12,12 +12,16 @@ mod client;
 mod content;
 #[cfg(feature = "server")]
 mod server;
+#[cfg(any(feature = "client", feature = "server"))]
+mod trace;
 
 #[cfg(feature = "client")]
-pub use client::{Client, Remote, Skipped};
+pub use client::{Client, Listing, Live, Remote, Skipped, ToolError};
 pub use content::Content;
 #[cfg(feature = "server")]
 pub use server::{HttpService, Server};
+#[cfg(any(feature = "client", feature = "server"))]
+pub use trace::TraceContext;
 
 /// In a result's `_meta`, says that its first block is an [`Envelope`](tower_toolcall::Envelope).
 #[cfg(any(feature = "client", feature = "server"))]

@@ -1,28 +1,43 @@
 use std::{
+    future::pending,
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{FutureExt, future::BoxFuture};
-use rmcp::model::{CallToolRequestParams, CallToolResponse};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tower::Service;
-use tower_toolcall::{Call, Error, ErrorKind, Reply, serve::IdempotencyKey};
+use tower_toolcall::{Call, CallContext, Effect, Error, ErrorKind, Reply, serve::IdempotencyKey};
 
 use super::{
-    connection::{Connecting, Connection, Session},
-    failure, result,
+    connection::{Connecting, Connection},
+    effects::{Effects, Standing},
+    failure::{Failure, RpcError},
+    list::List,
+    result,
+    session::Session,
+    transport::{self, Departure, Request},
 };
-use crate::IDEMPOTENCY_KEY;
+use crate::{IDEMPOTENCY_KEY, TraceContext};
 
-/// One of a server's tools. It connects while it gets ready, so a write that cannot connect has not started.
+/// How long before its timeout a write that has not left is withdrawn. Once that passes, it would be in doubt.
+const MARGIN: Duration = Duration::from_millis(2);
+
+/// One of a server's tools. It connects while it gets ready, so that connecting does not use up its timeout.
 pub(super) struct RemoteTool {
-    connection: Arc<Connection>,
-    name: Arc<str>,
-    is_trusted: bool,
+    target: Arc<Target>,
     state: State,
+}
+
+pub(super) struct Target {
+    pub(super) connection: Arc<Connection>,
+    pub(super) effects: Arc<Effects>,
+    pub(super) name: String,
+    /// As it was when the tool was defined, which is what layers, rules and approvals go by.
+    pub(super) standing: Standing,
 }
 
 enum State {
@@ -32,14 +47,14 @@ enum State {
 }
 
 impl RemoteTool {
-    pub(super) fn new(connection: Arc<Connection>, name: Arc<str>, is_trusted: bool) -> Self {
-        Self { connection, name, is_trusted, state: State::Idle }
+    pub(super) fn new(target: Arc<Target>) -> Self {
+        Self { target, state: State::Idle }
     }
 }
 
 impl Clone for RemoteTool {
     fn clone(&self) -> Self {
-        Self::new(self.connection.clone(), self.name.clone(), self.is_trusted)
+        Self::new(self.target.clone())
     }
 }
 
@@ -51,7 +66,7 @@ impl Service<Call> for RemoteTool {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         loop {
             match &mut self.state {
-                State::Idle => self.state = State::Connecting(self.connection.session()),
+                State::Idle => self.state = State::Connecting(self.target.connection.session()),
                 State::Connecting(connecting) => {
                     let opened = ready!(connecting.poll_unpin(cx));
                     self.state = State::Idle;
@@ -66,36 +81,103 @@ impl Service<Call> for RemoteTool {
         let State::Ready(session) = std::mem::replace(&mut self.state, State::Idle) else {
             panic!("a tool is called only once it is ready")
         };
-        let arguments = call.input().as_value().and_then(Value::as_object).cloned().unwrap_or_default();
-        let mut params = CallToolRequestParams::new(self.name.to_string()).with_arguments(arguments);
-        params.meta = key_for_server(&call).map(|key| Map::from_iter([(IDEMPOTENCY_KEY.into(), key.into())]).into());
-        let is_trusted = self.is_trusted;
+        let target = self.target.clone();
         Box::pin(async move {
-            if session.peer().is_transport_closed() {
-                return Err(Error::from(ErrorKind::NetworkError).nothing_written());
-            }
-            // This sends once, and tells the server to cancel if it is dropped.
-            match session.peer().call_tool_once(params).await {
-                Ok(CallToolResponse::Complete(result)) => result::read(result, is_trusted),
-                Ok(_) => Err(Error::new(
-                    ErrorKind::UpstreamError,
-                    "The tool asked for more input or started a task, and neither is supported.",
-                )),
-                Err(error) => {
-                    if failure::ends_session(&error) {
-                        session.retire();
-                    }
-                    Err(failure::of_request(error))
-                }
-            }
+            let departure = Departure::default();
+            let mut unless_answered = DoubtsList(Some(&*session).filter(|_| target.standing != Standing::Writes));
+            let outcome = tokio::select! {
+                biased;
+                outcome = target.send(&session, &call, &departure) => outcome.map_err(Error::from),
+                () = withdrawn(&departure, &call) => Err(ErrorKind::Timeout.into()),
+            };
+            let redact = |error| session.peer().redact(error);
+            let outcome =
+                outcome.map_err(redact).and_then(|result| result::read(result, target.effects.is_trusted, redact));
+            unless_answered.0.take_if(|_| outcome.is_ok());
+            outcome.map_err(|error| if departure.withdraw() { error.nothing_written() } else { error })
         })
+    }
+}
+
+impl Target {
+    async fn send(&self, session: &Session, call: &Call, departure: &Departure) -> Result<Value, Failure> {
+        let list = match self.standing {
+            Standing::Writes => session.last_list(),
+            _ if self.effects.given(&self.name).is_some() => session.last_list(),
+            Standing::SaidToRead => session.list().await?,
+            Standing::ReadOnly | Standing::Idempotent => session.certain_list().await?,
+        };
+        match self.send_once(session, &list, call, departure).await {
+            // The tool now wants other arguments in its headers.
+            Err(failure) if failure.code() == Some(RpcError::HEADER_MISMATCH) && session.peer().is_http() => {
+                session.peer().doubt_list();
+                self.send_once(session, &*session.list().await?, call, departure).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn send_once(
+        &self,
+        session: &Session,
+        list: &List,
+        call: &Call,
+        departure: &Departure,
+    ) -> Result<Value, Failure> {
+        let listed = list.get(&self.name);
+        // A write has no more to lose, so it is left to the server to say that it has no such tool.
+        if !self.standing.covers(listed.map_or(Standing::Writes, |listed| self.effects.standing(listed))) {
+            let message = "The MCP server has changed or removed this function, so the call was not sent.";
+            return Err(Error::new(ErrorKind::NotRun, message).into());
+        }
+        let arguments = call.input().as_value().filter(|value| value.is_object()).cloned().unwrap_or_else(|| json!({}));
+        let headers = listed.map(|tool| transport::of_arguments(&tool["inputSchema"], &arguments)).unwrap_or_default();
+        let mut params = json!({"name": self.name});
+        params["arguments"] = arguments;
+        if let Some(key) = key_for_server(call) {
+            params["_meta"][IDEMPOTENCY_KEY] = key.into();
+        }
+        if let Some(trace) = TraceContext::of_call(call) {
+            trace.write_to(&mut params["_meta"]);
+        }
+        let request = session.peer().greeting.request("tools/call", params);
+        let outcome =
+            session.peer().send(Request { headers, departure: departure.clone(), call: Some(call), ..request }).await;
+        if let Err(Some(RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_VERSION)) =
+            outcome.as_ref().map_err(Failure::code)
+        {
+            departure.come_back();
+        }
+        outcome
+    }
+}
+
+/// Ends just before a write's timeout, if its request has not left by then.
+async fn withdrawn(departure: &Departure, call: &CallContext) {
+    if let Some(deadline) = call.deadline().filter(|_| call.effect() != Some(Effect::ReadOnly)) {
+        tokio::time::sleep_until(deadline - MARGIN).await;
+        if departure.withdraw() {
+            return;
+        }
+    }
+    pending().await
+}
+
+/// A call that fails may be sent again on the strength of a hint, so the hint is checked first.
+struct DoubtsList<'a>(Option<&'a Session>);
+
+impl Drop for DoubtsList<'_> {
+    fn drop(&mut self) {
+        if let Some(session) = self.0.filter(|session| !session.peer().is_watched()) {
+            session.peer().doubt_list();
+        }
     }
 }
 
 /// The call's idempotency key. Servers store it, so the digest must not change.
 ///
 /// To the server, all our callers are one. Two that chose the same key must not get each other's result.
-fn key_for_server(call: &Call) -> Option<String> {
+fn key_for_server(call: &CallContext) -> Option<String> {
     let (key, caller) = (call.idempotency_key()?, call.caller().map(|caller| caller.as_str()));
     Some(match key.parse::<IdempotencyKey>() {
         Ok(key) if caller.is_none() => key.into(),

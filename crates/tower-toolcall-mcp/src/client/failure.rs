@@ -1,81 +1,116 @@
 //! Classifies what goes wrong around a tool. What the tool itself reports is in [`super::result`].
 
-use rmcp::{
-    ServiceError,
-    model::ErrorCode,
-    service::ClientInitializeError,
-    transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
-};
+use serde_json::Value;
 use tower::BoxError;
-use tower_toolcall::{Error, ErrorKind};
+use tower_toolcall::{Classify, Error, ErrorKind};
+
+/// Why a request has no result.
+pub(super) enum Failure {
+    Rpc(RpcError),
+    Other(Error),
+}
+
+/// A server's JSON-RPC error.
+pub(super) struct RpcError {
+    pub(super) code: i64,
+    pub(super) message: String,
+    /// Its HTTP status says that the server is failing.
+    pub(super) is_outage: bool,
+}
+
+impl RpcError {
+    pub(super) const PARSE_ERROR: i64 = -32700;
+    pub(super) const METHOD_NOT_FOUND: i64 = -32601;
+    const INTERNAL_ERROR: i64 = -32603;
+    pub(super) const HEADER_MISMATCH: i64 = -32020;
+    pub(super) const UNSUPPORTED_VERSION: i64 = -32022;
+
+    pub(super) fn read(error: &Value) -> Self {
+        // Some servers keep a stock message, and put what went wrong in the data.
+        let mut texts: Vec<_> =
+            [error, &error["message"], &error["data"]].into_iter().filter_map(Value::as_str).collect();
+        texts.retain(|text| !text.trim().is_empty());
+        texts.dedup();
+        Self {
+            code: error["code"].as_i64().unwrap_or(Self::INTERNAL_ERROR),
+            message: texts.join(": "),
+            is_outage: false,
+        }
+    }
+
+    /// What the TypeScript and Python SDKs answer to a session that they do not know.
+    pub(super) fn is_about_session(&self) -> bool {
+        matches!(self.code, -32000 | -32001 | -32600) && self.message.to_lowercase().contains("session")
+    }
+
+    /// Many servers report a tool's own failure this way, such as a missing file, so the model gets the text, and it counts
+    /// as an outage only if it says nothing else. A tool that has written can fail so too, so it is no refusal.
+    fn into_error(self) -> Error {
+        let stock = self.message.trim_end_matches('.').to_lowercase();
+        let is_bare =
+            self.code == Self::INTERNAL_ERROR && matches!(&*stock, "" | "internal error" | "internal server error");
+        let kind = if is_bare || self.is_outage { ErrorKind::Transient } else { ErrorKind::UpstreamError };
+        let error = if self.message.is_empty() { kind.into() } else { Error::new(kind, self.message) };
+        error.with_source(format!("JSON-RPC error {}", self.code))
+    }
+}
+
+impl Failure {
+    pub(super) fn code(&self) -> Option<i64> {
+        if let Self::Rpc(error) = self { Some(error.code) } else { None }
+    }
+
+    /// Whether the server may have gone, or forgotten us.
+    pub(super) fn ends_session(&self) -> bool {
+        match self {
+            Self::Rpc(error) => error.is_about_session() || error.code == RpcError::UNSUPPORTED_VERSION,
+            Self::Other(error) => matches!(error.kind(), ErrorKind::NetworkError | ErrorKind::NotFound),
+        }
+    }
+}
+
+impl From<RpcError> for Failure {
+    fn from(error: RpcError) -> Self {
+        Self::Rpc(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Rpc(error) => error.into_error(),
+            Failure::Other(error) => error,
+        }
+    }
+}
 
 pub(super) fn unreachable(source: impl Into<BoxError>) -> Error {
     Error::new(ErrorKind::NetworkError, "The MCP server could not be reached.").with_source(source)
 }
 
-pub(super) fn of_handshake(error: ClientInitializeError) -> Error {
-    match error {
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => of_handshake(*fallback),
-        ClientInitializeError::TransportError { error, .. } => of_transport(&error).with_source(error),
-        error => unreachable(error),
-    }
+pub(super) fn unreadable(source: impl Into<BoxError>) -> Error {
+    Error::new(ErrorKind::UpstreamError, "The MCP server's reply could not be read.").with_source(source)
 }
 
-pub(super) fn of_request(error: ServiceError) -> Error {
-    match &error {
-        // Older servers report bad arguments this way. A tool that has written can too, so it is no refusal.
-        ServiceError::McpError(error) if error.code == ErrorCode::INVALID_PARAMS => {
-            Error::new(ErrorKind::UpstreamError, error.message.clone())
-        }
-        ServiceError::McpError(error) if error.code == ErrorCode::INTERNAL_ERROR => ErrorKind::Transient.into(),
-        ServiceError::TransportSend(error) => of_transport(error),
-        ServiceError::TransportClosed | ServiceError::Cancelled { .. } => ErrorKind::NetworkError.into(),
-        _ => ErrorKind::UpstreamError.into(),
-    }
-    .with_source(error)
+pub(super) fn too_large() -> Error {
+    Error::new(ErrorKind::UpstreamError, "The MCP server's reply is larger than 16 MiB.")
 }
 
-/// Whether the server may have gone, or forgotten us.
-pub(super) fn ends_session(error: &ServiceError) -> bool {
-    match error {
-        // What the TypeScript and Python SDKs answer to a session that they do not know.
-        ServiceError::McpError(error) => {
-            matches!(error.code.0, -32000 | -32001 | -32600) && error.message.to_lowercase().contains("session")
-        }
-        ServiceError::TransportSend(error) => {
-            !matches!(of_transport(error).kind(), ErrorKind::RateLimited | ErrorKind::Transient)
-        }
-        error => matches!(error, ServiceError::TransportClosed),
-    }
+/// The URL is left out, as it may hold a key.
+pub(super) fn of_http(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    if error.is_connect() { unreachable(error) } else { Error::from(ErrorKind::NetworkError).with_source(error) }
 }
 
-fn of_transport(error: &DynamicTransportError) -> Error {
-    let broken = Error::from(ErrorKind::NetworkError);
-    match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-        Some(StreamableHttpError::Client(error)) if error.is_connect() => broken.nothing_written(),
-        Some(StreamableHttpError::Client(error)) if error.is_builder() => {
-            Error::new(ErrorKind::Misconfigured, "The MCP server's address is not a usable URL.")
-        }
-        Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
-            ErrorKind::Denied.into()
-        }
-        Some(StreamableHttpError::HttpStatus(error)) => of_status(error.status, error.retry_after.as_deref()),
-        Some(StreamableHttpError::SessionExpired) => broken.nothing_written(),
-        // rmcp gives other statuses only as text.
-        Some(StreamableHttpError::UnexpectedServerResponse(text)) => {
-            let status = text.strip_prefix("HTTP ").and_then(|rest| rest.get(..3)?.parse().ok());
-            status.map_or(broken, |status| of_status(status, None))
-        }
-        Some(StreamableHttpError::ResponseBodyTooLarge { .. }) => ErrorKind::UpstreamError.into(),
-        _ => broken,
-    }
-}
-
-fn of_status(status: u16, retry_after: Option<&str>) -> Error {
-    let mut response = http::Response::builder().status(status);
-    if let Some(wait) = retry_after {
-        response = response.header(http::header::RETRY_AFTER, wait);
-    }
-    let classified = response.body(()).ok().and_then(|response| tower_toolcall::Classify::classify(response).err());
-    classified.unwrap_or_else(|| ErrorKind::UpstreamError.into())
+pub(super) fn of_status(response: &reqwest::Response) -> Error {
+    let mut head = http::Response::new(());
+    (*head.status_mut(), *head.headers_mut()) = (response.status(), response.headers().clone());
+    let error = head.classify().err().unwrap_or_else(|| ErrorKind::UpstreamError.into());
+    error.with_source(format!("HTTP status {}", response.status()))
 }

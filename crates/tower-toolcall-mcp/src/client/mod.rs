@@ -1,19 +1,35 @@
 mod call;
 mod connection;
+mod effects;
 mod failure;
-mod listing;
+mod handshake;
+mod list;
+mod live;
 mod names;
+mod registry;
 mod result;
+mod session;
+mod task;
+mod transport;
 
 use std::{fmt, io, process::Command, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use http::{HeaderName, HeaderValue};
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tower_toolcall::{Error, ErrorKind, Tools};
+use tower_toolcall::{Effect, Error, Tools};
 
-use self::connection::{Connection, Endpoint};
+use self::{
+    connection::Connection,
+    effects::Effects,
+    registry::Registrar,
+    session::Session,
+    transport::{Address, Endpoint, Program},
+};
+pub use self::{
+    live::{Listing, Live},
+    result::ToolError,
+};
 
 /// Makes an MCP server's tools a registry, so that they get checks, timeouts, layers and plans.
 ///
@@ -28,11 +44,19 @@ use self::connection::{Connection, Endpoint};
 /// let tools = remote.tools.layer(CircuitBreakerLayer::new());
 /// # Ok(()) }
 /// ```
+#[must_use]
 pub struct Client {
     endpoint: Endpoint,
     namespace: Option<String>,
-    is_trusted: bool,
-    connect_timeout: Duration,
+    effects: Effects,
+    timeouts: Timeouts,
+}
+
+#[derive(Clone, Copy)]
+struct Timeouts {
+    connect: Duration,
+    hang: Duration,
+    list: Duration,
 }
 
 /// What a server offered.
@@ -43,6 +67,8 @@ pub struct Remote {
     pub tools: Tools,
     /// Those that cannot be used. Each is also logged as a warning.
     pub skipped: Vec<Skipped>,
+    /// What the server tells a model about using its tools. These are the server's words, so read them before a model does.
+    pub instructions: Option<String>,
 }
 
 /// A tool that was left out.
@@ -56,9 +82,9 @@ pub struct Skipped {
 }
 
 impl Client {
-    /// A server that runs as a child process. It is started again if it dies.
+    /// A server that runs as a child process. It is started again if it dies or hangs.
     pub fn stdio(command: Command) -> Self {
-        Self::new(Endpoint::process(command))
+        Self::new(Endpoint::Process(Program::new(command)))
     }
 
     /// A server that speaks streamable HTTP.
@@ -71,13 +97,7 @@ impl Client {
         url: impl Into<String>,
         headers: impl IntoIterator<Item = (HeaderName, HeaderValue)>,
     ) -> Self {
-        let hidden = headers.into_iter().map(|(name, mut value)| {
-            value.set_sensitive(true);
-            (name, value)
-        });
-        // rmcp would send a call again in the new session, whatever its effect.
-        let config = StreamableHttpClientTransportConfig::with_uri(url.into()).reinit_on_expired_session(false);
-        Self::new(Endpoint::Http(config.custom_headers(hidden.collect())))
+        Self::new(Endpoint::Http(Address::new(&url.into(), headers.into_iter().collect())))
     }
 
     /// A server on any stream, such as a Unix socket. `open` is called for each connection.
@@ -90,7 +110,9 @@ impl Client {
     }
 
     fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, namespace: None, is_trusted: false, connect_timeout: Duration::from_secs(30) }
+        let timeouts =
+            Timeouts { connect: Duration::from_secs(30), hang: Duration::from_secs(30), list: Duration::ZERO };
+        Self { endpoint, namespace: None, effects: Effects::default(), timeouts }
     }
 
     /// Names each tool `{namespace}-{name}`. Unlike [`Tools::nest`], it shortens a name that gets too long.
@@ -103,24 +125,84 @@ impl Client {
     ///
     /// If it is a [`Server`](crate::Server), its error codes are believed too. By default every tool writes.
     pub fn trust_annotations(mut self) -> Self {
-        self.is_trusted = true;
+        self.effects.is_trusted = true;
+        self
+    }
+
+    /// Says what one tool does, whatever the server says. `tool` is the server's name for it, and must be in its list.
+    pub fn effect(mut self, tool: impl Into<String>, effect: Effect) -> Self {
+        self.effects.named.insert(tool.into(), effect);
+        self
+    }
+
+    /// Like [`effect`](Self::effect), for any tool that it does not name, now or later. `None` leaves a tool as it is.
+    ///
+    /// ```
+    /// use tower_toolcall::Effect;
+    /// use tower_toolcall_mcp::Client;
+    ///
+    /// let client = Client::http("http://127.0.0.1:3000/mcp")
+    ///     .effects(|name| name.starts_with("search_").then_some(Effect::ReadOnly));
+    /// ```
+    pub fn effects(mut self, choose: impl Fn(&str) -> Option<Effect> + Send + Sync + 'static) -> Self {
+        self.effects.choose = Some(Arc::new(choose));
         self
     }
 
     /// Sets how long connecting may take, and then listing the tools. The default is 30 seconds each.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.connect_timeout = timeout;
+        self.timeouts.connect = timeout;
         self
     }
 
-    /// Connects, and lists the tools.
+    /// Sets for how long a process or a stream may leave both a call and a probe unanswered before it is replaced.
+    /// The default is 30 seconds.
+    pub fn hang_timeout(mut self, timeout: Duration) -> Self {
+        self.timeouts.hang = timeout;
+        self
+    }
+
+    /// Sets for how long the list of an HTTP server that announces neither changes nor restarts is believed.
+    ///
+    /// After that, it is read again before a call that is a read or idempotent only by the server's word. The default is
+    /// the list's own `ttlMs`, or no time at all. Within this time, a read that has become a write runs once as a read.
+    pub fn list_ttl(mut self, ttl: Duration) -> Self {
+        self.timeouts.list = ttl;
+        self
+    }
+
+    /// Connects, and gives the tools that the server has now.
+    ///
+    /// If the server later makes one of them a write that was not, its calls are `NOT_RUN`. To follow such changes, use
+    /// [`connect_live`](Self::connect_live).
     pub async fn connect(self) -> Result<Remote, Error> {
-        let connection = Arc::new(Connection::new(self.endpoint, self.connect_timeout));
+        let (mut registrar, session) = self.open().await?;
+        let (tools, skipped) = registrar.register(&session.last_list());
+        Ok(Remote { tools, skipped, instructions: session.peer().greeting.instructions.clone() })
+    }
+
+    /// Connects, and gives a catalogue that follows the server's list. A server that is lost is connected to again.
+    ///
+    /// ```no_run
+    /// use tower_toolcall::layer::CircuitBreakerLayer;
+    /// use tower_toolcall_mcp::Client;
+    ///
+    /// # async fn connect() -> Result<(), tower_toolcall::Error> {
+    /// let crm = Client::http("http://127.0.0.1:3000/mcp").namespace("crm").connect_live().await?;
+    /// let functions = crm.catalogue.layer(CircuitBreakerLayer::new()).writes_need_approval();
+    /// # Ok(()) }
+    /// ```
+    pub async fn connect_live(self) -> Result<Live, Error> {
+        let (registrar, session) = self.open().await?;
+        Ok(Live::start(registrar, &session))
+    }
+
+    async fn open(self) -> Result<(Registrar, Arc<Session>), Error> {
+        let connection = Arc::new(Connection::new(self.endpoint, self.timeouts));
         let session = connection.session().await?;
-        let listed = tokio::time::timeout(self.connect_timeout, listing::fetch(&session))
-            .await
-            .map_err(|_| Error::new(ErrorKind::Timeout, "The MCP server took too long to list its tools."))??;
-        Ok(listing::register(&listed, &connection, self.namespace.as_deref(), self.is_trusted))
+        self.effects.check_names(&session.last_list())?;
+        let (effects, namespace) = (Arc::new(self.effects), self.namespace);
+        Ok((Registrar { connection, effects, namespace, made: Default::default() }, session))
     }
 }
 
@@ -128,6 +210,6 @@ impl Client {
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Client");
-        fields.field("namespace", &self.namespace).field("is_trusted", &self.is_trusted).finish_non_exhaustive()
+        fields.field("namespace", &self.namespace).field("is_trusted", &self.effects.is_trusted).finish_non_exhaustive()
     }
 }

@@ -1,25 +1,71 @@
-//! An MCP result as a reply or an error.
+//! An MCP result as a reply or an error. Blocks stay JSON, so one of a kind that is not known here is kept.
 
-use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 use tower_toolcall::{Envelope, Error, ErrorKind, Reply};
 
+use super::failure;
 use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 
-pub(super) fn read(result: CallToolResult, is_trusted: bool) -> Result<Reply, Error> {
+/// The cause of an error that is a tool's own answer, a result with `isError`, and no failure on the way to it or back.
+///
+/// ```
+/// use tower_toolcall_mcp::ToolError;
+///
+/// fn was_answered(error: &tower_toolcall::Error) -> bool {
+///     ToolError::find(error).is_some()
+/// }
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolError {
+    /// What the tool said.
+    pub text: String,
+}
+
+impl ToolError {
+    /// Looks among the causes of `error`.
+    pub fn find(error: &Error) -> Option<&Self> {
+        let first: &(dyn std::error::Error + 'static) = error;
+        std::iter::successors(Some(first), |error| error.source()).find_map(|error| error.downcast_ref())
+    }
+}
+
+impl std::fmt::Display for ToolError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the MCP tool reported a failure")
+    }
+}
+
+impl std::error::Error for ToolError {}
+
+/// `redact` is for the text of an error.
+pub(super) fn read(mut result: Value, is_trusted: bool, redact: impl Fn(Error) -> Error) -> Result<Reply, Error> {
+    if !result.is_object() || !matches!(result["content"], Value::Null | Value::Array(_)) {
+        return Err(failure::unreadable("it is not the result of a tool"));
+    }
+    if result["resultType"].as_str().is_some_and(|kind| kind != "complete") || result["task"].is_object() {
+        let message = "The tool asked for more input or started a task, and neither is supported.";
+        return Err(Error::new(ErrorKind::UpstreamError, message));
+    }
+    let structured = Some(result["structuredContent"].take()).filter(|data| !data.is_null());
+    let (blocks, is_error) = (result["content"].as_array().map_or(&[][..], Vec::as_slice), result["isError"] == true);
     match envelope(&result).map(Envelope::into_result) {
         Some(Ok(reply)) => {
-            let blocks = result.content.iter().skip(if result.is_error == Some(true) { 2 } else { 1 });
+            let blocks = blocks.iter().skip(if is_error { 2 } else { 1 });
             return Ok(reply.map(|data| beside(data, blocks.collect())));
         }
-        Some(Err(error)) if is_trusted && wrote_nothing(&result) => return Err(error.nothing_written()),
-        Some(Err(error)) if is_trusted => return Err(error),
+        Some(Err(error)) if is_trusted && result["_meta"][NOTHING_WRITTEN] == true => {
+            return Err(redact(error).nothing_written());
+        }
+        Some(Err(error)) if is_trusted => return Err(redact(error)),
         _ => {}
     }
-    if result.is_error == Some(true) {
-        return Err(failure(&result));
+    if is_error {
+        let error = redact(failure(blocks, structured));
+        let text = error.message().to_owned();
+        return Err(error.with_source(ToolError { text }));
     }
-    let data = match (result.structured_content, result.content.as_slice()) {
+    let data = match (structured, blocks) {
         (Some(data), blocks) => {
             let others = blocks.iter().filter(|block| !text(block).is_some_and(|text| repeats(text, &data))).collect();
             beside(data, others)
@@ -33,27 +79,22 @@ pub(super) fn read(result: CallToolResult, is_trusted: bool) -> Result<Reply, Er
     Ok(Reply::new(data))
 }
 
-fn envelope(result: &CallToolResult) -> Option<Envelope> {
-    result.meta.as_ref()?.0.get(ENVELOPE)?;
-    serde_json::from_str(text(result.content.first()?)?).ok()
-}
-
-fn wrote_nothing(result: &CallToolResult) -> bool {
-    result.meta.as_ref().and_then(|meta| meta.0.get(NOTHING_WRITTEN)).is_some_and(|mark| mark == true)
+fn envelope(result: &Value) -> Option<Envelope> {
+    result["_meta"].get(ENVELOPE)?;
+    serde_json::from_str(text(&result["content"][0])?).ok()
 }
 
 /// The text is written for the model. Nothing says how far the tool got, so this is no refusal.
-fn failure(result: &CallToolResult) -> Error {
-    let mut texts: Vec<_> = result.content.iter().filter_map(text).map(str::to_owned).collect();
+fn failure(blocks: &[Value], structured: Option<Value>) -> Error {
+    let mut texts: Vec<_> = blocks.iter().filter_map(text).map(str::to_owned).collect();
     if texts.is_empty() {
-        let structured = result.structured_content.as_ref().map(Value::to_string);
-        texts.push(structured.unwrap_or_else(|| "The tool failed, and did not say why.".into()));
+        texts.push(structured.map_or_else(|| "The tool failed, and did not say why.".into(), |data| data.to_string()));
     }
     Error::new(ErrorKind::UpstreamError, texts.join("\n"))
 }
 
-fn text(block: &ContentBlock) -> Option<&str> {
-    block.as_text().map(|block| block.text.as_str())
+fn text(block: &Value) -> Option<&str> {
+    block["text"].as_str().filter(|_| block["type"] == "text")
 }
 
 /// Whether a text block is only the structured content again, or a value that a server wrapped to make that.
@@ -64,7 +105,7 @@ fn repeats(text: &str, data: &Value) -> bool {
     is_same(data) || wrapped.is_some_and(|value| is_same(value) || value.as_array().into_iter().flatten().any(is_same))
 }
 
-fn beside(data: Value, blocks: Vec<&ContentBlock>) -> Value {
+fn beside(data: Value, blocks: Vec<&Value>) -> Value {
     if blocks.is_empty() {
         return data;
     }

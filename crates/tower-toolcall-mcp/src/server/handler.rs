@@ -10,8 +10,10 @@ use rmcp::{
 use serde_json::Value;
 use tower::ServiceExt;
 use tower_toolcall::{Call, Error, Invocation, Reply, plan::Dispatcher};
+use tracing::{Instrument, Span};
 
-use super::{Identify, key, listing::Listing, numbers::refuse_rounded, progress::Reporter, result};
+use super::{Identify, disconnect, key, listing::Listing, numbers::refuse_rounded, progress::Reporter, result};
+use crate::TraceContext;
 
 /// Answers `tools/list` and `tools/call`, on any transport.
 #[derive(Clone)]
@@ -69,8 +71,9 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         mut request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        disconnect::cancels(&request);
         let (name, arguments) = (params.name, Value::Object(params.arguments.unwrap_or_default()));
-        let sent = key::Sent::read(&request)?;
+        let (sent, trace) = (key::Sent::read(&request)?, TraceContext::of_request(&request));
         let call = sent.key.clone().into_iter().fold(self.0.identify.call(&mut request)?, Call::with_idempotency_key);
         if let Err(unknown) = self.0.dispatcher.tools().get_for(&name, &call) {
             return Err(ErrorData::invalid_params(unknown.message().to_owned(), None));
@@ -80,7 +83,9 @@ impl ServerHandler for Handler {
             return Ok(result::failure(error, &call).into());
         }
         let context = call.context().clone();
-        let running = self.run(call.map(|()| Invocation::new(name, arguments)), &request);
+        let span = trace.as_ref().map_or_else(Span::none, TraceContext::span);
+        let call = trace.into_iter().fold(call, Call::with_extension);
+        let running = self.run(call.map(|()| Invocation::new(name, arguments)), &request).instrument(span);
         match request.ct.run_until_cancelled(running).await {
             Some(Ok(reply)) => Ok(result::success(reply, listing.and_then(|listing| listing.output.as_ref())).into()),
             Some(Err(error)) => {

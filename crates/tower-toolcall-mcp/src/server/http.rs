@@ -17,7 +17,7 @@ use rmcp::transport::streamable_http_server::{
 use tokio::{sync::oneshot, time::timeout};
 use tower::Service;
 
-use super::Handler;
+use super::{Handler, disconnect};
 
 type Inner = StreamableHttpService<Handler, NeverSessionManager>;
 
@@ -60,7 +60,8 @@ where
                 frame
             })
         });
-        let (response, body_timeout) = (self.inner.call(request), self.body_timeout);
+        let (response, body_timeout) =
+            (disconnect::watch(request, |request| self.inner.call(request)), self.body_timeout);
         Box::pin(async move {
             tokio::select! {
                 biased;

@@ -1,4 +1,5 @@
 mod caller;
+mod disconnect;
 mod handler;
 mod http;
 mod key;

@@ -19,6 +19,8 @@ pub(crate) struct Binding {
     pub(crate) records_content: bool,
     /// It polls or cancels a job, and so must not become one.
     pub(crate) follows_jobs: bool,
+    /// The check on repeats lets it through.
+    pub(crate) model_may_repeat: bool,
     pub(crate) running_writes: TaskTracker,
 }
 
@@ -38,6 +40,7 @@ impl Binding {
             ends_run: false,
             records_content: false,
             follows_jobs: false,
+            model_may_repeat: false,
             running_writes,
         }
     }

@@ -108,6 +108,15 @@ impl Tool {
         self
     }
 
+    /// Lets a model send a call again, even if the same call has run or its outcome is unknown.
+    ///
+    /// This is for a function that is said to be a read by somebody who is not trusted, such as an MCP server. In all else
+    /// it stays a write: no layer retries it, and rules and approvals for writes hold.
+    pub fn model_may_repeat(mut self) -> Self {
+        Arc::make_mut(&mut self.binding).model_may_repeat = true;
+        self
+    }
+
     /// Gives the function another name.
     ///
     /// # Panics

@@ -14,7 +14,7 @@ impl CheckedStep {
 impl History {
     /// Refuses `step` if it may be a write that would not run again. It cannot be given that write's outcome either.
     pub(in crate::plan) fn ensure_unlike_earlier_writes(&self, step: &CheckedStep, is_turn: bool) -> Result<(), Error> {
-        if !step.is_write() || step.arguments.outline().is_none() {
+        if !step.is_write() || step.tool.binding().model_may_repeat || step.arguments.outline().is_none() {
             return Ok(());
         }
         let has_written = |call: &&PastCall| {

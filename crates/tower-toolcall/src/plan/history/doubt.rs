@@ -52,6 +52,7 @@ impl Doubt {
     pub(super) fn is_repeated_by(&self, step: &CheckedStep) -> bool {
         let is_same = |arguments: &Arguments| step.tool.key_of(arguments.clone()) == Some(step.key());
         (self.is_recent || step.function().effect() == Effect::Writes)
+            && !step.tool.binding().model_may_repeat
             && self.is_of(step.function().name())
             && match &self.key {
                 // The schema may have changed since, and the key with it.

@@ -236,7 +236,8 @@ impl History {
 
     /// An earlier write that `step` would repeat.
     pub(super) fn write_repeated_by(&self, step: &CheckedStep) -> Option<&PastCall> {
-        let writes = Some(&self.calls.writes).filter(|writes| !writes.is_empty())?;
+        let writes =
+            Some(&self.calls.writes).filter(|writes| !writes.is_empty() && !step.tool.binding().model_may_repeat)?;
         let reach = self.reuse_start..self.plan_start.unwrap_or(usize::MAX);
         let earlier = &self.calls.all[*writes.get(&step.key())?.iter().rfind(|place| reach.contains(place))?];
         // An idempotent write that failed is safe to send again.

@@ -1,3 +1,13 @@
+mod changes;
+mod hangs;
+mod hints;
+mod http;
+#[cfg(unix)]
+mod processes;
+mod replies;
+mod rogue;
+mod telemetry;
+
 use serde_json::{Value, json};
 use tower_toolcall::{
     Effect, Error, ErrorKind, Source, Tools,
@@ -34,8 +44,30 @@ async fn pages_are_followed_and_unusable_tools_reported() {
 
 #[tokio::test]
 async fn a_list_without_an_end_is_an_error() {
-    let client = client_of_script(|_, _| Some(json!({"tools": [], "nextCursor": "again"})));
+    let client = client_of_script(|_, params| {
+        Some(json!({"tools": [], "nextCursor": format!("{}.", params["cursor"].as_str().unwrap_or_default())}))
+    });
     assert!(client.connect().await.unwrap_err().message().contains("1,000 pages"));
+}
+
+#[tokio::test]
+async fn a_list_ends_where_it_begins_to_repeat_itself() {
+    type Page = fn(&str) -> (&str, String);
+    let servers: [(Page, &[&str]); 4] = [
+        (|_| ("a", "same".into()), &["a"]),
+        (|_| ("a", String::new()), &["a"]),
+        (|cursor| ("a", format!("{cursor}.")), &["a"]),
+        (|cursor| if cursor == "2" { ("b", "1".into()) } else { ("a", "2".into()) }, &["a", "b"]),
+    ];
+    for (page, expected) in servers {
+        let client = client_of_script(move |_, params| {
+            let (name, cursor) = page(params["cursor"].as_str().unwrap_or_default());
+            Some(json!({"tools": [listed(name)], "nextCursor": cursor}))
+        });
+        let remote = client.connect().await.unwrap();
+        assert_eq!(names(&remote.tools), expected);
+        assert_eq!(remote.skipped, []);
+    }
 }
 
 #[tokio::test]

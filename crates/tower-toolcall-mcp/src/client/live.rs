@@ -1,0 +1,134 @@
+//! A catalogue that follows a server's list.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use serde_json::Value;
+use tower_toolcall::{Catalogue, Tools, catalogue::WeakCatalogue};
+
+use super::{Skipped, list::List, registry::Registrar, session::Session, task::Backoff};
+
+/// How often a server that announces no changes is asked for its list.
+const POLL: Duration = Duration::from_secs(30);
+
+/// The least time between two readings of the list, however often a server says that it has changed.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// What a server offers, from [`Client::connect_live`](super::Client::connect_live).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Live {
+    /// Its tools. While the server is down, they stay as they were. The connection closes, and a child process ends, when
+    /// the catalogue and its snapshots are dropped.
+    pub catalogue: Catalogue,
+    /// The rest of what it says of itself.
+    pub listing: Listing,
+}
+
+/// What a server says of itself now. It changes just before the catalogue does. Clones are cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Listing(Arc<Mutex<Said>>);
+
+#[derive(Debug, Default)]
+struct Said {
+    tools: HashMap<String, Value>,
+    skipped: Vec<Skipped>,
+    instructions: Option<String>,
+}
+
+impl Listing {
+    /// The server's own JSON for a function of the catalogue, with its original name and its annotations.
+    pub fn tool(&self, function: &str) -> Option<Value> {
+        self.said().tools.get(function).cloned()
+    }
+
+    /// The tools that cannot be used.
+    pub fn skipped(&self) -> Vec<Skipped> {
+        self.said().skipped.clone()
+    }
+
+    /// What the server tells a model about using its tools.
+    pub fn instructions(&self) -> Option<String> {
+        self.said().instructions.clone()
+    }
+
+    fn said(&self) -> MutexGuard<'_, Said> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Live {
+    pub(super) fn start(registrar: Registrar, session: &Session) -> Self {
+        let (listing, list) = (Listing::default(), session.last_list());
+        let mut follower = Follower { registrar, listing: listing.clone(), list };
+        listing.said().instructions = session.peer().greeting.instructions.clone();
+        let catalogue = Catalogue::new(follower.register());
+        let (mut changes, weak) = (catalogue.changes(), catalogue.downgrade());
+        tokio::spawn(async move {
+            let dropped = async { while changes.next().await.is_some() {} };
+            tokio::select! {
+                biased;
+                () = dropped => {}
+                () = follower.run(weak) => {}
+            }
+        });
+        Self { catalogue, listing }
+    }
+}
+
+struct Follower {
+    registrar: Registrar,
+    listing: Listing,
+    list: Arc<List>,
+}
+
+impl Follower {
+    async fn run(&mut self, catalogue: WeakCatalogue) {
+        let mut backoff = Backoff::default();
+        loop {
+            let lost = match self.registrar.connection.session().await {
+                Ok(session) => self.follow(&session, &catalogue).await,
+                Err(error) => Err(error),
+            };
+            if let Err(error) = lost {
+                tracing::info!(
+                    code = error.kind().code(),
+                    "an MCP server's list could not be read, and will be tried again"
+                );
+            }
+            backoff.wait().await;
+        }
+    }
+
+    /// Ends when the session does.
+    async fn follow(&mut self, session: &Session, catalogue: &WeakCatalogue) -> Result<(), tower_toolcall::Error> {
+        let (peer, mut status) = (session.peer(), session.peer().status.subscribe());
+        self.listing.said().instructions = peer.greeting.instructions.clone();
+        while !status.borrow_and_update().is_over {
+            let list = session.list().await?;
+            let earlier = std::mem::replace(&mut self.list, list);
+            if earlier.tools() != self.list.tools()
+                && let Some(catalogue) = catalogue.upgrade()
+            {
+                catalogue.replace(self.register());
+            }
+            drop(earlier);
+            tokio::time::sleep(PAUSE).await;
+            if tokio::time::timeout(POLL, status.changed()).await.is_err() && !peer.is_watched() {
+                session.certain_list().await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn register(&mut self) -> Tools {
+        let (tools, skipped) = self.registrar.register(&self.list);
+        let listed = self.registrar.made.iter().map(|(name, (listed, _))| (name.clone(), listed.clone()));
+        let mut said = self.listing.said();
+        (said.tools, said.skipped) = (listed.collect(), skipped);
+        tools
+    }
+}
