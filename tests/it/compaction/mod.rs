@@ -3,6 +3,7 @@
 mod fixture;
 mod limit;
 mod overflow;
+mod properties;
 mod reading;
 mod summaries;
 mod together;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Rules;
 use crate::{
     Error, ErrorKind, Problem, Source,
-    plan::{CheckedStep, Proposal},
+    plan::{CheckedStep, Proposal, ReaderName},
     util::text::{listed, quoted},
 };
 
@@ -38,10 +38,10 @@ impl Rules {
         let allowed: Vec<_> = functions.into_iter().map(|function| self.name(function.as_ref())).collect();
         let list = listed(allowed.iter().map(|name| quoted(name)), 30);
         self.plan(move |plan, _| {
-            // An agent's reader of results is in no registry, so it cannot be listed. It shows only what was given already.
-            let registered =
-                plan.new_steps().iter().filter(|step| plan.sound.registry.get(step.function().name()).is_some());
-            let others = registered.filter(|step| !allowed.iter().any(|name| step.calls(name)));
+            // An agent's reader of results is not registered, so it cannot be listed. It calls no function.
+            let is_reader = |step: &CheckedStep| step.calls(&ReaderName::beside(&plan.sound.registry).to_string());
+            let is_allowed = |step: &&CheckedStep| allowed.iter().any(|name| step.calls(name)) || is_reader(step);
+            let others = plan.new_steps().iter().filter(|step| !is_allowed(step));
             deny(others, |name| format!("{name:?} is not allowed here; the allowed functions are {list}"))
         })
     }
