@@ -4,6 +4,7 @@ mod agent;
 mod approval;
 mod arguments;
 mod attachments;
+mod catalogue;
 mod classify;
 mod compaction;
 mod contract;

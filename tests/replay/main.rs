@@ -3,9 +3,11 @@
 mod calls;
 mod cuts;
 mod plans;
+mod recall;
 mod recording;
 mod replies;
 mod schemas;
+mod search;
 mod served;
 mod turns;
 
@@ -21,6 +23,7 @@ async fn main() -> Result<()> {
     match kind.as_str() {
         "schemas" => return schemas::replay(io::stdin().lock(), output),
         "cuts" => return cuts::replay(io::stdin().lock(), output).await,
+        "recall" => return recall::replay(io::stdin().lock(), output).await,
         _ => {}
     }
     for line in io::stdin().lock().lines() {
@@ -30,7 +33,8 @@ async fn main() -> Result<()> {
             "plans" => plans::replay(serde_json::from_str(&line)?).await?,
             "replies" => replies::replay(serde_json::from_str(&line)?).await?,
             "turns" => turns::replay(serde_json::from_str(&line)?).await?,
-            _ => bail!("usage: replay calls|plans|replies|turns|schemas|cuts < CASES"),
+            "search" => search::replay(serde_json::from_str(&line)?).await?,
+            _ => bail!("usage: replay calls|plans|replies|turns|search|recall|schemas|cuts < CASES"),
         };
         writeln!(output, "{answer}")?;
     }

@@ -1,4 +1,8 @@
-use std::{panic::RefUnwindSafe, sync::Arc};
+use std::{
+    any::Any,
+    panic::RefUnwindSafe,
+    sync::{Arc, OnceLock},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,22 +28,66 @@ pub enum Effect {
 }
 
 /// What the model is told about a function. Clones are cheap.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+///
+/// It is read in the form in which it is written. Without an `effect` it counts as a write, and an unknown key is an
+/// error. [Significant defaults](Self::with_significant_defaults) are no part of that form.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Definition, Effect};
+///
+/// let listed = json!({"name": "pay", "parameters": {"type": "object"}});
+/// let definition = serde_json::from_value::<Definition>(listed)?.with_description("Pays an invoice.");
+/// assert_eq!(definition.effect(), Effect::Writes);
+/// # Ok::<_, serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Definition(Arc<Fields>);
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+impl PartialEq for Definition {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a function's definition")]
 struct Fields {
     name: String,
+    #[serde(default)]
     description: String,
     parameters: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     returns: Option<Value>,
+    #[serde(default = "writes")]
     effect: Effect,
     /// Whether the function's arguments are repaired.
-    #[serde(skip)]
+    #[serde(skip, default = "yes")]
     is_repaired: bool,
     #[serde(skip)]
     absence: Absence,
+    #[serde(skip)]
+    memo: Memo,
+}
+
+fn writes() -> Effect {
+    Effect::Writes
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// What has been worked out from the other fields, and so is no part of their value.
+#[derive(Clone, Default)]
+struct Memo(OnceLock<Arc<dyn Any + Send + Sync + RefUnwindSafe>>);
+
+opaque_debug!(Memo);
+
+impl PartialEq for Memo {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// What a schema cannot say about whether a function notices that an argument was left out.
@@ -96,18 +144,40 @@ impl Definition {
             effect: Effect::Writes,
             is_repaired: true,
             absence: Absence::default(),
+            memo: Memo::default(),
         }))
+    }
+
+    /// Gives it another name, which is checked when a tool is made of it.
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.change().name = name.into();
+        self
+    }
+
+    /// Replaces what the model is told that it is for.
+    #[must_use]
+    pub fn with_description(mut self, description: impl Into<String>) -> Self {
+        self.change().description = description.into();
+        self
+    }
+
+    /// Replaces the JSON Schema of the arguments.
+    #[must_use]
+    pub fn with_parameters(mut self, schema: Value) -> Self {
+        self.change().parameters = schema;
+        self
     }
 
     /// Declares what the function does to the world.
     pub fn with_effect(mut self, effect: Effect) -> Self {
-        Arc::make_mut(&mut self.0).effect = effect;
+        self.change().effect = effect;
         self
     }
 
     /// Gives the JSON Schema of the result.
     pub fn with_returns(mut self, schema: Value) -> Self {
-        Arc::make_mut(&mut self.0).returns = Some(schema);
+        self.change().returns = Some(schema);
         self
     }
 
@@ -130,7 +200,7 @@ impl Definition {
     /// # Ok::<_, Error>(())
     /// ```
     pub fn with_significant_defaults(mut self, pointer: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.0).absence.significant.push(pointer.into());
+        self.change().absence.significant.push(pointer.into());
         self
     }
 
@@ -168,29 +238,31 @@ impl Definition {
     }
 
     pub(crate) fn with_nulls(mut self, nulls: Nulls) -> Self {
-        Arc::make_mut(&mut self.0).absence.nulls = nulls;
+        self.change().absence.nulls = nulls;
         self
     }
 
     #[cfg(feature = "macros")]
     pub(crate) fn with_views(mut self, views: Vec<View>) -> Self {
-        Arc::make_mut(&mut self.0).absence.views = views;
+        self.change().absence.views = views;
         self
     }
 
     pub(crate) fn without_repairs(mut self) -> Self {
-        Arc::make_mut(&mut self.0).is_repaired = false;
+        self.change().is_repaired = false;
         self
     }
 
-    pub(crate) fn with_name(mut self, name: String) -> Self {
-        Arc::make_mut(&mut self.0).name = name;
-        self
+    /// The forms that providers take it in, which clones share. Their type is not known here, and there is only one.
+    pub(crate) fn memo<T: Any + Default + Send + Sync + RefUnwindSafe>(&self) -> &T {
+        let memo: &dyn Any = &**self.0.memo.0.get_or_init(|| Arc::new(T::default()));
+        memo.downcast_ref().expect("a memo has one type")
     }
 
-    pub(crate) fn with_parameters(mut self, schema: Value) -> Self {
-        Arc::make_mut(&mut self.0).parameters = schema;
-        self
+    fn change(&mut self) -> &mut Fields {
+        let fields = Arc::make_mut(&mut self.0);
+        fields.memo = Memo::default();
+        fields
     }
 }
 

@@ -85,6 +85,7 @@ pub use tool::{Extension, Items, Plugin, State, Tool};
 pub use tools::{
     Invocation, Tools,
     catalogue::{self, Catalogue},
+    search::{self, Search},
 };
 
 pub use {schemars, serde_json};

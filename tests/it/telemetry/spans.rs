@@ -217,3 +217,14 @@ async fn content_is_recorded_on_request() {
     assert_eq!(recorded["gen_ai.tool.call.arguments"], r#"{"scores":{"a":1}}"#);
     assert_eq!(recorded["gen_ai.tool.call.result"], json!(SECRET).to_string());
 }
+
+#[tokio::test]
+async fn a_call_through_search_has_the_span_of_the_real_function() {
+    let traces = Traces::start();
+    let model = ScriptedModel::new().call("call_function", json!({"name": "total", "arguments": {"scores": {"a": 1}}}));
+    let agent = Agent::new(model.say("Done."), Tools::new().tool(total::tool())).search(tower_toolcall::Search::new());
+    agent.run("Go.").await.unwrap();
+    let mut tools = traces.all().into_iter().filter(|span| span.name.starts_with("execute_tool"));
+    assert_eq!(attributes(&tools.next().unwrap())["gen_ai.tool.name"], "total");
+    assert!(tools.next().is_none());
+}

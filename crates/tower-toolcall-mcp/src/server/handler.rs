@@ -1,45 +1,119 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CacheScope, CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ServerConfig,
+        SubscriptionFilter,
     },
-    service::RequestContext,
+    service::{RequestContext, SubscriptionContext},
 };
 use serde_json::Value;
 use tower::ServiceExt;
-use tower_toolcall::{Call, Error, Invocation, Reply, plan::Dispatcher};
+use tower_toolcall::{Call, Catalogue, Error, Invocation, Reply, Search, Tools, plan::Dispatcher};
 use tracing::{Instrument, Span};
 
-use super::{Identify, disconnect, key, listing::Listing, numbers::refuse_rounded, progress::Reporter, result};
+use super::{
+    Identify, Server,
+    changes::ListWatch,
+    disconnect, key,
+    listing::{Listing, Listings},
+    numbers::refuse_rounded,
+    pages::page,
+    progress::Reporter,
+    result,
+};
 use crate::TraceContext;
 
-/// Answers `tools/list` and `tools/call`, on any transport.
+/// Answers `tools/list`, `tools/call` and `subscriptions/listen`, on any transport.
 #[derive(Clone)]
 pub(super) struct Handler(Arc<Shared>);
 
 struct Shared {
     dispatcher: Dispatcher,
-    listings: BTreeMap<String, Listing>,
+    listings: Listings,
+    searching: Option<Searching>,
     info: ServerConfig,
     identify: Identify,
+    page_size: usize,
+}
+
+/// The fixed few functions that are listed in place of all the others.
+struct Searching {
+    search: Search,
+    tools: Tools,
+    listings: Listings,
 }
 
 impl Handler {
-    pub(super) fn new(dispatcher: Dispatcher, info: ServerConfig, identify: Identify) -> Self {
-        let manifest = dispatcher.tools().manifest();
-        let listings = manifest.iter().map(|function| (function.name().to_owned(), Listing::new(function))).collect();
-        Self(Arc::new(Shared { dispatcher, listings, info, identify }))
+    pub(super) fn new(server: &Server) -> Self {
+        let Server { dispatcher, search, mut info, identify, page_size, .. } = server.clone();
+        if let Some(tools) = info.capabilities.tools.as_mut() {
+            tools.list_changed = changing(&dispatcher, search.is_some()).map(|_| true);
+        }
+        let searching = search.map(|search| {
+            let tools = search.tools(dispatcher.catalogue().cloned().unwrap_or_else(|| dispatcher.tools().into()));
+            Searching { search, tools, listings: Listings::default() }
+        });
+        Self(Arc::new(Shared { dispatcher, listings: Listings::default(), searching, info, identify, page_size }))
     }
 
-    async fn run(&self, call: Call<Invocation>, request: &RequestContext<RoleServer>) -> Result<Reply, Error> {
-        let dispatcher = self.0.dispatcher.clone();
-        let Some(token) = request.meta.get_progress_token() else { return dispatcher.oneshot(call).await };
-        let reporter = Reporter::new(request.peer.clone(), token, call.id());
-        let (call, events) = call.with_events();
-        reporter.during(dispatcher.oneshot(call), events).await
+    /// Follows the list of `caller`, if that can change.
+    pub(super) fn watch(&self, caller: Call<()>) -> Option<ListWatch> {
+        Some(ListWatch::new(changing(&self.0.dispatcher, self.0.searching.is_some())?, caller))
     }
+
+    /// Finds where a call goes, and checks what only this server can. The outer error is one of the protocol.
+    fn route(&self, asked: Invocation, call: &Call<()>) -> Result<Result<Routed, Error>, ErrorData> {
+        let dispatcher = self.0.dispatcher.snapshot();
+        let unknown = |error: Error| ErrorData::invalid_params(error.message().to_owned(), None);
+        let fixed = self.0.searching.as_ref().filter(|searching| searching.tools.get(asked.name()).is_some());
+        let Some(Searching { search, tools, listings }) = fixed else {
+            dispatcher.tools().get_for(asked.name(), call).map_err(unknown)?;
+            return Ok(Routed::to(dispatcher, &self.0.listings, asked, call));
+        };
+        Ok(search.unwrap_call(&dispatcher.tools(), &asked, call).and_then(|real| match real {
+            // The name is an argument here, so a wrong one is for the model to correct.
+            Some(real) => {
+                Routed::to(dispatcher, &self.0.listings, real, call).map(|routed| Routed { is_wrapped: true, ..routed })
+            }
+            None => Routed::to(tools.clone().into(), listings, asked, call),
+        }))
+    }
+}
+
+/// The catalogue behind a list that can change.
+fn changing(dispatcher: &Dispatcher, has_search: bool) -> Option<&Catalogue> {
+    dispatcher.catalogue().filter(|_| !has_search)
+}
+
+/// A call, with the one snapshot that it is checked and run in.
+struct Routed {
+    dispatcher: Dispatcher,
+    listing: Arc<Listing>,
+    invocation: Invocation,
+    /// It came through a tool that lists no schema for its results.
+    is_wrapped: bool,
+}
+
+impl Routed {
+    fn to(dispatcher: Dispatcher, listings: &Listings, invocation: Invocation, call: &Call<()>) -> Result<Self, Error> {
+        let tools = dispatcher.tools();
+        let listing = listings.of(tools.get_for(invocation.name(), call)?.definition(), &tools);
+        invocation.arguments().as_value().map_or(Ok(()), |arguments| refuse_rounded(arguments, &listing.input))?;
+        Ok(Self { dispatcher, listing, invocation, is_wrapped: false })
+    }
+}
+
+async fn run(
+    dispatcher: Dispatcher,
+    call: Call<Invocation>,
+    request: &RequestContext<RoleServer>,
+) -> Result<Reply, Error> {
+    let Some(token) = request.meta.get_progress_token() else { return dispatcher.oneshot(call).await };
+    let reporter = Reporter::new(request.peer.clone(), token, call.id());
+    let (call, events) = call.with_events();
+    reporter.during(dispatcher.oneshot(call), events).await
 }
 
 impl ServerHandler for Handler {
@@ -49,21 +123,43 @@ impl ServerHandler for Handler {
 
     async fn list_tools(
         &self,
-        page: Option<PaginatedRequestParams>,
+        params: Option<PaginatedRequestParams>,
         mut request: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        if page.is_some_and(|page| page.cursor.is_some()) {
-            return Err(ErrorData::invalid_params("The list has one page, so no cursor is valid.", None));
-        }
         let call = self.0.identify.call(&mut request)?;
-        let visible = self.0.dispatcher.tools().visible_to(&call);
-        let listings = self.0.listings.iter().filter(|(name, _)| visible.get(name).is_some());
+        let (tools, listings) = match &self.0.searching {
+            Some(searching) => (searching.tools.clone(), &searching.listings),
+            None => (self.0.dispatcher.tools(), &self.0.listings),
+        };
+        let cursor = params.and_then(|params| params.cursor);
+        let (functions, next_cursor) = page(&tools, &call, cursor.as_deref(), self.0.page_size)?;
+        let listed = functions.into_iter().map(|function| listings.of(function, &tools).tool.clone());
         Ok(ListToolsResult {
             // What a caller sees may depend on who it is, and change at any time.
             ttl_ms: Some(0),
             cache_scope: Some(CacheScope::Private),
-            ..ListToolsResult::with_all_items(listings.map(|(_, listing)| listing.tool.clone()).collect())
+            next_cursor,
+            ..ListToolsResult::with_all_items(listed.collect())
         })
+    }
+
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        changing(&self.0.dispatcher, self.0.searching.is_some())
+            .map(|_| SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let mut request = subscription.request_context().clone();
+        disconnect::cancels(&request);
+        let watch = self.watch(self.0.identify.call(&mut request)?);
+        let Some(mut watch) = watch.filter(|_| subscription.accepted().tools_list_changed == Some(true)) else {
+            return Ok(());
+        };
+        let telling = async {
+            while watch.changed().await.is_some() && subscription.sink().notify_tool_list_changed().await.is_ok() {}
+        };
+        request.ct.run_until_cancelled(telling).await;
+        Ok(())
     }
 
     async fn call_tool(
@@ -75,19 +171,17 @@ impl ServerHandler for Handler {
         let (name, arguments) = (params.name, Value::Object(params.arguments.unwrap_or_default()));
         let (sent, trace) = (key::Sent::read(&request)?, TraceContext::of_request(&request));
         let call = sent.key.clone().into_iter().fold(self.0.identify.call(&mut request)?, Call::with_idempotency_key);
-        if let Err(unknown) = self.0.dispatcher.tools().get_for(&name, &call) {
-            return Err(ErrorData::invalid_params(unknown.message().to_owned(), None));
-        }
-        let listing = self.0.listings.get(&*name);
-        if let Err(error) = refuse_rounded(&arguments, listing.map_or(&Value::Null, |listing| &listing.input)) {
-            return Ok(result::failure(error, &call).into());
-        }
+        let Routed { dispatcher, listing, invocation, is_wrapped } =
+            match self.route(Invocation::new(name, arguments), &call)? {
+                Ok(routed) => routed,
+                Err(error) => return Ok(result::failure(error, &call).into()),
+            };
         let context = call.context().clone();
         let span = trace.as_ref().map_or_else(Span::none, TraceContext::span);
         let call = trace.into_iter().fold(call, Call::with_extension);
-        let running = self.run(call.map(|()| Invocation::new(name, arguments)), &request).instrument(span);
+        let running = run(dispatcher, call.map(|()| invocation), &request).instrument(span);
         match request.ct.run_until_cancelled(running).await {
-            Some(Ok(reply)) => Ok(result::success(reply, listing.and_then(|listing| listing.output.as_ref())).into()),
+            Some(Ok(reply)) => Ok(result::success(reply, listing.output.as_ref().filter(|_| !is_wrapped)).into()),
             Some(Err(error)) => {
                 tracing::trace!(target: "tower_toolcall::details", ?error, "a call over MCP failed");
                 Ok(result::failure(sent.explain(error), &context).into())

@@ -1,11 +1,37 @@
-use std::{slice, sync::Arc};
+use std::{
+    collections::HashMap,
+    slice,
+    sync::{Arc, PoisonError, RwLock},
+};
 
 use jsonschema::Validator;
 use rmcp::model::Tool;
 use serde_json::{Value, json};
-use tower_toolcall::{Definition, model::Dialect};
+use tower_toolcall::{Definition, Tools, model::Dialect};
 
 use super::result::DEGRADED;
+
+/// The listing of each function, worked out when it is first needed and again only if its definition changes.
+#[derive(Default)]
+pub(super) struct Listings(RwLock<HashMap<String, (Definition, Arc<Listing>)>>);
+
+impl Listings {
+    /// `function` is one of `tools`.
+    pub(super) fn of(&self, function: &Definition, tools: &Tools) -> Arc<Listing> {
+        if let Some((known, listing)) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(function.name())
+            && known == function
+        {
+            return listing.clone();
+        }
+        let listing = Arc::new(Listing::new(function));
+        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if all.len() > 2 * tools.len() {
+            all.retain(|name, _| tools.get(name).is_some());
+        }
+        all.insert(function.name().to_owned(), (function.clone(), listing.clone()));
+        listing
+    }
+}
 
 /// What clients are told of a function, and so what its results are held to.
 pub(super) struct Listing {
@@ -15,7 +41,7 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn new(function: &Definition) -> Self {
+    fn new(function: &Definition) -> Self {
         let listed = Dialect::Mcp.tools(slice::from_ref(function)).remove(0);
         let input = listed["inputSchema"].clone();
         let mut tool: Tool = serde_json::from_value(listed).expect("the dialect writes a tool as MCP defines it");

@@ -1,10 +1,12 @@
 mod caller;
+mod changes;
 mod disconnect;
 mod handler;
 mod http;
 mod key;
 mod listing;
 mod numbers;
+mod pages;
 mod progress;
 mod result;
 
@@ -16,7 +18,7 @@ use rmcp::{
     service::ServerInitializeError,
 };
 use tokio::io::{AsyncRead, AsyncWrite};
-use tower_toolcall::{Caller, plan::Dispatcher};
+use tower_toolcall::{Call, Caller, Search, plan::Dispatcher};
 
 pub use self::http::HttpService;
 use self::{caller::Identify, handler::Handler};
@@ -36,6 +38,8 @@ use self::{caller::Identify, handler::Handler};
 #[derive(Clone, Debug)]
 pub struct Server {
     dispatcher: Dispatcher,
+    search: Option<Search>,
+    page_size: usize,
     info: ServerConfig,
     identify: Identify,
     hosts: Vec<String>,
@@ -44,11 +48,13 @@ pub struct Server {
 }
 
 impl Server {
-    /// Offers a registry, or a [`Dispatcher`] with rules.
+    /// Offers a registry, a [`Catalogue`](tower_toolcall::Catalogue), or a [`Dispatcher`] with rules.
     pub fn new(tools: impl Into<Dispatcher>) -> Self {
         let loopback = ["localhost", "127.0.0.1", "[::1]"];
         let server = Self {
             dispatcher: tools.into(),
+            search: None,
+            page_size: 1000,
             info: ServerConfig::new(ServerCapabilities::builder().enable_tools().build()),
             identify: Identify::new(|_| None),
             hosts: loopback.map(str::to_owned).into(),
@@ -67,6 +73,20 @@ impl Server {
     /// Tells a client's model how to use the functions.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.info.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Lists three tools in place of all the functions: one that finds them, one that calls reads, and one for the rest.
+    #[must_use]
+    pub fn search(mut self, search: Search) -> Self {
+        self.search = Some(search.separate_reads());
+        self
+    }
+
+    /// Sets how many tools one page of the list has. The default is 1,000, since some clients read only the first page.
+    #[must_use]
+    pub fn page_size(mut self, tools: usize) -> Self {
+        self.page_size = tools.max(1);
         self
     }
 
@@ -107,8 +127,7 @@ impl Server {
     ///
     /// A request's extensions reach functions, rules and [`Tools::restrict`](tower_toolcall::Tools::restrict).
     pub fn into_http(self) -> HttpService {
-        let handler = Handler::new(self.dispatcher, self.info, self.identify);
-        HttpService::new(handler, self.hosts, self.origins, self.body_timeout)
+        HttpService::new(Handler::new(&self), self.hosts, self.origins, self.body_timeout)
     }
 
     /// Serves the process that started this one, until it closes standard input and running writes have ended.
@@ -125,13 +144,20 @@ impl Server {
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
-        let tools = self.dispatcher.tools().clone();
-        let ended = match Handler::new(self.dispatcher, self.info, self.identify).serve((input, output)).await {
-            Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
+        let handler = Handler::new(&self);
+        let watch = handler.watch(Call::new(()));
+        let ended = match handler.serve((input, output)).await {
+            Ok(running) => {
+                let telling = changes::tell_unasked(watch, running.peer().clone());
+                tokio::select! {
+                    ended = running.waiting() => ended.map(drop).map_err(io::Error::other),
+                    never = telling => match never {},
+                }
+            }
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(error)),
         };
-        tools.writes_finished().await;
+        self.dispatcher.writes_finished().await;
         ended
     }
 }

@@ -14,8 +14,8 @@ impl Agent {
     ///
     /// Each `{name}` in the template is a parameter that takes a string; write `{{` and `}}` for
     /// braces. An agent with no functions makes this a prompt template. The function is read-only
-    /// if all of the agent's are, and its timeout is 10 minutes. Its result is as degraded as anything
-    /// that the run was given.
+    /// if all of the agent's are, unless they come from a catalogue, which may gain a write. Its timeout is
+    /// 10 minutes. Its result is as degraded as anything that the run was given.
     ///
     /// ```
     /// use tower_toolcall::{Agent, Tool, Tools, model::Model};
@@ -50,8 +50,8 @@ impl Agent {
         let properties: Map<_, _> = names.map(|name| (name.clone(), json!({"type": "string"}))).collect();
         let parameters =
             json!({"type": "object", "required": properties.keys().collect::<Vec<_>>(), "properties": properties});
-        let only_reads =
-            self.dispatcher.tools().manifest().iter().all(|function| function.effect() == Effect::ReadOnly);
+        let only_reads = self.dispatcher.catalogue().is_none()
+            && self.dispatcher.offered().iter().all(|tool| tool.definition().effect() == Effect::ReadOnly);
         let effect = if only_reads { Effect::ReadOnly } else { Effect::Writes };
         let returns =
             output.as_ref().map_or_else(|| json!({"type": "string"}), |output| Value::clone(&output.schema()));

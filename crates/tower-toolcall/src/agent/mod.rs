@@ -55,12 +55,12 @@ pub use self::{
 use self::{budget::Budgets, compaction::Compaction, planner::Planning};
 pub use crate::conversation::{Flaw, Paused};
 use crate::{
-    Caller,
+    Caller, Search,
     conversation::{ConversationId, ConversationStore, Stored},
     kit::Route,
     message::UserMessage,
     model::{Conversation, Model, Prompt, Turn},
-    plan::{Dispatcher, ReaderName, Rules},
+    plan::{Dispatcher, ReaderName, RuleError, Rules},
 };
 
 /// Sends a model the manifest, runs the calls that it asks for, and goes on until it answers.
@@ -75,6 +75,7 @@ pub struct Agent {
     layers: Option<Route<Conversation, Answer>>,
     /// It is a [`Planner`]'s if it has this.
     planning: Option<Arc<Planning>>,
+    search: Option<Search>,
     instructions: Option<Arc<str>>,
     name: Option<Arc<str>>,
     limits: Limits,
@@ -106,15 +107,17 @@ struct Shutdown {
 }
 
 impl Agent {
-    /// An agent for this model and these functions: [`Tools`](crate::Tools), or a [`Dispatcher`] with settings of its own.
+    /// An agent for this model and these functions: [`Tools`](crate::Tools), a [`Catalogue`](crate::Catalogue), or a
+    /// [`Dispatcher`] with settings of its own.
     pub fn new(model: impl Model, tools: impl Into<Dispatcher>) -> Self {
         let mut dispatcher: Dispatcher = tools.into();
-        dispatcher.result_limits.reader = Some(ReaderName::beside(dispatcher.registry()));
+        dispatcher.result_limits.reader = Some(ReaderName::beside(&dispatcher.registry()));
         Self {
             model: Route::new(model),
             dispatcher: Arc::new(dispatcher),
             layers: None,
             planning: None,
+            search: None,
             instructions: None,
             name: None,
             limits: Limits { turns: 16, calls: 256, repeats: 3 },
@@ -148,6 +151,19 @@ impl Agent {
     #[track_caller]
     pub fn rules(mut self, rules: Rules) -> Self {
         self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).rules(rules).into();
+        self
+    }
+
+    /// Like [`rules`](Self::rules), for rules that come from outside the program.
+    pub fn try_rules(mut self, rules: Rules) -> Result<Self, RuleError> {
+        self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).try_rules(rules)?.into();
+        Ok(self)
+    }
+
+    /// Gives the model a way to [find functions](crate::search) and call them, in place of all their definitions.
+    #[must_use]
+    pub fn search(mut self, search: Search) -> Self {
+        self.search = Some(search);
         self
     }
 

@@ -60,7 +60,7 @@ impl<T> Drop for RunFuture<T> {
         let Some(task) = self.task.take().filter(|_| self.job.journal.store().is_none()) else { return };
         self.job.cancel.cancel();
         // A shutdown that waits for a write has to wait until the run that made it is saved, too.
-        let writes = self.job.agent.dispatcher.tools().keep_writes_running();
+        let writes = self.job.agent.dispatcher.keep_writes_running();
         if let Ok(runtime) = Handle::try_current() {
             runtime.spawn(task.map(|_| drop(writes)));
         }

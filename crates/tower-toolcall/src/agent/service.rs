@@ -146,7 +146,7 @@ impl Job {
 
     /// For a run that stopped outside its loop.
     pub(super) fn stopped(&self, stop: Stop, input: &Conversation) -> RunError {
-        let mut record = self.journal.read(|state| Record::of(state, self.agent.dispatcher.registry()));
+        let mut record = self.journal.read(|state| Record::of(state, &self.agent.dispatcher.registry()));
         if self.journal.store().is_none() && record.conversation.len() == 0 {
             record.conversation = input.clone();
         }

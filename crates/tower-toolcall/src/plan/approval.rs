@@ -1,10 +1,12 @@
 //! Which steps wait for a person, and which have their approval.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{CheckedStep, Proposal};
-use crate::{Arguments, CallContext, Error, ErrorKind, Problem, ProblemKind, util::Timestamp};
+use crate::{Arguments, CallContext, CallKey, Error, ErrorKind, Problem, ProblemKind, util::Timestamp};
+
+const REDEFINED: &str = "the function has changed since the call was approved";
 
 /// A call that needs a person's approval, and what they decided.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +42,16 @@ pub(crate) struct Request {
     pub(crate) expires_at: Timestamp,
     /// The call needs no other step, so it can go on waiting after its plan has been given up.
     pub(crate) stands_alone: bool,
+    /// What the function was when the person was asked. An imported request does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) definition: Option<CallKey>,
+}
+
+/// A digest of what the arguments of `step` mean. The order of a schema's keys is no part of that.
+fn definition_of(step: &CheckedStep) -> CallKey {
+    let function = step.function();
+    let meaning = json!([function.description(), function.parameters(), function.effect()]);
+    CallKey::new(function.name(), &meaning.into())
 }
 
 /// What a person decided about a call. `by` says who, in the host's own terms.
@@ -97,8 +109,14 @@ impl Approval {
         self.id == step.id() && step.calls(&self.function)
     }
 
+    /// Whether the function of `step` is no longer the one that the person was asked about.
+    fn is_outdated(&self, step: &CheckedStep) -> bool {
+        let asked_about = self.request.as_ref().and_then(|request| request.definition.as_ref());
+        asked_about.is_some_and(|definition| *definition != definition_of(step))
+    }
+
     fn approver_of(&self, step: &CheckedStep) -> Option<&str> {
-        match self.decision.as_ref().filter(|_| self.is_about(step))? {
+        match self.decision.as_ref().filter(|_| self.is_about(step) && !self.is_outdated(step))? {
             Decision::Approved { by } => (step.arguments.as_value() == Some(&self.arguments)).then_some(by.as_str()),
             Decision::Edited { by, arguments } => {
                 let repaired = step.tool.recheck(Arguments::from_text(arguments.to_string()))?;
@@ -123,6 +141,7 @@ impl Approval {
 #[derive(Clone, Debug)]
 pub(crate) struct Held {
     pub(crate) approval: Approval,
+    pub(crate) definition: CallKey,
     pub(crate) stands_alone: bool,
     /// The same call of an earlier turn waits already, so nobody is asked again.
     pub(crate) joins_earlier: bool,
@@ -168,6 +187,10 @@ impl Proposal {
         let (is_unsettled, was_edited) = (history.is_unsettled(step), history.was_edited(step));
         reasons.extend(is_unsettled.then_some("an earlier, identical call may already have taken effect"));
         reasons.extend(was_edited.then_some("an earlier, identical call was edited, and then run"));
+        let is_outdated = history.decided.iter().any(|approval| approval.is_about(step) && approval.is_outdated(step));
+        if is_outdated && !reasons.iter().any(|reason| reason.contains(REDEFINED)) {
+            reasons.push(REDEFINED);
+        }
         let approval = Approval {
             id: step.id().into(),
             function: step.function().name().into(),
@@ -178,7 +201,7 @@ impl Proposal {
             request: None,
         };
         let stands_alone = step.is_known() && step.given.after.iter().all(|id| history.done(id).is_some());
-        Some(Held { approval, stands_alone, joins_earlier: earlier.is_some() })
+        Some(Held { approval, definition: definition_of(step), stands_alone, joins_earlier: earlier.is_some() })
     }
 
     /// Fails with `APPROVAL_REQUIRED` if a step waits for a person.

@@ -12,7 +12,7 @@ use super::{
     reference::{self, Hole, Reference},
 };
 use crate::{
-    Arguments, CallKey, Problem, ProblemKind, Reply, Tool, Tools,
+    Arguments, CallContext, CallKey, Problem, ProblemKind, Reply, Tool, Tools,
     call::Reading,
     check::{Holes, Types, Written, names::nearest_listed},
     util::text::{listed, quoted},
@@ -22,11 +22,16 @@ use crate::{
 const MAX_WITH_SUGGESTIONS: usize = 32;
 const MAX_PROBLEMS_OF_A_STEP: usize = 64;
 
-pub(super) fn check(plan: &Plan, offered: &Tools, registry: &Tools) -> Result<Proposal, Vec<Problem>> {
+pub(super) fn check(
+    plan: &Plan,
+    context: &CallContext,
+    offered: &Tools,
+    registry: &Tools,
+) -> Result<Proposal, Vec<Problem>> {
     let (sources, problems, counts) = Default::default();
     let mut check =
         Check { sources, problems, counts, is_turn: plan.setting.is_turn, budget: Budget::new(Budget::DEFAULT_BYTES) };
-    let steps = check.list(plan, offered);
+    let steps = check.list(plan, offered, context);
     let (mut checked, mut waits_for) = (Vec::new(), Vec::new());
     for (step, tool) in &steps {
         let mut needed = Vec::new();
@@ -74,13 +79,13 @@ enum Source<'p> {
 
 impl<'p> Check<'p> {
     /// Finds the function of each step that has still to run.
-    fn list(&mut self, plan: &'p Plan, offered: &'p Tools) -> Vec<(&'p Step, Option<&'p Tool>)> {
+    fn list(&mut self, plan: &'p Plan, offered: &'p Tools, context: &CallContext) -> Vec<(&'p Step, Option<&'p Tool>)> {
         if !self.is_turn {
             self.sources.extend(plan.setting.history.all_done().map(|done| (&*done.id, Source::Done(done))));
         }
         let mut steps = Vec::new();
         for step in &plan.steps {
-            let tool = offered.resolve(&step.function).inspect_err(|error| {
+            let tool = offered.resolve_for(&step.function, context).inspect_err(|error| {
                 self.report(step, ProblemKind::UnknownFunction, Problem::new(error.message()));
             });
             let clash =

@@ -32,6 +32,7 @@ mod check;
 mod checked;
 mod dispatcher;
 mod executor;
+mod functions;
 mod graph;
 mod history;
 mod keys;
@@ -54,7 +55,7 @@ pub use self::{
     executor::Executor,
     history::History,
     outcome::{Outcome, Status, StepOutcome},
-    rules::{Rule, Rules, Verdict},
+    rules::{Rule, RuleError, Rules, Verdict},
     step::{Plan, Step},
     tool_call::{ToolCall, ToolResult},
     validate::{ValidatePlan, ValidatePlanLayer},

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CallRecord, ReaderName};
 use crate::{
-    Envelope, Error, Repair,
+    Envelope, Error, Invocation, Repair,
     call::new_call_id,
     message::{Attachment, AttachmentLimits},
 };
@@ -21,12 +21,32 @@ pub struct ToolCall {
     pub name: String,
     /// The arguments as text, which may not be JSON.
     pub arguments: String,
+    /// It is kept with the turn, so that any process can go on without knowing how the call was wrapped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wraps: Option<Box<Wrapped>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Wrapped {
+    name: String,
+    arguments: String,
 }
 
 impl ToolCall {
     /// A call from its three parts.
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
-        Self { id: id.into(), name: name.into(), arguments: arguments.into() }
+        Self { id: id.into(), name: name.into(), arguments: arguments.into(), wraps: None }
+    }
+
+    /// The name and the arguments that an agent took it to mean: its own, or under [search](crate::search) those that
+    /// were inside `call_function`.
+    pub fn unwrapped(&self) -> (&str, &str) {
+        self.wraps.as_ref().map_or((&self.name, &self.arguments), |real| (&real.name, &real.arguments))
+    }
+
+    pub(crate) fn set_wrapped(&mut self, real: Option<Invocation>) {
+        self.wraps =
+            real.map(|real| Wrapped { name: real.name().into(), arguments: real.arguments().to_string() }.into());
     }
 }
 
@@ -77,7 +97,7 @@ impl Default for ResultLimits {
 impl ToolResult {
     /// The result of `call`.
     pub fn new(call: &ToolCall, envelope: Envelope) -> Self {
-        Self::of(&call.id, &call.name, envelope)
+        Self::of(&call.id, call.unwrapped().0, envelope)
     }
 
     /// What to tell the model: the envelope as JSON, cut if it is over the size limit.

@@ -3,27 +3,37 @@ use std::task::{Context, Poll};
 use tower::{BoxError, Layer, Service};
 
 use super::{
-    CheckedPlan, Plan, Proposal, Rules,
+    CheckedPlan, Plan, Proposal, RuleError, Rules,
     check::check,
+    functions::Functions,
     rules::{Refusal, Rulebook},
 };
-use crate::{Call, CallContext, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, kit::WhenReady};
+use crate::{
+    Call, CallContext, Catalogue, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, kit::WhenReady,
+    tool::or_panic,
+};
 
 /// Applies [`ValidatePlan`], which turns a [`Plan`] into the [`CheckedPlan`] that an
 /// [`Executor`](super::Executor) takes.
 #[derive(Clone, Debug)]
 pub struct ValidatePlanLayer {
-    pub(super) registry: Tools,
-    /// The part of the registry that a plan may use.
-    pub(super) tools: Tools,
+    pub(super) functions: Functions,
     pub(super) rules: Rulebook,
     step_limit: usize,
 }
 
 impl ValidatePlanLayer {
-    /// Checks plans against the functions in `tools`.
+    /// Checks plans against the functions in `tools`. For a [`Catalogue`], use `from`.
     pub fn new(tools: Tools) -> Self {
-        Self { registry: tools.clone(), tools, rules: Rulebook::default(), step_limit: 128 }
+        Self::of(Functions::Fixed { registry: tools.clone(), offered: tools })
+    }
+
+    fn of(functions: Functions) -> Self {
+        Self { functions, rules: Rulebook::default(), step_limit: 128 }
+    }
+
+    pub(super) fn over(&self, functions: Functions) -> Self {
+        Self { functions, rules: self.rules.clone(), ..*self }
     }
 
     /// Adds rules to those that it has.
@@ -32,10 +42,15 @@ impl ValidatePlanLayer {
     ///
     /// If a rule names a function that is not registered.
     #[track_caller]
-    pub fn rules(mut self, rules: Rules) -> Self {
-        rules.assert_names_exist(&self.registry);
+    pub fn rules(self, rules: Rules) -> Self {
+        or_panic(self.try_rules(rules))
+    }
+
+    /// Like [`rules`](Self::rules), for rules that come from outside the program.
+    pub fn try_rules(mut self, rules: Rules) -> Result<Self, RuleError> {
+        rules.check_names(&self.functions.registry())?;
         self.rules.add(rules);
-        self
+        Ok(self)
     }
 
     /// Sets the size above which a plan is refused unread. The default is 128 steps.
@@ -55,7 +70,8 @@ impl ValidatePlanLayer {
         if count > limit {
             return Err(invalid(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]));
         }
-        let mut proposal = check(call.input(), &self.tools.visible_to(call), &self.registry).map_err(invalid)?;
+        let (registry, offered) = self.functions.both();
+        let mut proposal = check(call.input(), call, &offered, &registry).map_err(invalid)?;
         let mut verdict = self.judge(&proposal, call).await;
         if verdict.as_ref().is_err_and(|refusal| !refusal.holds_for_repeats)
             && let Some(marked) = proposal.with_repeats_marked(call).await
@@ -75,6 +91,13 @@ impl ValidatePlanLayer {
             .await
             .map_err(|error| Refusal { error, holds_for_repeats: false })?;
         Ok(passed.notes)
+    }
+}
+
+impl From<Catalogue> for ValidatePlanLayer {
+    /// Checks each plan against the snapshot of that moment, whose functions then run it.
+    fn from(catalogue: Catalogue) -> Self {
+        Self::of(Functions::Live { registry: catalogue, offered: None })
     }
 }
 

@@ -20,7 +20,7 @@ use super::{
     response::{Failure, respond},
 };
 use crate::{
-    Arguments, Call, Caller, Error, ErrorKind, Invocation, Reply, ResponseFuture, Tools,
+    Arguments, Call, Caller, Catalogue, Error, ErrorKind, Invocation, Reply, ResponseFuture, Tool, Tools,
     kit::Route,
     plan::{Dispatcher, Outcome, Plan},
 };
@@ -28,7 +28,7 @@ use crate::{
 /// No function's name has a slash.
 const PLAN_PATH: &str = "plans/run";
 
-/// A registry as an HTTP service, from [`Tools::into_http`] or [`Dispatcher::into_http`].
+/// A registry as an HTTP service, from [`Tools::into_http`], [`Catalogue::into_http`] or [`Dispatcher::into_http`].
 ///
 /// | request | the envelope's data |
 /// |---|---|
@@ -60,6 +60,13 @@ impl Tools {
     /// Serves the functions over HTTP.
     pub fn into_http(self) -> HttpTools {
         Dispatcher::new(self).into_http()
+    }
+}
+
+impl Catalogue {
+    /// Serves the functions over HTTP, to each request as they are at that moment.
+    pub fn into_http(self) -> HttpTools {
+        Dispatcher::from(self).into_http()
     }
 }
 
@@ -115,7 +122,8 @@ impl Endpoints {
             return Err(Failure::wrong_method("GET, HEAD"));
         }
         let call = self.reader.call(head, ())?;
-        Ok(Reply::new(json!(self.dispatcher.tools().visible_to(&call).manifest())))
+        let tools = self.dispatcher.offered();
+        Ok(Reply::new(json!(Vec::from_iter(tools.iter_for(&call).map(Tool::definition)))))
     }
 
     /// All that needs only the head. It is done at once, so that the future is small and holds no headers.
@@ -138,9 +146,10 @@ impl Endpoints {
         Ok(match target {
             Target::Plans(plans) => plans.send(Call::from_parts(text.parse()?, context)),
             Target::Function(name) => {
-                self.dispatcher.tools().get_for(&name, &context)?;
+                let mut dispatcher = self.dispatcher.snapshot();
+                dispatcher.offered().get_for(&name, &context)?;
                 let invocation = Invocation::new(name, Arguments::from_text(text));
-                self.dispatcher.clone().call(Call::from_parts(invocation, context))
+                dispatcher.call(Call::from_parts(invocation, context))
             }
         })
     }

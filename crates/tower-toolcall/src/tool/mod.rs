@@ -236,7 +236,7 @@ fn compile(definition: Definition) -> Result<(Arc<Binding>, Arc<Checker>), Defin
 
 /// A wiring mistake is a panic at start-up, at the line that made it.
 #[track_caller]
-pub(crate) fn or_panic<T>(result: Result<T, DefinitionError>) -> T {
+pub(crate) fn or_panic<T>(result: Result<T, impl fmt::Display>) -> T {
     match result {
         Ok(value) => value,
         Err(error) => panic!("{error}"),

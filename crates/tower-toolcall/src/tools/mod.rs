@@ -1,7 +1,8 @@
-//! The registry, and the catalogue that keeps it current.
+//! The registry, the catalogue that keeps it current, and the search for a function in it.
 
 pub mod catalogue;
 mod routing;
+pub mod search;
 
 use std::{
     fmt,

@@ -60,7 +60,7 @@ impl Chat {
         let (key, claimant) =
             (digest(["paused run", paused.id()]), digest([self.id().caller().as_str(), self.id().name()]));
         let run = self.agent.describe_run(&Call::new(()).with_caller(self.id().caller().clone()));
-        let entries = paused.into_entries(run, self.agent.dispatcher.registry());
+        let entries = paused.into_entries(run, &self.agent.dispatcher.registry());
         let import = journal.begin_with(Conversation::from_iter(entries));
         let is_claimed = claims.claim_for(&key, &claimant, left.saturating_add(CLOCK_MARGIN), import).await?;
         is_claimed

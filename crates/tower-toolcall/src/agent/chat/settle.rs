@@ -32,7 +32,8 @@ impl Chat {
             Settlement::DidNotHappen => (None, Status::NotRun, WriteState::Unwritten),
             Settlement::Unknown => return Ok(()),
         };
-        let tool = self.agent.dispatcher.registry().resolve(&function).ok();
+        let registry = self.agent.dispatcher.registry();
+        let tool = registry.resolve(&function).ok();
         let function = tool.map_or(&*function, |tool| tool.definition().name());
         let arguments = tool.and_then(|tool| tool.recheck(arguments.clone())).unwrap_or(arguments);
         // The layer is told first, as a write that is settled here cannot be settled again.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::{
-    Definition, Problem,
+    Definition, Problem, Search,
     conversation::Closing,
     plan::{Plan, ToolResult},
 };
@@ -14,13 +14,14 @@ pub(in crate::agent) const TAKING_OVER: &str = "Write no more plans. Call the fu
 
 pub(in crate::agent) const NOT_RUN: &str = "That plan was not run.";
 
-pub(in crate::agent) fn instructions(manifest: &[Definition], needs_plan: bool) -> String {
+pub(in crate::agent) fn instructions(manifest: &[Definition], search: Option<&Search>, needs_plan: bool) -> String {
     let mut text = String::from(
         "You meet the user's request by writing a plan of function calls. The plan is checked as a whole, then run, \
          and you are shown the results. Steps that do not depend on one another run together.\n\n\
          The functions, with the JSON Schemas of their parameters and results:\n",
     );
-    for function in manifest {
+    // A step names the function that was found, so it needs no wrapper.
+    for function in manifest.iter().filter(|function| !search.is_some_and(|search| search.wraps(function.name()))) {
         let _ = writeln!(text, "{}", serde_json::json!(function));
     }
     let _ = write!(
@@ -29,6 +30,12 @@ pub(in crate::agent) fn instructions(manifest: &[Definition], needs_plan: bool) 
          For example: {EXAMPLE}",
         Plan::schema(),
     );
+    if search.is_some() {
+        text.push_str(
+            "\n\nMany more functions exist than are listed. First send a plan that only calls find_functions, with a \
+             step for each thing that you need. Then send a plan whose steps name the functions that were found.",
+        );
+    }
     if !needs_plan {
         text.push_str("\n\nIf the request needs no function, answer it instead.");
     }

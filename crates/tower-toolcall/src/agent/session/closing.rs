@@ -128,7 +128,8 @@ impl Session {
 
     /// A step of a plan is on record even if it never ran, so that a rule on results sees it.
     pub(super) fn skipped(&self, step: &StoredStep, error: Error) -> ToolResult {
-        let Ok(tool) = self.agent.dispatcher.registry().resolve(&step.function) else {
+        let registry = self.agent.dispatcher.registry();
+        let Ok(tool) = registry.resolve(&step.function) else {
             return self.result(step, error);
         };
         let (name, envelope) = (tool.definition().name(), Envelope::from(Err(error)));

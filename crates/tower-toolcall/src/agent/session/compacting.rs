@@ -111,7 +111,7 @@ impl Session {
                 turn => summary_in(turn?)?,
             };
             if tokens::of_text(&summary) <= most {
-                let registry = self.agent.dispatcher.registry();
+                let registry = &self.agent.dispatcher.registry();
                 let writes = self.journal.read(|state| list_writes(state, registry, choice.summary_tokens / 2));
                 let kept = all.len() - material.entries;
                 return Ok(Compacted { summary: Some(summary), writes, kept, ..choice.dropping.clone() });

@@ -108,8 +108,7 @@ impl Session {
             Some(Event::CallRequested { id, name: function, arguments })
         });
         let plan = Plan { setting, ..Plan::new(work.steps.iter().cloned().map(Into::into)) };
-        // A call that had waited was offered when the model asked for it.
-        let dispatcher = if work.origin == Origin::Batch { &self.offer.dispatcher } else { &self.offer.visible };
+        let dispatcher = self.offer.dispatcher_for(&work.origin);
         let own = self
             .context
             .extension::<Arc<Parent>>()
@@ -193,6 +192,7 @@ impl Session {
             id: earlier.map_or_else(random_id, |earlier| earlier.request.id.clone()),
             expires_at: Timestamp::now().after(self.agent.approval_expiry),
             stands_alone: call.stands_alone,
+            definition: Some(call.definition.clone()),
         };
         let asked = Entry::ApprovalAsked(Approval { request: Some(request), ..call.approval.clone() });
         earlier.and_then(Pending::edit_note).into_iter().chain([asked]).collect()

@@ -8,6 +8,7 @@ mod compacting;
 mod consent;
 mod dispatch;
 mod lease;
+mod offer;
 mod opening;
 mod planning;
 mod reconcile;
@@ -20,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub(super) use self::recorder::Calls;
-use self::{compacting::Rooms, opening::Offer};
+use self::{compacting::Rooms, offer::Offer};
 use super::{
     Agent, Answer, RunError, Stop,
     answer::{End, Record},
@@ -106,7 +107,7 @@ impl Session {
             while session.wind_up(Closing::Interrupted).await.is_err() {}
         }
         span::end(operation, session.turns, session.calls, ended.as_ref().err());
-        let record = session.journal.read(|state| Record::of(state, session.agent.dispatcher.registry()));
+        let record = session.journal.read(|state| Record::of(state, &session.agent.dispatcher.registry()));
         match ended {
             Ok(end) => Ok(Answer { end, value: (), record }),
             Err(stop) => Err(RunError::new(stop, record)),
@@ -185,8 +186,7 @@ impl Session {
         if self.halt.is_cancelled() || (self.role == Role::Closer && !progress.run.is_cancelled()) {
             return Err(Stop::Interrupted.into());
         }
-        self.offer.narrow(progress, self.stands_in);
-        self.offer_reader();
+        self.update_offer(progress);
         match progress.next(Timestamp::now()) {
             Next::Recover(write) => self.recover(progress, write).await,
             Next::Close(batch, why) => self.close(progress, batch, why).await,
@@ -205,6 +205,7 @@ impl Session {
             Next::Approved(pending) => self.run_approved(progress, pending).await,
             Next::Conclude(batch) => self.conclude(progress, batch, Vec::new()).await,
             Next::Consider(turn) => self.consider(progress, turn).await,
+            Next::Review(_) | Next::Ask if self.has_gained(progress) => self.offer_gained(progress).await,
             Next::Review(batch) => self.review(progress, batch).await,
             Next::Ask => self.ask(progress).await,
         }

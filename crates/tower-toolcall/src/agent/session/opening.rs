@@ -1,64 +1,16 @@
-//! How a run begins: with its message, and with what it may call.
-
-use std::sync::Arc;
+//! How a run begins.
 
 use super::{Exit, Session};
 use crate::{
-    CallContext, Definition, Error, Tools,
+    CallContext, Error,
     agent::{
         Agent, Stop,
         planner::intent::{names_a_function, read},
-        reader::reader,
     },
     conversation::{Closing, Conversation, Entry, Finish, Progress, RunStarted, State},
-    plan::{Dispatcher, History, ReaderName, ToolCall},
+    plan::{History, ToolCall},
     util::random_id,
 };
-
-/// The functions of a run.
-pub(super) struct Offer {
-    /// Those that this process would let the caller use.
-    pub(super) visible: Dispatcher,
-    /// Those of them that the run was offered when it started, and the reader of results once there is one.
-    pub(super) dispatcher: Dispatcher,
-    pub(super) manifest: Arc<[Definition]>,
-    narrowed_to: Option<Arc<[String]>>,
-    reader: Option<String>,
-}
-
-impl Offer {
-    pub(super) fn new(agent: &Agent, context: &CallContext) -> Self {
-        let visible = agent.dispatcher.offering(agent.dispatcher.tools().visible_to(context));
-        let manifest = visible.tools().manifest().into();
-        Self { manifest, dispatcher: visible.clone(), visible, narrowed_to: None, reader: None }
-    }
-
-    pub(super) fn tools(&self) -> &Tools {
-        self.dispatcher.tools()
-    }
-
-    /// An agent that `stands_in` for one that has stopped brings its own functions.
-    pub(super) fn narrow(&mut self, progress: &Progress, stands_in: bool) {
-        let is_bound = progress.run.started.is_some() && !(stands_in && progress.run.ended.is_some());
-        let Some(names) = progress.run.offered.as_ref().filter(|_| is_bound) else { return };
-        let is_known = self.narrowed_to.replace(names.clone()).is_some_and(|known| Arc::ptr_eq(&known, names));
-        if !is_known && !self.names().eq(names.iter()) {
-            let names: foldhash::HashSet<&str> = names.iter().map(String::as_str).collect();
-            self.dispatcher = self.visible.filter(|function| names.contains(function.name()));
-            (self.manifest, self.reader) = (self.tools().manifest().into(), None);
-        }
-    }
-
-    /// The name that the reader has or will have. A model that is given no function is not given that one either.
-    pub(super) fn reader_name(&self) -> Option<ReaderName> {
-        self.dispatcher.result_limits.reader.filter(|_| !self.manifest.is_empty())
-    }
-
-    /// Those of the user's functions.
-    fn names(&self) -> impl Iterator<Item = &str> {
-        self.manifest.iter().map(Definition::name).filter(|name| Some(*name) != self.reader.as_deref())
-    }
-}
 
 impl Agent {
     pub(in crate::agent) fn describe_run(&self, context: &CallContext) -> RunStarted {
@@ -85,7 +37,7 @@ impl Agent {
         let is_unrecorded =
             state.progress().run.started.is_none() && turn.calls.is_empty() && turn.finish == Finish::Complete;
         let plan = (may_be_plan && is_unrecorded).then(|| read(&turn.text).ok()).flatten();
-        let Some(plan) = plan.filter(|plan| names_a_function(plan, self.dispatcher.registry())) else {
+        let Some(plan) = plan.filter(|plan| names_a_function(plan, &self.dispatcher.registry())) else {
             return Vec::new();
         };
         let edit_of = |id: &str| {
@@ -102,26 +54,13 @@ impl Agent {
 }
 
 impl Session {
-    /// Adds the reader of results to the functions, for good, as each change to those empties a provider's cache.
-    ///
-    /// With a limit on the context it is there from the first request. Otherwise most conversations never need it, and it
-    /// comes with the first result that is cut or dropped.
-    pub(super) fn offer_reader(&mut self) {
-        let Some(name) = self.offer.reader_name().filter(|_| self.offer.reader.is_none()) else { return };
-        if self.agent.compaction.limit.is_some() || self.journal.read(|state| state.view().has_references()) {
-            let (offer, max_bytes) = (&mut self.offer, self.agent.dispatcher.result_limits.max_bytes());
-            let tools = offer.tools().clone().tool(reader(name, self.journal.clone(), max_bytes));
-            (offer.manifest, offer.reader) = (tools.manifest().into(), Some(name.to_string()));
-            offer.dispatcher = offer.dispatcher.offering(tools);
-        }
-    }
-
     /// Gives the number of the message that the run answers.
     pub(super) async fn open(&mut self, earlier: &Conversation, new: Vec<Entry>) -> Result<u64, Stop> {
         if self.journal.store().is_some() {
             return self.open_stored(new).await;
         }
-        let parent = self.parent.as_ref().filter(|_| !self.offer.manifest.is_empty());
+        let may_call = self.offer.names().next().is_some() || self.agent.dispatcher.catalogue().is_some();
+        let parent = self.parent.as_ref().filter(|_| may_call);
         let history = parent.map_or_else(History::new, |parent| parent.history());
         let interrupted_plan = self.journal.read(|state| {
             *state = State::after(history, earlier);

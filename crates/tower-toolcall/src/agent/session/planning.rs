@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Exit, Session};
 use crate::{
-    Error, ErrorKind, Problem, ProblemKind,
+    Error, ErrorKind, Problem, ProblemKind, Search,
     agent::{
         Attempt, Flaw, Stop,
         planner::{
@@ -120,7 +120,11 @@ impl Session {
         let (planning, mut unmet) = (self.agent.planning.clone().unwrap_or_default(), progress.run.unmet.clone());
         // A plan that gave nothing new, such as the last one sent again, has put nothing right.
         let is_new = unmet.is_empty() || results.iter().any(|result| result.envelope.is_success());
-        if is_new && !planning.result_rules.is_empty() {
+        // A plan that only looks for functions has not tried to meet the request yet.
+        let only_searches = self.agent.search.is_some()
+            && !results.is_empty()
+            && results.iter().all(|result| Search::is_finder(&result.name));
+        if is_new && !only_searches && !planning.result_rules.is_empty() {
             let outcome = Arc::new(Outcome {
                 steps: results.iter().filter_map(|result| self.outcome_of(result)).collect(),
                 notes,
@@ -129,10 +133,10 @@ impl Session {
             unmet =
                 self.unless_halted(BoxRule::problems(&planning.result_rules, &outcome, &self.context, wait)).await?;
         }
-        let counts = !batch.is_late;
+        let counts = !batch.is_late && !only_searches;
         let told = words::results(&results, &unmet, progress.run.used.plans + usize::from(counts) < planning.max_plans);
         // The model has been told the outcome of a step that had waited.
-        let told = (counts || !unmet.is_empty()).then_some(Entry::Feedback(told));
+        let told = (!batch.is_late || !unmet.is_empty()).then_some(Entry::Feedback(told));
         self.append(told.into_iter().chain([Entry::PlanEnded(PlanEnded { unmet: Some(unmet), counts })]).collect())
             .await
     }

@@ -74,7 +74,7 @@ impl Session {
         self.keeper_of(write).is_some_and(|tool| {
             let is_called = |called: &Tool| called.definition().name() == tool.definition().name();
             let is_same = || tool.key_of(Arguments::from_text(&step.arguments)) == tool.key_of(write.arguments.clone());
-            self.offer.visible.tools().resolve(&step.function).is_ok_and(is_called)
+            self.offer.visible().resolve(&step.function).is_ok_and(is_called)
                 && (step.arguments.contains("$from") || is_same())
         })
     }
@@ -121,7 +121,7 @@ impl Session {
 
     /// The function of `write`, if that keeps records.
     fn keeper_of(&self, write: &WriteStarted) -> Option<&Tool> {
-        self.offer.visible.tools().get(write.key.function()).filter(|tool| !tool.records().is_empty())
+        self.offer.visible().get(write.key.function()).filter(|tool| !tool.records().is_empty())
     }
 
     fn result_of_write(

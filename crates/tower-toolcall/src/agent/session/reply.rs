@@ -50,6 +50,7 @@ impl Session {
         }
         self.journal
             .read(|state| make_ids_distinct(turn.calls.iter_mut().map(|call| &mut call.id), |id| state.has_call(id)));
+        self.unwrap_calls(&mut turn);
         let dropped = Entry::Spent(Spent { is_dropped_turn: true, ..spent });
         let (entries, stop) = match turn.finish {
             Finish::Complete if turn.is_empty() => (vec![dropped.clone()], Some(Stop::Empty)),
@@ -129,8 +130,9 @@ impl Session {
     pub(super) fn prompt(&self, progress: &Progress) -> Prompt {
         let shown = self.journal.read(|state| state.shown().clone());
         let conversation = self.agent.shorten.as_ref().map_or_else(|| shown.clone(), |shorten| shorten.0(&shown));
-        let how_to_plan =
-            self.planning(progress).map(|planning| words::instructions(&self.offer.manifest, planning.needs_plan));
+        let how_to_plan = self
+            .planning(progress)
+            .map(|planning| words::instructions(&self.offer.manifest, self.agent.search.as_ref(), planning.needs_plan));
         let more: Vec<_> =
             how_to_plan.as_deref().into_iter().chain(self.output.as_ref().map(Output::instructions)).collect();
         let instructions = match &more[..] {

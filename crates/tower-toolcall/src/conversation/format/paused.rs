@@ -126,8 +126,10 @@ impl Paused {
                 .iter()
                 .find(|step| step.id == approval.id)
                 .is_none_or(|step| !has_references(&approval.arguments) && step.after.iter().all(is_done));
-            let approval =
-                Approval { request: Some(Request { id: random_id(), expires_at, stands_alone }), ..approval };
+            let approval = Approval {
+                request: Some(Request { id: random_id(), expires_at, stands_alone, definition: None }),
+                ..approval
+            };
             entries.push(Entry::ApprovalAsked(Approval { decision: None, ..approval.clone() }));
             entries.extend(approval.decision.is_some().then_some(Entry::Approval(approval)));
         }

@@ -47,7 +47,10 @@ pub(crate) enum Closing {
 
 impl Batch {
     pub(super) fn of_turn(serial: u64, turn: &Turn, is_tracked: bool) -> Self {
-        let steps = turn.calls.iter().map(|call| StoredStep::new(&call.id, &call.name, &call.arguments));
+        let steps = turn.calls.iter().map(|call| {
+            let (function, arguments) = call.unwrapped();
+            StoredStep::new(&call.id, function, arguments)
+        });
         Self { is_plan: false, is_tracked, ..Self::of_plan(serial, steps.collect()) }
     }
 

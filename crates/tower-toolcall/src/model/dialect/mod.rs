@@ -3,6 +3,7 @@
 //! A schema is first put in a [`normal`] form, which keeps its meaning. From that comes its
 //! [`strict`] form if it has one, and otherwise its [`loose`] form. Calls are checked against the original.
 
+mod forms;
 mod gemini;
 mod inline;
 mod keywords;
@@ -20,6 +21,7 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use self::{
+    forms::Forms,
     loose::loosen,
     normal::{normalise, normalise_parameters},
     strict::{Allowance, Nulls, Provider, tighten},
@@ -111,21 +113,37 @@ impl Dialect {
     }
 
     fn tool(self, definition: &Definition, allowance: Option<&mut Allowance>) -> Value {
-        match self {
-            Self::Gemini => return gemini::tool(definition),
-            Self::Mcp => return mcp::tool(definition),
-            Self::ChatCompletions | Self::Responses | Self::Anthropic => {}
-        }
-        let (name, mut description) = (definition.name(), definition.description().to_owned());
-        let normal = normalise_parameters(definition.parameters());
-        let strict = allowance.and_then(|allowance| {
-            tighten(&normal, self.provider(), nulls_in(definition), allowance)
-                .inspect_err(|reason| tracing::debug!(function = name, %reason, "the function is not strict"))
-                .ok()
+        let forms = Forms::of(definition, self);
+        let strict = allowance.filter(|_| !matches!(self, Self::Gemini | Self::Mcp)).and_then(|allowance| {
+            let schema = forms.strict_schema.get_or_init(|| self.strict_schema(definition)).as_ref()?;
+            allowance.takes(schema, self.provider()).then_some(schema)
         });
-        let is_strict = strict.is_some();
-        let schema = strict.unwrap_or_else(|| loosen(normal, &mut description));
+        match strict {
+            Some(schema) => self.declaration(definition.name(), definition.description(), schema.clone(), true),
+            None => forms.loose.get_or_init(|| self.loose_tool(definition)).clone(),
+        }
+    }
 
+    fn strict_schema(self, definition: &Definition) -> Option<Value> {
+        let normal = normalise_parameters(definition.parameters());
+        tighten(&normal, self.provider(), nulls_in(definition), &mut Allowance::beside(None))
+            .inspect_err(|reason| tracing::debug!(function = definition.name(), %reason, "the function is not strict"))
+            .ok()
+    }
+
+    fn loose_tool(self, definition: &Definition) -> Value {
+        match self {
+            Self::Gemini => gemini::tool(definition),
+            Self::Mcp => mcp::tool(definition),
+            Self::ChatCompletions | Self::Responses | Self::Anthropic => {
+                let mut description = definition.description().to_owned();
+                let schema = loosen(normalise_parameters(definition.parameters()), &mut description);
+                self.declaration(definition.name(), &description, schema, false)
+            }
+        }
+    }
+
+    fn declaration(self, name: &str, description: &str, schema: Value, is_strict: bool) -> Value {
         let schema_key = if self == Self::Anthropic { "input_schema" } else { "parameters" };
         let mut tool = json!({"name": name, "description": description, schema_key: schema});
         // Responses takes silence for `true`.

@@ -2,14 +2,16 @@ mod layers;
 mod single;
 mod turn;
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use tower::{BoxError, Service};
 
 pub use self::layers::{Checks, Steps};
 pub(crate) use self::turn::share_of;
-use super::{CheckedPlan, Executor, Outcome, Plan, ResultLimits, Rules, ValidatePlanLayer};
-use crate::{Call, Definition, Reply, Tools, kit::Route, message::AttachmentLimits};
+use super::{
+    CheckedPlan, Executor, Outcome, Plan, ResultLimits, RuleError, Rules, ValidatePlanLayer, functions::Functions,
+};
+use crate::{Call, Catalogue, Definition, Reply, Tools, kit::Route, message::AttachmentLimits, tool::or_panic};
 
 /// A turn as a service: checks a model's calls as a whole, and runs them if all pass.
 ///
@@ -42,7 +44,7 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    /// Dispatches to these functions.
+    /// Dispatches to these functions. For a [`Catalogue`], use `from`.
     pub fn new(tools: Tools) -> Self {
         Self::from_parts(ValidatePlanLayer::new(tools), Executor::new())
     }
@@ -69,9 +71,14 @@ impl Dispatcher {
     ///
     /// If a rule names a function that is not registered.
     #[track_caller]
-    pub fn rules(mut self, rules: Rules) -> Self {
-        self.checks = self.checks.rules(rules);
-        self
+    pub fn rules(self, rules: Rules) -> Self {
+        or_panic(self.try_rules(rules))
+    }
+
+    /// Like [`rules`](Self::rules), for rules that come from outside the program.
+    pub fn try_rules(mut self, rules: Rules) -> Result<Self, RuleError> {
+        self.checks = self.checks.try_rules(rules)?;
+        Ok(self)
     }
 
     /// Sets the size above which a result's [`text`](super::ToolResult::text) is cut. The default is 32 KiB.
@@ -90,24 +97,62 @@ impl Dispatcher {
     }
 
     /// The same rules and layers over only the functions that `keep` picks.
+    ///
+    /// It is asked now, so a function that a catalogue adds or redefines later is not among them. To have it asked
+    /// about those too, use [`Catalogue::filter`].
     pub fn filter(&self, keep: impl FnMut(&Definition) -> bool) -> Self {
-        self.offering(self.tools().filter(keep))
+        self.over(self.checks.functions.filter(keep))
     }
 
-    /// The functions that can be called.
-    pub fn tools(&self) -> &Tools {
-        &self.checks.tools
+    /// The functions that can be called now.
+    pub fn tools(&self) -> Tools {
+        self.offered().into_owned()
     }
 
-    pub(crate) fn offering(&self, tools: Tools) -> Self {
-        let mut subset = self.clone();
-        subset.checks.tools = tools;
-        subset
+    /// The functions that can be called, if they come from a catalogue.
+    pub fn catalogue(&self) -> Option<&Catalogue> {
+        self.checks.functions.catalogue()
+    }
+
+    /// The same rules and layers over the functions as they are now, for steps that must all see one definition.
+    pub fn snapshot(&self) -> Self {
+        let (registry, offered) = self.checks.functions.both();
+        self.over(Functions::Fixed { registry: registry.into_owned(), offered: offered.into_owned() })
+    }
+
+    /// Waits until no write is running in any function that it has or has had, for a graceful shutdown.
+    pub async fn writes_finished(&self) {
+        match self.catalogue() {
+            Some(catalogue) => catalogue.writes_finished().await,
+            None => self.offered().writes_finished().await,
+        }
+    }
+
+    /// Makes [`writes_finished`](Self::writes_finished) wait until what this gives is dropped.
+    pub(crate) fn keep_writes_running(&self) -> impl Send + use<> {
+        (self.offered().keep_writes_running(), self.catalogue().map(Catalogue::keep_writes_running))
+    }
+
+    pub(crate) fn offering(&self, offered: Tools) -> Self {
+        self.over(Functions::Fixed { registry: self.registry().into_owned(), offered })
+    }
+
+    fn over(&self, functions: Functions) -> Self {
+        Self {
+            checks: self.checks.over(functions),
+            executor: self.executor.clone(),
+            layers: self.layers.clone(),
+            ..*self
+        }
+    }
+
+    pub(crate) fn offered(&self) -> Cow<'_, Tools> {
+        self.checks.functions.offered()
     }
 
     /// Every function, also those that are not offered.
-    pub(crate) fn registry(&self) -> &Tools {
-        &self.checks.registry
+    pub(crate) fn registry(&self) -> Cow<'_, Tools> {
+        self.checks.functions.registry()
     }
 
     pub(crate) fn rule_timeout(&self) -> Duration {
@@ -118,5 +163,12 @@ impl Dispatcher {
 impl From<Tools> for Dispatcher {
     fn from(tools: Tools) -> Self {
         Self::new(tools)
+    }
+}
+
+impl From<Catalogue> for Dispatcher {
+    /// Dispatches each turn, plan or call to the snapshot of that moment.
+    fn from(catalogue: Catalogue) -> Self {
+        Self::from_parts(catalogue.into(), Executor::new())
     }
 }

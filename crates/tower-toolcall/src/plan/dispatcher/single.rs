@@ -17,7 +17,7 @@ impl Dispatcher {
         let step = Step::new(context.id(), invocation.name(), invocation.arguments().clone());
         let setting = Setting { is_turn: true, keys: Keys::Same, ..Setting::default() };
         let plan = Call::from_parts(Plan { steps: vec![step], setting }, context.clone());
-        let refused = |refusal| self.tools().refused(invocation.name(), share_of(&refusal, context.id(), |_| false));
+        let refused = |refusal| self.offered().refused(invocation.name(), share_of(&refusal, context.id(), |_| false));
         if !self.has_layers() {
             let checked = self.checks.check(plan).await.map_err(refused)?;
             let step = &checked.steps()[0];
@@ -45,7 +45,7 @@ impl Service<Call<Invocation>> for Dispatcher {
 
     fn call(&mut self, call: Call<Invocation>) -> ResponseFuture {
         if self.checks.rules.is_empty() && !self.has_layers() {
-            return self.tools().send(call);
+            return self.offered().send(call);
         }
         ResponseFuture::new(self.clone().run_alone(call))
     }

@@ -46,7 +46,7 @@ impl Dispatcher {
             }
             refused => {
                 let share = |refusal| share_of(refusal, id, |step| ids.iter().any(|other| other == step));
-                let error = self.tools().refused(&call.name, refused.err().map_or(ErrorKind::NotRun.into(), share));
+                let error = self.offered().refused(&call.name, refused.err().map_or(ErrorKind::NotRun.into(), share));
                 context.notify(|| Event::CallRefused { id: id.clone(), name: call.name.clone(), error: error.clone() });
                 ToolResult::failed(call, error)
             }

@@ -60,6 +60,8 @@ impl Doubt {
                     *key == step.key()
                         || is_same(&self.arguments)
                         || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
+                        // What no longer fits the schema cannot be told from any call that does.
+                        || step.tool.recheck(self.arguments.clone()).is_none()
                 }
                 None => self.may_have_meant(step),
             }

@@ -1,4 +1,5 @@
 mod book;
+mod names;
 mod rule;
 mod stock;
 
@@ -7,10 +8,13 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 pub(super) use self::book::Refusal;
-pub use self::rule::{Rule, Verdict};
 pub(crate) use self::{book::Rulebook, rule::BoxRule};
+pub use self::{
+    names::RuleError,
+    rule::{Rule, Verdict},
+};
 use super::{CheckedStep, Proposal};
-use crate::{CallContext, Effect, Tools};
+use crate::CallContext;
 
 /// The rules that a plan, or the calls of a turn, must pass before any of it runs.
 ///
@@ -40,6 +44,8 @@ pub struct Rules {
     named: Vec<String>,
     /// The functions that the rules call.
     called: Vec<String>,
+    /// The functions that may be named before they are registered.
+    expected: Vec<String>,
     scope: Scope,
     is_lenient: bool,
     asks_before_repeating: bool,
@@ -130,18 +136,6 @@ impl Rules {
     fn name(&mut self, function: &str) -> String {
         self.named.push(function.to_owned());
         function.to_owned()
-    }
-
-    #[track_caller]
-    pub(super) fn assert_names_exist(&self, tools: &Tools) {
-        if let Some(name) = self.named.iter().find(|name| tools.get(name).is_none()) {
-            panic!("a rule names the function {name:?}, which is not registered: use its full name, one of {tools:?}");
-        }
-        let writes =
-            |name: &&String| tools.get(name).is_some_and(|tool| tool.definition().effect() != Effect::ReadOnly);
-        if let Some(name) = self.called.iter().find(writes) {
-            panic!("a rule calls {name:?}, which is not read-only: nothing may be written before a plan has passed");
-        }
     }
 }
 

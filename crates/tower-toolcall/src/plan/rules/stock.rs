@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Rules;
 use crate::{
-    Error, ErrorKind, Problem, Source,
+    Effect, Error, ErrorKind, Problem, Search, Source,
     plan::{CheckedStep, Proposal, ReaderName},
     util::text::{listed, quoted},
 };
@@ -38,9 +38,15 @@ impl Rules {
         let allowed: Vec<_> = functions.into_iter().map(|function| self.name(function.as_ref())).collect();
         let list = listed(allowed.iter().map(|name| quoted(name)), 30);
         self.plan(move |plan, _| {
-            // An agent's reader of results is not registered, so it cannot be listed. It calls no function.
-            let is_reader = |step: &CheckedStep| step.calls(&ReaderName::beside(&plan.sound.registry).to_string());
-            let is_allowed = |step: &&CheckedStep| allowed.iter().any(|name| step.calls(name)) || is_reader(step);
+            // An agent's reader of results and its search are not registered, so they cannot be listed. They call no function.
+            let registry = &plan.sound.registry;
+            let is_built_in = |name: &str| {
+                name == ReaderName::beside(registry).to_string()
+                    || (Search::is_finder(name) && registry.get(name).is_none())
+            };
+            let is_allowed = |step: &&CheckedStep| {
+                allowed.iter().any(|name| step.calls(name)) || is_built_in(step.function().name())
+            };
             let others = plan.new_steps().iter().filter(|step| !is_allowed(step));
             deny(others, |name| format!("{name:?} is not allowed here; the allowed functions are {list}"))
         })
@@ -107,7 +113,12 @@ impl Rules {
             let arguments = arguments(&plan).and_then(|given| crate::json::to_value(&given).map_err(Error::internal));
             let function = function.clone();
             async move {
-                let tool = plan.sound.registry.get(&function).ok_or(ErrorKind::Internal)?;
+                // A catalogue may have changed it since the rule was added.
+                let tool =
+                    plan.sound.registry.get(&function).filter(|tool| tool.definition().effect() == Effect::ReadOnly);
+                let tool = tool.ok_or_else(|| {
+                    Error::internal(format!("a rule asks {function:?}, which is missing or not read-only"))
+                })?;
                 let asked = tool.send(context.child(arguments?.into())).await;
                 // Problems with these arguments are the rule's, and nothing that the model could correct.
                 let reply = asked.map_err(|error| {

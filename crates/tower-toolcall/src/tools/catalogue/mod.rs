@@ -111,6 +111,11 @@ impl Catalogue {
             busy.wait().await;
         }
     }
+
+    /// Makes [`writes_finished`](Self::writes_finished) wait until what this gives is dropped.
+    pub(crate) fn keep_writes_running(&self) -> impl Send + use<> {
+        Vec::from_iter(self.whole.trackers().iter().map(|tracker| tracker.token()))
+    }
 }
 
 impl Clone for Catalogue {

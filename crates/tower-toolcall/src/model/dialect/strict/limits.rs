@@ -27,6 +27,12 @@ impl Allowance {
         }
     }
 
+    /// Whether the request has room for a schema that is strict by itself, which is then counted in.
+    pub(in crate::model::dialect) fn takes(&mut self, schema: &Value, provider: Provider) -> bool {
+        // OpenAI's limits are on each schema alone.
+        matches!(provider, Provider::OpenAi) || self.admit(schema, provider).is_ok()
+    }
+
     /// Counts a strict schema in, unless it is too much for the provider.
     pub(super) fn admit(&mut self, schema: &Value, provider: Provider) -> Result<(), Reason> {
         let size = Size::of(schema);
