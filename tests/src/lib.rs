@@ -49,6 +49,10 @@ mod long_conversations {}
 mod mcp {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/mcp-client.md")]
+mod mcp_client {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/models.md")]
 mod models {}
 

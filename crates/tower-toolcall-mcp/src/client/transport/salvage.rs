@@ -28,7 +28,7 @@ pub(super) struct Outline {
     depth: usize,
     is_in_string: bool,
     is_escaped: bool,
-    /// The start of the member that is being read, without quotes and spaces.
+    /// The start of the member that is being read, without spaces.
     member: Vec<u8>,
     id: Option<u64>,
     has_reply_member: bool,
@@ -38,10 +38,10 @@ pub(super) struct Outline {
 impl Outline {
     pub(super) fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
+            self.is_in_string ^= byte == b'"' && !self.is_escaped;
             match byte {
                 _ if self.is_escaped => self.is_escaped = false,
                 b'\\' => self.is_escaped = true,
-                b'"' => self.is_in_string = !self.is_in_string,
                 b'{' | b'[' if !self.is_in_string => self.depth += 1,
                 b'}' | b']' | b',' if !self.is_in_string => {
                     if self.depth == 1 {
@@ -57,9 +57,9 @@ impl Outline {
 
     fn end_member(&mut self) {
         match String::from_utf8_lossy(&self.member).split_once(':') {
-            Some(("id", id)) => self.id = id.parse().ok(),
-            Some(("jsonrpc" | "result", _)) => self.has_reply_member = true,
-            Some(("method", _)) => self.has_method = true,
+            Some((r#""id""#, id)) => self.id = id.trim_matches('"').parse().ok(),
+            Some((r#""jsonrpc""# | r#""result""#, _)) => self.has_reply_member = true,
+            Some((r#""method""#, _)) => self.has_method = true,
             _ => {}
         }
         self.member.clear();
@@ -70,7 +70,7 @@ impl Outline {
         // An id that the end of the message has cut short could be that of another request.
         let id = self.id;
         self.end_member();
-        (self.has_reply_member && !self.has_method).then_some(id)
+        ((self.has_reply_member || id.is_some()) && !self.has_method).then_some(id)
     }
 }
 
@@ -98,7 +98,8 @@ mod tests {
             (r#"{"jsonrpc": "2.0", "id": 4, "result": {"cut"#, Some(Some(4))),
             (r#"{"result": {}, "id": 1"#, Some(None)),
             (r#"{"jsonrpc": "2.0", "id": 5, "method": "ping", "params": NaN}"#, None),
-            (r#"{"level": "info", "id": 6, }"#, None),
+            (r#"{"id": 6, oops"#, Some(Some(6))),
+            ("{ jsonrpc: '2.0', id: 7, result: {} }", None),
         ] {
             let mut outline = Outline::default();
             message.as_bytes().chunks(3).for_each(|piece| outline.feed(piece));
