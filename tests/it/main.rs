@@ -23,6 +23,7 @@ mod plans;
 mod providers;
 mod rate_limit;
 mod redis;
+mod settings;
 mod simulation;
 mod slow;
 mod sql;

@@ -17,13 +17,17 @@
 
 mod functions;
 mod service;
+mod settings;
 mod table;
 mod work;
 
 use std::{sync::Arc, time::Duration};
 
-pub use self::service::{Background, BackgroundLayer};
 use self::table::Table;
+pub use self::{
+    service::{Background, BackgroundLayer},
+    settings::{BackgroundSettings, JobsSettings},
+};
 
 /// The calls that went into the background. Clones are the same jobs.
 ///
@@ -39,7 +43,8 @@ pub struct Jobs {
 impl Jobs {
     /// Room for 1,024 jobs and 16 open ones of each caller, which expire after an hour.
     pub fn new() -> Self {
-        Self { table: Arc::default(), capacity: 1024, per_caller: 16, expiry: Duration::from_secs(3600) }
+        let JobsSettings { capacity, capacity_per_caller, expire_after } = JobsSettings::default();
+        Self { table: Arc::default(), capacity, per_caller: capacity_per_caller, expiry: expire_after }
     }
 
     /// Sets how many jobs are kept in all, and how many of one caller's may be open: running, or ended and unread.

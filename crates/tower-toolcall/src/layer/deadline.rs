@@ -22,10 +22,14 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tower::{BoxError, Layer, Service};
 
-use super::timeout;
+use super::{
+    settings::{SettingsError, above_zero, duration},
+    timeout,
+};
 use crate::{
     Call, Error,
     kit::WhenReady,
@@ -52,6 +56,33 @@ impl<S> Layer<S> for DeadlineLayer {
 
     fn layer(&self, inner: S) -> Deadline<S> {
         Deadline { inner, allowed: self.allowed }
+    }
+}
+
+/// The settings of a [`DeadlineLayer`], as data: a duration.
+///
+/// ```
+/// # use tower_toolcall::layer::DeadlineSettings;
+/// let layer = serde_json::from_str::<DeadlineSettings>(r#""10s""#)?.build()?;
+/// # Ok::<_, tower::BoxError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct DeadlineSettings(#[serde(with = "duration")] Duration);
+
+impl DeadlineSettings {
+    /// The settings of [`DeadlineLayer::new`].
+    pub fn new(allowed: Duration) -> Self {
+        Self(allowed)
+    }
+
+    /// Builds the layer.
+    ///
+    /// # Errors
+    ///
+    /// If the duration is zero.
+    pub fn build(&self) -> Result<DeadlineLayer, SettingsError> {
+        above_zero("", self.0).map(DeadlineLayer::new)
     }
 }
 

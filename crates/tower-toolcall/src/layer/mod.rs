@@ -22,7 +22,7 @@
 //!
 //! That is the order to use, outermost first, though no order repeats a write. Each layer wraps any
 //! `Service<Call<T>>` whose error converts into [`BoxError`](tower::BoxError), and fails with our
-//! [`Error`].
+//! [`Error`]. Each also has [`settings`] that can be read from a file.
 
 pub mod breaker;
 pub mod deadline;
@@ -31,6 +31,7 @@ pub mod from_fn;
 pub mod idempotency;
 pub mod rate_limit;
 pub mod retry;
+pub mod settings;
 pub mod stale;
 pub mod timeout;
 
@@ -38,17 +39,18 @@ use std::{fmt, sync::Arc};
 
 #[doc(no_inline)]
 pub use self::{
-    breaker::{CircuitBreaker, CircuitBreakerLayer, CircuitState},
-    deadline::DeadlineLayer,
-    fallback::FallbackLayer,
+    breaker::{CircuitBreaker, CircuitBreakerLayer, CircuitBreakerSettings, CircuitState, KeyedBreakerSettings},
+    deadline::{DeadlineLayer, DeadlineSettings},
+    fallback::{FallbackLayer, FallbackSettings},
     from_fn::{Next, from_fn},
-    idempotency::IdempotencyLayer,
-    rate_limit::RateLimitLayer,
-    retry::RetryLayer,
-    stale::StaleLayer,
-    timeout::TimeoutLayer,
+    idempotency::{IdempotencyLayer, IdempotencySettings},
+    rate_limit::{RateLimitLayer, RateLimitSettings},
+    retry::{RetryLayer, RetrySettings},
+    settings::SettingsError,
+    stale::{StaleLayer, StaleSettings},
+    timeout::{TimeoutLayer, TimeoutSettings},
 };
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// Picks the errors that a layer acts on.
 #[derive(Clone)]
@@ -57,6 +59,12 @@ struct Predicate(Arc<dyn Fn(&Error) -> bool + Send + Sync>);
 impl Predicate {
     fn new(predicate: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
         Self(Arc::new(predicate))
+    }
+
+    /// Picks the errors that a `when` setting lists, if there is one.
+    fn of_kinds(kinds: Option<&[ErrorKind]>) -> Option<Self> {
+        let kinds = kinds?.to_vec();
+        Some(Self::new(move |error| kinds.contains(&error.kind())))
     }
 
     fn unavailable() -> Self {

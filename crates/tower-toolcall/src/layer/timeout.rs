@@ -25,8 +25,10 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
+use serde::{Deserialize, Serialize};
 use tower::{BoxError, Layer, Service};
 
+use super::settings::{SettingsError, above_zero, duration};
 use crate::{
     Call, CallContext, Error, ErrorKind,
     util::{Limit, Timed},
@@ -50,6 +52,44 @@ impl<S> Layer<S> for TimeoutLayer {
 
     fn layer(&self, inner: S) -> Timeout<S> {
         Timeout { inner, timeout: self.timeout }
+    }
+}
+
+/// The settings of a timeout, as data: a duration.
+///
+/// ```
+/// # use tower_toolcall::{Tool, layer::TimeoutSettings};
+/// fn limit(tool: Tool) -> Result<Tool, tower::BoxError> {
+///     let settings: TimeoutSettings = serde_json::from_str(r#""5s""#)?;
+///     Ok(tool.timeout(settings.duration()?))
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct TimeoutSettings(#[serde(with = "duration")] Duration);
+
+impl TimeoutSettings {
+    /// The settings of [`TimeoutLayer::new`].
+    pub fn new(timeout: Duration) -> Self {
+        Self(timeout)
+    }
+
+    /// The duration, to give to [`Tool::timeout`](crate::Tool::timeout).
+    ///
+    /// # Errors
+    ///
+    /// If it is zero.
+    pub fn duration(&self) -> Result<Duration, SettingsError> {
+        above_zero("", self.0)
+    }
+
+    /// Builds the layer, for a service that is not a tool.
+    ///
+    /// # Errors
+    ///
+    /// If the duration is zero.
+    pub fn build(&self) -> Result<TimeoutLayer, SettingsError> {
+        self.duration().map(TimeoutLayer::new)
     }
 }
 

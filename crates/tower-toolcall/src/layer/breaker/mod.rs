@@ -23,6 +23,7 @@ mod machine;
 mod map;
 mod permit;
 mod service;
+mod settings;
 mod sharing;
 mod store;
 mod trip;
@@ -35,13 +36,15 @@ pub use self::{
     handle::{CircuitBreaker, CircuitState},
     keyed::{KeyedBreaker, KeyedCircuitBreaker},
     service::{Breaker, ResponseFuture},
+    settings::{CircuitBreakerSettings, CircuitKey, FailureRate, KeyedBreakerSettings},
     store::{CircuitRecord, CircuitStore},
 };
 use self::{
     machine::{Machine, Policy},
+    settings::checked_share,
     trip::Trip,
 };
-use super::Predicate;
+use super::{Predicate, settings::or_panic};
 use crate::{Call, Error};
 
 /// Applies [`Breaker`]. Each wrapped service gets a circuit of its own.
@@ -58,11 +61,25 @@ impl CircuitBreakerLayer {
     /// `TRANSIENT`, `NETWORK_ERROR` and `TIMEOUT` are failures, also when they leave a write's
     /// outcome unknown. An upstream's refusal, such as `NOT_FOUND`, shows that it is healthy.
     pub fn new() -> Self {
-        let (first_pause, longest_pause) = (Duration::from_secs(5), Duration::from_secs(60));
+        Self::with(&CircuitBreakerSettings::default())
+    }
+
+    /// Takes all of `settings` but their rule for opening, which has to be checked first.
+    fn with(settings: &CircuitBreakerSettings) -> Self {
+        let counts = match settings.when.clone() {
+            Some(kinds) => {
+                Predicate::new(move |error| kinds.contains(&error.kind()) || kinds.contains(&error.cause_kind()))
+            }
+            None => Predicate::new(|error| error.cause_kind().is_outage()),
+        };
         Self {
-            policy: Policy { trip: Trip::standard(), first_pause, longest_pause },
-            counts: Predicate::new(|error| error.cause_kind().is_outage()),
-            name: None,
+            policy: Policy {
+                trip: Trip::standard(),
+                first_pause: settings.open_for,
+                longest_pause: settings.max_open_for,
+            },
+            counts,
+            name: settings.name.as_deref().map(Arc::from),
         }
     }
 
@@ -79,8 +96,7 @@ impl CircuitBreakerLayer {
     /// If `share` is not above 0 and at most 1.
     #[track_caller]
     pub fn failure_rate(mut self, share: f64, min_calls: u32, window: Duration) -> Self {
-        assert!(share > 0.0 && share <= 1.0, "a failure rate is above 0 and at most 1: write 0.5 for 50%, not {share}");
-        self.policy.trip = Trip::rate(share, min_calls, window);
+        self.policy.trip = Trip::rate(or_panic(checked_share(share)), min_calls, window);
         self
     }
 

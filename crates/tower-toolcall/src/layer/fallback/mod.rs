@@ -20,14 +20,18 @@
 mod alternative;
 mod backup;
 mod service;
+mod settings;
 
 use serde::Serialize;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service};
 
-pub use self::service::{Fallback, ResponseFuture};
-use self::{alternative::Alternative, backup::Backup};
-use super::Predicate;
+use self::{alternative::Alternative, backup::Backup, settings::checked_json};
+pub use self::{
+    service::{Fallback, ResponseFuture},
+    settings::FallbackSettings,
+};
+use super::{Predicate, settings::or_panic};
 use crate::{Arguments, Call, Error, Reply};
 
 /// Applies [`Fallback`].
@@ -53,7 +57,7 @@ impl<T> FallbackLayer<T> {
     /// If `value` cannot be written as JSON.
     #[track_caller]
     pub fn json(value: impl Serialize) -> Self {
-        Self::value(crate::json::to_value(&value).map_err(|fault| fault.to_string()).expect("a fallback must be JSON"))
+        Self::value(or_panic(checked_json(&value)))
     }
 }
 

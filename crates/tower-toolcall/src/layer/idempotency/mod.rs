@@ -26,6 +26,7 @@ mod outcome;
 mod record;
 mod run;
 mod service;
+mod settings;
 mod store;
 
 use std::{sync::Arc, time::Duration};
@@ -39,11 +40,13 @@ use self::{
     erased::AnyStore,
     jobs::Jobs,
     key::Source,
+    settings::SHORTEST_LEASE,
     store::{new_owner, storable, within},
 };
 pub use self::{
     memory::MemoryStore,
     service::{Idempotency, ResponseFuture},
+    settings::{IdempotencySettings, KeySource},
     store::{Claim, IdempotencyStore, Lease},
 };
 use crate::{Arguments, Call, Error, Reply};
@@ -90,16 +93,18 @@ pub enum Settlement {
 impl IdempotencyLayer {
     /// Goes by each call's [own key](Call::with_idempotency_key), with a new [`MemoryStore`].
     pub fn new() -> Self {
+        let IdempotencySettings { allow_anonymous, keep, keep_unknown, wait, lease, store_timeout, .. } =
+            IdempotencySettings::default();
         Self {
             store: AnyStore::new(MemoryStore::new()),
             source: Source::Call,
-            allows_anonymous: false,
+            allows_anonymous: allow_anonymous,
             reconcile: None,
-            keep: DAY,
-            keep_unknown: 30 * DAY,
-            wait: Duration::from_secs(10),
-            lease: Duration::from_secs(15),
-            store_timeout: Duration::from_secs(2),
+            keep,
+            keep_unknown,
+            wait,
+            lease,
+            store_timeout,
             backlog: Arc::default(),
             jobs: Arc::default(),
         }
@@ -163,7 +168,7 @@ impl IdempotencyLayer {
     ///
     /// A call counts as dead once it has been silent for this plus the function's timeout.
     pub fn lease(self, lease: Duration) -> Self {
-        Self { lease: storable(lease).max(Duration::from_millis(100)), ..self }
+        Self { lease: storable(lease).max(SHORTEST_LEASE), ..self }
     }
 
     /// Sets how long a call waits for one answer of the store. The default is 2 seconds.

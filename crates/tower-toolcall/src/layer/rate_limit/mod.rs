@@ -21,18 +21,21 @@
 mod limiter;
 mod local;
 mod service;
+mod settings;
 mod store;
 
 use std::time::Duration;
 
 use tower::Layer;
 
-use self::store::NamedStore;
 pub use self::{
     limiter::RateLimiter,
     service::{RateLimit, ResponseFuture},
+    settings::RateLimitSettings,
     store::{Admission, Rate, RateLimitStore},
 };
+use self::{settings::checked_burst, store::NamedStore};
+use super::settings::or_panic;
 
 /// Applies [`RateLimit`]. Each wrapped service gets a limit of its own, which its clones share.
 #[derive(Clone, Debug)]
@@ -51,13 +54,7 @@ impl RateLimitLayer {
     /// If `calls` or `period` is zero.
     #[track_caller]
     pub fn new(calls: u32, period: Duration) -> Self {
-        assert!(calls > 0 && !period.is_zero(), "a rate limit needs at least one call, in a period above zero");
-        Self {
-            rate: Rate::new(period.min(Rate::HORIZON) / calls, calls),
-            per_caller: false,
-            capacity: 100_000,
-            store: None,
-        }
+        or_panic(RateLimitSettings::new(calls, period).build())
     }
 
     /// Like [`new`](Self::new), for each caller. Calls with no caller count together, as one caller.
@@ -73,8 +70,7 @@ impl RateLimitLayer {
     /// If `calls` is zero.
     #[track_caller]
     pub fn burst(mut self, calls: u32) -> Self {
-        assert!(calls > 0, "a burst is at least one call");
-        self.rate = Rate::new(self.rate.interval(), calls);
+        self.rate = Rate::new(self.rate.interval(), or_panic(checked_burst(calls)));
         self
     }
 

@@ -19,6 +19,7 @@
 mod backoff;
 mod budget;
 mod future;
+mod settings;
 
 use std::{
     sync::Arc,
@@ -29,8 +30,8 @@ use std::{
 use tokio::time::Instant;
 use tower::{BoxError, Layer, Service};
 
-pub use self::future::ResponseFuture;
 use self::{backoff::Backoff, budget::Budget};
+pub use self::{future::ResponseFuture, settings::RetrySettings};
 use super::Predicate;
 use crate::{Call, CallContext, Error, ErrorKind, util::after};
 
@@ -47,12 +48,17 @@ pub struct RetryLayer {
 impl RetryLayer {
     /// Makes 3 attempts after `RATE_LIMITED`, `TRANSIENT`, `NETWORK_ERROR` and `TIMEOUT`.
     pub fn new() -> Self {
+        Self::with(&RetrySettings::default())
+    }
+
+    fn with(settings: &RetrySettings) -> Self {
+        let usual = || Predicate::new(|error| error.kind().is_outage() || error.kind() == ErrorKind::RateLimited);
         Self {
-            attempts: 3,
-            backoff: Backoff { base: Duration::from_millis(500), max: Duration::from_secs(30) },
-            max_retry_after: Duration::from_secs(60),
-            budget: 100,
-            retries: Predicate::new(|error| error.kind().is_outage() || error.kind() == ErrorKind::RateLimited),
+            attempts: settings.attempts,
+            backoff: Backoff { base: settings.backoff, max: settings.max_backoff },
+            max_retry_after: settings.max_retry_after,
+            budget: settings.budget,
+            retries: Predicate::of_kinds(settings.when.as_deref()).unwrap_or_else(usual),
         }
     }
 

@@ -11,6 +11,7 @@
 //! It is no cache: every call goes to the inner service first.
 
 mod service;
+mod settings;
 mod store;
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
@@ -18,8 +19,11 @@ use std::{marker::PhantomData, sync::Arc, time::Duration};
 use serde_json::Value;
 use tower::Layer;
 
-pub use self::service::{ResponseFuture, Stale};
-use self::store::{Settings, Store};
+use self::store::{Policy, Store};
+pub use self::{
+    service::{ResponseFuture, Stale},
+    settings::StaleSettings,
+};
 use super::Predicate;
 use crate::{Arguments, Error};
 
@@ -29,33 +33,30 @@ use crate::{Arguments, Error};
 /// It keeps the live replies of [read-only](crate::Effect::ReadOnly) calls, and acts on the same
 /// errors as [`FallbackLayer`](super::FallbackLayer). `NOT_FOUND` and `DENIED` remove what was kept.
 pub struct StaleLayer<T = Arguments, U = Value> {
-    settings: Settings,
+    policy: Policy,
     types: PhantomData<fn(T) -> U>,
 }
 
 impl<T, U> StaleLayer<T, U> {
     /// Keeps answers that any caller may see, for up to `max_age`.
     pub fn shared(max_age: Duration) -> Self {
-        let settings = Settings {
-            max_age,
-            per_caller: false,
-            capacity: 1024,
-            max_bytes: 64 << 20,
-            applies: Predicate::unavailable(),
-        };
-        Self { settings, types: PhantomData }
+        Self::with(&StaleSettings { per_caller: false, ..StaleSettings::new(max_age) })
     }
 
     /// Keeps each caller's answers apart, for up to `max_age`. A call with no caller gets none.
     pub fn per_caller(max_age: Duration) -> Self {
-        let mut layer = Self::shared(max_age);
-        layer.settings.per_caller = true;
-        layer
+        Self::with(&StaleSettings::new(max_age))
+    }
+
+    fn with(settings: &StaleSettings) -> Self {
+        let StaleSettings { max_age, per_caller, capacity, max_bytes, .. } = *settings;
+        let applies = Predicate::of_kinds(settings.when.as_deref()).unwrap_or_else(Predicate::unavailable);
+        Self { policy: Policy { max_age, per_caller, capacity, max_bytes, applies }, types: PhantomData }
     }
 
     /// Sets how many answers are kept. The default is 1,024.
     pub fn capacity(mut self, answers: usize) -> Self {
-        self.settings.capacity = answers;
+        self.policy.capacity = answers;
         self
     }
 
@@ -63,13 +64,13 @@ impl<T, U> StaleLayer<T, U> {
     ///
     /// Each is kept as JSON text. One that is larger than an eighth of this is not kept.
     pub fn max_bytes(mut self, bytes: usize) -> Self {
-        self.settings.max_bytes = bytes;
+        self.policy.max_bytes = bytes;
         self
     }
 
     /// Replaces the choice of errors after which a stale answer is given.
     pub fn when(mut self, applies: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
-        self.settings.applies = Predicate::new(applies);
+        self.policy.applies = Predicate::new(applies);
         self
     }
 }
@@ -78,13 +79,13 @@ impl<S, T, U> Layer<S> for StaleLayer<T, U> {
     type Service = Stale<S, T, U>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        Stale { inner, store: Arc::new(Store::new(self.settings.clone())), types: PhantomData }
+        Stale { inner, store: Arc::new(Store::new(self.policy.clone())), types: PhantomData }
     }
 }
 
 impl<T, U> Clone for StaleLayer<T, U> {
     fn clone(&self) -> Self {
-        Self { settings: self.settings.clone(), types: PhantomData }
+        Self { policy: self.policy.clone(), types: PhantomData }
     }
 }
 

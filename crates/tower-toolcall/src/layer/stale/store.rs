@@ -19,7 +19,7 @@ const FEW: usize = 2 * SHARDS;
 const OVERHEAD_BYTES: usize = 256;
 
 #[derive(Clone)]
-pub(super) struct Settings {
+pub(super) struct Policy {
     pub(super) max_age: Duration,
     pub(super) per_caller: bool,
     pub(super) capacity: usize,
@@ -49,24 +49,24 @@ impl Weighter<Key, Answer> for AtLeast {
 }
 
 pub(super) struct Store {
-    settings: Settings,
+    policy: Policy,
     answers: Cache<Key, Answer, AtLeast>,
 }
 
 impl Store {
-    pub(super) fn new(settings: Settings) -> Self {
+    pub(super) fn new(policy: Policy) -> Self {
         // The cache adds to its capacity before it divides it.
-        let room = settings.max_bytes.min(usize::MAX / 2);
-        let least = AtLeast(room.checked_div(settings.capacity).unwrap_or(usize::MAX / 2 + 1));
-        let items = settings.capacity.min(room / OVERHEAD_BYTES);
+        let room = policy.max_bytes.min(usize::MAX / 2);
+        let least = AtLeast(room.checked_div(policy.capacity).unwrap_or(usize::MAX / 2 + 1));
+        let items = policy.capacity.min(room / OVERHEAD_BYTES);
         let mut options = OptionsBuilder::new();
         options.shards(SHARDS).estimated_items_capacity(items).weight_capacity(room as u64);
-        if settings.capacity < FEW {
+        if policy.capacity < FEW {
             // The cache turns away an answer that outweighs the hot part of its shard.
             options.shards(1).hot_allocation(1.0);
         }
         let options = options.build().expect("both capacities are given");
-        Self { answers: Cache::with_options(options, least, Default::default(), Default::default()), settings }
+        Self { answers: Cache::with_options(options, least, Default::default(), Default::default()), policy }
     }
 
     /// Keeps a live answer, or replaces a failure with the one that was kept.
@@ -86,7 +86,7 @@ impl Store {
                     self.keep(key, reply);
                 }
             }
-            Err(error) if call.may_replace(error) && self.settings.applies.holds(error) => {
+            Err(error) if call.may_replace(error) && self.policy.applies.holds(error) => {
                 if let Some(reply) = self.recall(&key) {
                     call.report_degraded(reply.source(), error.kind());
                     return Ok(reply);
@@ -102,12 +102,12 @@ impl Store {
     }
 
     fn key_of(&self, call: &Call<impl Question>) -> Option<Key> {
-        let caller = if self.settings.per_caller { Some(call.caller()?.clone()) } else { None };
+        let caller = if self.policy.per_caller { Some(call.caller()?.clone()) } else { None };
         Some((caller, call.input().key(call.function().map_or("", |function| function.name()))?))
     }
 
     fn keep(&self, key: Key, reply: &Reply<impl Serialize>) {
-        let fits = |text: &String| bytes_of(text, reply.attachments()) <= self.settings.max_bytes / 8;
+        let fits = |text: &String| bytes_of(text, reply.attachments()) <= self.policy.max_bytes / 8;
         match serde_json::to_string(reply.data()).ok().filter(fits) {
             Some(text) => self.answers.insert(key, (Instant::now(), text.into(), reply.attachments().to_vec())),
             // An earlier answer is no longer the last one.
@@ -117,7 +117,7 @@ impl Store {
 
     fn recall<U: DeserializeOwned>(&self, key: &Key) -> Option<Reply<U>> {
         let (stored, text, attachments) = self.answers.get(key)?;
-        let age = Some(stored.elapsed()).filter(|age| *age <= self.settings.max_age)?;
+        let age = Some(stored.elapsed()).filter(|age| *age <= self.policy.max_age)?;
         Some(
             Reply::new(serde_json::from_str(&text).ok()?)
                 .with_source(Source::Stale { age })
