@@ -25,6 +25,10 @@ mod arguments {}
 mod attachments {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/catalogue.md")]
+mod catalogue {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/conversations.md")]
 mod conversations {}
 

@@ -166,3 +166,15 @@ async fn with_search_a_write_cannot_pass_for_a_read_or_get_past_a_check() {
     catalogue.replace(crowd(1));
     assert_eq!(client.call("find_functions", json!({"query": "gauge"})).await["functions"][0]["name"], "sensor_0");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_server_on_stdio_ends_when_a_client_that_listens_leaves() {
+    let (near, far) = duplex(1 << 16);
+    let (input, output) = split(far);
+    let serving = tokio::spawn(Server::new(Catalogue::new(reads(["a"]))).serve(input, output));
+    let mut client = Client(BufReader::new(near));
+    client.send(listen()).await;
+    assert_eq!(client.next().await["method"], "notifications/subscriptions/acknowledged");
+    drop(client);
+    timeout(Duration::from_secs(20), serving).await.unwrap().unwrap().unwrap();
+}

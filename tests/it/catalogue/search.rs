@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tower_toolcall::{
     Agent, Catalogue, Error, Event, Planner, Search,
-    model::{Conversation, Dialect},
+    model::{Conversation, Dialect, Entry},
     plan::{CheckedStep, Decision, Rules},
 };
 use tower_toolcall_test::ScriptedModel;
@@ -194,4 +194,21 @@ async fn a_planner_searches_first_and_that_is_not_one_of_its_plans() {
     let instructions = prompts[0].instructions.as_deref().unwrap();
     assert!(instructions.contains(FIND) && !instructions.contains(CALL) && !instructions.contains("sensor_"));
     assert!(told(&prompts[1].conversation).contains(r#""name":"note""#));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wrapped_write_that_a_crash_cut_short_is_in_doubt_under_its_real_name() {
+    let (bank, note) = (Bank::default(), wrapped("note", order(1)));
+    let whole = searching(script().call(CALL, &note).say("Done."), bank.tools()).run("Go.").await.unwrap();
+    let entries = whole.conversation().entries();
+    let started = entries.iter().position(|entry| matches!(entry, Entry::WriteStarted(_))).unwrap();
+    let mut saved = Conversation::new();
+    entries[..=started].iter().cloned().for_each(|entry| saved.push(entry));
+
+    let model = script().call("note", order(1)).call(CALL, &note).say("Unsure.");
+    let chat = chat(&searching(model, bank.tools()), &store());
+    chat.import(serde_json::from_value(json!(saved)).unwrap()).await.unwrap();
+    let answer = chat.resume().await.unwrap();
+    assert_eq!((codes(answer.conversation()), bank.ran().len()), (vec!["OUTCOME_UNKNOWN"; 3], 1));
+    assert_eq!(chat.unknown_writes().await.unwrap()[0].function, "note");
 }
