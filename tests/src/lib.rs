@@ -93,6 +93,10 @@ mod resilience {}
 mod semantic_kernel {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/settings.md")]
+mod settings {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/slow-functions.md")]
 mod slow_functions {}
 
