@@ -6,13 +6,13 @@ use tower_toolcall::{
     Agent, Catalogue, Effect, ErrorKind,
     layer::{CircuitBreakerLayer, RetryLayer},
 };
-use tower_toolcall_mcp::Client;
+use tower_toolcall_mcp::{Client, Server};
 use tower_toolcall_test::ScriptedModel;
 
 use super::rogue::*;
 use crate::{
-    mcp::fixture::{listed, until},
-    support::{ms, secs},
+    mcp::fixture::{listed, one, until},
+    support::{Act, Upstream, ms, secs},
 };
 
 fn effect(catalogue: &Catalogue, name: &str) -> Option<Effect> {
@@ -120,4 +120,25 @@ async fn a_burst_of_announcements_costs_few_lists_and_a_dropped_catalogue_leaves
     assert!((2..=3).contains(&rogue.state().lists));
     drop(live);
     until(|| tasks() == 0).await;
+}
+
+#[tokio::test]
+async fn the_catalogue_of_our_own_server_is_followed_on_a_stream_and_over_http() {
+    let upstream = Upstream::new([Act::Answer]);
+    let served = Catalogue::new(one(upstream.tool(Effect::ReadOnly)));
+    let server = Server::new(served.clone());
+    let url = listen(axum::Router::new().fallback_service(server.clone().into_http())).await;
+    let on_a_stream = Client::stream(move || {
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let (input, output) = tokio::io::split(far);
+        tokio::spawn(server.clone().serve(input, output));
+        std::future::ready(Ok(near))
+    });
+    for client in [on_a_stream, Client::http(url)] {
+        let catalogue = client.trust_annotations().connect_live().await.unwrap().catalogue;
+        for next in [Effect::Writes, Effect::Idempotent, Effect::ReadOnly] {
+            served.replace(one(upstream.tool(next)));
+            until(|| effect(&catalogue, "probe") == Some(next)).await;
+        }
+    }
 }
