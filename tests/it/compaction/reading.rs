@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tower_toolcall::{
     Agent, Call, Effect, Error, ErrorKind, Planner, Reply, Source, Tool, Tools,
+    message::Attachment,
     model::{Prompt, Turn},
     plan::{Dispatcher, Rules, ToolCall},
 };
@@ -178,4 +179,23 @@ async fn a_loop_of_your_own_is_not_told_of_a_function_that_it_lacks() {
     let calls = vec![ToolCall::new("a", "list", order(1000).to_string())];
     let text = Dispatcher::new(tools(&Bank::default())).dispatch(Call::new(calls)).await[0].text();
     assert!(text.contains("Only the start is shown") && !text.contains("read_result"));
+}
+
+#[tokio::test]
+async fn a_text_file_that_is_longer_than_the_context_is_read_in_pages() {
+    let rows: String = (0..9000).map(|row| format!("{row},paid\n")).collect();
+    let export = Reply::new(json!("Exported.")).with_attachment(Attachment::new("text/csv", rows.clone()));
+    let start = rows.len() - "8999,paid\n".len();
+    let model = script().call("export", "{}").react(|prompt| {
+        Ok(Turn::calls([ToolCall::new("", "read_result", json!({"ref": first_ref(prompt)}).to_string())]))
+    });
+    let model = model.react(move |prompt| {
+        let pointer = last_result(prompt)["data"]["files"][0]["pointer"].take();
+        let arguments = json!({"ref": first_ref(prompt), "pointer": pointer, "offset": start});
+        Ok(Turn::calls([ToolCall::new("", "read_result", arguments.to_string())]))
+    });
+    let model = model.say("Read.");
+    let agent = Agent::new(model.clone(), Tools::new().tool(constant("export", export))).context_limit(8000);
+    agent.run("What is the last row?").await.unwrap();
+    assert_eq!(last_read(&model)["data"], json!({"text": "8999,paid\n", "nextOffset": null, "totalBytes": rows.len()}));
 }

@@ -16,7 +16,7 @@ use super::{
 };
 
 /// A call for user 7 in each family's markup.
-const READABLE: [&str; 15] = [
+const READABLE: [&str; 16] = [
     "<tool_call>\n{\"name\": \"crm-find_user\", \"arguments\": {\"id\": 7}}\n</tool_call>",
     "<tool_call>{\"arguments\": \"{\\\"id\\\": 7}\", \"name\": \"crm.find_user\"}</tool_call>",
     "<tool_call>\n<function=crm-find_user>\n<parameter=id>\n7\n</parameter>\n</function>\n</tool_call>",
@@ -32,6 +32,7 @@ const READABLE: [&str; 15] = [
     "<function_calls>\n<invoke name=\"crm-find_user\">\n<parameter name=\"id\">7</parameter>\n</invoke>\n</function_calls>",
     "<｜DSML｜function_calls><｜DSML｜invoke name=\"crm-find_user\"><｜DSML｜parameter name=\"id\" string=\"false\">7</｜DSML｜parameter></｜DSML｜invoke>",
     "{\"name\": \"crm-find_user\", \"parameters\": {\"id\": 7}}",
+    "functools[{\"name\": \"crm-find_user\", \"arguments\": {\"id\": 7}}]",
 ];
 
 const UNREADABLE: [&str; 5] = [

@@ -11,6 +11,7 @@ mod cutting;
 mod errors;
 mod failover;
 mod gemini;
+mod interrupted;
 mod markup;
 mod order;
 mod profiles;

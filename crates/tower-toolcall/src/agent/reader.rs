@@ -7,12 +7,16 @@ use serde_json::{Value, json};
 use crate::{
     Call, Definition, Effect, Envelope, Error, Reply, Tool,
     conversation::{CallEnded, Conversation, Entry, Journal, Origin, Settled},
+    message::Attachment,
     plan::{ReaderName, ToolResult, part_of},
     util::text::{quoted, start_in_json, text_of},
 };
 
 /// A page has this much text however low the limit on results is, so that reading always moves on.
 const LEAST_TEXT_BYTES: usize = 64;
+
+/// With a place after it, the pointer to one of a result's text files.
+const FILES: &str = "$attachments/";
 
 /// What it gives is at most `max_bytes`, and so is not cut in its turn.
 pub(super) fn reader(name: ReaderName, journal: Arc<Journal>, max_bytes: usize) -> Tool {
@@ -49,15 +53,18 @@ fn find<'c>(conversation: &'c Conversation, reference: &str) -> Result<&'c ToolR
 /// Gives the part as it is if it fits, and else a page of its text.
 fn read(result: &ToolResult, pointer: &str, offset: usize, max_bytes: usize) -> Result<Reply, Error> {
     let (content, original) = (result.envelope.content(), result.envelope.result().ok());
-    let part = part_at(&content, pointer)?;
+    let file = file_at(result, pointer);
+    let part = file.as_ref().map_or_else(|| part_at(&content, pointer), Ok)?;
     let is_from_the_start = offset == 0 && std::ptr::eq(part, &*content);
+    let long_files = long_files(result, max_bytes).filter(|_| is_from_the_start);
     let reply = |data| {
-        let attachments = if is_from_the_start { result.attachments() } else { Vec::new() };
+        let mut attachments = if is_from_the_start { result.attachments() } else { Vec::new() };
+        attachments.retain(|attachment| long_files.is_none() || attachment.as_text().is_none());
         Reply::new(data).with_source(original.map(Reply::source).unwrap_or_default()).with_attachments(attachments)
     };
     let size = |reply: &Reply| Envelope::from(Ok(reply.clone())).to_string().len();
     let text = text_of(part);
-    if offset == 0 && text.len() <= max_bytes {
+    if offset == 0 && text.len() <= max_bytes && long_files.is_none() {
         let whole = original.filter(|_| is_from_the_start).cloned().unwrap_or_else(|| reply(part.clone()));
         if size(&whole) <= max_bytes {
             return Ok(whole);
@@ -67,11 +74,31 @@ fn read(result: &ToolResult, pointer: &str, offset: usize, max_bytes: usize) -> 
     if offset > total {
         return Err(Error::rejected(format!("The offset is past the end: there are {total} bytes.")));
     }
-    let page = |text: &str, next: Option<usize>| reply(json!({"text": text, "nextOffset": next, "totalBytes": total}));
+    let page = |text: &str, next: Option<usize>| {
+        let mut page = json!({"text": text, "nextOffset": next, "totalBytes": total});
+        long_files.iter().for_each(|files| page["files"] = files.clone());
+        reply(page)
+    };
     let room = max_bytes.saturating_sub(size(&page("", Some(usize::MAX)))).max(LEAST_TEXT_BYTES);
     let start = text.floor_char_boundary(offset);
     let shown = start_in_json(&text[start..], room);
     Ok(page(shown, Some(start + shown.len()).filter(|next| *next < total)))
+}
+
+/// The pointers to a result's text files, if those are too long to give whole: they would only be dropped again.
+fn long_files(result: &ToolResult, max_bytes: usize) -> Option<Value> {
+    const MOST_LISTED: usize = 20;
+    let all = result.envelope.attachments();
+    let files = || all.iter().enumerate().filter(|(_, attachment)| attachment.as_text().is_some());
+    let listed =
+        |(place, file): (usize, &Attachment)| json!({"file": file.to_string(), "pointer": format!("/{FILES}{place}")});
+    let bytes: usize = files().map(|(_, file)| file.bytes().len()).sum();
+    (bytes > max_bytes).then(|| files().take(MOST_LISTED).map(listed).collect())
+}
+
+fn file_at(result: &ToolResult, pointer: &str) -> Option<Value> {
+    let place: usize = pointer.trim_start_matches(['#', '/']).strip_prefix(FILES)?.parse().ok()?;
+    result.envelope.attachments().get(place)?.as_text().map(Value::from)
 }
 
 /// Models leave out the first slash, write a lone one for the whole, and begin at the envelope's `data`.

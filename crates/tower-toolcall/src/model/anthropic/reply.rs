@@ -101,6 +101,8 @@ impl Decoder for Reply {
         let json = &event.json;
         let index = json["index"].as_u64().unwrap_or(0);
         match text_of(&json["type"]) {
+            // A gateway that tries again in mid-stream begins another reply, whose calls have other ids.
+            "message_start" if !self.blocks.is_empty() => return Err(broke_off()),
             "message_start" => self.take_end(&Value::Null, &json["message"]["usage"]),
             "content_block_start" => self.start_block(index, event, "/content_block", true)?,
             "content_block_delta" => self.add_delta(index, &json["delta"])?,

@@ -13,14 +13,14 @@ use serde_json::Value;
 use sse_stream::SseByteStream;
 use tracing::Span;
 
-use super::{span::note_response, transport};
+use super::{error_lines::ErrorLines, span::note_response, transport};
 use crate::{
     CallContext, Error,
     model::provider::{Decoder, Payload, Room, broke_off, error_in_reply, malformed, room},
 };
 
 /// What a line of a stream can begin with.
-const FIELDS: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
+const FIELDS: [&[u8]; 6] = [b"data:", b"event:", b"error:", b"id:", b"retry:", b":"];
 const LONGEST_FIELD: usize = 6;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -67,10 +67,10 @@ async fn read_events(
     span: &Span,
 ) -> Result<bool, Error> {
     // The parser holds an event until it ends.
-    let since_event = AtomicUsize::new(0);
+    let (since_event, mut error_lines) = (AtomicUsize::new(0), ErrorLines::new());
     let chunks = chunks.and_then(|chunk| {
         let held = since_event.fetch_add(chunk.len(), Relaxed);
-        ready(if held > room::MAX_BYTES { Err(room::too_large()) } else { Ok(chunk) })
+        ready(if held > room::MAX_BYTES { Err(room::too_large()) } else { Ok(error_lines.rewrite(chunk)) })
     });
     let mut events = pin!(SseByteStream::new(chunks).map_err(|error| match error {
         sse_stream::Error::Body(error) => Error::from(error),

@@ -1,5 +1,6 @@
 mod body;
 mod credentials;
+mod error_lines;
 mod exchange;
 mod span;
 mod transport;

@@ -88,7 +88,7 @@ fn after_tags(mut text: &str) -> &str {
         text = match marker::tag(text) {
             Begins::Yes(length) => &text[length..],
             _ if text.starts_with("function<") => &text["function".len()..],
-            _ => match FILLERS.iter().chain([&RECIPIENT, &"functions."]).find_map(|filler| {
+            _ => match FILLERS.iter().chain([&RECIPIENT, &"functions.", &marker::LIST_WORD]).find_map(|filler| {
                 text.strip_prefix(filler)
                     .filter(|rest| !filler.ends_with(char::is_alphabetic) || !rest.starts_with(is_in_name))
             }) {

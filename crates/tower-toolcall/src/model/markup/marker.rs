@@ -11,6 +11,9 @@ pub(super) enum Begins {
     Yes(usize),
 }
 
+/// What Phi writes before a list of calls.
+pub(super) const LIST_WORD: &str = "functools";
+
 const LONGEST_TAG: usize = 48;
 const LONGEST_HEAD: usize = 160;
 
@@ -38,8 +41,9 @@ pub(super) fn tag(text: &str) -> Begins {
 
 /// Whether `text` begins with a call that has no tag: `{"name": "f", …`, a list of those, or `[f(…`.
 pub(super) fn bare(text: &str, offered: &[Definition]) -> Begins {
+    let text = text.strip_prefix(LIST_WORD).unwrap_or(text);
     if !text.starts_with(['{', '[']) {
-        return Begins::No;
+        return if LIST_WORD.starts_with(text) { Begins::Undecided } else { Begins::No };
     }
     let window = &text[..text.floor_char_boundary(LONGEST_HEAD)];
     let head: String = window.split_whitespace().collect();

@@ -38,6 +38,15 @@ pub(super) fn text_in(item: &Value) -> impl Iterator<Item = &str> {
     parts.iter().flat_map(|part| [text_of(&part["text"]), text_of(&part["refusal"])])
 }
 
+/// Some servers never change an item's status from `in_progress`, so that counts only for a call with no arguments yet.
+fn is_unfinished(item: &Value) -> bool {
+    match text_of(&item["status"]) {
+        "incomplete" => is_call(item) || item["type"] == "message",
+        "in_progress" => is_call(item) && (item["arguments"].is_null() || item["arguments"] == ""),
+        _ => false,
+    }
+}
+
 impl Reply {
     fn take_item(&mut self, payload: &Payload<'_>, pointer: &str) -> Result<(), Error> {
         let item = payload.json.pointer(pointer).unwrap_or(&Value::Null);
@@ -81,7 +90,7 @@ impl Reply {
         let is_cut_off = status == "incomplete"
             || payload.json["type"] == "response.incomplete"
             || self.items.len() + self.repeats < self.begun
-            || self.items.iter().any(|item| is_call(item) && item["status"] == "incomplete");
+            || self.items.iter().any(is_unfinished);
         let is_refusal = |item: &Value| items_of(&item["content"]).iter().any(|part| part["type"] == "refusal");
         let reason = response["incomplete_details"]["reason"].as_str().filter(|reason| !reason.is_empty());
         self.turn.finish = match reason.map(finish_of).transpose()?.unwrap_or(self.turn.finish) {
@@ -108,6 +117,8 @@ impl Decoder for Reply {
     fn event(&mut self, event: &Payload<'_>) -> Result<bool, Error> {
         let json = &event.json;
         match text_of(&json["type"]) {
+            // A gateway that tries again in mid-stream begins another reply, whose calls have other ids.
+            "response.created" if !self.items.is_empty() => return Err(broke_off()),
             "response.output_text.delta" | "response.refusal.delta" => {
                 self.text_room.take_value(&json["delta"])?;
                 self.turn.text.push_str(text_of(&json["delta"]));

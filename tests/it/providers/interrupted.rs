@@ -1,0 +1,55 @@
+//! Replies that end as a whole one does, though something in them says that they are not.
+
+use serde_json::json;
+use tower_toolcall::{ErrorKind, model::Finish};
+
+use super::{
+    Anthropic, Chat, FIND, Responses, ask,
+    canned::{Canned, chunked, streamed, whole},
+    replies::{chunk, finds, says, sse},
+};
+
+#[tokio::test]
+async fn an_error_on_a_line_of_its_own_fails_the_turn_however_it_is_divided() {
+    let error = json!({"code": 400, "message": "the request exceeds the available context size"});
+    for before in [String::new(), sse(&[chunk(json!({"content": "The total is"}))])] {
+        for line_end in ["\n", "\r\n"] {
+            let body = format!("{before}error: {error}\n\ndata: [DONE]\n\n").replace('\n', line_end);
+            for size in [1, 4, body.len()] {
+                let model = Canned::new([chunked(body.as_bytes().chunks(size))]).client(Chat);
+                assert_eq!(ask(model).await.unwrap_err().kind(), ErrorKind::ContextOverflow, "{body} {size}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_model_may_write_about_an_error() {
+    let text = "error: one\nerror: two";
+    let body = sse(&[chunk(json!({"content": text})), "[DONE]".into()]);
+    assert_eq!(ask(Canned::new([chunked(body.as_bytes().chunks(1))]).client(Chat)).await.unwrap().text, text);
+}
+
+#[tokio::test]
+async fn a_stream_that_begins_again_does_not_give_the_calls_of_both_replies() {
+    for (api, closing_events) in [(Anthropic, 2), (Responses, 1)] {
+        let mut events = finds("a", 1).events(api, "s");
+        events.truncate(events.len() - closing_events);
+        events.extend(finds("b", 1).events(api, "t"));
+        let error = ask(Canned::new([streamed(&events)]).client(api)).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::NetworkError, "{api:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_completed_response_with_an_unfinished_item_is_cut_off() {
+    for (say, place, status, finish) in [
+        (says("The total is"), 1, "incomplete", Finish::CutOff),
+        (says("").calling("a", FIND, ""), 2, "in_progress", Finish::CutOff),
+        (finds("a", 1), 2, "in_progress", Finish::Complete),
+    ] {
+        let mut reply = say.whole(Responses, "s");
+        reply["output"][place]["status"] = status.into();
+        assert_eq!(ask(Canned::new([whole(200, reply)]).client(Responses)).await.unwrap().finish, finish, "{status}");
+    }
+}
