@@ -1,6 +1,7 @@
 //! Images and files, from a user or a function to the model. `providers` has their forms on the wire.
 
 mod messages;
+mod refused;
 mod results;
 
 use tower_toolcall::{

@@ -1,6 +1,6 @@
 //! Long conversations: compaction, and results that are read by reference.
 
-mod fixture;
+pub mod fixture;
 mod limit;
 mod overflow;
 mod properties;

@@ -109,6 +109,20 @@ pub struct Compacted {
     pub(crate) cut_to: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) reader: Option<ReaderName>,
+    /// What is left out because a provider refused a request that held it. Nothing else is shortened then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) withheld: Option<Withheld>,
+}
+
+/// What a provider may have refused a request for. Each includes those before it, and none the user's latest message.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Withheld {
+    /// The attachments since the model's last turn.
+    NewAttachments,
+    /// The messages since then whose own runs were refused.
+    RefusedMessages,
+    AllAttachments,
 }
 
 /// For whom a run is, and what it may call.

@@ -49,7 +49,7 @@ pub use self::{
     turn::{Finish, Turn, Usage},
 };
 pub(crate) use self::{
-    entry::{Origin, Subject},
+    entry::{Origin, Subject, Withheld},
     journal::{HEAD_START, Journal, Save, Stored},
     state::{Batch, Closing, Kind, Next, Pending, Progress, Shown, Spending, Standing, State, View},
     transcript::still_waits,

@@ -48,6 +48,11 @@ impl Turn {
         Self { calls: calls.into_iter().collect(), ..Self::default() }
     }
 
+    /// Whether the provider stopped it before it began, and so for something in its prompt.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.is_empty() && matches!(self.finish, Finish::Filtered | Finish::Refused)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.calls.is_empty() && self.text.trim().is_empty()
     }

@@ -72,6 +72,13 @@ impl ToolResult {
         }
     }
 
+    /// The same for the host. The model is told of its attachments, and is given none.
+    pub(crate) fn without_attachments(&self) -> Self {
+        let notes =
+            String::from_iter(self.attachments().iter().map(|attachment| format!("\n{}", attachment.left_out())));
+        if notes.is_empty() { self.clone() } else { self.replaced_by(self.text() + &notes) }
+    }
+
     /// The same for the host. The model is told only whether it succeeded, and how to read it.
     pub(crate) fn dropped(&self, reader: Option<ReaderName>) -> Self {
         if self.text().len() <= Self::SMALL_BYTES && self.attachments().is_empty() {
@@ -79,6 +86,10 @@ impl ToolResult {
         }
         let how = reader.map(|reader| format!(" To read it, call {reader} with ref {}.", self.reference()));
         let cut = self.envelope.emptied(&format!("This result is left out to save room.{}", how.unwrap_or_default()));
-        Self { cut: Some(cut.into()), left_out: (0..self.envelope.attachments().len()).collect(), ..self.clone() }
+        self.replaced_by(cut)
+    }
+
+    fn replaced_by(&self, text: String) -> Self {
+        Self { left_out: (0..self.envelope.attachments().len()).collect(), ..self.clone() }.with_text(text)
     }
 }

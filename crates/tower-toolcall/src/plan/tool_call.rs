@@ -105,6 +105,12 @@ impl ToolResult {
         self.cut.as_deref().map_or_else(|| self.envelope.to_string(), str::to_owned)
     }
 
+    /// Sets the [text](Self::text) that the model is told. The envelope stays as it is.
+    #[must_use]
+    pub fn with_text(self, text: impl Into<Arc<str>>) -> Self {
+        Self { cut: Some(text.into()), ..self }
+    }
+
     /// The images and files to give the model beside the [text](Self::text), which describes them.
     pub fn attachments(&self) -> Vec<Attachment> {
         let all = self.envelope.attachments().into_iter().enumerate();

@@ -130,13 +130,18 @@ impl Session {
         context.set_sink(None);
         let model = self.agent.compaction.summariser.as_ref().unwrap_or(&self.agent.model);
         let turn = self.send_to(model, Call::from_parts(prompt, context)).await?;
-        let spent = Spent::on(&turn);
+        self.spend_on(&turn).await.map(|()| turn)
+    }
+
+    /// Counts the tokens of a reply that is no turn of the conversation.
+    pub(super) async fn spend_on(&self, reply: &Turn) -> Result<(), Exit> {
+        let spent = Spent::on(reply);
         if let Some(parent) = &self.parent {
             parent.spend(&spent).await;
         }
         let entries = Vec::from_iter((spent.usage.total() > 0).then_some(Entry::Spent(spent)));
         self.journal.append(|_| entries.clone()).await.map_err(Stop::NotSaved)?;
-        Ok(turn)
+        Ok(())
     }
 }
 

@@ -13,6 +13,7 @@ mod opening;
 mod planning;
 mod reconcile;
 mod recorder;
+mod refusal;
 mod reply;
 
 use std::{sync::Arc, time::Duration};

@@ -6,7 +6,7 @@ use super::{Exit, Session, planning::Reading};
 use crate::{
     Call, Effect, Error, ErrorKind, Reply, Source,
     agent::{Attempt, Stop, answer::End, output::Output, planner::words},
-    conversation::{Batch, Entry, Finish, Progress, RunEnded, Spent, Subject, Turn},
+    conversation::{Batch, Conversation, Entry, Finish, Progress, RunEnded, Spent, Subject, Turn},
     kit::Route,
     model::{
         Prompt,
@@ -37,11 +37,11 @@ impl Session {
         if self.compact(progress, &prompt).await? {
             return Ok(());
         }
-        let mut turn = match self.request(progress, prompt).await {
+        let (mut turn, withheld) = match self.request_what_is_taken(progress, prompt).await {
             Err(Exit::Stop(Stop::Failed(error))) if error.kind() == ErrorKind::ContextOverflow => {
                 return self.compact_after(error, progress).await;
             }
-            turn => turn?,
+            taken => taken?,
         };
         self.rooms.messages = None;
         let spent = Spent::on(&turn);
@@ -73,7 +73,7 @@ impl Session {
                 )
             }
         };
-        match self.append(entries).await {
+        match self.append(withheld.into_iter().chain(entries).collect()).await {
             // The reply was written without something that has happened since, so the model is asked again.
             Err(Exit::Again) => {
                 self.last_turn.settle_text("");
@@ -108,7 +108,7 @@ impl Session {
     }
 
     /// A planner's text may be a plan, so it is not shown as it comes.
-    async fn request(&mut self, progress: &Progress, prompt: Prompt) -> Result<Turn, Exit> {
+    pub(super) async fn request(&mut self, progress: &Progress, prompt: Prompt) -> Result<Turn, Exit> {
         self.turns += 1;
         let (prompt, plain) = self.base.child(prompt).with_effect(Effect::ReadOnly).into_parts();
         let (mut shown, is_shown) = (plain.clone(), !progress.run.is_planning());
@@ -128,7 +128,10 @@ impl Session {
     }
 
     pub(super) fn prompt(&self, progress: &Progress) -> Prompt {
-        let shown = self.journal.read(|state| state.shown().clone());
+        self.prompt_of(progress, self.journal.read(|state| state.shown().clone()))
+    }
+
+    pub(super) fn prompt_of(&self, progress: &Progress, shown: Conversation) -> Prompt {
         let conversation = self.agent.shorten.as_ref().map_or_else(|| shown.clone(), |shorten| shorten.0(&shown));
         let how_to_plan = self
             .planning(progress)

@@ -1,8 +1,8 @@
 //! One entry as the model is sent it, and the shorter forms that compaction can give it.
 
 use crate::{
-    conversation::{CallEnded, Entry, Settled, tokens},
-    message::{UserMessage, described},
+    conversation::{CallEnded, Entry, Settled, Withheld, tokens},
+    message::{Attachment, UserMessage, described},
     plan::{ReaderName, ToolResult},
     util::{Timestamp, text::shortened},
 };
@@ -23,6 +23,8 @@ pub(crate) enum Kind {
     Report(Vec<ToolResult>),
     /// A message whose run ended in `CONTEXT_OVERFLOW` before the model had read it.
     Unread,
+    /// One whose request the provider refused or blocked.
+    Refused,
     Summary,
     /// The list of writes that follows a summary.
     Writes,
@@ -54,6 +56,36 @@ impl Shown {
         }
         let note = described(message.attachments()).map(|list| format!("[Left out to save room: {list}]"));
         Self { entry: Entry::User(words.with_text(note.unwrap_or_default())), ..self.clone() }
+    }
+
+    /// Whether it holds what `withheld` adds to those before it. It `is_new` if no turn of the model follows it.
+    pub(super) fn holds(&self, withheld: Withheld, is_new: bool) -> bool {
+        let has_attachments = || match &self.entry {
+            Entry::User(message) => message.attachments().len() > 0,
+            Entry::Result(result) => !result.attachments().is_empty(),
+            entry => entry.late_attachments().is_some(),
+        };
+        match withheld {
+            Withheld::NewAttachments => is_new && has_attachments(),
+            Withheld::RefusedMessages => is_new && matches!(self.kind, Kind::Refused),
+            Withheld::AllAttachments => !is_new && has_attachments(),
+        }
+    }
+
+    /// The same with a note in place of what is `withheld`.
+    pub(super) fn without(&self, withheld: Withheld, is_new: bool) -> Self {
+        let message = match &self.entry {
+            _ if !is_new && withheld < Withheld::AllAttachments => return self.clone(),
+            _ if withheld >= Withheld::RefusedMessages && self.holds(Withheld::RefusedMessages, is_new) => {
+                "[A message of the user is left out here, as your provider refused it.]".into()
+            }
+            Entry::User(message) => {
+                let notes = message.attachments().map(Attachment::left_out);
+                notes.fold(UserMessage::new(message.text()), |message, note| message.with_text(note))
+            }
+            _ => return self.with_results(ToolResult::without_attachments),
+        };
+        Self { entry: Entry::User(message), ..self.clone() }
     }
 
     /// The same with no result longer than `bytes`.

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     ErrorKind,
-    conversation::{CallEnded, Compacted, Conversation, Entry, Origin, Settled, tokens},
+    conversation::{CallEnded, Compacted, Conversation, Entry, Origin, Settled, Withheld, tokens},
     util::Timestamp,
 };
 
@@ -67,6 +67,26 @@ impl View {
         self.has_references
     }
 
+    /// What the model would be sent without `withheld`, if there is any of that.
+    pub(crate) fn without(&self, withheld: Withheld) -> Option<Conversation> {
+        let is_any = self.by_age().any(|(shown, is_new)| is_new.is_some_and(|is_new| shown.holds(withheld, is_new)));
+        let entries = is_any.then(|| self.all_without(withheld))?;
+        Some(Conversation::from_timed(entries.into_iter().map(|shown| (shown.time, shown.entry))))
+    }
+
+    fn all_without(&self, withheld: Withheld) -> Vec<Shown> {
+        self.by_age()
+            .map(|(shown, is_new)| is_new.map(|is_new| shown.without(withheld, is_new)).unwrap_or(shown))
+            .collect()
+    }
+
+    /// Each entry, and whether it follows the model's last turn. That is `None` for the user's latest message.
+    fn by_age(&self) -> impl Iterator<Item = (Shown, Option<bool>)> {
+        let all = self.all();
+        let (request, last_turn) = (Shown::request_in(&all), all.iter().rposition(|shown| is_turn(&shown.entry)));
+        (0..).map(Some).zip(all).map(move |(at, shown)| (shown, (at != request).then_some(at > last_turn)))
+    }
+
     /// `batch` is the latest turn or plan, with `entry` taken into account.
     pub(super) fn add(&mut self, time: Option<Timestamp>, entry: &Entry, batch: Option<&Batch>) {
         let is_after_feedback = std::mem::replace(&mut self.is_after_feedback, matches!(entry, Entry::Feedback(_)));
@@ -75,6 +95,9 @@ impl View {
             Entry::Model(turn) => {
                 let (tokens, entries) = (turn.usage.input_tokens, self.shown.len());
                 self.count = (tokens > 0).then_some(Count { tokens, entries, is_of_this_run: true }).or(self.count);
+                if turn.is_blocked() {
+                    self.mark_new_messages(&Kind::Refused);
+                }
                 self.push(plain());
                 self.is_in_turn = !turn.calls.is_empty();
             }
@@ -99,9 +122,15 @@ impl View {
                 self.count.iter_mut().for_each(|count| count.is_of_this_run = false);
             }
             Entry::RunEnded(ended) if ended.stop.as_deref() == Some(ErrorKind::ContextOverflow.code()) => {
-                let latest = self.shown.iter().rev().zip(self.kinds.iter_mut().rev());
-                let unread = latest.take_while(|(entry, _)| !matches!(entry, Entry::Model(_)));
-                unread.filter(|(entry, _)| matches!(entry, Entry::User(_))).for_each(|(_, kind)| *kind = Kind::Unread);
+                self.mark_new_messages(&Kind::Unread);
+            }
+            Entry::RunEnded(ended) if ended.stop.as_deref() == Some(ErrorKind::UpstreamError.code()) => {
+                self.mark_new_messages(&Kind::Refused);
+            }
+            Entry::Compacted(Compacted { withheld: Some(withheld), .. }) if !self.is_in_turn => {
+                let all = self.all_without(*withheld);
+                self.clear();
+                all.into_iter().for_each(|shown| self.push(shown));
             }
             Entry::Compacted(compacted) if !self.is_in_turn => self.compact(time, compacted),
             _ => {}
@@ -138,12 +167,22 @@ impl View {
         }
     }
 
+    /// Marks the user's messages since the model's last turn, but for any that is known to be too long.
+    fn mark_new_messages(&mut self, mark: &Kind) {
+        let latest = self.shown.iter().rev().zip(self.kinds.iter_mut().rev());
+        for (entry, kind) in latest.take_while(|(entry, _)| !is_turn(entry)) {
+            if matches!(entry, Entry::User(_)) && !matches!(kind, Kind::Unread) {
+                *kind = mark.clone();
+            }
+        }
+    }
+
     fn clear(&mut self) {
         (self.shown, self.kinds, self.sums, self.count) = Default::default();
     }
 
     fn compact(&mut self, time: Option<Timestamp>, compacted: &Compacted) {
-        let (all, Compacted { summary, writes, kept, whole, cut_to, reader }) = (self.all(), compacted);
+        let (all, Compacted { summary, writes, kept, whole, cut_to, reader, .. }) = (self.all(), compacted);
         // A conversation that was cut by hand may have other entries than those that were counted.
         let start_of_last = |entries: usize| {
             (all.len().saturating_sub(entries)..all.len()).find(|at| all[*at].begins_message()).unwrap_or(all.len())
@@ -166,4 +205,9 @@ impl View {
             }
         }
     }
+}
+
+/// Whether the model has read what comes before `entry`.
+fn is_turn(entry: &Entry) -> bool {
+    matches!(entry, Entry::Model(turn) if !turn.is_blocked())
 }
