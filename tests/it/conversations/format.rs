@@ -5,13 +5,15 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use tower_toolcall::{
     conversation::{Append, ConversationStore},
-    model::{Conversation, Entry},
+    model::{Conversation, Entry, Usage},
 };
 
 use super::fixture::*;
 
 const CONVERSATION: &str = include_str!("samples/conversation.json");
 const ENTRIES: &str = include_str!("samples/entries.jsonl");
+/// Each form of compaction, attachments in a message and in a result, and every count of tokens.
+const COMPACTED: &str = include_str!("samples/compacted.jsonl");
 
 #[test]
 fn a_stored_conversation_and_its_entries_open_whole() {
@@ -50,4 +52,31 @@ async fn a_summary_stands_for_what_came_before_it_and_releases_no_write() {
     let answer = agent.run("Note it.").continuing(conversation).await.unwrap();
     assert_eq!(text_of(&model.prompts()[2]), "Nothing much happened.\nNote it.\n");
     assert_eq!((answer.conversation().messages().len(), bank.ran().len()), (4, 1));
+}
+
+#[tokio::test]
+async fn a_compacted_conversation_with_attachments_opens_whole_and_goes_on() {
+    let entries: Vec<Entry> = COMPACTED.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let stored: Vec<Value> = COMPACTED.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(json!(entries), json!(stored));
+    let usage = Usage::new(20, 5).with_cache(8, 4).with_reasoning(3);
+    assert!(entries.iter().any(|entry| matches!(entry, Entry::Model(turn) if turn.usage == usage)));
+
+    let read = json!({"ref": "6014a0c2e16b", "pointer": "/rows/13/row"});
+    let (bank, model) = (Bank::default(), script().call("read_result", read).call("note", order(13)).say("Done."));
+    bank.agent(model.clone()).run("Go on.").continuing(Conversation::from_iter(entries)).await.unwrap();
+    assert!(bank.ran().is_empty());
+
+    let sent = last_prompt(&model);
+    let parts = [
+        "The customer chatted about the weather.",
+        r#"- note {"order":13} may or may not have taken effect"#,
+        "the limit is 500. For more, call read_result with ref 6014a0c2e16b",
+        "What is this?\n[The attachment image/png (14 bytes) was left out",
+        "And this?\n[image/png (13 bytes)]\nIt is new.",
+        r#"{"success":true,"data":13}"#,
+    ];
+    assert!(parts.iter().all(|part| sent.contains(part)) && !sent.contains("How was the weather?"), "{sent}");
+    let attached: Vec<_> = model.prompts()[0].conversation.results().flat_map(|result| result.attachments()).collect();
+    assert_eq!(Vec::from_iter(attached.iter().map(|pdf| pdf.bytes())), [b"%PDF-1.7"]);
 }
