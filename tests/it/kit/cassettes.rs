@@ -94,18 +94,22 @@ async fn a_run_plays_back_with_its_retry_its_stream_and_its_own_generated_ids() 
 
 #[tokio::test]
 async fn a_result_that_was_cut_is_read_by_this_runs_reference() {
-    // The kit's server reads a cut result back without its note.
+    // It streams its arguments three bytes at a time, so the ref is in no one event.
     let model = tower::service_fn(|request: http::Request<Full<Bytes>>| async {
         let body = request.into_body().collect().await?.to_bytes();
         let body = String::from_utf8_lossy(&body);
-        let call = |name: &str, arguments: Value| json!({"tool_calls": [{"function": {"name": name, "arguments": arguments}}]});
-        let message = match body.split_once("with ref ") {
-            _ if body.contains("needle") => json!({"content": "Found."}),
+        let call = |name: &str, arguments: Value| {
+            let delta = |piece: &[u8]| json!({"tool_calls": [{"function": {"name": name, "arguments": str::from_utf8(piece).unwrap()}}]});
+            let arguments = arguments.to_string();
+            arguments.as_bytes().chunks(3).map(delta).collect()
+        };
+        let deltas: Vec<Value> = match body.split_once("with ref ") {
+            _ if body.contains("needle") => vec![json!({"content": "Found."})],
             Some((_, rest)) => call("read_result", json!({"ref": rest[..12], "pointer": "/1"})),
             None => call("long", json!({})),
         };
-        let reply = json!({"choices": [{"message": message, "finish_reason": "stop"}]});
-        Ok::<_, Infallible>(http::Response::new(reply.to_string()))
+        let events = deltas.iter().map(|delta| format!("data: {}\n\n", json!({"choices": [{"delta": delta}]})));
+        Ok::<_, Infallible>(http::Response::new(events.collect::<String>() + "data: [DONE]\n\n"))
     });
     let run = async |cassette: Cassette| {
         let definition = Definition::new("long", "Is long.", json!({"type": "object"})).with_effect(Effect::ReadOnly);
@@ -300,4 +304,17 @@ async fn no_key_cookie_or_account_reaches_the_file() {
         assert_eq!([recorded.kind(), played.kind()], [ErrorKind::Misconfigured; 2]);
         cassette.finish();
     }
+}
+
+#[tokio::test]
+async fn a_secret_that_a_stream_splits_is_redacted() {
+    let secret = "hush å \"hush\" hush";
+    let (path, server) = (file("split"), ScriptedModel::saying([format!("Say {secret}, or {secret}.")]).serve().await);
+    let cassette = Cassette::record(&path).redact(secret);
+    ask(server.client().streaming(true).http_service(cassette.clone()), "How?").await.unwrap();
+    cassette.finish();
+    assert!(!fs::read_to_string(&path).unwrap().contains("hush"));
+
+    let played = ask(offline(&Cassette::replay(&path).unwrap()).streaming(true), "How?").await.unwrap();
+    assert_eq!(played, "Say [redacted], or [redacted].");
 }

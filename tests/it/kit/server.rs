@@ -5,14 +5,17 @@ use tower::ServiceExt;
 use tower_toolcall::{
     Agent, Call, Effect, Error,
     ErrorKind::*,
-    Tools,
+    Reply, Tools,
     message::{Attachment, UserMessage},
     model::{Conversation, Effort, Entry, Finish, Message, Prompt, ToolChoice, Turn, Usage},
     plan::ToolCall,
 };
 use tower_toolcall_test::{ModelServer, ScriptedModel};
 
-use crate::support::{Act, Upstream, fail, secs};
+use crate::{
+    compaction::fixture::constant,
+    support::{Act, Upstream, fail, secs},
+};
 
 async fn failure(server: &ModelServer) -> Error {
     server.client().oneshot(Call::new(Prompt::new("Hi."))).await.unwrap_err()
@@ -105,4 +108,19 @@ async fn attachments_a_tool_choice_and_settings_are_read_back_too() {
     let read = &server.model().prompts()[0];
     assert_eq!((&read.tool_choice, read.settings), (&prompt.tool_choice, prompt.settings));
     assert!(matches!(&read.conversation.messages()[..], [Message::User(read)] if **read == message), "{read:?}");
+}
+
+#[tokio::test]
+async fn a_result_is_read_back_with_its_notes_and_its_text_file() {
+    let file = Attachment::new("text/csv", "Oslo,14");
+    let long = constant("long", Reply::new("hay ".repeat(10_000).into()).with_attachment(file));
+    let model = ScriptedModel::new().call("long", json!({})).say("Done.");
+    let server = model.serve().await;
+    Agent::new(server.client(), Tools::new().tool(long)).run("Go.").await.unwrap();
+
+    let prompt = model.prompts().pop().unwrap();
+    let result = prompt.conversation.results().next().unwrap();
+    assert_eq!(server.requests().await[1]["messages"][2]["content"], result.text());
+    assert!(result.text().contains("call read_result") && result.text().ends_with("Oslo,14"));
+    assert!(result.envelope.result().unwrap().data().as_str().unwrap().starts_with("hay "));
 }

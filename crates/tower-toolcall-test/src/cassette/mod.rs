@@ -2,6 +2,7 @@
 
 mod difference;
 mod file;
+mod pieces;
 mod playback;
 mod recording;
 mod secrets;

@@ -8,6 +8,8 @@ use http::{HeaderMap, StatusCode, request::Parts};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
+use super::pieces;
+
 pub(super) const REDACTED: &str = "[redacted]";
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -91,7 +93,7 @@ impl Secrets {
     }
 
     pub(super) fn hide(&self, text: &str) -> String {
-        self.anywhere.iter().fold(text.into(), |text, (_, secret)| text.replace(secret, REDACTED))
+        self.anywhere.iter().fold(text.to_owned(), |text, (_, secret)| pieces::replace(&text, secret, REDACTED))
     }
 
     pub(super) fn hide_in_path(&self, path: &str) -> String {

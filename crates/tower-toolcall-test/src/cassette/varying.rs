@@ -3,6 +3,8 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::pieces;
+
 /// How the library writes an id of its own: the words before it, its prefix, and how many hex digits follow. The `ref`
 /// of a result comes from its call's id.
 const GENERATED: [(&str, &str, usize); 3] = [("", "call_tc_", 32), ("", "job_", 32), ("with ref ", "", 12)];
@@ -47,7 +49,7 @@ impl Ids {
     }
 
     pub(super) fn hide(&self, text: &str) -> String {
-        self.with_marks().fold(text.into(), |text, (id, mark)| text.replace(id, &mark))
+        self.with_marks().fold(text.to_owned(), |text, (id, mark)| pieces::replace(&text, id, &mark))
     }
 
     /// Puts this run's ids into a recorded reply, where the model repeated them.

@@ -21,7 +21,7 @@ pub(super) fn prompt(body: &Value) -> Result<Prompt, Error> {
             "tool" => {
                 let at = unanswered.iter().position(|call| message["tool_call_id"] == call.id);
                 let call = unanswered.remove(at.ok_or_else(|| refusal("has a result that answers no call"))?);
-                Entry::Result(ToolResult::new(&call, envelope(text)))
+                Entry::Result(result(&call, text))
             }
             _ if !unanswered.is_empty() => break,
             "system" | "developer" => {
@@ -81,9 +81,13 @@ fn call(call: &Value) -> ToolCall {
     ToolCall::new(text_of(&call["id"]), text_of(&function["name"]), text_of(&function["arguments"]))
 }
 
-/// Another library's loop may send any text as a result.
-fn envelope(text: String) -> Envelope {
-    serde_json::from_str(&text).unwrap_or_else(|_| Ok(Reply::new(text.into())).into())
+/// The text is kept, as it has notes that an envelope does not: on what was cut or attached, and a text file's content.
+fn result(call: &ToolCall, text: String) -> ToolResult {
+    match serde_json::Deserializer::from_str(&text).into_iter::<Envelope>().next() {
+        Some(Ok(envelope)) => ToolResult::new(call, envelope).with_text(text),
+        // Another library's loop may send any text as a result.
+        _ => ToolResult::new(call, Ok(Reply::new(text.into())).into()),
+    }
 }
 
 fn definition(function: &Value) -> Definition {
