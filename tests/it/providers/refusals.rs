@@ -22,6 +22,10 @@ async fn a_400_gets_the_code_of_what_it_means() {
         ("acme/large-9 is not a valid model ID", Misconfigured),
         ("The provided model identifier is invalid.", Misconfigured),
         ("The model large-1 has been decommissioned.", Misconfigured),
+        ("User location is not supported for the API use.", Misconfigured),
+        ("The free tier is not available in your country. Please enable billing.", Misconfigured),
+        ("Access is not allowed from unsupported countries, regions, or territories.", Misconfigured),
+        ("Invalid schema for function 'weather': the format of 'location' is not supported.", UpstreamError),
         ("You have reached your specified API usage limits.", QuotaExhausted),
         ("Budget has been exceeded! Current cost: 11", QuotaExhausted),
         ("Your team has hit its monthly spending limit.", QuotaExhausted),
@@ -58,6 +62,22 @@ async fn a_rate_limit_that_speaks_of_quota_is_still_a_rate_limit_unless_it_is_fo
         let details = json!([{"violations": [{"quotaId": quota}]}]);
         let body = json!([{"error": {"message": "You exceeded your current quota.", "details": details}}]);
         assert_eq!(ask(Canned::new([whole(429, body)]).client(Chat)).await.unwrap_err().kind(), kind);
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_no_retry_mends_is_known_under_any_status() {
+    for (status, message, kind) in [
+        (
+            429,
+            "Request too large for large-9 on tokens per min. The input or output tokens must be reduced.",
+            ContextOverflow,
+        ),
+        (500, "image input is not supported - hint: you may need to provide the mmproj", UpstreamError),
+        (404, "No endpoints found that support image input", UpstreamError),
+    ] {
+        let reply = whole(status, json!({"error": {"message": message}}));
+        assert_eq!(ask(Canned::new([reply]).client(Chat)).await.unwrap_err().kind(), kind, "{message}");
     }
 }
 

@@ -75,6 +75,18 @@ async fn an_end_that_a_gateway_added_does_not_make_a_turn_whole() {
 }
 
 #[tokio::test]
+async fn an_end_with_no_reason_right_after_a_writes_name_is_a_call_only_if_the_function_takes_nothing() {
+    let named = chunk(json!({"tool_calls": [{"id": "a", "function": {"name": "clear", "arguments": ""}}]}));
+    for (properties, read) in [(json!({"only": {"type": "string"}}), Err(ErrorKind::NetworkError)), (json!({}), Ok(1))]
+    {
+        let mut prompt = Prompt::new("Go.");
+        prompt.tools = [Definition::new("clear", "", json!({"type": "object", "properties": properties}))].into();
+        let turn = Canned::new([streamed(&[named.clone(), "[DONE]".into()])]).client(Chat).oneshot(Call::new(prompt));
+        assert_eq!(turn.await.map(|turn| turn.data().calls.len()).map_err(|error| error.kind()), read);
+    }
+}
+
+#[tokio::test]
 async fn an_empty_reply_is_an_error_so_another_provider_is_asked() {
     for api in APIS {
         for say in ["", " \n", "<think>Nothing to add.</think>", "<think>Never closed"].map(says) {

@@ -84,7 +84,7 @@ impl Prices {
         Self::default()
     }
 
-    /// Sets the price of the model `name`. It also holds for that name with a date after it, as servers often reply with one.
+    /// Sets the price of the model `name`. It also holds for that name with a date after it.
     pub fn model(mut self, name: impl Into<String>, price: Price) -> Self {
         Arc::make_mut(&mut self.by_model).insert(name.into(), price);
         self

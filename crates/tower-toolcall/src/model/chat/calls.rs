@@ -1,11 +1,14 @@
 //! Puts calls together from a stream's fragments, which no two servers mark alike.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde_json::{Map, Value};
 
 use crate::{
-    Definition, Error,
+    Definition, Effect, Error,
     model::{
         fragments::Arguments,
         provider::{Room, SeenCalls},
@@ -125,9 +128,20 @@ impl Calls {
         !offers(&known.name, more) && (!is_unfinished || offers(&known.name, ""))
     }
 
-    /// Whether the arguments of some call stop in the middle.
+    /// Whether the arguments of some call stop in the middle, or those of a possible write have not begun.
     pub(super) fn has_open(&self) -> bool {
-        self.drafts.iter().any(|draft| draft.arguments.is_open())
+        let may_be_bare = |function: &&Definition| {
+            function.effect() == Effect::ReadOnly
+                || function.parameters()["properties"].as_object().is_none_or(Map::is_empty)
+        };
+        let bare: HashSet<_> = self.offered.iter().filter(may_be_bare).map(Definition::name).collect();
+        let awaits_arguments = |draft: &Draft| {
+            !self.offered.is_empty()
+                && !draft.name.is_empty()
+                && draft.arguments.is_empty()
+                && !bare.contains(&*draft.name)
+        };
+        self.drafts.iter().any(|draft| draft.arguments.is_open() || awaits_arguments(draft))
     }
 
     /// Each call once, with its signature.

@@ -73,13 +73,18 @@ fn kind_of_status(status: StatusCode) -> ErrorKind {
 }
 
 /// Words that mean the same with any status.
-const PLAIN_WORDS: [(&str, ErrorKind); 11] = [
+const PLAIN_WORDS: [(&str, ErrorKind); 14] = [
     ("prompt is too long", ContextOverflow),
     ("maximum context length", ContextOverflow),
     ("exceeds the context window", ContextOverflow),
     ("exceed context limit", ContextOverflow),
     ("exceeds the available context size", ContextOverflow),
     ("exceeds the maximum number of tokens", ContextOverflow),
+    // A 429 for one request that is over a minute's tokens, which no wait mends.
+    ("tokens must be reduced", ContextOverflow),
+    // llama.cpp says so with a 500, and OpenRouter with a 404.
+    ("image input is not supported", UpstreamError),
+    ("that support image input", UpstreamError),
     ("credit balance is too low", QuotaExhausted),
     ("insufficient balance", QuotaExhausted),
     ("spending limit", QuotaExhausted),
@@ -88,7 +93,7 @@ const PLAIN_WORDS: [(&str, ErrorKind); 11] = [
 ];
 
 /// What a refused request may mean: a subject and a complaint, which have to stand in one sentence.
-const COMPLAINTS: [(&[&str], &[&str], ErrorKind); 6] = [
+const COMPLAINTS: [(&[&str], &[&str], ErrorKind); 7] = [
     (
         &["context length", "context window", "context size", "context limit", "prompt length", "maximum model length"],
         &["exceed", "longer", "too ", "maximum", "only", "greater", "larger"],
@@ -115,6 +120,11 @@ const COMPLAINTS: [(&[&str], &[&str], ErrorKind); 6] = [
         Misconfigured,
     ),
     (&["model identifier", "model id", "model name"], &["invalid", "not a valid", "supported"], Misconfigured),
+    (
+        &["user location", "your location", "your region", "this region", "your country", "countries", "territory"],
+        &["not supported", "unsupported", "not available", "unavailable", "not allowed"],
+        Misconfigured,
+    ),
 ];
 
 /// The same, where one phrase says it.
@@ -194,7 +204,7 @@ impl Said {
                 "This model does not take this request on Chat Completions. Use the Responses API: `Client::responses`."
                     .into()
             }
-            Misconfigured => "The model's provider refused the key, or does not know the model or the address.".into(),
+            Misconfigured => "The model's provider refused the key or the caller's region, or does not know the model or the address.".into(),
             UpstreamError => "The model's provider refused the request.".into(),
             kind => Error::from(kind).message().to_owned(),
         }
@@ -229,6 +239,7 @@ fn kind_of_label(label: &str) -> Option<ErrorKind> {
         | "model_not_supported"
         | "model_not_available"
         | "deploymentnotfound"
+        | "unsupported_country_region_territory"
         | "data_residency_mismatch" => Misconfigured,
         // Groq refuses its own model's call, and another sample may do better.
         "tool_use_failed" => Transient,
