@@ -93,7 +93,7 @@ impl Envelope {
     }
 
     fn without_content<'a>(&'a self, shown: Wire<'a>) -> Wire<'a> {
-        let bare = |error| WireError { message: "".into(), problems: Cow::default(), ..WireError::of(error) };
+        let bare = |error| Box::new(WireError { message: "".into(), problems: Cow::default(), ..WireError::of(error) });
         Wire { data: None, error: self.result().err().map(bare), ..shown }
     }
 
@@ -136,10 +136,11 @@ impl Envelope {
         serde_json::json!(self.shown())
     }
 
+    #[inline]
     fn without_attachments(&self) -> Wire<'_> {
         let reply = match self.result() {
             Ok(reply) => reply,
-            Err(error) => return Wire { error: Some(WireError::of(error)), ..Wire::default() },
+            Err(error) => return Wire { error: Some(WireError::of(error).into()), ..Wire::default() },
         };
         let (source, age_seconds) = match reply.source() {
             Source::Live => (None, None),
@@ -172,7 +173,7 @@ struct Wire<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     age_seconds: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<WireError<'a>>,
+    error: Option<Box<WireError<'a>>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attachments: Vec<StoredAttachment>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -232,8 +233,11 @@ pub(crate) fn whole_seconds(wait: Duration) -> u64 {
 
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let attachments = self.result().map_or(&[][..], Reply::attachments).iter().cloned().map(StoredAttachment);
-        Wire { attachments: attachments.collect(), ..self.without_attachments() }.serialize(serializer)
+        let mut wire = self.without_attachments();
+        for attachment in self.result().map_or(&[][..], Reply::attachments) {
+            wire.attachments.push(StoredAttachment(attachment.clone()));
+        }
+        wire.serialize(serializer)
     }
 }
 

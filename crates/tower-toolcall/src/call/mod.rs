@@ -144,9 +144,8 @@ impl<T> Call<T> {
     /// Puts a call together again. It is the same call as the one that `context` came from.
     ///
     /// This is for a layer. A function that makes a call of its own uses [`CallContext::child`].
-    pub fn from_parts(input: T, mut context: CallContext) -> Self {
-        context.begin_own_text();
-        Self { input, context }
+    pub fn from_parts(input: T, context: CallContext) -> Self {
+        Self { input, context: context.with_own_text() }
     }
 }
 

@@ -119,12 +119,19 @@ impl CallContext {
     }
 
     /// Makes what is streamed through this context the text of another attempt.
-    pub(crate) fn begin_own_text(&mut self) {
+    #[inline]
+    pub(crate) fn with_own_text(self) -> Self {
+        if self.sink().is_none() { self } else { self.with_new_attempt() }
+    }
+
+    #[cold]
+    fn with_new_attempt(mut self) -> Self {
         if let Some((sink, Attempt { turn, .. })) = self.attempt() {
             let mut sink = sink.clone();
             sink.attempt = Some(Attempt { turn: turn.clone(), number: Arc::default() });
             self.set_sink(Some(sink));
         }
+        self
     }
 
     fn attempt(&self) -> Option<(&Sink, &Attempt)> {

@@ -49,16 +49,19 @@ impl Declared {
     const BY_CAUTION: [Option<Effect>; 4] =
         [None, Some(Effect::ReadOnly), Some(Effect::Idempotent), Some(Effect::Writes)];
 
+    #[inline]
     pub(super) fn add(&self, effect: Effect) {
         raise(&self.0, Self::BY_CAUTION.iter().position(|listed| *listed == Some(effect)).unwrap_or_default() as u8);
     }
 
+    #[inline]
     pub(super) fn get(&self) -> Option<Effect> {
         Self::BY_CAUTION[usize::from(self.0.load(SeqCst))]
     }
 }
 
 /// Reads first, so that clones of a call on several threads do not contend for a value that stays the same.
+#[inline]
 pub(super) fn raise(value: &AtomicU8, to: u8) {
     if value.load(SeqCst) < to {
         value.fetch_max(to, SeqCst);
@@ -115,10 +118,12 @@ impl Ledger {
         self.count_by(Counter::Registry);
     }
 
+    #[inline]
     pub(super) fn count_by(&self, counter: Counter) {
         raise(&self.counter, counter as u8);
     }
 
+    #[inline]
     pub(super) fn counter(&self) -> Counter {
         [Counter::Nobody, Counter::Service, Counter::Registry][usize::from(self.counter.load(SeqCst))]
     }
@@ -128,6 +133,7 @@ impl Ledger {
     }
 
     /// Inside a write of which nothing is known, the worst has to be assumed.
+    #[inline]
     pub(crate) fn effect(&self) -> Option<Effect> {
         self.declared().or((self.scope == Scope::Write).then_some(Effect::Writes))
     }

@@ -66,6 +66,7 @@ impl Derived {
         raise(&self.0, finding as u8);
     }
 
+    #[inline]
     pub(super) fn get(&self) -> Derivation {
         use Derivation::*;
         [Unseen, NotOnItsWay, Nowhere, Hidden, Somewhere][usize::from(self.0.load(SeqCst))]

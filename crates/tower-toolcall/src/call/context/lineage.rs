@@ -11,6 +11,7 @@ impl CallContext {
         self.lineage().filter_map(|head| head.binding.as_deref())
     }
 
+    #[inline]
     pub(crate) fn ledger(&self) -> &Ledger {
         &self.owner().ledger
     }
@@ -53,6 +54,7 @@ impl CallContext {
     }
 
     /// The head that holds this call's ledger.
+    #[inline]
     fn owner(&self) -> &Head {
         self.lineage().find(|head| !head.is(Relation::Revision)).unwrap_or(&self.head)
     }

@@ -148,11 +148,13 @@ impl CallContext {
     /// # Errors
     ///
     /// `TIMEOUT`, which a breaker does not hold against the upstream.
+    #[inline]
     pub fn ensure_in_time(&self) -> Result<(), Error> {
         if self.is_past_deadline() { Err(self.pass_on(Error::too_late())) } else { Ok(()) }
     }
 
     /// The effect of the call, once a service or [`Call::with_effect`] has declared it.
+    #[inline]
     pub fn effect(&self) -> Option<Effect> {
         self.ledger().effect()
     }
@@ -198,6 +200,7 @@ impl CallContext {
         self.own_mut().consent = Some(consent);
     }
 
+    #[inline]
     pub(crate) fn sink(&self) -> Option<&Sink> {
         self.head.inherited.as_ref()?.sink.as_ref()
     }
@@ -216,6 +219,7 @@ impl CallContext {
         Self { deadline: Some(deadline), ..self }
     }
 
+    #[inline]
     pub(crate) fn is_past_deadline(&self) -> bool {
         self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
@@ -225,6 +229,7 @@ impl CallContext {
         self.head_mut().binding = Some(binding);
     }
 
+    #[inline]
     pub(crate) fn binding(&self) -> Option<&Binding> {
         self.head.binding.as_deref()
     }

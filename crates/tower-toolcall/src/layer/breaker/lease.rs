@@ -37,6 +37,7 @@ impl Lender {
         Self { breaker, has_lent: false, local: None }
     }
 
+    #[inline]
     pub(super) fn lend(&mut self) -> Lease {
         if std::mem::replace(&mut self.has_lent, true) {
             Lease::Local(self.local.get_or_insert_with(|| Arc::new(self.breaker.clone())).clone())
@@ -47,6 +48,7 @@ impl Lender {
 }
 
 impl Clone for Lender {
+    #[inline]
     fn clone(&self) -> Self {
         Self::new(self.breaker.clone())
     }

@@ -19,6 +19,7 @@ pub(super) struct Permit {
 }
 
 impl Permit {
+    #[inline]
     pub(super) fn acquire(breaker: Lease) -> Result<Self, Error> {
         let ticket = match breaker.0.summary.closed() {
             Some((epoch, _)) => Ticket { epoch, role: Role::Ordinary },

@@ -17,6 +17,7 @@ impl Budget {
     }
 
     /// A full budget is only read, so healthy calls do not contend for it.
+    #[inline]
     pub(super) fn earn(&self) {
         let _ = self.tokens.fetch_update(Relaxed, Relaxed, |tokens| (tokens < self.capacity).then(|| tokens + 1));
     }
