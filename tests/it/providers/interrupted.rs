@@ -53,3 +53,31 @@ async fn a_completed_response_with_an_unfinished_item_is_cut_off() {
         assert_eq!(ask(Canned::new([whole(200, reply)]).client(Responses)).await.unwrap().finish, finish, "{status}");
     }
 }
+
+#[tokio::test]
+async fn an_error_in_a_servers_own_field_fails_the_turn() {
+    for error in [json!({"choices": [], "x_groq": {"error": "over capacity"}}), json!({"detail": "The engine died."})] {
+        let events = [chunk(json!({"content": "The total is"})), error, "[DONE]".into()];
+        assert_eq!(ask(Canned::new([streamed(&events)]).client(Chat)).await.unwrap_err().kind(), ErrorKind::Transient);
+    }
+}
+
+#[tokio::test]
+async fn a_call_in_both_styles_is_one_call() {
+    let mut reply = finds("a", 1).whole(Chat, "s");
+    let message = &mut reply["choices"][0]["message"];
+    message["function_call"] = message["tool_calls"][0]["function"].clone();
+    assert_eq!(ask(Canned::new([whole(200, reply)]).client(Chat)).await.unwrap().calls.len(), 1);
+}
+
+#[tokio::test]
+async fn of_several_replies_that_were_asked_for_only_the_first_is_read() {
+    let choice = |index: u32, id: &str| {
+        let call = json!({"index": 0, "id": id, "function": {"name": FIND, "arguments": "{}"}});
+        json!({"choices": [{"index": index, "delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]})
+    };
+    let model = Canned::new([streamed(&[choice(1, "b"), choice(0, "a"), "[DONE]".into()])]).client(Chat);
+    for (model, ids) in [(model.clone().extra_body(json!({"n": 2})), &["a"][..]), (model, &["b", "a"])] {
+        assert_eq!(Vec::from_iter(ask(model).await.unwrap().calls.iter().map(|call| call.id.clone())), ids);
+    }
+}

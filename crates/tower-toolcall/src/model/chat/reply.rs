@@ -24,21 +24,24 @@ pub(super) struct Reply {
     reasoning: Map<String, Value>,
     /// Whether a finish reason has come, and nothing of the turn since.
     is_finished: bool,
+    /// Whether `n` asked for several replies, of which the first is read. Otherwise a choice's index means nothing.
+    has_alternatives: bool,
     room: Room,
 }
 
 impl Reply {
-    pub(super) fn offering(functions: Arc<[Definition]>) -> Self {
-        Self { calls: Calls::offering(functions), ..Self::default() }
+    pub(super) fn new(functions: Arc<[Definition]>, has_alternatives: bool) -> Self {
+        Self { calls: Calls::offering(functions), has_alternatives, ..Self::default() }
     }
 
     /// Takes in a whole reply or a chunk, whose message is under `part`, and gives the calls in it.
     fn take(&mut self, payload: &Payload<'_>, part: &str) -> Result<Vec<Fragment>, Error> {
-        let (json, choice) = (&payload.json, &payload.json["choices"][0]);
-        let error = [&json["error"], &choice["error"]].into_iter().find(|error| !error.is_null());
-        if let Some(error) =
-            error.or(Some(json).filter(|json| json["object"] == "error" || choice["finish_reason"] == "error"))
-        {
+        let json = &payload.json;
+        let choices = items_of(&json["choices"]);
+        let is_read = |choice: &Value| !self.has_alternatives || choice["index"].as_u64().unwrap_or(0) == 0;
+        let place = choices.iter().position(is_read).unwrap_or(choices.len());
+        let choice = &json["choices"][place];
+        if let Some(error) = error_in(json, choice) {
             return Err(error_in_reply(error));
         }
         if let usage @ Value::Object(_) = &json["usage"] {
@@ -65,11 +68,12 @@ impl Reply {
             .iter()
             .enumerate()
             .map(|(at, call)| (call, &call["function"], format!("tool_calls/{at}/function")));
+        // A server may give one call in both styles.
         let old_style = Some(&message["function_call"])
-            .filter(|call| call.is_object())
+            .filter(|call| call.is_object() && items_of(&message["tool_calls"]).is_empty())
             .map(|call| (call, call, "function_call".to_owned()));
         let fragments = listed.chain(old_style).map(|(call, function, path)| {
-            let arguments = payload.arguments_at(&format!("/choices/0/{part}/{path}/arguments"))?;
+            let arguments = payload.arguments_at(&format!("/choices/{place}/{part}/{path}/arguments"))?;
             let whole = ToolCall::new(text_of(&call["id"]), text_of(&function["name"]), arguments);
             Ok(Fragment { index: call["index"].as_u64(), call: whole, extra: call["extra_content"].clone() })
         });
@@ -92,6 +96,15 @@ impl Reply {
         }
         Ok(())
     }
+}
+
+/// Groq says in a field of its own why it stopped a stream, and a server built on FastAPI gives only a `detail`.
+fn error_in<'j>(json: &'j Value, choice: &'j Value) -> Option<&'j Value> {
+    let is_error = json["object"] == "error"
+        || choice["finish_reason"] == "error"
+        || (json["choices"].is_null() && !json["detail"].is_null());
+    let fields = [&json["error"], &choice["error"], &json["x_groq"]["error"]];
+    fields.into_iter().find(|error| !error.is_null()).or(is_error.then_some(json))
 }
 
 /// How a choice says that it ended, if it does.
