@@ -109,7 +109,7 @@ impl Target {
         };
         match self.send_once(session, &list, call, departure).await {
             // The tool now wants other arguments in its headers.
-            Err(failure) if failure.code() == Some(RpcError::HEADER_MISMATCH) && session.peer().is_http() => {
+            Err(failure) if failure.refusal() == Some(RpcError::HEADER_MISMATCH) => {
                 session.peer().doubt_list();
                 self.send_once(session, &*session.list().await?, call, departure).await
             }
@@ -144,7 +144,7 @@ impl Target {
         let outcome =
             session.peer().send(Request { headers, departure: departure.clone(), call: Some(call), ..request }).await;
         if let Err(Some(RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_VERSION)) =
-            outcome.as_ref().map_err(Failure::code)
+            outcome.as_ref().map_err(Failure::refusal)
         {
             departure.come_back();
         }

@@ -16,6 +16,8 @@ pub(super) struct RpcError {
     pub(super) message: String,
     /// Its HTTP status says that the server is failing.
     pub(super) is_outage: bool,
+    /// Its HTTP status is 400. Without that, a code from -32000 to -32099 may be an older server's own, or a tool's.
+    pub(super) is_bad_request: bool,
 }
 
 impl RpcError {
@@ -35,6 +37,7 @@ impl RpcError {
             code: error["code"].as_i64().unwrap_or(Self::INTERNAL_ERROR),
             message: texts.join(": "),
             is_outage: false,
+            is_bad_request: false,
         }
     }
 
@@ -56,14 +59,17 @@ impl RpcError {
 }
 
 impl Failure {
-    pub(super) fn code(&self) -> Option<i64> {
-        if let Self::Rpc(error) = self { Some(error.code) } else { None }
+    /// The code with which an HTTP server turned the request itself down.
+    pub(super) fn refusal(&self) -> Option<i64> {
+        if let Self::Rpc(RpcError { code, is_bad_request: true, .. }) = self { Some(*code) } else { None }
     }
 
-    /// Whether the server may have gone, or forgotten us.
-    pub(super) fn ends_session(&self) -> bool {
+    /// Whether the server may have gone, or forgotten us. Unless it `has_session_id`, a session that it names is a tool's.
+    pub(super) fn ends_session(&self, has_session_id: bool) -> bool {
         match self {
-            Self::Rpc(error) => error.is_about_session() || error.code == RpcError::UNSUPPORTED_VERSION,
+            Self::Rpc(error) => {
+                (has_session_id && error.is_about_session()) || self.refusal() == Some(RpcError::UNSUPPORTED_VERSION)
+            }
             Self::Other(error) => matches!(error.kind(), ErrorKind::NetworkError | ErrorKind::NotFound),
         }
     }

@@ -10,7 +10,10 @@ const DIGEST_LEN: usize = 12;
 /// A portable name for each, whatever their order. One that is portable already stays as it is.
 ///
 /// Other characters become `_`. A name that is then too long, or the same as another, ends in a digest.
-pub(super) fn portable(names: &[&str], namespace: Option<&str>) -> Vec<String> {
+///
+/// A tool keeps the name that it had `earlier`, as rules and the check on repeats go by that.
+pub(super) fn portable(names: &[&str], namespace: Option<&str>, earlier: &HashMap<&str, &str>) -> Vec<String> {
+    let kept: HashSet<&str> = names.iter().filter_map(|name| earlier.get(name).copied()).collect();
     let full = |name: &&str| namespace.map_or_else(|| (*name).to_owned(), |namespace| format!("{namespace}-{name}"));
     let mut uses = HashMap::<_, usize>::new();
     for name in names.iter().map(full).collect::<HashSet<_>>() {
@@ -18,13 +21,13 @@ pub(super) fn portable(names: &[&str], namespace: Option<&str>) -> Vec<String> {
     }
     let choose = |name: String| {
         let plain = plain(&name);
-        if plain.len() <= MAX_LEN && (plain == name || uses[&plain] == 1) {
+        if plain.len() <= MAX_LEN && !kept.contains(&*plain) && (plain == name || uses[&plain] == 1) {
             return plain;
         }
         let digest: String = Sha256::digest(&name)[..DIGEST_LEN / 2].iter().map(|byte| format!("{byte:02x}")).collect();
         format!("{}_{digest}", &plain[..plain.len().min(MAX_LEN - DIGEST_LEN - 1)])
     };
-    names.iter().map(full).map(choose).collect()
+    names.iter().map(|name| earlier.get(name).map_or_else(|| choose(full(name)), |kept| (*kept).to_owned())).collect()
 }
 
 fn plain(name: &str) -> String {

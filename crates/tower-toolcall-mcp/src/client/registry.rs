@@ -25,8 +25,10 @@ pub(super) struct Registrar {
 impl Registrar {
     pub(super) fn register(&mut self, list: &List) -> (Tools, Vec<Skipped>) {
         let given: Vec<_> = list.tools().iter().map(name_of).collect();
+        let named = self.made.iter().map(|(portable, (listed, _))| (name_of(listed), &**portable)).collect();
+        let names = names::portable(&given, self.namespace.as_deref(), &named);
         let (mut tools, mut skipped, mut earlier) = (Tools::new(), Vec::new(), std::mem::take(&mut self.made));
-        for (listed, portable) in list.tools().iter().zip(names::portable(&given, self.namespace.as_deref())) {
+        for (listed, portable) in list.tools().iter().zip(names) {
             let name = name_of(listed);
             let made = if self.made.contains_key(&portable) {
                 Err("an earlier tool has the same name".to_owned())

@@ -53,7 +53,8 @@ impl Peer {
 
     pub(super) async fn send(&self, request: Request<'_>) -> Result<Value, Failure> {
         let outcome = self.transport.request(request).await;
-        if outcome.as_ref().is_err_and(Failure::ends_session) {
+        let has_session_id = matches!(&self.transport, Transport::Http(http) if http.has_session());
+        if outcome.as_ref().is_err_and(|failure| failure.ends_session(has_session_id)) {
             self.retire();
         }
         outcome
@@ -70,12 +71,9 @@ impl Peer {
 
     /// Whether a change of the list, by a restart or otherwise, would be known here before the next call.
     pub(super) fn is_watched(&self) -> bool {
-        let is_heard = !self.is_http() || !self.greeting.announces_changes;
+        let needs_subscription = self.address.is_some() || self.greeting.version == STATELESS;
+        let is_heard = !needs_subscription || !self.greeting.announces_changes;
         self.status.borrow().is_listening || (is_heard && self.transport.notices_restarts())
-    }
-
-    pub(super) fn is_http(&self) -> bool {
-        self.address.is_some()
     }
 
     pub(super) fn redact(&self, error: Error) -> Error {

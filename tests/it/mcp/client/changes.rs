@@ -142,3 +142,29 @@ async fn the_catalogue_of_our_own_server_is_followed_on_a_stream_and_over_http()
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_keeps_its_name_when_a_like_one_comes_or_goes() {
+    let rogue = Rogue::new(|_, params| say(params["name"].as_str().unwrap())).with_tools([write("a.b")]);
+    let catalogue = rogue.on_a_stream().connect_live().await.unwrap().catalogue;
+    rogue.state().tools = vec![write("a_b"), write("a/b"), write("a.b")];
+    rogue.announce_change();
+    until(|| catalogue.snapshot().len() == 3).await;
+    let before = catalogue.snapshot();
+    assert_eq!(ask(&before, "a_b").await.unwrap(), "a.b");
+
+    rogue.state().tools = vec![write("a_b")];
+    rogue.announce_change();
+    until(|| catalogue.snapshot().len() == 1).await;
+    assert_eq!(ask(&before, catalogue.snapshot().manifest()[0].name()).await.unwrap(), "a_b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_process_that_has_not_accepted_the_subscription_is_asked_before_its_word_is_relied_on() {
+    let rogue = Rogue::new(|_, _| say("ok")).stateless();
+    rogue.state().capabilities = json!({"tools": {"listChanged": true}});
+    let tools = rogue.on_a_stream().trust_annotations().connect().await.unwrap().tools;
+    rogue.state().tools = vec![write("t")];
+    sleep(ms(1)).await;
+    assert_eq!(ask(&tools, "t").await.unwrap_err().kind(), ErrorKind::NotRun);
+}

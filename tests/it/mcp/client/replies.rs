@@ -179,3 +179,38 @@ async fn instructions_are_passed_on() {
     assert_eq!(Client::http(&url).connect().await.unwrap().instructions.unwrap(), "Search first.");
     assert_eq!(Client::http(&url).connect_live().await.unwrap().listing.instructions().unwrap(), "Search first.");
 }
+
+#[tokio::test]
+async fn a_write_is_not_sent_again_for_a_code_that_may_be_its_tools_own() {
+    for code in [-32020, -32022] {
+        let rogue = Rogue::new(move |_, _| Do::Send(rpc_error(code, "Paid, but no receipt"))).with_tools([write("t")]);
+        for client in rogue.on_every_transport().await {
+            let tools = client.connect().await.unwrap().tools.layer(RetryLayer::new());
+            assert_eq!(ask(&tools, "t").await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+        }
+        assert_eq!(rogue.state().calls.len(), 3);
+    }
+}
+
+#[tokio::test]
+async fn a_server_is_not_restarted_for_what_a_tool_says_of_its_own_sessions() {
+    let rogue = Rogue::new(|_, _| Do::Send(rpc_error(-32001, "Session with given id not found.")));
+    let tools = rogue.on_a_stream().connect().await.unwrap().tools;
+    for _ in 0..2 {
+        assert!(ask(&tools, "t").await.unwrap_err().message().contains("Session with given id"));
+    }
+    assert_eq!(rogue.state().connections, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_json_log_is_told_from_a_reply_that_has_no_version() {
+    let log: &[u8] = b"{\"level\":\"info\",\"result\":\"hit\"}\n{\"level\":\"info\",\"id\":$ID,\"result\":{}}\n";
+    let replies: [&[u8]; 2] = [
+        br#"{"id":$ID,"result":{"content":[{"type":"text","text":"said"}]}}"#,
+        br#"{"id":$ID,"error":{"code":1,"message":"said"}}"#,
+    ];
+    for reply in replies {
+        let rogue = Rogue::new(move |_, _| Do::Send([log, reply].concat()));
+        assert!(told(rogue.on_a_stream().connect().await.unwrap().tools).await.text().contains("said"));
+    }
+}

@@ -72,6 +72,8 @@ pub struct State {
     pub tools: Vec<Value>,
     /// It speaks 2026-07-28.
     pub is_stateless: bool,
+    /// What it says of itself in that revision.
+    pub capabilities: Value,
     /// The headers and the parameters of each `tools/call`.
     pub calls: Vec<(HeaderMap, Value)>,
     pub lists: usize,
@@ -121,7 +123,9 @@ impl Rogue {
         let (state, result) = (&mut *self.state(), |result: Value| Do::Send(raw_result(&result.to_string())));
         let done = match request["method"].as_str() {
             _ if request["id"].is_null() => Do::Ignore,
-            Some("server/discover") if state.is_stateless => result(json!({"supportedVersions": ["2026-07-28"]})),
+            Some("server/discover") if state.is_stateless => {
+                result(json!({"supportedVersions": ["2026-07-28"], "capabilities": state.capabilities}))
+            }
             Some("server/discover") => Do::Refuse(400, rpc_error(-32601, "Method not found")),
             Some("initialize") => result(handshake()),
             Some("ping") => result(json!({})),

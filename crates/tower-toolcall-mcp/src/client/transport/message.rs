@@ -37,7 +37,7 @@ impl Message {
     }
 
     fn of(mut message: Value) -> Option<Self> {
-        let (id, params) = (&message["id"], &message["params"]);
+        let (id, params, has_version) = (&message["id"], &message["params"], message.get("jsonrpc").is_some());
         Some(match message["method"].as_str() {
             Some("notifications/tools/list_changed") => Self::ListChanged,
             Some("notifications/subscriptions/acknowledged") if params["notifications"]["toolsListChanged"] == true => {
@@ -49,13 +49,13 @@ impl Message {
                 progress.message = params["message"].as_str().map(str::to_owned);
                 Self::Progress(number(&params["progressToken"])?, progress)
             }
-            Some(_) if id.is_null() || id.to_string().len() > 1024 => return None,
+            Some(_) if !has_version || id.is_null() || id.to_string().len() > 1024 => return None,
             Some("ping") => Self::Asked(json!({"jsonrpc": "2.0", "id": id, "result": {}})),
             Some(_) => {
                 let error = json!({"code": RpcError::METHOD_NOT_FOUND, "message": "This client only calls tools."});
                 Self::Asked(json!({"jsonrpc": "2.0", "id": id, "error": error}))
             }
-            None if message.get("jsonrpc").or(message.get("result")).is_none() => return None,
+            None if !has_version && !is_bare_reply(&message) => return None,
             None if !id.is_null() && number(id).is_none() => return None,
             None if !message["error"].is_null() => {
                 Self::Reply(number(id), Err(RpcError::read(&message["error"]).into()))
@@ -66,6 +66,14 @@ impl Message {
             }
         })
     }
+}
+
+/// A reply that leaves out `jsonrpc`. A line of a JSON log may have the same members, but has others too.
+fn is_bare_reply(message: &Value) -> bool {
+    let has = |member| message.get(member).is_some();
+    let mut members = message.as_object().into_iter().flat_map(|members| members.keys());
+    (has("result") || (has("id") && has("error")))
+        && members.all(|member| matches!(&**member, "id" | "result" | "error"))
 }
 
 /// Some servers give a number back as a string, or with a fraction of zero.

@@ -78,6 +78,14 @@ pub(super) struct Status {
     pub(super) is_over: bool,
 }
 
+impl Status {
+    fn note_subscription(&mut self) {
+        // The list may have changed just before.
+        self.changes += 1;
+        self.is_listening = true;
+    }
+}
+
 pub(super) struct Request<'a> {
     pub(super) method: &'static str,
     pub(super) params: Value,

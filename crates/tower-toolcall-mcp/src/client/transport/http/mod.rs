@@ -131,11 +131,7 @@ impl Http {
                 (Message::Progress(of, progress), Some(call)) if of == id => call.report_progress(progress).await,
                 (Message::Reply(..) | Message::Progress(..), _) => {}
                 (Message::ListChanged, _) => self.status.send_modify(|status| status.changes += 1),
-                // The list may have changed just before.
-                (Message::Subscribed, _) => self.status.send_modify(|status| {
-                    status.changes += 1;
-                    status.is_listening = true;
-                }),
+                (Message::Subscribed, _) => self.status.send_modify(Status::note_subscription),
                 (Message::Asked(answer), _) => self.send_aside(self.post().body(answer.to_string())),
             }
         }
@@ -192,14 +188,13 @@ impl Http {
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
             return Err(error.into());
         }
+        let is_bad_request = status == StatusCode::BAD_REQUEST;
         Err(match body::whole(response).await.unwrap_or_default().pop() {
-            Some(Message::Reply(_, Err(Failure::Rpc(rpc))))
-                if status == StatusCode::BAD_REQUEST && rpc.is_about_session() =>
-            {
+            Some(Message::Reply(_, Err(Failure::Rpc(rpc)))) if is_bad_request && rpc.is_about_session() => {
                 self.forgotten(departure, error)
             }
             Some(Message::Reply(_, Err(Failure::Rpc(rpc)))) => {
-                RpcError { is_outage: error.kind().is_outage(), ..rpc }.into()
+                RpcError { is_outage: error.kind().is_outage(), is_bad_request, ..rpc }.into()
             }
             _ => error.into(),
         })

@@ -111,7 +111,8 @@ impl Exchange {
                     self.note_life();
                 }
             }
-            Message::ListChanged | Message::Subscribed => self.status.send_modify(|status| status.changes += 1),
+            Message::ListChanged => self.status.send_modify(|status| status.changes += 1),
+            Message::Subscribed => self.status.send_modify(Status::note_subscription),
             Message::Asked(answer) if self.asked < MAX_ASKED => {
                 self.asked += 1;
                 self.tell(answer);
