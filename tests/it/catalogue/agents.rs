@@ -1,9 +1,9 @@
 //! Runs over a catalogue.
 
 use tower_toolcall::{
-    Agent, Catalogue, Planner,
+    Agent, Catalogue, Error, Planner,
     model::Turn,
-    plan::{Rules, ToolCall},
+    plan::{Proposal, Rules, ToolCall},
 };
 
 use super::*;
@@ -137,4 +137,19 @@ async fn a_sub_agent_whose_catalogue_gains_a_write_knows_its_parents_doubts() {
     Agent::new(outer, bank.tools().tool(helper)).rules(Rules::new().max_steps(9)).run("Go.").await.unwrap();
     assert_eq!(codes(&inner.prompts()[2].conversation), ["UNKNOWN_FUNCTION", "OUTCOME_UNKNOWN"]);
     assert_eq!(bank.ran(), ["note 13"]);
+}
+
+#[tokio::test]
+async fn a_rule_still_sums_the_writes_of_a_function_that_was_removed() {
+    let (bank, catalogue) = (Bank::default(), Catalogue::default());
+    let only = |name| Tools::new().tool(bank.function(name, Effect::Writes));
+    catalogue.replace(only("pay").tool(switch(&catalogue, only("wire"))));
+    let rules = Rules::new().plan(|plan: Proposal, _| {
+        let amounts = plan.steps().iter().filter_map(|step| step.arguments::<Value>().ok()?["amount"].as_u64());
+        if amounts.sum::<u64>() > 100 { Err(Error::rejected("over the budget")) } else { Ok(()) }
+    });
+    let sixty = json!({"order": 1, "amount": 60});
+    let model = script().call("pay", &sixty).call("switch", "{}").call("wire", &sixty).say("Done.");
+    Agent::new(model, catalogue).rules(rules).run("Go.").await.unwrap();
+    assert_eq!(bank.ran(), ["pay 1"]);
 }

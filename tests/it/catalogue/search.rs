@@ -212,3 +212,15 @@ async fn a_wrapped_write_that_a_crash_cut_short_is_in_doubt_under_its_real_name(
     assert_eq!((codes(answer.conversation()), bank.ran().len()), (vec!["OUTCOME_UNKNOWN"; 3], 1));
     assert_eq!(chat.unknown_writes().await.unwrap()[0].function, "note");
 }
+
+#[tokio::test]
+async fn allow_lets_the_built_in_functions_pass_and_none_that_a_catalogue_gains_under_their_names() {
+    let read = || script().call(FIND, query("gauge")).call("read_result", json!({"ref": "none"})).say("Done.");
+    for (search, expected) in [(Some(Search::new()), ["OK", "NOT_FOUND"]), (None, ["INVALID_PLAN"; 2])] {
+        let catalogue = Catalogue::new(crowd(1));
+        let agent = Agent::new(read(), catalogue.clone()).rules(Rules::new().allow(["sensor_0"]));
+        catalogue.replace(crowd(1).merge(reads([FIND, "read_result"])));
+        let answer = search.into_iter().fold(agent, Agent::search).run("Go.").await.unwrap();
+        assert_eq!(codes(answer.conversation()), expected);
+    }
+}

@@ -117,6 +117,11 @@ async fn serves(policy: &Policy, text: &str) {
             let result = envelope(send(&tool, call(n).with_caller(caller).with_idempotency_key(n.to_string())).await);
             let code = &result["error"]["code"];
             assert!(code != "INTERNAL" && code != "OUTCOME_UNKNOWN", "{text}{result}");
+            // `n` is a number, so it has no item that could be the key.
+            if effect == Writes && text.contains("'/n/0'") {
+                assert!(code == "MISCONFIGURED" && upstream.runs() == 0, "{text}{result}");
+                continue;
+            }
             let became_a_job = policy.background.is_some() && code == "IN_PROGRESS";
             assert!(upstream.answers() > 0 || became_a_job, "{text}{result}");
         }

@@ -230,6 +230,35 @@ async fn an_idempotency_key_comes_from_where_the_settings_say() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_key_that_names_no_argument_refuses_writes_and_one_that_is_left_out_does_not() {
+    let schema = json!({"properties": {"order": {"properties": {"id": {}}}, "coupon": {}}});
+    for (pointer, effect, code, runs) in [
+        ("/order/id", Writes, "OK", 1),
+        ("/ordr/id", Writes, "MISCONFIGURED", 0),
+        ("/order/Id", Writes, "MISCONFIGURED", 0),
+        ("/coupon", Writes, "OK", 2),
+        ("/ordr", ReadOnly, "OK", 2),
+    ] {
+        let upstream = Upstream::new([Act::Answer]);
+        let tool = Tool::new(Definition::new("pay", "Pays.", schema.clone()).with_effect(effect), upstream.service());
+        let tool = under(&format!("idempotency.key.argument = '{pointer}'"), tool);
+        let calls = [7, 7].map(|id| Call::new(json!({"order": {"id": id}}).into()).with_caller("ada"));
+        assert_eq!((codes(&tool, calls).await, upstream.runs()), (vec![code; 2], runs), "{pointer}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn new_settings_keep_a_key_that_a_closure_gives() {
+    let upstream = Upstream::new([Act::Answer]);
+    let before = read::<IdempotencySettings>("").build().unwrap().key_from(|_| Some("order 7".into()));
+    let after = read::<IdempotencySettings>("keep = '2h'").apply_to(&before).unwrap();
+    for layer in [before, after] {
+        assert_eq!(codes(&upstream.tool(Writes).layer(layer), [by("ada", 0)]).await, ["OK"]);
+    }
+    assert_eq!(upstream.runs(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_outcome_is_kept_as_long_as_the_settings_say() {
     for (act, kept) in [(Act::Answer, secs(3600)), (fail(Transient), secs(3 * 3600))] {
         let upstream = Upstream::new([act]);

@@ -21,6 +21,8 @@ pub(crate) struct Binding {
     pub(crate) follows_jobs: bool,
     /// The check on repeats lets it through.
     pub(crate) model_may_repeat: bool,
+    /// An agent has added it to the user's functions, and it calls none of those.
+    pub(crate) is_built_in: bool,
     pub(crate) running_writes: TaskTracker,
 }
 
@@ -41,6 +43,7 @@ impl Binding {
             records_content: false,
             follows_jobs: false,
             model_may_repeat: false,
+            is_built_in: false,
             running_writes,
         }
     }
@@ -54,6 +57,9 @@ impl Binding {
 pub(crate) trait Parameters: Debug + Send + Sync {
     /// `arguments` as the function would get them, if they can run. No repair is counted.
     fn accept(&self, arguments: Arguments, reading: Reading) -> Option<Arguments>;
+
+    /// What it has instead, if it has no argument at a JSON Pointer.
+    fn instead_of(&self, pointer: &str) -> Option<String>;
 }
 
 /// How arguments are read.

@@ -53,6 +53,10 @@ impl Parameters for Checker {
     fn accept(&self, arguments: Arguments, reading: Reading) -> Option<Arguments> {
         self.check_quietly(arguments, reading).ok()
     }
+
+    fn instead_of(&self, pointer: &str) -> Option<String> {
+        self.shape.types_at(pointer).err()
+    }
 }
 
 impl Checker {

@@ -1,12 +1,16 @@
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::{
-    Setting, Step, known,
+    PastCall, Setting, Step, known,
     rules::{Rulebook, Scope},
 };
-use crate::{Arguments, CallKey, Definition, Effect, Error, Problem, Tool, Tools, check::Written};
+use crate::{
+    Arguments, CallKey, Definition, Effect, Error, ErrorKind, Problem, Tool, Tools, check::Written,
+    definition::check_name,
+};
 
 /// A plan that is sound, as the rules see it. Clones are cheap, and it displays as readable text.
 #[derive(Clone, Debug)]
@@ -42,12 +46,17 @@ impl Proposal {
     /// The earlier steps that are done or may have taken effect, then the [new ones](Self::new_steps).
     ///
     /// A rule that counts or sums over these holds however the work is split into plans or turns. They are those of
-    /// the run, unless the rule is [for the conversation](super::Rules::per_conversation).
+    /// the run, unless the rule is [for the conversation](super::Rules::per_conversation). A write stays among them if
+    /// its function is removed, with only the name as its definition.
     pub fn steps(&self) -> &[CheckedStep] {
         let Sound { steps, setting, registry, with_earlier, .. } = &*self.sound;
         with_earlier[self.scope as usize].get_or_init(|| {
             let earlier = setting.history.standing(self.scope);
-            earlier.filter_map(|call| Some(call.step(registry.get(call.function())?))).chain(steps.clone()).collect()
+            let step_of = |call: &PastCall| match registry.get(call.function()) {
+                Some(tool) => Some(call.step(tool)),
+                None => stand_in_for(call).map(|tool| call.step(&tool)),
+            };
+            earlier.filter_map(step_of).chain(steps.clone()).collect()
         })
     }
 
@@ -78,11 +87,22 @@ impl Proposal {
     }
 
     /// The write whose outcome `step` gets instead of repeating it: an earlier plan's, or one that the model knew nothing of.
-    pub(super) fn reused_by(&self, step: &CheckedStep) -> Option<&super::PastCall> {
+    pub(super) fn reused_by(&self, step: &CheckedStep) -> Option<&PastCall> {
         let history = self.history();
         let of_plan = || if self.is_turn() { None } else { history.write_repeated_by(step) };
         history.unheard_write_repeated_by(step).or_else(of_plan).filter(|_| !history.is_in_doubt(step))
     }
+}
+
+/// What stands for the function of a write once that is gone. A sub-agent's functions were never the rules' to see.
+fn stand_in_for(call: &PastCall) -> Option<Tool> {
+    static GONE: LazyLock<Tool> = LazyLock::new(|| {
+        Tool::from_fn(Definition::new("gone", "", json!({})), |_, _| async {
+            Err::<(), Error>(ErrorKind::UnknownFunction.into())
+        })
+    });
+    let is_own_write = !call.is_nested && call.record.write_state.may_have_written();
+    (is_own_write && check_name(call.function()).is_ok()).then(|| GONE.clone().named(call.function()))
 }
 
 /// A step whose function exists and whose arguments fit. Clones are cheap.

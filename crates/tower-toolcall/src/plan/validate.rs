@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Call, CallContext, Catalogue, Error, ErrorKind, Problem, Reply, ResponseFuture, Tools, kit::WhenReady,
-    tool::or_panic,
+    util::or_panic,
 };
 
 /// Applies [`ValidatePlan`], which turns a [`Plan`] into the [`CheckedPlan`] that an

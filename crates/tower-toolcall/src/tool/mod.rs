@@ -37,6 +37,7 @@ use crate::{
     definition::check_name,
     kit::Route,
     telemetry,
+    util::or_panic,
     write::RecordKeepers,
 };
 
@@ -232,15 +233,6 @@ fn compile(definition: Definition) -> Result<(Arc<Binding>, Arc<Checker>), Defin
     let schema = as_parameters(definition.parameters()).map_err(unusable)?;
     let checker = Arc::new(Checker::of_parameters(&schema, definition.absence()).map_err(unusable)?);
     Ok((Arc::new(Binding::new(definition.with_parameters(schema), checker.clone())), checker))
-}
-
-/// A wiring mistake is a panic at start-up, at the line that made it.
-#[track_caller]
-pub(crate) fn or_panic<T>(result: Result<T, impl fmt::Display>) -> T {
-    match result {
-        Ok(value) => value,
-        Err(error) => panic!("{error}"),
-    }
 }
 
 impl Service<Call> for Tool {

@@ -4,8 +4,8 @@ use std::{future::ready, sync::Arc, time::Duration};
 
 use serde::de::DeserializeOwned;
 
-use super::{Tool, or_panic};
-use crate::{Arguments, CallContext, Error, call::Reading, definition::check_name};
+use super::Tool;
+use crate::{Arguments, CallContext, Error, call::Reading, definition::check_name, util::or_panic};
 
 impl Tool {
     /// Sets how long one attempt of the function may run. The default is 30 seconds.
@@ -114,6 +114,11 @@ impl Tool {
     /// it stays a write: no layer retries it, and rules and approvals for writes hold.
     pub fn model_may_repeat(mut self) -> Self {
         Arc::make_mut(&mut self.binding).model_may_repeat = true;
+        self
+    }
+
+    pub(crate) fn built_in(mut self) -> Self {
+        Arc::make_mut(&mut self.binding).is_built_in = true;
         self
     }
 

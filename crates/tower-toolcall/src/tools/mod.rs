@@ -19,7 +19,8 @@ use crate::{
     Arguments, Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, Reply, ResponseFuture, Tool,
     definition::check_name,
     kit::Question,
-    tool::{Audience, Inner, or_panic},
+    tool::{Audience, Inner},
+    util::or_panic,
     write::RecordKeepers,
 };
 
@@ -117,11 +118,14 @@ impl Tools {
     }
 
     /// Takes out the function of exactly this name. Its calls that are running go on.
+    ///
+    /// To take out many at once, use [`filter`](Self::filter).
     pub fn remove(&mut self, name: &str) -> Option<Tool> {
         self.get(name)?;
         let removed = self.by_name_mut().remove(name)?;
         if !removed.records().is_empty() {
-            *self = self.table.by_name.values().cloned().collect();
+            self.records = RecordKeepers::default();
+            self.table.by_name.values().for_each(|tool| self.records.add(tool.records(), tool.definition().effect()));
         }
         Some(removed)
     }

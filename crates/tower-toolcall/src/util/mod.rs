@@ -18,3 +18,12 @@ pub(crate) use self::{
 pub(crate) fn random_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }
+
+/// A wiring mistake is a panic at start-up, at the line that made it.
+#[track_caller]
+pub(crate) fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}

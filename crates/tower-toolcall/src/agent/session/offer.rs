@@ -100,7 +100,8 @@ impl Offer {
     fn add_built_ins(&mut self, search: Option<&Search>) {
         let (registry, own) = (self.dispatcher.registry().into_owned(), self.own.clone());
         let fixed = search.map(|search| search.tools_over(move || (registry.clone(), own.clone())));
-        let built_in: Tools = fixed.iter().flat_map(Tools::iter).chain(&self.reader).cloned().collect();
+        let built_in: Tools =
+            fixed.iter().flat_map(Tools::iter).chain(&self.reader).cloned().map(Tool::built_in).collect();
         let mut tools = self.own.clone();
         for name in built_in.definitions().iter().map(Definition::name) {
             if tools.remove(name).is_some() {

@@ -44,8 +44,8 @@ use self::{
     settings::checked_share,
     trip::Trip,
 };
-use super::{Predicate, settings::or_panic};
-use crate::{Call, Error};
+use super::Predicate;
+use crate::{Call, Error, util::or_panic};
 
 /// Applies [`Breaker`]. Each wrapped service gets a circuit of its own.
 #[derive(Clone, Debug)]

@@ -31,8 +31,8 @@ pub use self::{
     service::{Fallback, ResponseFuture},
     settings::FallbackSettings,
 };
-use super::{Predicate, settings::or_panic};
-use crate::{Arguments, Call, Error, Reply};
+use super::Predicate;
+use crate::{Arguments, Call, Error, Reply, util::or_panic};
 
 /// Applies [`Fallback`].
 ///

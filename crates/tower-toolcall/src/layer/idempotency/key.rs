@@ -16,6 +16,8 @@ pub(super) enum Source {
     Call,
     AllArguments,
     Arguments(Arc<KeyOf>),
+    /// The one argument at a JSON Pointer.
+    Argument(String, Arc<KeyOf>),
 }
 
 /// The two kinds never meet, so a model cannot name a client's key through its arguments.
@@ -34,7 +36,7 @@ impl Source {
                 let arguments = call.checked_input();
                 Some(fingerprint(&arguments.outline().unwrap_or(arguments)))
             }
-            Self::Arguments(key_of) => {
+            Self::Arguments(key_of) | Self::Argument(_, key_of) => {
                 let arguments = call.checked_input();
                 // A closure that needs such a property has no key for a call without it, so the two cannot meet.
                 let of_outline = arguments.outline().and_then(|outline| ask(&**key_of, &outline)?);
@@ -44,13 +46,24 @@ impl Source {
         from_arguments.map(Key::FromArguments).or_else(|| call.idempotency_key().map(Key::Given))
     }
 
+    /// Fails if the key is an argument that the call's function cannot have, as a typo would leave its writes without one.
+    pub(super) fn ensure_fits(&self, call: &Call) -> Result<(), String> {
+        let (Self::Argument(pointer, _), Some(binding)) = (self, call.binding()) else { return Ok(()) };
+        binding.parameters.instead_of(pointer).map_or(Ok(()), |instead| {
+            Err(format!(
+                "the key is the argument {pointer:?}, but the schema of {:?} {instead}",
+                binding.definition.name()
+            ))
+        })
+    }
+
     /// The keys under which format version 1 may have kept the call's record. It took arguments as they were spelt, so
     /// these are the keys of this spelling and of the plainest.
     pub(super) fn former_keys<'a>(&self, call: &'a Call) -> Vec<Key<'a>> {
         let from_arguments = match self {
             Self::Call => vec![None],
             Self::AllArguments => vec![Some(former_fingerprint(call.input()))],
-            Self::Arguments(key_of) => {
+            Self::Arguments(key_of) | Self::Argument(_, key_of) => {
                 // Where the closure panicked, no record was made.
                 let plainest = call.checked_input().canonical();
                 iter::once(call.input())

@@ -43,15 +43,11 @@ impl Candidates {
     /// There are none for a read, or for a call with no key.
     ///
     /// The error is what to do about a keyed call that cannot be scoped.
-    pub(super) fn of(settings: &Arc<IdempotencyLayer>, call: &Call) -> Result<Option<Self>, &'static str> {
+    pub(super) fn of(settings: &Arc<IdempotencyLayer>, call: &Call) -> Result<Option<Self>, String> {
         Self::with_keys_from(&settings.source, settings, call)
     }
 
-    fn with_keys_from(
-        source: &Source,
-        settings: &Arc<IdempotencyLayer>,
-        call: &Call,
-    ) -> Result<Option<Self>, &'static str> {
+    fn with_keys_from(source: &Source, settings: &Arc<IdempotencyLayer>, call: &Call) -> Result<Option<Self>, String> {
         // Only beneath a tool and above its function does the count show what was written.
         let function = call.function().zip(call.timeout()).filter(|_| call.is_counted());
         if function.map_or(call.effect(), |(function, _)| Some(function.effect())) == Some(Effect::ReadOnly) {
@@ -59,9 +55,16 @@ impl Candidates {
         }
         let Some((function, timeout)) = function else {
             let has_key = call.idempotency_key().is_some() || settings.derives_keys();
-            return if has_key { Err("give `IdempotencyLayer` to `Tool::layer` or `Tools::layer`") } else { Ok(None) };
+            return if has_key {
+                Err("give `IdempotencyLayer` to `Tool::layer` or `Tools::layer`".into())
+            } else {
+                Ok(None)
+            };
         };
         let key = source.key(call);
+        if !matches!(key, Some(Key::FromArguments(_))) {
+            source.ensure_fits(call)?;
+        }
         let scoped = key.as_ref().map(|key| key.scoped(function.name(), call));
         // A layer further out has made the record, and has replaced the call's key with its scoped one.
         let is_held = match &key {
@@ -77,7 +80,7 @@ impl Candidates {
             return Ok(None);
         }
         if call.caller().is_none() && !settings.allows_anonymous {
-            return Err("a keyed call needs a caller, or `IdempotencyLayer::allow_anonymous`");
+            return Err("a keyed call needs a caller, or `IdempotencyLayer::allow_anonymous`".into());
         }
         let (canonical, as_spelt) = (fingerprint(&call.checked_input()), former_fingerprint(call.input()));
         let under = |key: String| {
@@ -91,7 +94,7 @@ impl Candidates {
     }
 
     /// Those of a call that has any, in the order in which they count.
-    fn all(found: Result<Option<Self>, &str>) -> Vec<Spellings> {
+    fn all(found: Result<Option<Self>, String>) -> Vec<Spellings> {
         found.into_iter().flatten().flat_map(|all| all.elsewhere.into_iter().chain(all.current)).collect()
     }
 }

@@ -58,6 +58,8 @@ pub enum KeySource {
     /// All of its arguments. See [`IdempotencyLayer::keyed_by_arguments`].
     AllArguments,
     /// The argument at this JSON Pointer. Where that is missing or `null`, the call's own key counts.
+    ///
+    /// A write whose function has no such argument in its schema is refused as `MISCONFIGURED`.
     Argument(String),
 }
 
@@ -89,13 +91,19 @@ impl IdempotencySettings {
 
     /// Builds a layer with these settings, and with the store and the reconcile hook of `layer`.
     ///
+    /// Its [`key_from`](IdempotencyLayer::key_from) stays too, unless `key` says to take the key from the arguments.
+    ///
     /// # Errors
     ///
     /// As for [`build`](Self::build).
     pub fn apply_to(&self, layer: &IdempotencyLayer) -> Result<IdempotencyLayer, SettingsError> {
         ensure(self.lease >= SHORTEST_LEASE, "lease", &format!("must be at least {SHORTEST_LEASE:?}"))?;
+        let source = match (&self.key, &layer.source) {
+            (KeySource::Call, closure @ Source::Arguments(_)) => closure.clone(),
+            (key, _) => key.source()?,
+        };
         Ok(IdempotencyLayer {
-            source: self.key.source()?,
+            source,
             allows_anonymous: self.allow_anonymous,
             keep: storable(above_zero("keep", self.keep)?),
             keep_unknown: storable(above_zero("keep_unknown", self.keep_unknown)?),
@@ -114,11 +122,14 @@ impl KeySource {
             Self::AllArguments => Source::AllArguments,
             Self::Argument(pointer) => {
                 json_pointer("key.argument", &pointer)?;
-                Source::Arguments(Arc::new(move |arguments: &Arguments| {
-                    let value = arguments.as_value()?.pointer(&pointer).filter(|value| !value.is_null())?;
-                    // The fingerprint is the same for any order of keys and any spelling of a number.
-                    Some(fingerprint(&json!({"key": value}).into()))
-                }))
+                Source::Argument(
+                    pointer.clone(),
+                    Arc::new(move |arguments: &Arguments| {
+                        let value = arguments.as_value()?.pointer(&pointer).filter(|value| !value.is_null())?;
+                        // The fingerprint is the same for any order of keys and any spelling of a number.
+                        Some(fingerprint(&json!({"key": value}).into()))
+                    }),
+                )
             }
         })
     }

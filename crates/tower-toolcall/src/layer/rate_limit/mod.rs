@@ -35,7 +35,7 @@ pub use self::{
     store::{Admission, Rate, RateLimitStore},
 };
 use self::{settings::checked_burst, store::NamedStore};
-use super::settings::or_panic;
+use crate::util::or_panic;
 
 /// Applies [`RateLimit`]. Each wrapped service gets a limit of its own, which its clones share.
 #[derive(Clone, Debug)]

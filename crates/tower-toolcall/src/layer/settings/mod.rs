@@ -80,12 +80,3 @@ pub(super) fn json_pointer(key: &str, pointer: &str) -> Result<(), SettingsError
     let problem = format!("must be a JSON Pointer, such as \"/order/id\", not {}", quoted(pointer));
     ensure(pointer.starts_with('/') && escapes_are_whole, key, &problem)
 }
-
-/// For a builder, whose values come from the program and not from a file.
-#[track_caller]
-pub(super) fn or_panic<T>(checked: Result<T, SettingsError>) -> T {
-    match checked {
-        Ok(value) => value,
-        Err(error) => panic!("{error}"),
-    }
-}

@@ -11,7 +11,7 @@ pub(crate) use self::turn::share_of;
 use super::{
     CheckedPlan, Executor, Outcome, Plan, ResultLimits, RuleError, Rules, ValidatePlanLayer, functions::Functions,
 };
-use crate::{Call, Catalogue, Definition, Reply, Tools, kit::Route, message::AttachmentLimits, tool::or_panic};
+use crate::{Call, Catalogue, Definition, Reply, Tools, kit::Route, message::AttachmentLimits, util::or_panic};
 
 /// A turn as a service: checks a model's calls as a whole, and runs them if all pass.
 ///

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::Rules;
 use crate::{
-    Effect, Error, ErrorKind, Problem, Search, Source,
-    plan::{CheckedStep, Proposal, ReaderName},
+    Effect, Error, ErrorKind, Problem, Source,
+    plan::{CheckedStep, Proposal},
     util::text::{listed, quoted},
 };
 
@@ -39,14 +39,8 @@ impl Rules {
         let list = listed(allowed.iter().map(|name| quoted(name)), 30);
         self.plan(move |plan, _| {
             // An agent's reader of results and its search are not registered, so they cannot be listed. They call no function.
-            let registry = &plan.sound.registry;
-            let is_built_in = |name: &str| {
-                name == ReaderName::beside(registry).to_string()
-                    || (Search::is_finder(name) && registry.get(name).is_none())
-            };
-            let is_allowed = |step: &&CheckedStep| {
-                allowed.iter().any(|name| step.calls(name)) || is_built_in(step.function().name())
-            };
+            let is_allowed =
+                |step: &&CheckedStep| allowed.iter().any(|name| step.calls(name)) || step.tool.binding().is_built_in;
             let others = plan.new_steps().iter().filter(|step| !is_allowed(step));
             deny(others, |name| format!("{name:?} is not allowed here; the allowed functions are {list}"))
         })

@@ -14,8 +14,8 @@ pub use self::{
     property::{DefaultValue, ItemsNotSerialize, NotSerialize, Parameters, Property},
     view::{NotDebug, Printer},
 };
-use super::{TypeCheck, or_panic, schema::unwrap_lines};
-use crate::{Call, CallContext, Definition, Error, Reply, Tool};
+use super::{TypeCheck, schema::unwrap_lines};
+use crate::{Call, CallContext, Definition, Error, Reply, Tool, util::or_panic};
 
 pub fn definition(name: &str, docs: &str, parameters: Parameters) -> Definition {
     Definition::new(name, unwrap_lines(docs), parameters.schema)

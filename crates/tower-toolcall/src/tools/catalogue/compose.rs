@@ -9,12 +9,15 @@ use super::{Catalogue, Node};
 use crate::{
     Call, CallContext, Definition, DefinitionError, Reply, Tool, Tools,
     definition::check_name,
-    tool::{Audience, Inner, or_panic},
+    tool::{Audience, Inner},
     tools::{approved_if_it_writes, in_namespace, only_for},
+    util::or_panic,
 };
 
 impl Catalogue {
     /// Adds the functions of `source`, now and whenever they change. One whose name is taken is [left out](Self::left_out).
+    ///
+    /// As with [`Tools`], the layers, restrictions and approvals that were added before this do not apply to `source`.
     #[must_use]
     pub fn merge(self, source: impl Into<Catalogue>) -> Self {
         let whole = Node::following(vec![self.whole, source.into().whole], |sources, left_out| {

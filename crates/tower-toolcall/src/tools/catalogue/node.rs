@@ -84,7 +84,8 @@ impl Node {
         let mut left_out = Vec::new();
         let tools = recipe(&Vec::from_iter(self.sources.iter().map(|source| source.snapshot())), &mut left_out);
         let before = std::mem::replace(&mut *lock(&self.left_out), left_out.clone());
-        for error in left_out.iter().filter(|error| !before.contains(error)) {
+        let logged: foldhash::HashSet<_> = before.iter().map(ToString::to_string).collect();
+        for error in left_out.iter().map(ToString::to_string).filter(|error| !logged.contains(error)) {
             tracing::warn!(%error, "a function is left out of the catalogue");
         }
         self.publish(tools);

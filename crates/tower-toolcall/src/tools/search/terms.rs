@@ -2,10 +2,14 @@
 
 use rust_stemmers::{Algorithm, Stemmer};
 
+/// Anything longer is no English word, and the stemmer may take quadratic time over it.
+const MAX_STEMMED_BYTES: usize = 64;
+
 /// The stem of each word.
 pub(super) fn terms(text: &str) -> impl Iterator<Item = String> {
     let stemmer = Stemmer::create(Algorithm::English);
-    words(text).map(move |word| stemmer.stem(&word.to_lowercase()).into_owned())
+    let stem = move |word: String| if word.len() > MAX_STEMMED_BYTES { word } else { stemmer.stem(&word).into_owned() };
+    words(text).map(str::to_lowercase).map(stem)
 }
 
 /// Splits `snake_case` and `camelCase` too. In a script that has no spaces, each character is a word.
@@ -55,6 +59,12 @@ mod tests {
     fn names_are_split_however_they_are_spelt() {
         let split: Vec<_> = words("crm-getHTTPServer_listURLs, s3Bucket 天气api").collect();
         assert_eq!(split, ["crm", "get", "HTTP", "Server", "list", "URLs", "s3", "Bucket", "天", "气", "api"]);
+    }
+
+    #[test]
+    fn what_is_too_long_for_a_word_is_not_stemmed() {
+        let long = "ay".repeat(40) + "ing";
+        assert_eq!(Vec::from_iter(terms(&format!("Paying {long}"))), ["pay", &long]);
     }
 
     #[test]
