@@ -158,6 +158,14 @@ impl Call {
         let checked = self.binding().and_then(|binding| binding.parameters.accept(self.input.clone(), binding.reading));
         checked.unwrap_or_else(|| self.input.clone())
     }
+
+    /// Why the function's schema has no argument at a JSON Pointer, with the nearest names, for a layer that was given one.
+    ///
+    /// It is `None` if there may be such an argument, or if the call has not reached a tool.
+    pub fn why_no_argument(&self, pointer: &str) -> Option<String> {
+        let Binding { definition, parameters, .. } = self.binding()?;
+        Some(format!("the schema of {:?} {}", definition.name(), parameters.instead_of(pointer)?))
+    }
 }
 
 impl<T> Deref for Call<T> {

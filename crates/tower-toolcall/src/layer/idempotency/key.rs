@@ -48,13 +48,9 @@ impl Source {
 
     /// Fails if the key is an argument that the call's function cannot have, as a typo would leave its writes without one.
     pub(super) fn ensure_fits(&self, call: &Call) -> Result<(), String> {
-        let (Self::Argument(pointer, _), Some(binding)) = (self, call.binding()) else { return Ok(()) };
-        binding.parameters.instead_of(pointer).map_or(Ok(()), |instead| {
-            Err(format!(
-                "the key is the argument {pointer:?}, but the schema of {:?} {instead}",
-                binding.definition.name()
-            ))
-        })
+        let Self::Argument(pointer, _) = self else { return Ok(()) };
+        call.why_no_argument(pointer)
+            .map_or(Ok(()), |why| Err(format!("the key is the argument {pointer:?}, but {why}")))
     }
 
     /// The keys under which format version 1 may have kept the call's record. It took arguments as they were spelt, so
