@@ -147,6 +147,8 @@ impl Calls {
     /// Each call once, with its signature.
     pub(super) fn finish(self) -> Vec<(ToolCall, Value)> {
         let (mut calls, mut places): (Vec<(ToolCall, Value)>, Vec<usize>) = Default::default();
+        // Arguments that are two objects already are not parsed again for each one more.
+        let mut spoilt = foldhash::HashSet::default();
         for Draft { id, name, arguments, extra, follows, is_announced, .. } in self.drafts {
             let call = ToolCall::new(id, name, arguments.into_text());
             let Some(place) = follows.map(|at| places[at]) else {
@@ -156,7 +158,7 @@ impl Calls {
             };
             let earlier = &mut calls[place].0;
             let is_same_call = !call.id.is_empty() || !is_announced;
-            if is_same_call && restates(&call.arguments, &earlier.arguments) {
+            if is_same_call && !spoilt.contains(&place) && restates(&call.arguments, &earlier.arguments) {
                 *earlier = call;
             } else if is_announced {
                 places.push(calls.len());
@@ -165,6 +167,7 @@ impl Calls {
             } else {
                 // Two objects for one call are no arguments, and the model is told so.
                 earlier.arguments.push_str(&call.arguments);
+                spoilt.insert(place);
             }
             places.push(place);
         }
