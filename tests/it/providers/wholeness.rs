@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use tokio::{net::TcpSocket, time::Instant};
 use tower::{Layer, ServiceBuilder, ServiceExt};
 use tower_toolcall::{
-    Agent, Call, Definition, ErrorKind,
+    Agent, Call, Definition, ErrorKind, Tools,
+    agent::{Budget, Stop},
+    conversation::MemoryStore,
     layer::{FallbackLayer, RetryLayer},
     model::{Finish, Prompt, Turn, Usage},
 };
@@ -29,6 +31,25 @@ fn ending_in(api: Api, say: &Say, reason: &str) -> [Response<Chunks>; 2] {
         fields.fold(text, |text, (key, old)| text.replace(&format!("{key:?}:{old:?}"), &format!("{key:?}:{reason:?}")))
     };
     [whole(200, change(say.whole(api, "s").to_string())), chunked([change(sse(&say.events(api, "s"))).as_bytes()])]
+}
+
+#[tokio::test(start_paused = true)]
+async fn replies_that_failed_count_in_usage_and_use_up_a_budget() {
+    for api in APIS {
+        let [unknown, _] = ending_in(api, &says("The total is"), "network_error");
+        let empty = [whole(200, says("").whole(api, "s")), streamed(&says("").events(api, "s"))];
+        for failed in empty.into_iter().chain([unknown]) {
+            let model = Canned::new([failed.clone(), whole(200, says("9.").whole(api, "s"))]);
+            let agent = Agent::new(RetryLayer::new().layer(model.client(api)), Tools::new());
+            assert_eq!(agent.run("Go.").await.unwrap().usage().total(), 30, "{api:?}");
+
+            let agent = Agent::new(Canned::new([failed]).client(api), Tools::new());
+            let agent = agent.budget(Budget::tokens(10).per_conversation());
+            let chat = agent.conversation(&MemoryStore::new(), "acme/ada", "ticket");
+            assert!(matches!(chat.run("Go.").await.unwrap_err().stop(), Stop::Failed(_)));
+            assert!(matches!(chat.run("Again.").await.unwrap_err().stop(), Stop::TokenLimit), "{api:?}");
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]

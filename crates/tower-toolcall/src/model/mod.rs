@@ -12,6 +12,7 @@
 //! # Ok(()) }
 //! ```
 
+mod billed;
 mod dialect;
 #[cfg(feature = "client")]
 #[cfg_attr(not(all(feature = "openai", feature = "anthropic")), allow(dead_code, reason = "each API uses a part"))]
@@ -40,7 +41,7 @@ mod client;
 
 #[cfg(feature = "client")]
 pub use self::client::Client;
-pub(crate) use self::order::FieldOrder;
+pub(crate) use self::{billed::FailedAttempts, order::FieldOrder};
 pub use self::{
     dialect::Dialect,
     profile::{Platform, Profile},

@@ -130,12 +130,11 @@ impl Session {
         context.set_sink(None);
         let model = self.agent.compaction.summariser.as_ref().unwrap_or(&self.agent.model);
         let turn = self.send_to(model, Call::from_parts(prompt, context)).await?;
-        self.spend_on(&turn).await.map(|()| turn)
+        self.spend(Spent::on(&turn)).await.map(|()| turn)
     }
 
     /// Counts the tokens of a reply that is no turn of the conversation.
-    pub(super) async fn spend_on(&self, reply: &Turn) -> Result<(), Exit> {
-        let spent = Spent::on(reply);
+    pub(super) async fn spend(&self, spent: Spent) -> Result<(), Exit> {
         if let Some(parent) = &self.parent {
             parent.spend(&spent).await;
         }

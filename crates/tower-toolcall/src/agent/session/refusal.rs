@@ -6,7 +6,7 @@ use super::{Exit, Session};
 use crate::{
     ErrorKind,
     agent::Stop,
-    conversation::{Compacted, Entry, Progress, Turn, Withheld},
+    conversation::{Compacted, Entry, Progress, Spent, Turn, Withheld},
     model::Prompt,
 };
 
@@ -24,7 +24,7 @@ impl Session {
             }
             let Some(rest) = self.journal.read(|state| state.view().without(withheld)) else { continue };
             if let Ok(blocked) = &reply {
-                self.spend_on(blocked).await?;
+                self.spend(Spent::on(blocked)).await?;
             }
             reply = self.request(progress, self.prompt_of(progress, rest)).await;
             if !is_refusal(&reply) {

@@ -9,7 +9,7 @@ use crate::{
     conversation::{Batch, Conversation, Entry, Finish, Progress, RunEnded, Spent, Subject, Turn},
     kit::Route,
     model::{
-        Prompt,
+        FailedAttempts, Prompt,
         markup::{MarkupScreen, WrittenCalls, drop_reasoning},
     },
     plan::{ToolResult, make_ids_distinct},
@@ -99,8 +99,13 @@ impl Session {
 
     /// The one place where a model is called.
     pub(super) async fn send_to(&self, model: &Route<Prompt, Turn>, call: Call<Prompt>) -> Result<Turn, Exit> {
-        let reply = self.unless_halted(Timed::new(model.send(call), Limit::until(self.base.deadline()))).await?;
-        let reply = reply.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?;
+        let failed = FailedAttempts::default();
+        let reply = model.send(call.with_extension(failed.clone()));
+        let reply = self.unless_halted(Timed::new(reply, Limit::until(self.base.deadline()))).await;
+        for spent in failed.take() {
+            self.spend(spent).await?;
+        }
+        let reply = reply?.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?;
         let degraded = Some(reply.source()).filter(|source| *source != Source::Live);
         let mut turn = Turn { degraded, ..reply.into_data() };
         drop_reasoning(&mut turn.text);

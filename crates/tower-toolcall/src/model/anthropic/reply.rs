@@ -115,6 +115,10 @@ impl Decoder for Reply {
         Ok(false)
     }
 
+    fn usage(&self) -> Usage {
+        usage_of(self.usage)
+    }
+
     fn text(&self) -> &str {
         &self.text
     }
@@ -144,12 +148,14 @@ impl Decoder for Reply {
             }
             content.push(block);
         }
-        let [written, thought, fresh, stored, cached] = self.usage;
-        let read = fresh.saturating_add(stored).saturating_add(cached);
-        (turn.finish, turn.usage) =
-            (finish, Usage::new(read, written).with_cache(cached, stored).with_reasoning(thought));
+        (turn.finish, turn.usage) = (finish, usage_of(self.usage));
         // Thinking that was cut off is not signed, and would be refused.
         let state = (finish == Finish::Complete).then(|| json!({"prefix": self.prefix, "content": content}));
         Ok((turn, state.into()))
     }
+}
+
+fn usage_of([written, thought, fresh, stored, cached]: [u64; 5]) -> Usage {
+    let read = fresh.saturating_add(stored).saturating_add(cached);
+    Usage::new(read, written).with_cache(cached, stored).with_reasoning(thought)
 }

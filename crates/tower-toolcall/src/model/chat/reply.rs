@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Definition, Error,
     model::{
-        Finish, Turn,
+        Finish, Turn, Usage,
         fields::{append, items_of, text_of},
         provider::{Decoder, Payload, Room, broke_off, error_in_reply, finish_of, malformed},
     },
@@ -41,11 +41,11 @@ impl Reply {
         let is_read = |choice: &Value| !self.has_alternatives || choice["index"].as_u64().unwrap_or(0) == 0;
         let place = choices.iter().position(is_read).unwrap_or(choices.len());
         let choice = &json["choices"][place];
-        if let Some(error) = error_in(json, choice) {
-            return Err(error_in_reply(error));
-        }
         if let usage @ Value::Object(_) = &json["usage"] {
             self.turn.usage = usage_of(usage, "prompt_tokens", "completion_tokens");
+        }
+        if let Some(error) = error_in(json, choice) {
+            return Err(error_in_reply(error));
         }
         let message = &choice[part];
         let says_more = !text_of(&message["content"]).is_empty() || !items_of(&message["tool_calls"]).is_empty();
@@ -173,6 +173,10 @@ impl Decoder for Reply {
     fn event(&mut self, chunk: &Payload<'_>) -> Result<bool, Error> {
         self.take(chunk, "delta")?.into_iter().try_for_each(|piece| self.calls.add(piece, &mut self.room))?;
         Ok(false)
+    }
+
+    fn usage(&self) -> Usage {
+        self.turn.usage
     }
 
     fn text(&self) -> &str {

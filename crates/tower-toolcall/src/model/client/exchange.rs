@@ -12,7 +12,7 @@ use crate::{
     Call, Error, ErrorKind,
     conversation::Native,
     model::{
-        Finish, Profile, Prompt, Turn,
+        Finish, Profile, Prompt, Turn, Usage,
         markup::{WrittenCalls, drop_reasoning},
         provider::{Encoded, Request, failure},
     },
@@ -20,13 +20,20 @@ use crate::{
 };
 
 impl Config {
-    pub(super) async fn exchange(&self, call: &Call<Prompt>, span: &Span) -> Result<Turn, Error> {
+    /// `billed` is set to what the server reported, whatever comes of the reply.
+    pub(super) async fn exchange(&self, call: &Call<Prompt>, span: &Span, billed: &mut Usage) -> Result<Turn, Error> {
         let secret = self.credential.secret().await.map_err(|error| self.without_secrets(error, None))?;
         let secret = secret.as_deref();
-        self.ask(call, secret, span).await.map_err(|error| self.without_secrets(error, secret))
+        self.ask(call, secret, span, billed).await.map_err(|error| self.without_secrets(error, secret))
     }
 
-    async fn ask(&self, call: &Call<Prompt>, secret: Option<&str>, span: &Span) -> Result<Turn, Error> {
+    async fn ask(
+        &self,
+        call: &Call<Prompt>,
+        secret: Option<&str>,
+        span: &Span,
+        billed: &mut Usage,
+    ) -> Result<Turn, Error> {
         let (prompt, profile, origin) = (call.input(), self.profile(), self.origin()?);
         ensure_functions_fit(prompt, &profile)?;
         let streaming = profile.streams && self.streaming.unwrap_or(call.wants_text());
@@ -52,8 +59,9 @@ impl Config {
             let said = transport::start_of(chunks, failure::MAX_BYTES).await.unwrap_or_default();
             return Err(self.provider.decode_error(head.status, &head.headers, &said));
         }
-        let saw_end = body::read(chunks, &head.headers, &mut *decoder, call, span).await?;
-        let (mut turn, state) = decoder.finish(saw_end)?;
+        let saw_end = body::read(chunks, &head.headers, &mut *decoder, call, span).await;
+        *billed = decoder.usage();
+        let (mut turn, state) = decoder.finish(saw_end?)?;
         drop_reasoning(&mut turn.text);
         if profile.calls_in_text
             && turn.calls.is_empty()

@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     Call, Effect, Error, ErrorKind, Reply, ResponseFuture,
+    model::Usage,
     util::{Limit, Timed},
 };
 
@@ -274,9 +275,13 @@ impl Service<Call<Prompt>> for Client {
         ResponseFuture::new(async move {
             let limit = Limit { wait: config.timeout, deadline: call.deadline() };
             let operation = span::start(config.api.name, &config.model);
-            let exchange = config.exchange(&call, &operation.span).instrument(operation.span.clone());
+            let mut billed = Usage::default();
+            let exchange = config.exchange(&call, &operation.span, &mut billed).instrument(operation.span.clone());
             let turn = Timed::new(exchange, limit).await.unwrap_or_else(|| Err(ErrorKind::Timeout.into()));
-            span::end(operation, &turn);
+            if turn.is_err() && billed.total() > 0 {
+                call.report_failed_attempt(&config.model, billed);
+            }
+            span::end(operation, &turn, billed);
             turn.map(Reply::new)
         })
     }

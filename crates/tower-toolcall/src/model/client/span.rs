@@ -43,8 +43,8 @@ pub(super) fn note_response(span: &Span, payload: &Value) -> bool {
     true
 }
 
-pub(super) fn end(operation: Operation, result: &Result<Turn, Error>) {
-    if let Ok(Turn { calls, finish, usage, .. }) = result {
+pub(super) fn end(operation: Operation, result: &Result<Turn, Error>, billed: Usage) {
+    if let Ok(Turn { calls, finish, .. }) = result {
         let reason = match finish {
             Finish::Complete if calls.is_empty() => "stop",
             Finish::Complete => "tool_call",
@@ -53,10 +53,11 @@ pub(super) fn end(operation: Operation, result: &Result<Turn, Error>) {
             Finish::Filtered => "content_filter",
         };
         operation.span.record("gen_ai.response.finish_reasons", reason);
-        // No turn is free, so a server that counts nothing has not said what it cost.
-        if usage.total() > 0 {
-            note_usage(&operation, usage);
-        }
+    }
+    // No turn is free, so a server that counts nothing has not said what it cost.
+    let usage = result.as_ref().map_or(billed, |turn| turn.usage);
+    if usage.total() > 0 {
+        note_usage(&operation, &usage);
     }
     operation.end(result.as_ref().err().map(|error| error.kind().code()));
 }

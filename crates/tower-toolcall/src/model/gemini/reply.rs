@@ -136,6 +136,10 @@ impl Decoder for Reply {
         self.read(event, "").map(|()| false)
     }
 
+    fn usage(&self) -> Usage {
+        self.turn.usage
+    }
+
     fn text(&self) -> &str {
         &self.turn.text
     }

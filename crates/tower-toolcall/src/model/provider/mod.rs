@@ -72,7 +72,7 @@ pub use self::{
     request::{Request, legal_arguments, legal_name},
     room::Room,
 };
-use super::Turn;
+use super::{Turn, Usage};
 use crate::Error;
 
 /// One API for models. [`Client::new`](super::Client::new) makes a service of it.
@@ -109,6 +109,11 @@ pub trait Decoder: Send {
 
     /// The turn's text so far, without its reasoning. What an event adds to it is streamed to the run's reader.
     fn text(&self) -> &str;
+
+    /// The tokens that the server has reported so far. They are counted even if the reply then fails.
+    fn usage(&self) -> Usage {
+        Usage::default()
+    }
 
     /// Gives the turn, and the state that has to go back with it, such as signed reasoning.
     ///

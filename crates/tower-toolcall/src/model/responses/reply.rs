@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     Error,
     model::{
-        Finish, Turn,
+        Finish, Turn, Usage,
         chat::usage::usage_of,
         fields::{items_of, text_of},
         provider::{Decoder, Payload, Room, SeenCalls, broke_off, error_in_reply, finish_of, malformed},
@@ -68,6 +68,7 @@ impl Reply {
     /// Takes in the finished response at `pointer`.
     fn take_response(&mut self, payload: &Payload<'_>, pointer: &str) -> Result<(), Error> {
         let response = payload.json.pointer(pointer).unwrap_or(&Value::Null);
+        self.turn.usage = usage_of(&response["usage"], "input_tokens", "output_tokens");
         let status = text_of(&response["status"]);
         if !response["error"].is_null()
             || matches!(status, "failed" | "cancelled")
@@ -102,7 +103,6 @@ impl Reply {
         if !text.is_empty() {
             self.turn.text = text;
         }
-        self.turn.usage = usage_of(&response["usage"], "input_tokens", "output_tokens");
         self.is_finished = true;
         Ok(())
     }
@@ -136,6 +136,10 @@ impl Decoder for Reply {
             _ => {}
         }
         Ok(self.is_finished)
+    }
+
+    fn usage(&self) -> Usage {
+        self.turn.usage
     }
 
     fn text(&self) -> &str {

@@ -1,0 +1,27 @@
+//! The tokens of attempts that failed. A layer that tries again drops their errors, so those cannot carry them.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Prompt, Usage};
+use crate::{Call, conversation::Spent};
+
+/// Travels with one request to a model, and collects what its failed attempts cost.
+#[derive(Clone, Default)]
+pub(crate) struct FailedAttempts(Arc<Mutex<Vec<Spent>>>);
+
+impl FailedAttempts {
+    pub(crate) fn take(&self) -> Vec<Spent> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Call<Prompt> {
+    /// Says that an attempt by `model` gave no turn but was billed, so that a run's usage and budgets count it.
+    ///
+    /// The library's clients do this themselves.
+    pub fn report_failed_attempt(&self, model: &str, usage: Usage) {
+        let Some(FailedAttempts(attempts)) = self.extension() else { return };
+        let spent = Spent { usage, is_dropped_turn: false, model: Some(model.into()) };
+        attempts.lock().unwrap_or_else(PoisonError::into_inner).push(spent);
+    }
+}
