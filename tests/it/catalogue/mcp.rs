@@ -156,6 +156,8 @@ async fn with_search_a_write_cannot_pass_for_a_read_or_get_past_a_check() {
         ("call_function", wrapped("refund", order(3)), "APPROVAL_REQUIRED"),
         ("call_function", wrapped("hidden", json!({})), "UNKNOWN_FUNCTION"),
         ("call_function", order(3), "INVALID_ARGUMENTS"),
+        ("call_read_function", wrapped("call_function", wrapped("note", order(3))), "REJECTED"),
+        ("call_read_function", wrapped("call_read_function", wrapped("note", order(3))), "REJECTED"),
     ];
     for (through, arguments, code) in refused {
         assert_eq!(client.call(through, arguments.clone()).await, code, "{arguments}");
@@ -165,6 +167,8 @@ async fn with_search_a_write_cannot_pass_for_a_read_or_get_past_a_check() {
 
     catalogue.replace(crowd(1));
     assert_eq!(client.call("find_functions", json!({"query": "gauge"})).await["functions"][0]["name"], "sensor_0");
+    let search = wrapped("find_functions", json!({"query": "gauge"}));
+    assert_eq!(client.call("call_read_function", search).await["functions"][0]["name"], "sensor_0");
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,7 +3,9 @@
 mod agents;
 mod changes;
 mod mcp;
+mod planning;
 mod ranking;
+mod redefined;
 mod registry;
 mod search;
 

@@ -15,6 +15,10 @@ const MAX_PAGES: usize = 1_000;
 const MAX_TOOLS: usize = 10_000;
 const MAX_BYTES: usize = 64 << 20;
 
+/// After this many pages in a row that only repeat tools, the server is taken to ignore its cursors. One such page is
+/// what a server that pages by position gives when tools are added meanwhile.
+const MAX_REPEATED_PAGES: usize = 3;
+
 pub(super) struct List {
     tools: Vec<Value>,
     /// Of two tools with one name, the first.
@@ -36,7 +40,7 @@ impl List {
         let unusable = |message| Error::new(ErrorKind::UpstreamError, message);
         let (changes, asked_at) = (peer.status.borrow().changes, Instant::now());
         let mut list = Self { tools: Vec::new(), places: HashMap::new(), changes, asked_at, ttl: Duration::MAX };
-        let (mut params, mut cursors, mut bytes) = (json!({}), HashSet::new(), 0);
+        let (mut params, mut cursors, mut bytes, mut repeated) = (json!({}), HashSet::new(), 0, 0);
         for _ in 0..MAX_PAGES {
             let mut page = peer.send(peer.greeting.request("tools/list", params)).await?;
             bytes += page.to_string().len();
@@ -44,14 +48,15 @@ impl List {
             let Some(Value::Array(tools)) = page.get_mut("tools").map(Value::take) else {
                 return Err(unusable("The MCP server gave no list."));
             };
-            let cursor = page["nextCursor"].as_str();
+            let cursor = page.get("nextCursor").filter(|cursor| cursor.is_string() || cursor.is_number());
             // A server that ignores the cursor, or goes round in a circle, has nothing more to give.
-            let is_circling = cursor.is_some_and(|cursor| !cursors.insert(cursor.to_owned()));
+            let is_circling = cursor.is_some_and(|cursor| !cursors.insert(cursor.to_string()));
             let has_nothing_new = tools.iter().all(|tool| list.places.contains_key(name_of(tool)));
-            if has_nothing_new && (is_circling || !tools.is_empty()) {
+            repeated = if has_nothing_new { repeated + usize::from(!tools.is_empty()) } else { 0 };
+            if has_nothing_new && (is_circling || repeated == MAX_REPEATED_PAGES) {
                 return Ok(list);
             }
-            for tool in tools {
+            for tool in tools.into_iter().filter(|_| !has_nothing_new) {
                 list.places.entry(name_of(&tool).to_owned()).or_insert(list.tools.len());
                 list.tools.push(tool);
             }

@@ -48,7 +48,7 @@ pub(super) fn read(mut result: Value, is_trusted: bool, redact: impl Fn(Error) -
         return Err(Error::new(ErrorKind::UpstreamError, message));
     }
     let structured = Some(result["structuredContent"].take()).filter(|data| !data.is_null());
-    let (blocks, is_error) = (result["content"].as_array().map_or(&[][..], Vec::as_slice), result["isError"] == true);
+    let (blocks, is_error) = (result["content"].as_array().map_or(&[][..], Vec::as_slice), is_error(&result));
     match envelope(&result).map(Envelope::into_result) {
         Some(Ok(reply)) => {
             let blocks = blocks.iter().skip(if is_error { 2 } else { 1 });
@@ -77,6 +77,15 @@ pub(super) fn read(mut result: Value, is_trusted: bool, redact: impl Fn(Error) -
         },
     };
     Ok(Reply::new(data))
+}
+
+/// A failure must not pass for a success because its server spells the flag loosely.
+fn is_error(result: &Value) -> bool {
+    let is_set = |flag: &Value| match flag {
+        Value::String(text) => text.eq_ignore_ascii_case("true"),
+        flag => *flag == true || *flag == 1,
+    };
+    is_set(&result["isError"]) || is_set(&result["is_error"])
 }
 
 fn envelope(result: &Value) -> Option<Envelope> {

@@ -73,6 +73,9 @@ impl Handler {
             return Ok(Routed::to(dispatcher, &self.0.listings, asked, call));
         };
         Ok(search.unwrap_call(&dispatcher.tools(), &asked, call).and_then(|real| match real {
+            // A model that has been told to wrap its calls may wrap the search too.
+            Some(real) if tools.get(real.name()).is_some() => Routed::to(tools.clone().into(), listings, real, call)
+                .map(|routed| Routed { is_wrapped: true, ..routed }),
             // The name is an argument here, so a wrong one is for the model to correct.
             Some(real) => {
                 Routed::to(dispatcher, &self.0.listings, real, call).map(|routed| Routed { is_wrapped: true, ..routed })

@@ -8,7 +8,7 @@ use super::{Turn, Usage};
 use crate::{
     Arguments, CallKey, Caller, Envelope, Problem,
     message::UserMessage,
-    plan::{Approval, Plan, ReaderName, StoredStep, ToolCall, ToolResult, read_arguments, write_arguments},
+    plan::{Approval, Plan, ReaderName, StoredStep, Terms, ToolCall, ToolResult, read_arguments, write_arguments},
     util::Timestamp,
 };
 
@@ -193,6 +193,8 @@ pub struct WriteStarted {
     pub idempotency_key: Option<String>,
     pub(crate) origin: Origin,
     pub(crate) is_idempotent: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) terms: Option<Terms>,
     pub(crate) timeout_ms: u64,
     /// The end of its process's lease, and of its timeout after that.
     pub(crate) may_run_until: Timestamp,

@@ -65,7 +65,7 @@ pub(crate) use self::{
     by_reference::ReaderName,
     dispatcher::share_of,
     executor::not_run,
-    history::{CallRecord, Doubt, PastCall, read_arguments, write_arguments},
+    history::{CallRecord, Doubt, PastCall, Terms, read_arguments, write_arguments},
     keys::{Keys, RunKeys},
     reference::{has_references, part_of},
     rules::BoxRule,

@@ -10,7 +10,7 @@ mod telemetry;
 
 use serde_json::{Value, json};
 use tower_toolcall::{
-    Effect, Error, ErrorKind, Source, Tools,
+    Effect, Envelope, Error, ErrorKind, Reply, Source, Tools,
     layer::{FallbackLayer, RetryLayer},
 };
 
@@ -68,6 +68,44 @@ async fn a_list_ends_where_it_begins_to_repeat_itself() {
         assert_eq!(names(&remote.tools), expected);
         assert_eq!(remote.skipped, []);
     }
+}
+
+#[tokio::test]
+async fn a_list_goes_on_past_a_page_that_has_shifted_or_a_cursor_that_is_a_number() {
+    for cursors in [[json!("1"), json!("2")], [json!(1), json!(2)]] {
+        let client = client_of_script(move |_, params| {
+            Some(match cursors.iter().position(|cursor| *cursor == params["cursor"]) {
+                None => json!({"tools": [listed("a"), listed("b")], "nextCursor": cursors[0]}),
+                Some(0) => json!({"tools": [listed("a"), listed("b")], "nextCursor": cursors[1]}),
+                Some(_) => json!({"tools": [listed("c")]}),
+            })
+        });
+        let remote = client.connect().await.unwrap();
+        assert_eq!(names(&remote.tools), ["a", "b", "c"]);
+        assert_eq!(remote.skipped, []);
+    }
+}
+
+#[tokio::test]
+async fn a_failure_is_one_however_its_flag_is_spelt() {
+    let flagged = |key: &str, flag: Value| outcome_of(json!({"content": [{"type": "text", "text": "No."}], key: flag}));
+    for (key, flag) in [("isError", json!("true")), ("isError", json!(1)), ("is_error", json!(true))] {
+        assert!(flagged(key, flag).await.unwrap_err().message().contains("No."));
+    }
+    for flag in [json!("false"), json!(0), json!(null)] {
+        assert_eq!(flagged("isError", flag).await.unwrap(), "No.");
+    }
+}
+
+#[tokio::test]
+async fn an_image_that_the_structured_content_repeats_does_not_reach_a_model_as_text() {
+    let image = json!({"type": "image", "data": "QUJD".repeat(1000), "mimeType": "image/png"});
+    let data = outcome_of(json!({"content": [image], "structuredContent": {"content": [image]}})).await.unwrap();
+    assert_eq!(data["content"][0], image);
+
+    let told = Envelope::from(Ok::<_, Error>(Reply::new(data)));
+    assert_eq!(told.attachments().len(), 1);
+    assert!(!told.to_string().contains("QUJD"));
 }
 
 #[tokio::test]

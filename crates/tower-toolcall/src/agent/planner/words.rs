@@ -65,6 +65,14 @@ pub(in crate::agent) fn results(steps: &[&ToolResult], unmet: &[Problem], may_pl
     }
 }
 
+/// For a run that has to have a plan, and has only searched so far.
+pub(in crate::agent) fn searched(steps: &[&ToolResult]) -> String {
+    let lines = lines(steps.iter().copied());
+    format!(
+        "The plan was run. What became of each step:\n{lines}Now send a plan for the request. Give its steps new ids."
+    )
+}
+
 pub(in crate::agent) fn stopped(steps: &[&ToolResult], why: Closing) -> String {
     let cause = match why {
         Closing::Superseded => "the user has written since",

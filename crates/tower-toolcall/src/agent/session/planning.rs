@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Exit, Session};
 use crate::{
-    Error, ErrorKind, Problem, ProblemKind, Search,
+    Arguments, Error, ErrorKind, Invocation, Problem, ProblemKind, Search,
     agent::{
         Attempt, Flaw, Stop,
         planner::{
@@ -14,7 +14,7 @@ use crate::{
         },
     },
     conversation::{AcceptedPlan, Batch, Closing, Entry, Next, PlanEnded, Progress, Subject, Turn},
-    plan::{BoxRule, Outcome, PastCall, StepOutcome, ToolResult},
+    plan::{BoxRule, Outcome, PastCall, StepOutcome, StoredStep, ToolResult},
     util::Timestamp,
 };
 
@@ -45,7 +45,8 @@ impl Session {
             return Reading::Simple;
         }
         // Once any of a plan has run, words are the answer: the model may have found that no plan will do.
-        if !is_plan && !has_calls && (run.has_results || (is_opening && !planning.needs_plan)) {
+        let has_run_a_plan = run.has_results && !(planning.needs_plan && self.has_only_searched());
+        if !is_plan && !has_calls && (has_run_a_plan || (is_opening && !planning.needs_plan)) {
             return Reading::Answer;
         }
         let attempt = match plan {
@@ -61,11 +62,33 @@ impl Session {
             }
             Err(attempt) => attempt,
             Ok(plan) => {
-                let steps = plan.steps().iter().map(Into::into).collect();
+                let steps = plan.steps().iter().map(|step| self.unwrapped(step.into())).collect();
                 return Reading::Plan(vec![Entry::PlanAccepted(AcceptedPlan { steps })], None);
             }
         };
         Reading::Plan(attempt.into_entries(Subject::Plan), None)
+    }
+
+    /// Whether the run has done nothing but look for functions.
+    fn has_only_searched(&self) -> bool {
+        let reader = self.offer.reader_name().map(|name| name.to_string());
+        let searches = |call: &PastCall| Search::is_finder(call.function());
+        let reads_back = |call: &PastCall| reader.as_deref() == Some(call.function());
+        self.agent.search.is_some()
+            && self.journal.read(|state| {
+                let calls = || state.history().of_run();
+                calls().any(searches) && calls().all(|call| searches(call) || reads_back(call))
+            })
+    }
+
+    /// A model may wrap a step as it would a call. The plan is checked with the real function in its place.
+    fn unwrapped(&self, mut step: StoredStep) -> StoredStep {
+        let Some(search) = &self.agent.search else { return step };
+        let written = Invocation::new(&step.function, Arguments::from_text(&step.arguments));
+        if let Ok(Some(real)) = search.unwrap_call(self.offer.tools(), &written, &self.base) {
+            (step.function, step.arguments) = (real.name().into(), real.arguments().to_string());
+        }
+        step
     }
 
     /// The entries with which the agent takes over, if it is to before the model is asked again.
@@ -134,7 +157,11 @@ impl Session {
                 self.unless_halted(BoxRule::problems(&planning.result_rules, &outcome, &self.context, wait)).await?;
         }
         let counts = !batch.is_late && !only_searches;
-        let told = words::results(&results, &unmet, progress.run.used.plans + usize::from(counts) < planning.max_plans);
+        let told = if only_searches && planning.needs_plan && self.has_only_searched() {
+            words::searched(&results)
+        } else {
+            words::results(&results, &unmet, progress.run.used.plans + usize::from(counts) < planning.max_plans)
+        };
         // The model has been told the outcome of a step that had waited.
         let told = (!batch.is_late || !unmet.is_empty()).then_some(Entry::Feedback(told));
         self.append(told.into_iter().chain([Entry::PlanEnded(PlanEnded { unmet: Some(unmet), counts })]).collect())

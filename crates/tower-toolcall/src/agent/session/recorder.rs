@@ -17,7 +17,9 @@ use crate::{
     Call, Effect, Error, ErrorKind,
     agent::{Shutdown, parent::Parent},
     conversation::{Entry, Journal, Origin, Progress, Standing, State, WriteStarted},
-    plan::{CallRecord, CheckedStep, Recorded, Recorder, ResultLimits, Status, StepOutcome, ToolResult, cancelled},
+    plan::{
+        CallRecord, CheckedStep, Recorded, Recorder, ResultLimits, Status, StepOutcome, Terms, ToolResult, cancelled,
+    },
     util::{Timestamp, random_id},
 };
 
@@ -172,6 +174,7 @@ impl Calls {
             idempotency_key: call.idempotency_key().map(str::to_owned),
             origin: self.origin.clone(),
             is_idempotent: step.function().effect() == Effect::Idempotent,
+            terms: Some(Terms::of(step)),
             timeout_ms: u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX),
             may_run_until: Timestamp::now().after(self.lease).after(timeout),
         });

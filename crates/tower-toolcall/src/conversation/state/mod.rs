@@ -247,7 +247,7 @@ impl State {
         }
         if !write.is_idempotent {
             let mut doubt = Doubt::of_call(&write.id, write.key.clone(), write.arguments.clone());
-            doubt.may_run_until = write.may_run_until;
+            (doubt.may_run_until, doubt.terms) = (write.may_run_until, write.terms.clone());
             self.history.add_doubt(doubt);
         }
         let outer = self.progress.unended_writes().next().filter(|_| write.origin == Origin::SubAgent);
@@ -277,6 +277,7 @@ impl State {
         {
             let approval = self.progress.pending(&write.origin, &write.call).map(|pending| &pending.approval);
             call.asked_as = approval.filter(|it| it.edit().is_some()).map(|it| it.arguments.clone().into());
+            call.terms = write.terms.clone();
             let is_in_doubt = call.error().is_some_and(|error| error.is_open_ended());
             // An idempotency layer keeps no record of it, so the next write has the same key.
             if call.record.write_state.allows_retry() && !is_in_doubt && !is_nested {

@@ -74,7 +74,7 @@ fn parse(text: &str) -> Result<Duration, &'static str> {
     loop {
         let unit = rest.find(char::is_alphabetic).unwrap_or(rest.len());
         let next = rest[unit..].find(|c: char| c.is_ascii_digit()).map_or(rest.len(), |at| unit + at);
-        sum = sum.checked_add(parse_term(rest[..next].trim())?).ok_or(OUT_OF_RANGE)?;
+        sum = sum.checked_add(parse_term(rest[..next].trim().trim_end_matches(','))?).ok_or(OUT_OF_RANGE)?;
         rest = &rest[next..];
         if rest.is_empty() {
             return Ok(sum);
@@ -83,8 +83,11 @@ fn parse(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn parse_term(term: &str) -> Result<Duration, &'static str> {
-    match humantime::parse_duration(term) {
-        // humantime takes it for months.
+    // humantime would read "1 30m" as 130 minutes.
+    if term.split_whitespace().filter(|word| word.starts_with(|c: char| c.is_ascii_digit() || c == '.')).count() > 1 {
+        return Err(NO_UNIT);
+    }
+    match humantime::parse_duration(&term.to_ascii_lowercase()) {
         Ok(_) if term.ends_with('M') => Err(AMBIGUOUS_UNIT),
         Ok(duration) => Ok(duration),
         Err(humantime::DurationError::UnknownUnit { unit, .. }) if unit.is_empty() => Err(NO_UNIT),

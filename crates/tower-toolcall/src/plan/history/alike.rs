@@ -1,6 +1,8 @@
-//! A step that may repeat a write though its key is another, as its function has a default that is unknown.
+//! A step that may repeat a write though its key is another, as its function has a default that is unknown, or a new schema.
 
-use super::{History, PastCall};
+use std::cell::LazyCell;
+
+use super::{Doubt, History, PastCall, Terms};
 use crate::{Arguments, Error, ErrorKind, plan::CheckedStep, write::WriteState};
 
 impl CheckedStep {
@@ -14,7 +16,7 @@ impl CheckedStep {
 impl History {
     /// Refuses `step` if it may be a write that would not run again. It cannot be given that write's outcome either.
     pub(in crate::plan) fn ensure_unlike_earlier_writes(&self, step: &CheckedStep, is_turn: bool) -> Result<(), Error> {
-        if !step.is_write() || step.tool.binding().model_may_repeat || step.arguments.outline().is_none() {
+        if !step.is_write() || step.tool.binding().model_may_repeat {
             return Ok(());
         }
         let has_written = |call: &&PastCall| {
@@ -25,6 +27,23 @@ impl History {
         let of_plans = self.calls.all.iter().take(reach).skip(self.reuse_start).filter(has_written);
         let calls = of_plans.chain(&self.unheard).filter(|call| step.calls(call.function()));
         let lost = self.doubts.iter().filter(|doubt| doubt.is_result_lost && step.calls(&doubt.function));
+        let now = LazyCell::new(|| Terms::of(step));
+        let is_redefined =
+            |then: &Option<Terms>| then.as_ref().is_some_and(|then| then.has_other_parameters_than(&now));
+        let restates_call = |call: &PastCall| {
+            let mut spellings = call.asked_as.iter().chain([&call.record.arguments]);
+            is_redefined(&call.terms) && call.record.key != step.key() && spellings.any(|it| step.may_restate(it))
+        };
+        let restates_lost = |doubt: &Doubt| {
+            is_redefined(&doubt.terms)
+                && step.may_restate(&doubt.arguments)
+                && step.tool.key_of(doubt.arguments.clone()) != Some(step.key())
+        };
+        if calls.clone().any(restates_call) || lost.clone().any(restates_lost) {
+            let message = "This call did not run, as it may repeat one that took effect before the function's parameters \
+                were changed. If it is meant as a second call, tell the user.";
+            return Err(Error::new(ErrorKind::NotRun, message));
+        }
         let spellings = calls.flat_map(|call| call.asked_as.iter().chain([&call.record.arguments]));
         let mut earlier = spellings.chain(lost.map(|doubt| &doubt.arguments));
         // The very same call has been dealt with, and may have been released by a person.

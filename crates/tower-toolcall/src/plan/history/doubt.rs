@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::Terms;
 use crate::{
     Arguments, CallKey, Effect,
     check::{Written, names::only_function_like},
@@ -17,6 +18,7 @@ pub(crate) struct Doubt {
     /// As they ran. Without a key they are as the model wrote them, and a reference may have stood for anything.
     pub(crate) arguments: Arguments,
     pub(crate) key: Option<CallKey>,
+    pub(crate) terms: Option<Terms>,
     /// It is known to have happened, but a model that has no result is as apt to send it again.
     pub(crate) is_result_lost: bool,
     /// The job that it goes on as.
@@ -41,6 +43,7 @@ impl Doubt {
             function,
             arguments,
             key: None,
+            terms: None,
             is_result_lost: false,
             job: None,
             may_run_until,
@@ -51,8 +54,12 @@ impl Doubt {
 
     pub(super) fn is_repeated_by(&self, step: &CheckedStep) -> bool {
         let is_same = |arguments: &Arguments| step.tool.key_of(arguments.clone()) == Some(step.key());
-        (self.is_recent || step.function().effect() == Effect::Writes)
-            && !step.tool.binding().model_may_repeat
+        let is_unrepeatable = self.terms.as_ref().is_some_and(|terms| terms.is_unrepeatable)
+            || ((self.is_recent || step.function().effect() == Effect::Writes)
+                && !step.tool.binding().model_may_repeat);
+        let is_redefined =
+            || self.terms.as_ref().is_some_and(|terms| terms.has_other_parameters_than(&Terms::of(step)));
+        is_unrepeatable
             && self.is_of(step.function().name())
             && match &self.key {
                 // The schema may have changed since, and the key with it.
@@ -60,6 +67,7 @@ impl Doubt {
                     *key == step.key()
                         || is_same(&self.arguments)
                         || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
+                        || (!self.is_result_lost && is_redefined() && step.may_restate(&self.arguments))
                         // What no longer fits the schema cannot be told from any call that does.
                         || step.tool.recheck(self.arguments.clone()).is_none()
                 }

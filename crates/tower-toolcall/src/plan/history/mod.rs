@@ -2,6 +2,7 @@ mod alike;
 mod calls;
 mod doubt;
 mod record;
+mod terms;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use self::calls::{Calls, Tally};
 pub(crate) use self::{
     doubt::Doubt,
     record::{CallRecord, PastCall, read_arguments, write_arguments},
+    terms::Terms,
 };
 use super::{Approval, CheckedStep, Outcome, rules::Scope};
 use crate::{Arguments, Error, ErrorKind, util::Timestamp, write::WriteState};
@@ -58,7 +60,8 @@ impl History {
             if step.has_used_its_key() {
                 *self.used_keys.entry(step.function().name().into()).or_default() += 1;
             }
-            self.add(PastCall::new(step.id(), step.envelope.clone(), step.record().into()));
+            let terms = step.step.is_write().then(|| Terms::of(&step.step));
+            self.add(PastCall { terms, ..PastCall::new(step.id(), step.envelope.clone(), step.record().into()) });
         }
         self.file();
     }
@@ -75,6 +78,7 @@ impl History {
             call.error().filter(|error| error.is_open_ended() && write_state.is_in_doubt() && !is_reused)
         {
             let mut doubt = Doubt::of_call(write.as_deref().unwrap_or(&call.id), key.clone(), arguments.clone());
+            doubt.terms = call.terms.clone();
             doubt.job = error.job_id().map(str::to_owned);
             doubt.may_run_until = not_before.or(started.filter(|_| doubt.job.is_some())).unwrap_or_default();
             self.add_doubt(doubt);
@@ -87,7 +91,7 @@ impl History {
         let CallRecord { key, arguments, write, write_state, is_reused, .. } = &*call.record;
         if call.is_result_lost() && *write_state >= WriteState::Written && !is_reused {
             let mut doubt = Doubt::of_call(write.as_deref().unwrap_or(&call.id), key.clone(), arguments.clone());
-            doubt.is_result_lost = true;
+            (doubt.is_result_lost, doubt.terms) = (true, call.terms.clone());
             self.add_doubt(doubt);
         }
     }
@@ -236,12 +240,13 @@ impl History {
 
     /// An earlier write that `step` would repeat.
     pub(super) fn write_repeated_by(&self, step: &CheckedStep) -> Option<&PastCall> {
-        let writes =
-            Some(&self.calls.writes).filter(|writes| !writes.is_empty() && !step.tool.binding().model_may_repeat)?;
+        let writes = Some(&self.calls.writes).filter(|writes| !writes.is_empty())?;
         let reach = self.reuse_start..self.plan_start.unwrap_or(usize::MAX);
         let earlier = &self.calls.all[*writes.get(&step.key())?.iter().rfind(|place| reach.contains(place))?];
         // An idempotent write that failed is safe to send again.
         let is_repeatable = earlier.error().is_some() && earlier.record.write_state.allows_retry();
-        Some(earlier).filter(|_| !is_repeatable)
+        let is_exempt =
+            step.tool.binding().model_may_repeat && !earlier.terms.as_ref().is_some_and(|terms| terms.is_unrepeatable);
+        Some(earlier).filter(|_| !is_repeatable && !is_exempt)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use super::Terms;
 use crate::{
     Arguments, CallKey, Envelope, Error, ErrorKind, Repair, Tool,
     json::deep_value,
@@ -79,11 +80,13 @@ pub(crate) struct PastCall {
     pub(crate) rank: (u64, usize),
     /// The model's own arguments, if a person edited them.
     pub(crate) asked_as: Option<Arguments>,
+    /// They are known for a write whose start was recorded.
+    pub(crate) terms: Option<Terms>,
 }
 
 impl PastCall {
     pub(super) fn new(id: &str, envelope: Envelope, record: Arc<CallRecord>) -> Self {
-        Self { id: id.into(), envelope, record, is_nested: false, rank: (0, 0), asked_as: None }
+        Self { id: id.into(), envelope, record, is_nested: false, rank: (0, 0), asked_as: None, terms: None }
     }
 
     pub(crate) fn of(result: &ToolResult) -> Option<Self> {

@@ -1,0 +1,60 @@
+//! What a function was when one of its writes started, as it may be redefined before the write is sent again.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Arguments, CallKey, Effect, plan::CheckedStep};
+
+/// It is stored, so every later release must read it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    /// A digest of the function's schema.
+    parameters: Arc<str>,
+    /// The write is not to be repeated, even if its function is later said to be harmless.
+    pub(super) is_unrepeatable: bool,
+}
+
+impl Terms {
+    pub(crate) fn of(step: &CheckedStep) -> Self {
+        let function = step.function();
+        Self {
+            parameters: fingerprint(function.parameters()).into(),
+            is_unrepeatable: function.effect() == Effect::Writes && !step.tool.binding().model_may_repeat,
+        }
+    }
+
+    pub(super) fn has_other_parameters_than(&self, other: &Self) -> bool {
+        self.parameters != other.parameters
+    }
+}
+
+impl CheckedStep {
+    /// Whether this may be the call that had `arguments` under another schema.
+    ///
+    /// What that schema took a missing argument for is not known, so only one that both calls give can tell them apart.
+    pub(super) fn may_restate(&self, arguments: &Arguments) -> bool {
+        let earlier = self.tool.recheck(arguments.clone());
+        earlier.as_ref().is_some_and(|earlier| CallKey::new(self.function().name(), earlier) == self.key())
+            || !Option::zip(earlier.as_ref().unwrap_or(arguments).as_value(), self.arguments.as_value())
+                .is_some_and(|(earlier, now)| differ(earlier, now))
+    }
+}
+
+/// Values of two types are not known to differ, as the schema may now ask for the same thing in another form.
+fn differ(this: &Value, that: &Value) -> bool {
+    match (this, that) {
+        (Value::Object(these), Value::Object(those)) => {
+            these.iter().any(|(key, this)| those.get(key).is_some_and(|that| differ(this, that)))
+        }
+        (Value::Array(these), Value::Array(those)) => {
+            these.len() != those.len() || these.iter().zip(those).any(|(this, that)| differ(this, that))
+        }
+        _ => std::mem::discriminant(this) == std::mem::discriminant(that) && fingerprint(this) != fingerprint(that),
+    }
+}
+
+fn fingerprint(value: &Value) -> String {
+    Arguments::from(value.clone()).fingerprint().into_owned()
+}
