@@ -137,6 +137,14 @@ async fn a_replacement_brings_its_own_policy_and_a_refresh_keeps_the_old() {
 }
 
 #[tokio::test]
+async fn a_refresh_does_not_drop_a_new_restriction_or_need_for_approval() {
+    let catalogue = Catalogue::new(reads(["a", "b"]));
+    catalogue.refresh(reads(["a"]).map(Tool::needs_approval).merge(reads(["b"]).restrict(|_, _| false)));
+    assert_eq!(call(&catalogue, "a").await.unwrap_err().kind(), ErrorKind::ApprovalRequired);
+    assert_eq!(call(&catalogue, "b").await.unwrap_err().kind(), ErrorKind::UnknownFunction);
+}
+
+#[tokio::test]
 async fn a_function_that_comes_later_is_under_every_policy() {
     let source = Catalogue::default();
     let catalogue = Catalogue::default()

@@ -1,6 +1,6 @@
 //! A planner that finds its functions.
 
-use tower_toolcall::{Planner, Search, agent::Stop};
+use tower_toolcall::{Agent, Catalogue, Planner, Search, agent::Stop, model::Turn};
 use tower_toolcall_test::ScriptedModel;
 
 use super::*;
@@ -18,6 +18,19 @@ async fn a_step_that_is_wrapped_is_checked_and_run_as_the_real_function() {
     planner(&bank, model.clone()).max_plans(1).run("Go.").await.unwrap();
     model.assert_finished();
     assert_eq!(bank.ran(), ["note 1", "note 1"]);
+}
+
+#[tokio::test]
+async fn a_plan_meets_the_functions_that_its_model_was_given() {
+    let bank = Bank::default();
+    let catalogue = Catalogue::new(bank.tools());
+    let changed = catalogue.clone();
+    let model = script().react(move |_| {
+        changed.replace(reads(["new"]));
+        Ok(Turn::text(plan([("a", "look", order(1))])))
+    });
+    Planner::new(Agent::new(model.say("Done."), catalogue)).run("Go.").await.unwrap();
+    assert_eq!(bank.ran(), ["look 1"]);
 }
 
 #[tokio::test]

@@ -181,6 +181,11 @@ impl Tool {
             && are_same(approval, &other.approval)
     }
 
+    /// Whether the two have as many restrictions, and as many reasons for approval. Closures cannot be compared.
+    pub(crate) fn is_guarded_like(&self, other: &Self) -> bool {
+        self.audience.len() == other.audience.len() && self.approval.len() == other.approval.len()
+    }
+
     pub(crate) fn binding(&self) -> &Binding {
         &self.binding
     }

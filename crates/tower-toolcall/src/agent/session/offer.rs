@@ -6,8 +6,9 @@ use super::{Exit, Session};
 use crate::{
     Arguments, CallContext, Definition, Invocation, Search, Tool, Tools,
     agent::{Agent, reader::reader},
-    conversation::{Entry, Origin, Progress, RunStarted, Turn},
+    conversation::{Entry, Next, Origin, Progress, RunStarted, Turn},
     plan::{Dispatcher, ReaderName},
+    util::Timestamp,
 };
 
 /// The functions of a run, all from one snapshot.
@@ -117,8 +118,9 @@ impl Offer {
 impl Session {
     /// Brings the functions up to date before a step.
     pub(super) fn update_offer(&mut self, progress: &Progress) {
-        // The calls of a turn meet the definitions that its model was given.
-        if self.turns == 0 || progress.open_batch().is_none() {
+        // The calls of a turn, and the steps of a plan that is yet to be read, meet the definitions that the model was given.
+        let is_unread = || matches!(progress.next(Timestamp::now()), Next::Consider(_));
+        if self.turns == 0 || (progress.open_batch().is_none() && !is_unread()) {
             self.offer.refresh(&self.agent, &self.base);
         }
         self.offer.narrow(progress, self.stands_in);

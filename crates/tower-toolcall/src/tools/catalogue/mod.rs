@@ -63,11 +63,13 @@ impl Catalogue {
 
     /// Like [`replace`](Self::replace), but a function whose definition is the same stays as it was, with its layers
     /// and settings. Use it for a list that has been read again from the same source.
+    ///
+    /// One that has gained or lost a restriction or a need for approval is replaced. To swap one for another, use `replace`.
     pub fn refresh(&self, tools: Tools) {
         self.update(|own| {
             *own = tools.map(|new| {
                 own.get(new.definition().name())
-                    .filter(|old| old.definition() == new.definition())
+                    .filter(|old| old.definition() == new.definition() && old.is_guarded_like(&new))
                     .cloned()
                     .unwrap_or(new)
             });
