@@ -127,5 +127,5 @@ async fn a_report_that_is_too_long_is_cut_and_still_says_what_to_do() {
     let model = Windowed::new(2 * LIMIT, script().say(plan(steps)).say("Done."));
     Planner::new(model.agent(&Bank::default())).run("List them.").await.unwrap();
     assert_eq!(model.last().matches(r#"{\"row\":0,"#).count(), 6);
-    assert!(model.last().contains("Give your final answer now"));
+    assert!(model.last().contains("Otherwise tell the user now"));
 }

@@ -46,7 +46,7 @@ pub(in crate::agent) fn lines<'r>(results: impl IntoIterator<Item = &'r ToolResu
     results.into_iter().map(|result| format!("- {:?} ({}): {}\n", result.id, result.name, result.text())).collect()
 }
 
-pub(in crate::agent) fn results(steps: &[&ToolResult], unmet: &[Problem], may_plan: bool) -> String {
+pub(in crate::agent) fn results(steps: &[&ToolResult], unmet: &[Problem], may_plan: bool, is_typed: bool) -> String {
     let mut text = format!("The plan was run. What became of each step:\n{}", lines(steps.iter().copied()));
     if steps.is_empty() {
         text.push_str("All of them were done already, and none was run again.\n");
@@ -57,7 +57,11 @@ pub(in crate::agent) fn results(steps: &[&ToolResult], unmet: &[Problem], may_pl
     }
     text + match (may_plan, steps.iter().all(|step| step.envelope.is_success()) && unmet.is_empty()) {
         (false, _) => "No more plans can be run. Give your final answer, and say what could not be done.",
-        (true, true) => "Give your final answer now, or send one more plan if there is still work to do.",
+        (true, true) if is_typed => "Give your final answer now, or send one more plan if there is still work to do.",
+        (true, true) => {
+            "Send one more plan only if there is still work to do. Otherwise tell the user now, in plain words, what \
+             these results say."
+        }
         (true, false) => {
             "Send a new plan for what remains, or give your final answer and say what could not be done. \
              Steps that succeeded are not run again: refer to their results by their ids, and give new steps new ids."

@@ -160,7 +160,8 @@ impl Session {
         let told = if only_searches && planning.needs_plan && self.has_only_searched() {
             words::searched(&results)
         } else {
-            words::results(&results, &unmet, progress.run.used.plans + usize::from(counts) < planning.max_plans)
+            let may_plan = progress.run.used.plans + usize::from(counts) < planning.max_plans;
+            words::results(&results, &unmet, may_plan, self.output.is_some())
         };
         // The model has been told the outcome of a step that had waited.
         let told = (!batch.is_late || !unmet.is_empty()).then_some(Entry::Feedback(told));

@@ -16,6 +16,9 @@ use crate::{
     util::{Limit, Timed, Timestamp},
 };
 
+/// A small model that has only been told how to write plans goes on writing them.
+const IN_WORDS: &str = "Once you have been shown the results that you need, send no more plans. Give your final answer \
+    then: a reply to the user in plain sentences, with no JSON.";
 const UNFINISHED: &str = "Your last reply was not complete. Reply again.";
 const CALL_IN_TEXT: &str = "Your last reply wrote a function call as text, so it did not run, and nobody was shown it. \
     To call a function, send a real function call. To answer, write no call markup.";
@@ -141,8 +144,8 @@ impl Session {
         let how_to_plan = self
             .planning(progress)
             .map(|planning| words::instructions(&self.offer.manifest, self.agent.search.as_ref(), planning.needs_plan));
-        let more: Vec<_> =
-            how_to_plan.as_deref().into_iter().chain(self.output.as_ref().map(Output::instructions)).collect();
+        let how_to_answer = self.output.as_ref().map(Output::instructions).or(how_to_plan.as_ref().map(|_| IN_WORDS));
+        let more: Vec<_> = how_to_plan.as_deref().into_iter().chain(how_to_answer).collect();
         let instructions = match &more[..] {
             [] => self.instructions.clone(),
             more => {
