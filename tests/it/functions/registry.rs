@@ -80,3 +80,13 @@ fn a_namespace_counts_towards_the_length_of_a_name() {
 fn a_name_from_outside_is_refused_without_a_panic() {
     assert_eq!(of(&["get"]).try_insert(named("get")), Err(DefinitionError::DuplicateName("get".into())));
 }
+
+#[tokio::test]
+async fn a_namespace_does_not_lift_a_restriction_by_either_name() {
+    for denied in ["erase", "a-erase"] {
+        let inner = of(&["get", "erase"]).restrict(move |_, function| function.name() != denied);
+        let tools = Tools::new().nest("a", inner);
+        assert_eq!(tools.invoke::<String>("a-get", json!({})).await.unwrap().data(), "get");
+        assert_eq!(tools.invoke::<String>("a-erase", json!({})).await.unwrap_err().kind(), ErrorKind::UnknownFunction);
+    }
+}

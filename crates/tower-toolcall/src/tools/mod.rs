@@ -199,7 +199,8 @@ impl Tools {
     /// Lets a call see and use each function that is here now only if `may_use` says so, such as
     /// by its caller or its extensions. To any other call the function does not exist.
     ///
-    /// It holds for direct calls, agents, plans, HTTP and MCP.
+    /// It holds for direct calls, agents, plans, HTTP and MCP. A function that is renamed later, as by
+    /// [`nest`](Self::nest), has to be allowed under both names.
     pub fn restrict(self, may_use: impl Fn(&CallContext, &Definition) -> bool + Send + Sync + 'static) -> Self {
         let may_use: Audience = Arc::new(may_use);
         self.map(|tool| only_for(&may_use, tool))
@@ -295,8 +296,12 @@ fn in_namespace(namespace: &str, tool: Tool) -> Result<Tool, DefinitionError> {
     Ok(tool.named(name))
 }
 
+/// A predicate may go by the name that the function has now or by a later one, so it has to allow both.
 fn only_for(may_use: &Audience, mut tool: Tool) -> Tool {
-    tool.audience.push(may_use.clone());
+    let (may_use, first) = (may_use.clone(), tool.definition().clone());
+    tool.audience.push(Arc::new(move |context, function| {
+        may_use(context, function) && (function.name() == first.name() || may_use(context, &first))
+    }));
     tool
 }
 
