@@ -109,3 +109,14 @@ async fn a_later_plan_does_not_repeat_a_write_whose_function_has_changed() {
         assert_eq!(payments.count(), runs, "{second}");
     }
 }
+
+#[tokio::test]
+async fn a_refresh_ends_the_repeats_of_a_function_that_no_longer_allows_them() {
+    let payments = Payments::default();
+    let pay = || payments.tool(Effect::Writes, amount_is(5), Some(ErrorKind::Timeout));
+    let catalogue = Catalogue::new(only(pay().model_may_repeat()));
+    catalogue.refresh(only(pay()));
+    let model = script().call("pay", order(1)).call("pay", order(1)).say("Unsure.");
+    Agent::new(model, catalogue).run("Pay.").await.unwrap();
+    assert_eq!(payments.count(), 1);
+}

@@ -181,9 +181,12 @@ impl Tool {
             && are_same(approval, &other.approval)
     }
 
-    /// Whether the two have as many restrictions, and as many reasons for approval. Closures cannot be compared.
+    /// Whether the two have as many restrictions, as many reasons for approval, and the same check on repeats.
+    /// Closures cannot be compared.
     pub(crate) fn is_guarded_like(&self, other: &Self) -> bool {
-        self.audience.len() == other.audience.len() && self.approval.len() == other.approval.len()
+        self.audience.len() == other.audience.len()
+            && self.approval.len() == other.approval.len()
+            && self.binding.model_may_repeat == other.binding.model_may_repeat
     }
 
     pub(crate) fn binding(&self) -> &Binding {
