@@ -91,6 +91,7 @@ async fn a_later_plan_does_not_repeat_a_write_whose_function_has_changed() {
         (five.clone(), amount_is(10), false, five.clone(), 1),
         (order(1), needs_a_reason(), false, json!({"order": 1, "reason": "late"}), 1),
         (order(1), amount_is(5), true, order(1), 1),
+        (order(1), amount_is(10), true, five.clone(), 1),
         (order(1), needs_a_reason(), false, json!({"order": 2, "reason": "late"}), 2),
         (five, amount_is(10), false, json!({"order": 1, "amount": 6}), 2),
     ];

@@ -16,17 +16,19 @@ impl CheckedStep {
 impl History {
     /// Refuses `step` if it may be a write that would not run again. It cannot be given that write's outcome either.
     pub(in crate::plan) fn ensure_unlike_earlier_writes(&self, step: &CheckedStep, is_turn: bool) -> Result<(), Error> {
-        if !step.is_write() || step.tool.binding().model_may_repeat {
-            return Ok(());
-        }
+        let is_harmless = !step.is_write() || step.tool.binding().model_may_repeat;
+        let holds_back = |then: &Option<Terms>| !is_harmless || then.as_ref().is_some_and(|then| then.is_unrepeatable);
         let has_written = |call: &&PastCall| {
             let state = call.record.write_state;
             state == WriteState::Written || (state == WriteState::Repeatable && call.error().is_none())
         };
         let reach = if is_turn { 0 } else { self.plan_start.unwrap_or(usize::MAX) };
         let of_plans = self.calls.all.iter().take(reach).skip(self.reuse_start).filter(has_written);
-        let calls = of_plans.chain(&self.unheard).filter(|call| step.calls(call.function()));
-        let lost = self.doubts.iter().filter(|doubt| doubt.is_result_lost && step.calls(&doubt.function));
+        let calls = of_plans.chain(&self.unheard).filter(|call| step.calls(call.function()) && holds_back(&call.terms));
+        let lost = self
+            .doubts
+            .iter()
+            .filter(|doubt| doubt.is_result_lost && step.calls(&doubt.function) && holds_back(&doubt.terms));
         let now = LazyCell::new(|| Terms::of(step));
         let is_redefined =
             |then: &Option<Terms>| then.as_ref().is_some_and(|then| then.has_other_parameters_than(&now));
