@@ -121,3 +121,15 @@ async fn a_refresh_ends_the_repeats_of_a_function_that_no_longer_allows_them() {
     Agent::new(model, catalogue).run("Pay.").await.unwrap();
     assert_eq!(payments.count(), 1);
 }
+
+#[tokio::test]
+async fn a_lost_result_that_no_longer_fits_the_schema_does_not_stop_another_write() {
+    let payments = Payments::default();
+    let tools = only(payments.tool(Effect::Writes, amount_is(5), Some(ErrorKind::ResultLost)));
+    let answer = Agent::new(script().call("pay", order(1)).say("Paid."), tools).run("Pay.").await.unwrap();
+    let changed = payments.tool(Effect::Writes, needs_a_reason(), None);
+    for (number, code) in [(1, "RESULT_LOST"), (2, "OK")] {
+        assert_eq!(code_of(answer.conversation(), &changed, json!({"order": number, "reason": "late"})).await, code);
+    }
+    assert_eq!(payments.count(), 2);
+}

@@ -68,8 +68,10 @@ impl Doubt {
                         || is_same(&self.arguments)
                         || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
                         || (!self.is_result_lost && is_redefined() && step.may_restate(&self.arguments))
-                        // What no longer fits the schema cannot be told from any call that does.
-                        || step.tool.recheck(self.arguments.clone()).is_none()
+                        // What no longer fits the schema cannot be told from any call that does. A lost result is never
+                        // settled, so it must not stop every call for good.
+                        || (step.tool.recheck(self.arguments.clone()).is_none()
+                            && (!self.is_result_lost || step.may_restate(&self.arguments)))
                 }
                 None => self.may_have_meant(step),
             }
