@@ -166,6 +166,19 @@ async fn a_failure_sets_the_status_and_a_job_does_not() {
     assert_eq!([&spans[0], &spans[3]].map(|span| &span.events[0].name), ["retrying", "job ended"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_run_that_waits_for_approval_has_not_failed() {
+    let (traces, store) = (Traces::start(), tower_toolcall::conversation::MemoryStore::new());
+    let model = ScriptedModel::new().call("total", json!({"scores": {"a": 1}}));
+    let agent = Agent::new(model, Tools::new().tool(total::tool().needs_approval())).named("desk");
+    agent.conversation(&store, "acme/ada", "ticket").run("Go.").await.unwrap_err();
+    sleep(secs(60)).await;
+
+    let runs = traces.named("invoke_agent desk");
+    assert_eq!(attributes(&runs[0])["error.type"], "WAITING");
+    assert_eq!(runs[0].status, Status::Unset);
+}
+
 #[tokio::test]
 async fn a_failed_request_marks_its_span_and_the_runs() {
     let traces = Traces::start();

@@ -66,7 +66,7 @@ impl Drop for Operation {
 }
 
 /// The codes of work that has not failed, and goes on later.
-const GOES_ON: [&str; 2] = ["IN_PROGRESS", "PAUSED"];
+const GOES_ON: [&str; 2] = ["IN_PROGRESS", "WAITING"];
 
 const TOOL_DURATION: &str = "gen_ai.execute_tool.duration";
 const CALLS: &str = "tower_toolcall.calls";
