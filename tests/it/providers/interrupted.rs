@@ -24,6 +24,16 @@ async fn an_error_on_a_line_of_its_own_fails_the_turn_however_it_is_divided() {
 }
 
 #[tokio::test]
+async fn an_error_that_gives_no_reason_fails_the_turn() {
+    let before = sse(&[chunk(json!({"content": "The total is"}))]);
+    for error in ["event: error\n\n", "event: error\ndata:\n\n", "event: error\n", "error:\n\n"] {
+        let body = format!("{before}{error}data: [DONE]\n\n");
+        let model = Canned::new([chunked([body.as_bytes()])]).client(Chat);
+        assert_eq!(ask(model).await.unwrap_err().kind(), ErrorKind::Transient, "{error:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_model_may_write_about_an_error() {
     let text = "error: one\nerror: two";
     let body = sse(&[chunk(json!({"content": text})), "[DONE]".into()]);

@@ -81,14 +81,14 @@ async fn read_events(
         since_event.store(0, Relaxed);
         Room::default().take_text(event.data.as_deref().unwrap_or_default())?;
         let streamed = decoder.text().len();
-        let is_last = match event.data.as_deref().map(str::trim) {
-            None | Some("") => false,
-            Some("[DONE]") => true,
-            Some(data) if event.event.as_deref() == Some("error") => {
+        let is_last = match event.data.as_deref().unwrap_or_default().trim() {
+            data if event.event.as_deref() == Some("error") => {
                 let error: Value = serde_json::from_str(data).unwrap_or_else(|_| data.into());
                 return Err(error_in_reply(error.get("error").unwrap_or(&error)));
             }
-            Some(data) => {
+            "" => false,
+            "[DONE]" => true,
+            data => {
                 let event =
                     Payload::parse(data).map_err(|error| if error.is_eof() { broke_off() } else { error.into() })?;
                 is_noted = is_noted || note_response(span, &event.json);
