@@ -214,3 +214,12 @@ async fn a_json_log_is_told_from_a_reply_that_has_no_version() {
         assert!(told(rogue.on_a_stream().connect().await.unwrap().tools).await.text().contains("said"));
     }
 }
+
+#[tokio::test]
+async fn without_a_session_a_write_is_not_sent_again_for_words_about_one() {
+    let rogue = Rogue::new(|_, _| Do::Refuse(400, rpc_error(-32000, "Paid, but the bank's session expired")));
+    let rogue = rogue.with_tools([write("t")]).stateless();
+    let tools = Client::http(&rogue.url(false).await).connect().await.unwrap().tools.layer(RetryLayer::new());
+    assert_eq!(ask(&tools, "t").await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    assert_eq!(rogue.state().calls.len(), 1);
+}

@@ -189,8 +189,10 @@ impl Http {
             return Err(error.into());
         }
         let is_bad_request = status == StatusCode::BAD_REQUEST;
+        // Once a conversation has begun without a session, such words can only be a tool's own.
+        let may_be_forgotten = is_bad_request && (self.has_session() || self.version.get().is_none());
         Err(match body::whole(response).await.unwrap_or_default().pop() {
-            Some(Message::Reply(_, Err(Failure::Rpc(rpc)))) if is_bad_request && rpc.is_about_session() => {
+            Some(Message::Reply(_, Err(Failure::Rpc(rpc)))) if may_be_forgotten && rpc.is_about_session() => {
                 self.forgotten(departure, error)
             }
             Some(Message::Reply(_, Err(Failure::Rpc(rpc)))) => {
