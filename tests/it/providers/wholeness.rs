@@ -53,6 +53,18 @@ async fn replies_that_failed_count_in_usage_and_use_up_a_budget() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_is_streamed_in_both_styles_is_read_once() {
+    let function = json!({"name": FIND, "arguments": "{\"n\": 1}"});
+    let old = chunk(json!({"function_call": function}));
+    let new = chunk(json!({"tool_calls": [{"index": 0, "id": "a", "function": function}]}));
+    let end = json!({"choices": [{"delta": {}, "finish_reason": "tool_calls"}]});
+    for events in [[old.clone(), new.clone(), end.clone()], [new, old, end]] {
+        let turn = ask(Canned::new([streamed(&events)]).client(Chat)).await.unwrap();
+        assert_eq!(Vec::from_iter(turn.calls.iter().map(|call| &*call.id)), ["a"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_unknown_reason_fails_the_turn_runs_nothing_and_is_retried() {
     for api in APIS {
         for reason in ["network_error", "abort", "insufficient_system_resource", "new"] {

@@ -20,6 +20,8 @@ use crate::{
 pub(super) struct Reply {
     turn: Turn,
     calls: Calls,
+    /// What came as `function_call`. A server may give one call in both styles, so it counts only if no other came.
+    old_style: Calls,
     /// The fields of the message that have to go back with it.
     reasoning: Map<String, Value>,
     /// Whether a finish reason has come, and nothing of the turn since.
@@ -31,11 +33,12 @@ pub(super) struct Reply {
 
 impl Reply {
     pub(super) fn new(functions: Arc<[Definition]>, has_alternatives: bool) -> Self {
-        Self { calls: Calls::offering(functions), has_alternatives, ..Self::default() }
+        let (calls, old_style) = (Calls::offering(functions.clone()), Calls::offering(functions));
+        Self { calls, old_style, has_alternatives, ..Self::default() }
     }
 
-    /// Takes in a whole reply or a chunk, whose message is under `part`, and gives the calls in it.
-    fn take(&mut self, payload: &Payload<'_>, part: &str) -> Result<Vec<Fragment>, Error> {
+    /// Takes in a whole reply or a chunk, whose message is under `part`.
+    fn take(&mut self, payload: &Payload<'_>, part: &str) -> Result<(), Error> {
         let json = &payload.json;
         let choices = items_of(&json["choices"]);
         let is_read = |choice: &Value| !self.has_alternatives || choice["index"].as_u64().unwrap_or(0) == 0;
@@ -48,7 +51,9 @@ impl Reply {
             return Err(error_in_reply(error));
         }
         let message = &choice[part];
-        let says_more = !text_of(&message["content"]).is_empty() || !items_of(&message["tool_calls"]).is_empty();
+        let texts = [&message["content"], &message["function_call"]["name"], &message["function_call"]["arguments"]];
+        let says_more =
+            texts.iter().any(|text| !text_of(text).is_empty()) || !items_of(&message["tool_calls"]).is_empty();
         let finish = finish_in(choice)?;
         self.is_finished = finish.is_some() || (self.is_finished && !says_more);
         self.turn.finish = finish.filter(|finish| *finish != Finish::Complete).unwrap_or(self.turn.finish);
@@ -64,20 +69,27 @@ impl Reply {
         }
         self.keep_reasoning(message, part == "delta")?;
 
-        let listed = items_of(&message["tool_calls"])
-            .iter()
-            .enumerate()
-            .map(|(at, call)| (call, &call["function"], format!("tool_calls/{at}/function")));
-        // A server may give one call in both styles.
-        let old_style = Some(&message["function_call"])
-            .filter(|call| call.is_object() && items_of(&message["tool_calls"]).is_empty())
-            .map(|call| (call, call, "function_call".to_owned()));
-        let fragments = listed.chain(old_style).map(|(call, function, path)| {
+        let add = if part == "delta" { Calls::add } else { Calls::add_whole };
+        let fragment = |call: &Value, function: &Value, path: &str| {
             let arguments = payload.arguments_at(&format!("/choices/{place}/{part}/{path}/arguments"))?;
             let whole = ToolCall::new(text_of(&call["id"]), text_of(&function["name"]), arguments);
-            Ok(Fragment { index: call["index"].as_u64(), call: whole, extra: call["extra_content"].clone() })
-        });
-        fragments.collect()
+            Ok::<_, Error>(Fragment {
+                index: call["index"].as_u64(),
+                call: whole,
+                extra: call["extra_content"].clone(),
+            })
+        };
+        for (at, call) in items_of(&message["tool_calls"]).iter().enumerate() {
+            add(
+                &mut self.calls,
+                fragment(call, &call["function"], &format!("tool_calls/{at}/function"))?,
+                &mut self.room,
+            )?;
+        }
+        if let call @ Value::Object(_) = &message["function_call"] {
+            add(&mut self.old_style, fragment(call, call, "function_call")?, &mut self.room)?;
+        }
+        Ok(())
     }
 
     fn keep_reasoning(&mut self, message: &Value, is_streamed: bool) -> Result<(), Error> {
@@ -164,14 +176,14 @@ fn set(object: &mut Map<String, Value>, key: &str, value: &Value, room: &mut Roo
 
 impl Decoder for Reply {
     fn whole(&mut self, reply: &Payload<'_>) -> Result<(), Error> {
-        self.take(reply, "message")?.into_iter().try_for_each(|call| self.calls.add_whole(call, &mut self.room))?;
+        self.take(reply, "message")?;
         self.is_finished = true;
         let has_message = reply.json["choices"][0]["message"].is_object();
         if has_message || self.turn.finish != Finish::Complete { Ok(()) } else { Err(malformed("holds no message")) }
     }
 
     fn event(&mut self, chunk: &Payload<'_>) -> Result<bool, Error> {
-        self.take(chunk, "delta")?.into_iter().try_for_each(|piece| self.calls.add(piece, &mut self.room))?;
+        self.take(chunk, "delta")?;
         Ok(false)
     }
 
@@ -185,14 +197,15 @@ impl Decoder for Reply {
 
     fn finish(mut self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error> {
         // A proxy may add `[DONE]` to a stream that broke off.
-        if !self.is_finished && (!saw_end || self.calls.has_open()) {
+        if !self.is_finished && (!saw_end || self.calls.has_open() || self.old_style.has_open()) {
             return Err(broke_off());
         }
         // A detail that was cut off is not signed, and would be refused. The rest is still expected back.
         if self.turn.finish != Finish::Complete {
             self.reasoning.remove("reasoning_details");
         }
-        let (calls, extras): (Vec<_>, Vec<_>) = self.calls.finish().into_iter().unzip();
+        let (listed, old_style) = (self.calls.finish(), self.old_style.finish());
+        let (calls, extras): (Vec<_>, Vec<_>) = if listed.is_empty() { old_style } else { listed }.into_iter().unzip();
         self.turn.calls = calls;
         Ok((self.turn, json!({"message": self.reasoning, "calls": extras})))
     }
