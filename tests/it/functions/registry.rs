@@ -82,11 +82,14 @@ fn a_name_from_outside_is_refused_without_a_panic() {
 }
 
 #[tokio::test]
-async fn a_namespace_does_not_lift_a_restriction_by_either_name() {
-    for denied in ["erase", "a-erase"] {
+async fn a_namespace_does_not_lift_a_restriction_by_any_name() {
+    for denied in ["erase", "b-erase", "a-b-erase"] {
         let inner = of(&["get", "erase"]).restrict(move |_, function| function.name() != denied);
-        let tools = Tools::new().nest("a", inner);
-        assert_eq!(tools.invoke::<String>("a-get", json!({})).await.unwrap().data(), "get");
-        assert_eq!(tools.invoke::<String>("a-erase", json!({})).await.unwrap_err().kind(), ErrorKind::UnknownFunction);
+        let tools = Tools::new().nest("a", Tools::new().nest("b", inner));
+        assert_eq!(tools.invoke::<String>("a-b-get", json!({})).await.unwrap().data(), "get");
+        assert_eq!(
+            tools.invoke::<String>("a-b-erase", json!({})).await.unwrap_err().kind(),
+            ErrorKind::UnknownFunction
+        );
     }
 }

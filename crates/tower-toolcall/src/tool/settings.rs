@@ -131,6 +131,11 @@ impl Tool {
     pub fn named(mut self, name: impl Into<String>) -> Self {
         let name = name.into();
         or_panic(check_name(&name));
+        // A restriction may go by this name or by a later one, so it has to allow both.
+        for restriction in &mut self.audience {
+            let (may_use, before) = (restriction.clone(), self.binding.definition.clone());
+            *restriction = Arc::new(move |context, function| may_use(context, function) && may_use(context, &before));
+        }
         let binding = Arc::make_mut(&mut self.binding);
         binding.definition = binding.definition.clone().with_name(name);
         self

@@ -200,7 +200,7 @@ impl Tools {
     /// by its caller or its extensions. To any other call the function does not exist.
     ///
     /// It holds for direct calls, agents, plans, HTTP and MCP. A function that is renamed later, as by
-    /// [`nest`](Self::nest), has to be allowed under both names.
+    /// [`nest`](Self::nest), has to be allowed under each name.
     pub fn restrict(self, may_use: impl Fn(&CallContext, &Definition) -> bool + Send + Sync + 'static) -> Self {
         let may_use: Audience = Arc::new(may_use);
         self.map(|tool| only_for(&may_use, tool))
@@ -296,12 +296,8 @@ fn in_namespace(namespace: &str, tool: Tool) -> Result<Tool, DefinitionError> {
     Ok(tool.named(name))
 }
 
-/// A predicate may go by the name that the function has now or by a later one, so it has to allow both.
 fn only_for(may_use: &Audience, mut tool: Tool) -> Tool {
-    let (may_use, first) = (may_use.clone(), tool.definition().clone());
-    tool.audience.push(Arc::new(move |context, function| {
-        may_use(context, function) && (function.name() == first.name() || may_use(context, &first))
-    }));
+    tool.audience.push(may_use.clone());
     tool
 }
 
