@@ -103,3 +103,19 @@ async fn what_a_person_found_settles_a_record_that_is_keyed_by_arguments() {
         assert_eq!(bank.ran().len(), runs);
     }
 }
+
+#[tokio::test]
+async fn a_write_whose_record_says_that_it_succeeded_cannot_be_ruled_out() {
+    let (bank, link, store) = (Bank::default(), records::Remote::to(&Records::new()), store());
+    let model = script().call("note", order(13)).say("Unsure.").call("note", order(13)).say("Unsure.");
+    let agent = Agent::new(model, bank.tools().layer(link.layer().keyed_by_arguments()));
+    let [first, second] = ["first", "second"].map(|name| agent.conversation(&store, CUSTOMER, name));
+    let mut writes = Vec::new();
+    for chat in [&first, &second] {
+        chat.run("Note.").await.unwrap();
+        writes.push(chat.unknown_writes().await.unwrap().remove(0).id);
+    }
+    first.settle(&writes[0], "support/7", Settlement::Happened(json!("receipt 9"))).await.unwrap();
+    let refusal = second.settle(&writes[1], "support/8", Settlement::DidNotHappen).await.unwrap_err();
+    assert_eq!((refusal.kind(), second.unknown_writes().await.unwrap().len()), (ErrorKind::Rejected, 1));
+}

@@ -9,6 +9,7 @@ use tower::BoxError;
 use super::{
     Claim, IdempotencyLayer, Settlement,
     key::{Key, Source, fingerprint, former_fingerprint},
+    outcome,
     store::within,
 };
 use crate::{Call, Caller, Effect, Error, ErrorKind, write::Records};
@@ -156,6 +157,9 @@ impl Records for Kept {
                 match found.map_err(|cause| Error::unrecorded(cause).with_message("The store did not answer."))? {
                     Some(Claim::Running) => return Err(Error::rejected("The write may still be running.")),
                     Some(Claim::Abandoned) => self.0.settle(&canonical.key, settlement.clone()).await?,
+                    Some(Claim::Finished(text)) if result.is_none() && outcome::read(&text).is_ok() => {
+                        return Err(Error::rejected("The write's record says that it succeeded."));
+                    }
                     _ => continue,
                 };
             }
