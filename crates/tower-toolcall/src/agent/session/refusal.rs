@@ -26,6 +26,7 @@ impl Session {
             if let Ok(blocked) = &reply {
                 self.spend(Spent::on(blocked)).await?;
             }
+            self.ensure_may_spend(&self.journal.progress())?;
             reply = self.request(progress, self.prompt_of(progress, rest)).await;
             if !is_refusal(&reply) {
                 let (turn, compacted) = (reply?, Compacted { withheld: Some(withheld), ..Compacted::default() });
