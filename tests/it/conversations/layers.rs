@@ -166,6 +166,20 @@ async fn in_a_store_a_message_that_a_layer_changes_does_not_reach_the_model_unch
 }
 
 #[tokio::test]
+async fn a_layer_that_changes_a_stored_turn_stops_the_run_too() {
+    let redacting = MapRequestLayer::new(|call: Call<Conversation>| {
+        let blank = |entry: &Entry| match entry {
+            Entry::Model(_) => Entry::Model(tower_toolcall::model::Turn::text("****")),
+            entry => entry.clone(),
+        };
+        call.map(|conversation| conversation.entries().iter().map(blank).collect::<Conversation>())
+    });
+    let chat = chat(&Bank::default().agent(script().say("It is 4242.")).layer(redacting), &store());
+    chat.run("Which card?").await.unwrap();
+    assert_eq!(kind_of(&chat.run("Thanks.").await.unwrap_err()), ErrorKind::Misconfigured);
+}
+
+#[tokio::test]
 async fn without_a_store_a_layer_may_change_the_message_before_it_is_saved() {
     let redacting = MapRequestLayer::new(redact);
     let agent = Bank::default().agent(script().say("Thanks.").say("Again, thanks.")).layer(redacting);

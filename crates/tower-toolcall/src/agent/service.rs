@@ -173,10 +173,13 @@ impl Job {
         Self { agent, stands_in: true, ..self }
     }
 
-    /// Whether the layers have passed on the entries that they were given, with the user's messages as they were.
+    /// Whether the layers have passed on the entries that they were given, with all that a model reads as it was.
     fn is_as_stored(&self, input: &Conversation) -> bool {
         let is_kept = |pair: (&Entry, &Entry)| match pair {
             (Entry::User(stored), Entry::User(passed)) => stored == passed,
+            (Entry::Feedback(stored), Entry::Feedback(passed)) => stored == passed,
+            (Entry::Model(stored), Entry::Model(passed)) => stored == passed,
+            (Entry::Result(stored), Entry::Result(passed)) => stored.text() == passed.text(),
             (stored, passed) => discriminant(stored) == discriminant(passed),
         };
         input.len() == self.earlier
