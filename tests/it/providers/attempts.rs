@@ -3,10 +3,11 @@
 use tokio::time::sleep;
 use tower::{ServiceExt, service_fn};
 use tower_toolcall::{
-    Agent, Call, Error, Event, Reply, Tools,
+    Call, Error, Reply,
     model::{Model, Prompt, Turn},
 };
 
+use super::streams::read;
 use crate::support::ms;
 
 /// Streams the letters of `text`, one every `pause` milliseconds.
@@ -18,19 +19,6 @@ fn slow(text: &'static str, pause: u64) -> impl Model<Error = Error> {
         }
         Ok(Reply::new(Turn::text(text)))
     })
-}
-
-/// The text as its reader gets it, with what is taken back in brackets.
-async fn read(model: impl Model) -> String {
-    let (mut run, mut seen) = (Agent::new(model, Tools::new()).run("Hi").stream(), String::new());
-    while let Some(event) = run.next().await {
-        match event {
-            Event::Text(text) => seen += &format!("{text}|"),
-            Event::TextDiscarded(text) => seen += &format!("[{text}]"),
-            _ => {}
-        }
-    }
-    seen
 }
 
 #[tokio::test(start_paused = true)]

@@ -98,7 +98,7 @@ async fn silence_times_out_sooner_in_a_stream() {
 }
 
 /// The run's text as its reader gets it, with what is taken back in brackets.
-async fn read(model: impl Model) -> String {
+pub(super) async fn read(model: impl Model) -> String {
     let (mut run, mut seen) = (Agent::new(model, Tools::new()).run("Hi").stream(), String::new());
     while let Some(event) = run.next().await {
         match event {
