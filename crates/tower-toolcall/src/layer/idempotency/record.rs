@@ -157,7 +157,7 @@ impl Records for Kept {
                 match found.map_err(|cause| Error::unrecorded(cause).with_message("The store did not answer."))? {
                     Some(Claim::Running) => return Err(Error::rejected("The write may still be running.")),
                     Some(Claim::Abandoned) => self.0.settle(&canonical.key, settlement.clone()).await?,
-                    Some(Claim::Finished(text)) if result.is_none() && outcome::read(&text).is_ok() => {
+                    Some(Claim::Finished(text)) if result.is_none() && has_succeeded(&text) => {
                         return Err(Error::rejected("The write's record says that it succeeded."));
                     }
                     _ => continue,
@@ -167,6 +167,11 @@ impl Records for Kept {
         };
         settling.boxed()
     }
+}
+
+/// A store that is full keeps a success without its result.
+fn has_succeeded(outcome: &str) -> bool {
+    outcome::read(outcome).err().is_none_or(|error| error.kind() == ErrorKind::ResultLost)
 }
 
 /// Refuses a keyed write that can never be recorded as things are set up.
