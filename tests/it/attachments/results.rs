@@ -173,3 +173,28 @@ async fn a_job_gives_its_attachment_with_its_report() {
     assert_eq!(attachments, [png(&[7; 100_000])]);
     assert!(text.len() < 1000, "{text}");
 }
+
+#[tokio::test]
+async fn a_layer_that_takes_an_attachment_out_of_a_stored_result_stops_the_run() {
+    use tower_toolcall::{
+        Call,
+        model::{Conversation, Entry},
+    };
+
+    let redacting = tower::util::MapRequestLayer::new(|call: Call<Conversation>| {
+        let strip = |entry: &Entry| match entry {
+            Entry::Result(result) => {
+                let mut bare = result.clone().with_text(result.text());
+                bare.envelope = Ok(Reply::new("Drawn.".into())).into();
+                Entry::Result(bare)
+            }
+            entry => entry.clone(),
+        };
+        call.map(|conversation| conversation.entries().iter().map(strip).collect::<Conversation>())
+    });
+    let model = script().call("f", r#"{"n": 1}"#).say("Seen.").say("Still there.");
+    let chat = chat(&Agent::new(model.clone(), one(giving(Effect::ReadOnly, drawing))).layer(redacting), &store());
+    chat.run("Draw.").await.unwrap();
+    let error = chat.run("And now?").await.unwrap_err();
+    assert_eq!((crate::approval::fixture::kind_of(&error), model.prompts().len()), (ErrorKind::Misconfigured, 2));
+}

@@ -179,7 +179,12 @@ impl Job {
             (Entry::User(stored), Entry::User(passed)) => stored == passed,
             (Entry::Feedback(stored), Entry::Feedback(passed)) => stored == passed,
             (Entry::Model(stored), Entry::Model(passed)) => stored == passed,
-            (Entry::Result(stored), Entry::Result(passed)) => stored.text() == passed.text(),
+            (Entry::Result(stored), Entry::Result(passed)) => {
+                stored.text() == passed.text() && stored.attachments() == passed.attachments()
+            }
+            (stored @ (Entry::Summary(_) | Entry::Compacted(_)), passed) => {
+                serde_json::json!(stored) == serde_json::json!(passed)
+            }
             (stored, passed) => discriminant(stored) == discriminant(passed),
         };
         input.len() == self.earlier
