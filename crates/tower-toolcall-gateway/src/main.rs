@@ -1,0 +1,3 @@
+//! The `toolcall` program.
+
+fn main() {}
