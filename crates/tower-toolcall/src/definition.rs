@@ -284,6 +284,16 @@ pub enum DefinitionError {
         /// What is wrong with the schema.
         reason: String,
     },
+    /// A pointer that was given to [`Tool::takes_untrusted`](crate::Tool::takes_untrusted) cannot be used.
+    #[error("{name:?} cannot take untrusted text at {pointer:?}: {reason}")]
+    UntrustedArgument {
+        /// The function's name.
+        name: String,
+        /// The pointer.
+        pointer: String,
+        /// What is wrong with it.
+        reason: String,
+    },
 }
 
 pub(crate) fn is_name_char(c: char) -> bool {

@@ -23,7 +23,17 @@ pub(crate) struct Binding {
     pub(crate) model_may_repeat: bool,
     /// An agent has added it to the user's functions, and it calls none of those.
     pub(crate) is_built_in: bool,
+    pub(crate) marks: Marks,
     pub(crate) running_writes: TaskTracker,
+}
+
+/// What a function has to do with text that others wrote.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Marks {
+    pub(crate) is_untrusted: bool,
+    pub(crate) sends_out: bool,
+    /// JSON Pointers to the arguments that may hold such text.
+    pub(crate) takes_untrusted: Vec<String>,
 }
 
 impl Binding {
@@ -44,6 +54,7 @@ impl Binding {
             follows_jobs: false,
             model_may_repeat: false,
             is_built_in: false,
+            marks: Marks::default(),
             running_writes,
         }
     }

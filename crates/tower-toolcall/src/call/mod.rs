@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 pub use self::context::CallContext;
 pub(crate) use self::{
-    binding::{Binding, Parameters, Reading},
+    binding::{Binding, Marks, Parameters, Reading},
     context::new_call_id,
 };
 use crate::{Arguments, Effect, Events};

@@ -9,6 +9,7 @@ mod function;
 pub mod generated;
 mod into_reply;
 mod items;
+mod marks;
 mod plugin;
 pub(crate) mod schema;
 mod settings;
@@ -181,12 +182,13 @@ impl Tool {
             && are_same(approval, &other.approval)
     }
 
-    /// Whether the two have as many restrictions, as many reasons for approval, and the same check on repeats.
+    /// Whether the two have as many restrictions, as many reasons for approval, and the same marks and check on repeats.
     /// Closures cannot be compared.
     pub(crate) fn is_guarded_like(&self, other: &Self) -> bool {
         self.audience.len() == other.audience.len()
             && self.approval.len() == other.approval.len()
             && self.binding.model_may_repeat == other.binding.model_may_repeat
+            && self.binding.marks == other.binding.marks
     }
 
     pub(crate) fn binding(&self) -> &Binding {

@@ -64,8 +64,8 @@ impl Catalogue {
     /// Like [`replace`](Self::replace), but a function whose definition is the same stays as it was, with its layers
     /// and settings. Use it for a list that has been read again from the same source.
     ///
-    /// One that has gained or lost a restriction, a need for approval or `model_may_repeat` is replaced. To swap
-    /// one for another, use `replace`.
+    /// One that has gained or lost a restriction, a need for approval, a mark or `model_may_repeat` is replaced.
+    /// To swap one for another, use `replace`.
     pub fn refresh(&self, tools: Tools) {
         self.update(|own| {
             *own = tools.map(|new| {

@@ -1,0 +1,104 @@
+//! What a function has to do with text that others wrote. Only a guard acts on it.
+
+use std::sync::Arc;
+
+use super::Tool;
+use crate::{
+    DefinitionError, Effect,
+    call::Marks,
+    check::{ResultShape, Types},
+    util::or_panic,
+};
+
+impl Tool {
+    /// Says that its results and error texts may hold other people's words, as a mail or a web page does.
+    ///
+    /// Without a guard, no mark changes what runs or what a model is told.
+    ///
+    /// ```
+    /// use tower_toolcall::{Tool, Tools};
+    ///
+    /// fn marked(read_mail: Tool, fetch: Tool, mail_to_owner: Tool) -> Tools {
+    ///     Tools::new()
+    ///         .tool(read_mail.untrusted())
+    ///         .tool(fetch.untrusted().sends_out())
+    ///         .tool(mail_to_owner.takes_untrusted(["/subject", "/text"]))
+    /// }
+    /// ```
+    #[must_use]
+    pub fn untrusted(mut self) -> Self {
+        self.marks_mut().is_untrusted = true;
+        self
+    }
+
+    /// Takes [that mark](Self::untrusted) off, as from an MCP tool whose results only you write.
+    ///
+    /// A result is still untrusted if the function called an untrusted one for it, or marked it itself.
+    #[must_use]
+    pub fn trusted(mut self) -> Self {
+        self.marks_mut().is_untrusted = false;
+        self
+    }
+
+    /// Says that its arguments leave the system though it only reads, as a URL that is fetched does.
+    #[must_use]
+    pub fn sends_out(mut self) -> Self {
+        self.marks_mut().sends_out = true;
+        self
+    }
+
+    /// Lets the arguments at these JSON Pointers hold untrusted text, like the text of a mail to a fixed recipient.
+    ///
+    /// Each use adds pointers. One that names an array covers its items.
+    ///
+    /// # Panics
+    ///
+    /// If a pointer leads to no argument, or to one that may be an object, whose fields have to be named one by one.
+    /// [`try_takes_untrusted`](Self::try_takes_untrusted) returns that instead.
+    #[must_use]
+    #[track_caller]
+    pub fn takes_untrusted(self, pointers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        or_panic(self.try_takes_untrusted(pointers))
+    }
+
+    /// Like [`takes_untrusted`](Self::takes_untrusted), for pointers that come from outside the program.
+    pub fn try_takes_untrusted(
+        mut self,
+        pointers: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self, DefinitionError> {
+        let shape = ResultShape::new(self.definition().parameters());
+        for pointer in pointers.into_iter().map(Into::into) {
+            let reason = match shape.as_ref().map_or(Ok(Types::ANY), |shape| shape.types_at(&pointer)) {
+                _ if !pointer.starts_with('/') => "the JSON Pointer to an argument starts with `/`".into(),
+                Err(instead) => format!("the schema {instead}"),
+                Ok(types) if types.meets(Types::OBJECT) => "it may be an object, so name its fields".into(),
+                Ok(_) => {
+                    self.marks_mut().takes_untrusted.push(pointer);
+                    continue;
+                }
+            };
+            return Err(DefinitionError::UntrustedArgument { name: self.definition().name().into(), pointer, reason });
+        }
+        Ok(self)
+    }
+
+    /// Whether it is marked [`untrusted`](Self::untrusted).
+    #[inline]
+    pub fn is_untrusted(&self) -> bool {
+        self.binding.marks.is_untrusted
+    }
+
+    /// Whether a call acts on the world: it writes, or [sends its arguments out](Self::sends_out).
+    pub fn is_sink(&self) -> bool {
+        self.binding.marks.sends_out || self.definition().effect() != Effect::ReadOnly
+    }
+
+    /// The JSON Pointers to the arguments that [take untrusted text](Self::takes_untrusted).
+    pub fn untrusted_arguments(&self) -> &[String] {
+        &self.binding.marks.takes_untrusted
+    }
+
+    fn marks_mut(&mut self) -> &mut Marks {
+        &mut Arc::make_mut(&mut self.binding).marks
+    }
+}
