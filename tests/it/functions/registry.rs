@@ -93,3 +93,21 @@ async fn a_namespace_does_not_lift_a_restriction_by_any_name() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_is_said_to_write_is_not_repeated() {
+    use tower::{ServiceExt, util::MapRequestLayer};
+    use tower_toolcall::{Call, layer::RetryLayer};
+
+    use crate::support::{Upstream, call, fail};
+
+    let upstream = Upstream::new([fail(ErrorKind::Transient), fail(ErrorKind::Transient)]);
+    let tool = upstream.tool(Effect::ReadOnly).layer(RetryLayer::new()).with_effect(Effect::Writes);
+    assert_eq!(tool.clone().oneshot(call(1)).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    assert_eq!(upstream.runs(), 1);
+
+    // A call that a layer makes anew does not fall back to the effect that the function was built with.
+    let anew = MapRequestLayer::new(|call: Call| Call::new(call.into_input()));
+    assert_eq!(tool.layer(anew).oneshot(call(1)).await.unwrap_err().kind(), ErrorKind::Internal);
+    assert_eq!(upstream.runs(), 1);
+}

@@ -13,7 +13,11 @@ pub struct Wire(BufReader<DuplexStream>);
 
 impl Wire {
     pub fn to(tools: impl Into<Dispatcher>) -> Self {
-        Self(BufReader::new(serve(Server::new(tools))))
+        Self::of(Server::new(tools))
+    }
+
+    pub fn of(server: Server) -> Self {
+        Self(BufReader::new(serve(server)))
     }
 
     pub async fn send(&mut self, line: impl ToString) {

@@ -5,3 +5,4 @@ mod http;
 mod keys;
 mod listing;
 mod reconnecting;
+mod standing_in;

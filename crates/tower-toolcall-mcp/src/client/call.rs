@@ -91,8 +91,7 @@ impl Service<Call> for RemoteTool {
                 () = withdrawn(&departure, &call) => Err(ErrorKind::Timeout.into()),
             };
             let redact = |error| session.peer().redact(error);
-            let outcome =
-                outcome.map_err(redact).and_then(|result| result::read(result, target.effects.is_trusted, redact));
+            let outcome = outcome.map_err(redact).and_then(|result| result::read(result, &target.effects, redact));
             unless_answered.0.take_if(|_| outcome.is_ok());
             outcome.map_err(|error| if departure.withdraw() { error.nothing_written() } else { error })
         })

@@ -12,6 +12,8 @@ type Choose = dyn Fn(&str) -> Option<Effect> + Send + Sync;
 #[derive(Clone, Default)]
 pub(super) struct Effects {
     pub(super) is_trusted: bool,
+    /// A tool's own error is taken for a refusal.
+    pub(super) passes_on_errors: bool,
     /// What the host says, by the server's name for a tool.
     pub(super) named: BTreeMap<String, Effect>,
     pub(super) choose: Option<Arc<Choose>>,

@@ -9,7 +9,13 @@ use std::{
 use serde_json::Value;
 use tower_toolcall::{Catalogue, Tools, catalogue::WeakCatalogue};
 
-use super::{Skipped, list::List, registry::Registrar, session::Session, task::Backoff};
+use super::{
+    Skipped,
+    list::{List, name_of},
+    registry::Registrar,
+    session::Session,
+    task::Backoff,
+};
 
 /// How often a server that announces no changes is asked for its list.
 const POLL: Duration = Duration::from_secs(30);
@@ -35,6 +41,8 @@ pub struct Listing(Arc<Mutex<Said>>);
 #[derive(Debug, Default)]
 struct Said {
     tools: HashMap<String, Value>,
+    /// The name of each function, by the server's name for it.
+    functions: HashMap<String, String>,
     skipped: Vec<Skipped>,
     instructions: Option<String>,
 }
@@ -43,6 +51,11 @@ impl Listing {
     /// The server's own JSON for a function of the catalogue, with its original name and its annotations.
     pub fn tool(&self, function: &str) -> Option<Value> {
         self.said().tools.get(function).cloned()
+    }
+
+    /// The name in the catalogue of the tool that the server calls `tool`.
+    pub fn function(&self, tool: &str) -> Option<String> {
+        self.said().functions.get(tool).cloned()
     }
 
     /// The tools that cannot be used.
@@ -129,6 +142,7 @@ impl Follower {
         let listed = self.registrar.made.iter().map(|(name, (listed, _))| (name.clone(), listed.clone()));
         let mut said = self.listing.said();
         (said.tools, said.skipped) = (listed.collect(), skipped);
+        said.functions = said.tools.iter().map(|(name, listed)| (name_of(listed).to_owned(), name.clone())).collect();
         tools
     }
 }

@@ -129,6 +129,15 @@ impl Client {
         self
     }
 
+    /// Takes a result with `isError` for the tool's whole answer, as a client that spoke to the server itself would.
+    ///
+    /// A write that fails so is `UPSTREAM_ERROR` in place of `OUTCOME_UNKNOWN`. No layer retries it, but its caller may
+    /// send it again. A [`Server`](crate::Server) gives its client the tool's text, with no envelope.
+    pub fn pass_on_errors(mut self) -> Self {
+        self.effects.passes_on_errors = true;
+        self
+    }
+
     /// Says what one tool does, whatever the server says. `tool` is the server's name for it, and must be in its list.
     pub fn effect(mut self, tool: impl Into<String>, effect: Effect) -> Self {
         self.effects.named.insert(tool.into(), effect);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tower_toolcall::{Envelope, Error, ErrorKind, Reply};
 
-use super::failure;
+use super::{effects::Effects, failure};
 use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 
 /// The cause of an error that is a tool's own answer, a result with `isError`, and no failure on the way to it or back.
@@ -20,6 +20,7 @@ use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 pub struct ToolError {
     /// What the tool said.
     pub text: String,
+    pub(crate) is_passed_on: bool,
 }
 
 impl ToolError {
@@ -39,7 +40,8 @@ impl std::fmt::Display for ToolError {
 impl std::error::Error for ToolError {}
 
 /// `redact` is for the text of an error.
-pub(super) fn read(mut result: Value, is_trusted: bool, redact: impl Fn(Error) -> Error) -> Result<Reply, Error> {
+pub(super) fn read(mut result: Value, effects: &Effects, redact: impl Fn(Error) -> Error) -> Result<Reply, Error> {
+    let (is_trusted, is_passed_on) = (effects.is_trusted, effects.passes_on_errors);
     if !result.is_object() || !matches!(result["content"], Value::Null | Value::Array(_)) {
         return Err(failure::unreadable("it is not the result of a tool"));
     }
@@ -63,7 +65,8 @@ pub(super) fn read(mut result: Value, is_trusted: bool, redact: impl Fn(Error) -
     if is_error {
         let error = redact(failure(blocks, structured));
         let text = error.message().to_owned();
-        return Err(error.with_source(ToolError { text }));
+        let error = error.with_source(ToolError { text, is_passed_on });
+        return Err(if is_passed_on { error.refused() } else { error });
     }
     let data = match (structured, blocks) {
         (Some(data), blocks) => {

@@ -23,7 +23,10 @@ impl Identify {
 
     /// A call on behalf of whoever sent the request.
     pub(super) fn call(&self, request: &mut RequestContext<RoleServer>) -> Result<Call<()>, ErrorData> {
-        let extensions = request.extensions.remove::<Parts>().map(|head| head.extensions).unwrap_or_default();
+        self.call_with(request.extensions.remove::<Parts>().map(|head| head.extensions).unwrap_or_default())
+    }
+
+    pub(super) fn call_with(&self, extensions: Extensions) -> Result<Call<()>, ErrorData> {
         let caller = catch_unwind(AssertUnwindSafe(|| self.0(&extensions)))
             .map_err(|_| ErrorData::internal_error("The caller could not be identified, so nothing ran.", None))?;
         let call = Call::new(()).with_extensions(extensions);

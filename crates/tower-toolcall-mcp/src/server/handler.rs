@@ -14,7 +14,7 @@ use tower_toolcall::{Call, Catalogue, Error, Invocation, Reply, Search, Tools, p
 use tracing::{Instrument, Span};
 
 use super::{
-    Identify, Server,
+    Aliases, Identify, Server,
     changes::ListWatch,
     disconnect, key,
     listing::{Listing, Listings},
@@ -35,6 +35,7 @@ struct Shared {
     searching: Option<Searching>,
     info: ServerConfig,
     identify: Identify,
+    aliases: Aliases,
     page_size: usize,
 }
 
@@ -47,7 +48,7 @@ struct Searching {
 
 impl Handler {
     pub(super) fn new(server: &Server) -> Self {
-        let Server { dispatcher, search, mut info, identify, page_size, .. } = server.clone();
+        let Server { dispatcher, search, mut info, identify, aliases, page_size, .. } = server.clone();
         if let Some(tools) = info.capabilities.tools.as_mut() {
             tools.list_changed = changing(&dispatcher, search.is_some()).map(|_| true);
         }
@@ -55,7 +56,15 @@ impl Handler {
             let tools = search.tools(dispatcher.catalogue().cloned().unwrap_or_else(|| dispatcher.tools().into()));
             Searching { search, tools, listings: Listings::default() }
         });
-        Self(Arc::new(Shared { dispatcher, listings: Listings::default(), searching, info, identify, page_size }))
+        Self(Arc::new(Shared {
+            dispatcher,
+            listings: Listings::default(),
+            searching,
+            info,
+            identify,
+            aliases,
+            page_size,
+        }))
     }
 
     /// Follows the list of `caller`, if that can change.
@@ -136,7 +145,8 @@ impl ServerHandler for Handler {
         };
         let cursor = params.and_then(|params| params.cursor);
         let (functions, next_cursor) = page(&tools, &call, cursor.as_deref(), self.0.page_size)?;
-        let listed = functions.into_iter().map(|function| listings.of(function, &tools).tool.clone());
+        let listed =
+            functions.into_iter().map(|function| self.0.aliases.list(listings.of(function, &tools).tool.clone()));
         Ok(ListToolsResult {
             // What a caller sees may depend on who it is, and change at any time.
             ttl_ms: Some(0),
@@ -171,7 +181,8 @@ impl ServerHandler for Handler {
         mut request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         disconnect::cancels(&request);
-        let (name, arguments) = (params.name, Value::Object(params.arguments.unwrap_or_default()));
+        let (name, arguments) =
+            (self.0.aliases.resolve(params.name), Value::Object(params.arguments.unwrap_or_default()));
         let (sent, trace) = (key::Sent::read(&request)?, TraceContext::of_request(&request));
         let call = sent.key.clone().into_iter().fold(self.0.identify.call(&mut request)?, Call::with_idempotency_key);
         let Routed { dispatcher, listing, invocation, is_wrapped } =

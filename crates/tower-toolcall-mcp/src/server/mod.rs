@@ -1,3 +1,4 @@
+mod aliases;
 mod caller;
 mod changes;
 mod disconnect;
@@ -18,10 +19,10 @@ use rmcp::{
     service::ServerInitializeError,
 };
 use tokio::io::{AsyncRead, AsyncWrite};
-use tower_toolcall::{Call, Caller, Search, plan::Dispatcher};
+use tower_toolcall::{Caller, Search, plan::Dispatcher};
 
 pub use self::http::HttpService;
-use self::{caller::Identify, handler::Handler};
+use self::{aliases::Aliases, caller::Identify, handler::Handler};
 
 /// Offers functions to MCP clients. Each call goes through their checks, layers and rules.
 ///
@@ -42,6 +43,7 @@ pub struct Server {
     page_size: usize,
     info: ServerConfig,
     identify: Identify,
+    aliases: Aliases,
     hosts: Vec<String>,
     origins: Vec<String>,
     body_timeout: Duration,
@@ -57,6 +59,7 @@ impl Server {
             page_size: 1000,
             info: ServerConfig::new(ServerCapabilities::builder().enable_tools().build()),
             identify: Identify::new(|_| None),
+            aliases: Aliases::default(),
             hosts: loopback.map(str::to_owned).into(),
             origins: loopback.map(|host| format!("http://{host}:*")).into(),
             body_timeout: Duration::from_secs(30),
@@ -97,6 +100,31 @@ impl Server {
         C: Into<Caller>,
     {
         self.identify = Identify::new(move |extensions| Some(caller(extensions.get()?).into()));
+        self
+    }
+
+    /// Makes every call this caller's, in place of [`caller`](Self::caller). It is for stdio, which has one client.
+    #[must_use]
+    pub fn on_behalf_of(mut self, caller: impl Into<Caller>) -> Self {
+        let caller = caller.into();
+        self.identify = Identify::new(move |_| Some(caller.clone()));
+        self
+    }
+
+    /// Lists the functions of a [live client](crate::Client::connect_live) as their own server does: with its names, dots
+    /// included, its titles, annotations and icons, and its instructions.
+    #[cfg(feature = "client")]
+    #[must_use]
+    pub fn standing_in_for(mut self, listing: crate::Listing) -> Self {
+        self.info.instructions = listing.instructions();
+        self.aliases = Aliases::of(listing);
+        self
+    }
+
+    /// Checks neither `Host` nor `Origin`. It is for a server behind a layer that does, or that requires a token.
+    #[must_use]
+    pub fn allow_any_host_and_origin(mut self) -> Self {
+        (self.hosts, self.origins) = (Vec::new(), Vec::new());
         self
     }
 
@@ -145,7 +173,7 @@ impl Server {
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
         let handler = Handler::new(&self);
-        let watch = handler.watch(Call::new(()));
+        let watch = handler.watch(self.identify.call_with(::http::Extensions::new()).map_err(io::Error::other)?);
         let ended = match handler.serve((input, output)).await {
             Ok(running) => {
                 let telling = changes::tell_unasked(watch, running.peer().clone());

@@ -15,6 +15,12 @@ pub(super) const DEGRADED: &str = "$degraded";
 const NOT_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub(super) fn failure(error: Error, call: &CallContext) -> CallToolResult {
+    #[cfg(feature = "client")]
+    if error.kind() == tower_toolcall::ErrorKind::UpstreamError
+        && crate::ToolError::find(&error).is_some_and(|answer| answer.is_passed_on)
+    {
+        return CallToolResult::error(vec![ContentBlock::text(error.message())]);
+    }
     let wrote_nothing = call.may_retry(&error) && !call.write_state().may_have_written();
     let mut result = enveloped(&Err(error).into());
     if wrote_nothing {

@@ -1,4 +1,8 @@
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{
+    fmt::Debug,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use tokio_util::task::TaskTracker;
 
@@ -24,6 +28,8 @@ pub(crate) struct Binding {
     /// An agent has added it to the user's functions, and it calls none of those.
     pub(crate) is_built_in: bool,
     pub(crate) marks: Marks,
+    /// Some tool of this function is not read-only. It decides for a call that a layer has cut off from its tool.
+    pub(crate) may_write: Arc<AtomicBool>,
     pub(crate) running_writes: TaskTracker,
 }
 
@@ -44,6 +50,7 @@ impl Binding {
         // A closed tracker still takes tasks, and its `wait` ends whenever it has none.
         running_writes.close();
         Self {
+            may_write: Arc::new(AtomicBool::new(definition.effect() != crate::Effect::ReadOnly)),
             definition,
             parameters,
             timeout: Self::DEFAULT_WAIT,

@@ -1,7 +1,12 @@
 //! The service beneath every tool's layers. It keeps the promises that must hold under anyone's:
 //! checked arguments, a timeout, and no repeated write.
 
-use std::{future::poll_fn, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    future::poll_fn,
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::lazy};
 use serde_json::Value;
@@ -34,7 +39,7 @@ where
         let (arguments, mut context) = call.into_parts();
         let is_routed_here = context.binding().is_some_and(|binding| binding.is_same_function(&self.binding));
         if !is_routed_here && !context.rejoin_function(&self.binding) {
-            if self.binding.definition.effect() != Effect::ReadOnly {
+            if self.binding.may_write.load(Ordering::Relaxed) {
                 let mistake = "a layer replaced a write's call, whose attempts then cannot be counted: use `Call::map`";
                 return ResponseFuture::failed(context.pass_on(Error::internal(mistake).not_started()));
             }

@@ -170,7 +170,7 @@ impl Tool {
     }
 
     /// Whether `other` is a clone of this tool, with no setting or layer added to either since.
-    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+    pub fn is_clone_of(&self, other: &Self) -> bool {
         fn are_same<T: ?Sized>(these: &[Arc<T>], those: &[Arc<T>]) -> bool {
             these.len() == those.len() && these.iter().zip(those).all(|(this, that)| Arc::ptr_eq(this, that))
         }

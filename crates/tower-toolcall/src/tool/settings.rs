@@ -1,11 +1,15 @@
 //! The settings of a tool. Each holds whether it is given before the layers or after.
 
-use std::{future::ready, sync::Arc, time::Duration};
+use std::{
+    future::ready,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use serde::de::DeserializeOwned;
 
 use super::Tool;
-use crate::{Arguments, CallContext, Error, call::Reading, definition::check_name, util::or_panic};
+use crate::{Arguments, CallContext, Effect, Error, call::Reading, definition::check_name, util::or_panic};
 
 impl Tool {
     /// Sets how long one attempt of the function may run. The default is 30 seconds.
@@ -18,6 +22,17 @@ impl Tool {
     /// is `OVERLOADED`. The default is 30 seconds.
     pub fn ready_timeout(mut self, timeout: Duration) -> Self {
         Arc::make_mut(&mut self.binding).ready_timeout = timeout;
+        self
+    }
+
+    /// Corrects the effect of a function that was defined elsewhere, such as a GET that writes.
+    ///
+    /// It takes back [`model_may_repeat`](Self::model_may_repeat), which rests on somebody else's word.
+    #[must_use]
+    pub fn with_effect(mut self, effect: Effect) -> Self {
+        let binding = Arc::make_mut(&mut self.binding);
+        binding.may_write.fetch_or(effect != Effect::ReadOnly, Ordering::Relaxed);
+        (binding.definition, binding.model_may_repeat) = (binding.definition.clone().with_effect(effect), false);
         self
     }
 
