@@ -1,0 +1,345 @@
+//! The settings, and the registry that they make of a document.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
+use http_body_util::Full;
+use tower::{BoxError, Service};
+use tower_toolcall::Tools;
+
+use crate::{
+    OpenApiError, Operation,
+    address::Servers,
+    call::{self, Transport, Upstream},
+    document::{self, Document},
+    operation::{
+        Reader,
+        names::{MAX_NAMESPACE_LEN, is_name_char},
+        operations,
+    },
+    schema::Patterns,
+    secrets::Secrets,
+};
+
+type Customize = dyn Fn(&mut Operation) + Send + Sync;
+
+/// An OpenAPI document, and how its operations are to be called. Clones share the document.
+///
+/// Any tower HTTP service can take the requests, so an axum app can offer its own router with no socket:
+///
+/// ```
+/// use axum::{Router, extract::Path, routing::get};
+/// use serde_json::json;
+/// use tower_toolcall_openapi::OpenApi;
+///
+/// const DOCUMENT: &str = "
+/// openapi: 3.1.0
+/// paths:
+///   /greetings/{name}:
+///     get:
+///       operationId: greet
+///       parameters: [{name: name, in: path, schema: {type: string}}]
+/// ";
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let app = Router::new().route("/greetings/{name}", get(async |Path(name): Path<String>| format!("Hello, {name}.")));
+/// let tools = OpenApi::from_text(DOCUMENT)?.transport(app).tools()?;
+///
+/// assert_eq!(tools.invoke::<String>("greet", json!({"name": "Zoë"})).await?.data(), "Hello, Zoë.");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct OpenApi {
+    document: Arc<Document>,
+    base_url: Option<String>,
+    fetched_from: Option<String>,
+    headers: Vec<(String, String)>,
+    query: Vec<(String, String)>,
+    secrets: Secrets,
+    hidden: Vec<String>,
+    idempotency_header: Option<String>,
+    namespace: Option<String>,
+    max_response_bytes: usize,
+    max_definition_bytes: usize,
+    customizers: Vec<Arc<Customize>>,
+    transport: Transport,
+}
+
+/// What was made of a document.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Functions {
+    /// A tool for each of the operations.
+    pub tools: Tools,
+    /// The operations that became functions.
+    pub operations: Vec<Operation>,
+    /// Those that did not.
+    pub skipped: Vec<Skipped>,
+}
+
+/// An operation that could not be made a function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The name that its function would have had.
+    pub name: String,
+    /// Its HTTP method.
+    pub method: Method,
+    /// Its path as the document has it.
+    pub path: String,
+    /// Why not.
+    pub reason: String,
+}
+
+impl OpenApi {
+    /// The size above which a document is refused. The files that it refers to count towards it.
+    pub const MAX_BYTES: usize = document::MAX_BYTES;
+
+    /// Reads a JSON or YAML file, and the files in or under its folder that its `$ref`s name. This blocks.
+    pub fn from_path(path: impl AsRef<Path>) -> Result<Self, OpenApiError> {
+        let path = path.as_ref();
+        Document::from_path(path).map(Self::new).map_err(|reason| unusable(Some(path), reason))
+    }
+
+    /// Reads JSON or YAML. An operation that needs another file is skipped.
+    pub fn from_text(text: &str) -> Result<Self, OpenApiError> {
+        Self::from_bytes(text.as_bytes())
+    }
+
+    /// The same for bytes, such as those of a download. They are UTF-8, or UTF-16 with a byte-order mark.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, OpenApiError> {
+        Document::from_bytes(bytes).map(Self::new).map_err(|reason| unusable(None, reason))
+    }
+
+    fn new(document: Document) -> Self {
+        Self {
+            document: Arc::new(document),
+            base_url: None,
+            fetched_from: None,
+            headers: Vec::new(),
+            query: Vec::new(),
+            secrets: Secrets::default(),
+            hidden: Vec::new(),
+            idempotency_header: None,
+            namespace: None,
+            max_response_bytes: 8 << 20,
+            max_definition_bytes: 32 << 10,
+            customizers: Vec::new(),
+            transport: Transport::default(),
+        }
+    }
+
+    /// The API's title.
+    pub fn title(&self) -> Option<&str> {
+        self.document.root["info"]["title"].as_str()
+    }
+
+    /// The document's file, and each that it refers to. A change to any may change the functions.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.document.paths
+    }
+
+    /// Replaces every `servers` entry, `host` and `basePath`. A query or a password in it is sent, and is a secret.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.base_url = Some(url.into());
+        self
+    }
+
+    /// Says where the document came from, which is what a relative `servers` entry is relative to.
+    pub fn fetched_from(mut self, url: impl Into<String>) -> Self {
+        self.fetched_from = Some(url.into());
+        self
+    }
+
+    /// Sends a header with every request. The model cannot set it, and its value is a [secret](Self::secret).
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// The same for a query parameter.
+    pub fn query(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.query.push((name.into(), value.into()));
+        self
+    }
+
+    /// Blanks a value out of the error bodies that the model is shown, if it has at least four bytes.
+    pub fn secret(mut self, value: impl Into<String>) -> Self {
+        self.secrets.add(&value.into());
+        self
+    }
+
+    /// Keeps a parameter, or a property at the top of a body, from the model in every operation. It is not sent.
+    pub fn hide(mut self, name: impl Into<String>) -> Self {
+        self.hidden.push(name.into());
+        self
+    }
+
+    /// Names the header by which the API knows a repeated write, where its document does not declare `Idempotency-Key`.
+    ///
+    /// Every write then has a key, and a failed attempt is sent again with it. So name one only if the API honours it.
+    pub fn idempotency_header(mut self, name: impl Into<String>) -> Self {
+        self.idempotency_header = Some(name.into());
+        self
+    }
+
+    /// Names each function `{namespace}-{name}`. Unlike [`Tools::nest`], this shortens a name that would be too long.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespace = Some(namespace.into());
+        self
+    }
+
+    /// Sets the size above which a response is an error. The default is 8 MiB.
+    pub fn max_response_bytes(mut self, bytes: usize) -> Self {
+        self.max_response_bytes = bytes;
+        self
+    }
+
+    /// Sets about how large the schema of one function's arguments may be. The default is 32 KiB.
+    ///
+    /// A larger one loses its descriptions first, and then its deepest objects, which are left for the API to check.
+    pub fn max_definition_bytes(mut self, bytes: usize) -> Self {
+        self.max_definition_bytes = bytes;
+        self
+    }
+
+    /// Lets `customize` change each operation before its tool is made.
+    ///
+    /// ```
+    /// use tower_toolcall::Effect;
+    /// use tower_toolcall_openapi::OpenApi;
+    ///
+    /// fn corrected(api: OpenApi) -> OpenApi {
+    ///     api.customize(|operation| {
+    ///         if operation.path().ends_with("/search") {
+    ///             operation.set_effect(Effect::ReadOnly);
+    ///         }
+    ///     })
+    /// }
+    /// ```
+    pub fn customize(mut self, customize: impl Fn(&mut Operation) + Send + Sync + 'static) -> Self {
+        self.customizers.push(Arc::new(customize));
+        self
+    }
+
+    /// Sends requests through `service` in place of reqwest. It must not retry or follow redirects.
+    ///
+    /// If neither the document nor [`base_url`](Self::base_url) names a host, a request's URI is only a path.
+    pub fn transport<S, B>(mut self, service: S) -> Self
+    where
+        S: Service<Request<Full<Bytes>>, Response = Response<B>, Error: Into<BoxError>, Future: Send>,
+        S: Clone + Send + Sync + 'static,
+        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        self.transport = Transport::new(service);
+        self
+    }
+
+    /// A tool for each operation. One that is skipped is logged at `WARN`.
+    pub fn tools(self) -> Result<Tools, OpenApiError> {
+        let Functions { tools, skipped, .. } = self.build()?;
+        for Skipped { name, reason, .. } in skipped {
+            tracing::warn!(name, reason, "an OpenAPI operation was skipped");
+        }
+        Ok(tools)
+    }
+
+    /// The tools, with the operation behind each, and those that were skipped.
+    pub fn build(self) -> Result<Functions, OpenApiError> {
+        let (document, namespace) = (&*self.document, self.checked_namespace()?);
+        let (base_url, fetched_from) = (self.base_url.as_deref(), self.fetched_from.as_deref());
+        let mut servers = Servers::new(document, base_url, fetched_from, self.transport.needs_host())?;
+        servers.main.query.extend(self.query.iter().cloned());
+        let upstream = Arc::new(self.upstream(&servers)?);
+        let key_header = self.idempotency_header.as_deref().map(|name| header_name("idempotency_header", name));
+        let mut reader = Reader {
+            document,
+            servers: &servers,
+            headers: &upstream.headers,
+            hidden: &self.hidden,
+            key_header: key_header.transpose()?,
+            max_bytes: self.max_definition_bytes,
+            patterns: Patterns::default(),
+        };
+        let unusable = |reason| unusable(document.paths.first().map(PathBuf::as_path), reason);
+        let found = operations(document, namespace).map_err(unusable)?;
+        if found.is_empty() {
+            return Err(unusable("it has no operations under `paths`".into()));
+        }
+        let mut functions = Functions { tools: Tools::new(), operations: Vec::new(), skipped: Vec::new() };
+        for (mut operation, owners) in found {
+            self.customizers.iter().for_each(|customize| customize(&mut operation));
+            let added = owners.and_then(|owners| reader.read(&operation, owners)).and_then(|(definition, endpoint)| {
+                let tool = call::tool(definition, endpoint, upstream.clone());
+                tool.and_then(|tool| functions.tools.try_insert(tool)).map_err(|error| error.to_string())
+            });
+            match added {
+                Ok(()) => functions.operations.push(operation),
+                Err(reason) => {
+                    let (name, path) = (operation.name().to_owned(), operation.path().to_owned());
+                    functions.skipped.push(Skipped { name, method: operation.method().clone(), path, reason });
+                }
+            }
+        }
+        Ok(functions)
+    }
+
+    fn checked_namespace(&self) -> Result<Option<&str>, OpenApiError> {
+        match self.namespace.as_deref() {
+            Some(name) if !(1..=MAX_NAMESPACE_LEN).contains(&name.len()) || !name.chars().all(is_name_char) => {
+                let reason = format!("must be 1 to {MAX_NAMESPACE_LEN} ASCII letters, digits, `_` and `-`");
+                Err(OpenApiError::setting("namespace", reason))
+            }
+            namespace => Ok(namespace),
+        }
+    }
+
+    fn upstream(&self, servers: &Servers) -> Result<Upstream, OpenApiError> {
+        let (mut headers, mut secrets) = (HeaderMap::new(), self.secrets.clone());
+        let basic =
+            servers.main.credentials.as_ref().map(|credentials| format!("Basic {}", STANDARD.encode(credentials)));
+        let given = self.headers.iter().map(|(name, value)| (name.as_str(), value));
+        for (name, value) in basic.iter().map(|basic| ("authorization", basic)).chain(given) {
+            // A key that was read from a file ends in a line break.
+            let (name, value) = (header_name("header", name)?, value.trim());
+            secrets.add_header(value);
+            let mut value = HeaderValue::from_str(value).map_err(|_| {
+                OpenApiError::setting("header", format!("{name:?} has a line break or another control character"))
+            })?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        servers.main.query.iter().for_each(|(_, value)| secrets.add(value));
+        Ok(Upstream {
+            transport: self.transport.clone(),
+            headers,
+            secrets,
+            max_response_bytes: self.max_response_bytes,
+        })
+    }
+}
+
+/// The name is not quoted, as a whole `name: value` line may have been given for it.
+fn header_name(setting: &'static str, name: &str) -> Result<HeaderName, OpenApiError> {
+    name.parse().map_err(|_| OpenApiError::setting(setting, "has a name that is not legal for a header"))
+}
+
+fn unusable(path: Option<&Path>, reason: String) -> OpenApiError {
+    OpenApiError::Document { name: path.map_or("the document".into(), |path| path.display().to_string()), reason }
+}
+
+impl fmt::Debug for OpenApi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenApi")
+            .field("title", &self.title())
+            .field("namespace", &self.namespace)
+            .finish_non_exhaustive()
+    }
+}

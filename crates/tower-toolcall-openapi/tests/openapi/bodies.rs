@@ -1,0 +1,89 @@
+use serde_json::json;
+
+use crate::support::*;
+
+const FORM: &str = "application/x-www-form-urlencoded";
+
+#[tokio::test]
+async fn a_form_is_encoded_as_its_document_says() {
+    let encoding =
+        json!({"items": {"style": "deepObject"}, "notes": {"style": "deepObject"}, "tags": {"explode": false}});
+    let api = Api::new(one("post", "/", with_body(FORM, json!({"schema": {"type": "object"}, "encoding": encoding}))));
+    let body = json!({
+        "address": {"city": "A&B"}, "ids": [1, 2], "items": [{"price": {"cents": 5}}], "notes": {}, "tags": ["a,b", "c"],
+    });
+    let expected =
+        "address=%7B%22city%22%3A%22A%26B%22%7D&ids=1&ids=2&items%5B0%5D%5Bprice%5D%5Bcents%5D=5&notes=&tags=a%2Cb,c";
+    assert_eq!(api.body(body).await, expected);
+    assert_eq!(api.sent()[0].headers()["content-type"], FORM);
+}
+
+#[tokio::test]
+async fn a_file_is_base64_and_is_sent_with_a_name() {
+    let properties = json!({"scan": {"type": "string", "format": "binary"}, "meta": {"type": "object"}});
+    let api =
+        Api::new(one("post", "/", with_body("multipart/form-data", json!({"schema": {"properties": properties}}))));
+    let body = api.body(json!({"scan": "JVBERi0xLjc", "meta": {"a": [1]}, "x\"\r\ny": [true]})).await;
+    let media_type = api.sent()[0].headers()["content-type"].to_str().unwrap().to_owned();
+    let expected = "--B\nContent-Disposition: form-data; name=\"meta\"\nContent-Type: application/json\n\n{\"a\":[1]}\n\
+        --B\nContent-Disposition: form-data; name=\"x%22%0D%0Ay\"\n\ntrue\n\
+        --B\nContent-Disposition: form-data; name=\"scan\"; filename=\"file.pdf\"\nContent-Type: application/pdf\n\n%PDF-1.7\n--B--\n";
+    let boundary = media_type.strip_prefix("multipart/form-data; boundary=").unwrap();
+    assert_eq!(body.replace(boundary, "B"), expected.replace('\n', "\r\n"));
+    api.assert_refuses(json!({"body": {"scan": "not base64!"}})).await;
+}
+
+#[tokio::test]
+async fn json_is_preferred_then_a_form_then_parts_then_text() {
+    let mut offers =
+        vec!["application/json", "application/*+json", FORM, "multipart/form-data", "text/plain", "image/png"];
+    for expected in ["application/json", "application/json", FORM, "multipart/form-data", "text/plain", "image/png"] {
+        let content: serde_json::Value = offers.iter().map(|offer| (*offer, json!({}))).collect();
+        let api = Api::new(one("post", "/", json!({"requestBody": {"content": content}})));
+        let body = if offers.len() > 2 { json!({"a": 1}) } else { json!("aGk=") };
+        let request = api.request(json!({"body": body})).await;
+        assert!(request.headers()["content-type"].to_str().unwrap().starts_with(expected), "{offers:?}");
+        assert_eq!(request.body() == "hi", expected == "image/png");
+        offers.remove(0);
+    }
+}
+
+#[tokio::test]
+async fn swaggers_form_data_and_body_are_the_body() {
+    let swagger = |method: &str, parameters| {
+        Api::new(document(
+            json!({"swagger": 2.0, "paths": {"/": {method: {"operationId": "op", "parameters": parameters}}}}),
+        ))
+    };
+    let field = json!({"name": "n", "in": "formData", "type": "integer", "maximum": 9, "required": true});
+    let form = swagger("post", json!([field]));
+    assert_eq!(form.body(json!({"n": 3})).await, "n=3");
+    form.assert_refuses(json!({"body": {"n": 10}})).await;
+    assert_eq!(swagger("get", json!([field])).uri(json!({"n": 3})).await, "/?n=3");
+
+    let upload = swagger("post", json!([{"name": "data", "in": "formData", "type": "file"}]));
+    assert!(
+        upload
+            .body(json!({"data": "data:text/csv;base64,YSxi"}))
+            .await
+            .contains("\"file.csv\"\r\nContent-Type: text/csv\r\n\r\na,b")
+    );
+    let list = swagger("post", json!([{"name": "pets", "in": "body", "schema": {"type": "array"}}]));
+    assert_eq!(list.body(json!([1])).await, "[1]");
+}
+
+#[tokio::test]
+async fn a_get_has_no_body_and_an_empty_post_says_so() {
+    assert!(Api::new(one("get", "/", with_body("application/json", json!({})))).arguments().is_empty());
+    assert_eq!(Api::new(one("post", "/", json!({}))).request(json!({})).await.headers()["content-length"], "0");
+}
+
+#[test]
+fn a_default_that_a_patch_sends_makes_another_call() {
+    for (method, kept) in [("patch", json!({"private": false})), ("post", json!({}))] {
+        let schema = json!({"properties": {"private": {"type": "boolean", "default": false}}});
+        let api = Api::new(one(method, "/", with_body("application/json", json!({"schema": schema}))));
+        let checked = api.tools.get("op").unwrap().check(json!({"body": {"private": false}}).into()).unwrap();
+        assert_eq!(checked.canonical().get("body"), Some(&kept));
+    }
+}

@@ -1,0 +1,108 @@
+use serde_json::{Value, json};
+use tower_toolcall::Effect;
+use tower_toolcall_openapi::{Functions, OpenApi, OpenApiError};
+
+use crate::support::*;
+
+fn with_paths(paths: Value) -> OpenApi {
+    document(json!({"openapi": "3.1.0", "servers": [{"url": "https://shop.test/v1"}], "paths": paths}))
+}
+
+fn names(functions: &Functions) -> Vec<&str> {
+    functions.operations.iter().map(|operation| operation.name()).collect()
+}
+
+#[test]
+fn names_are_distinct_and_stay_when_operations_are_added() {
+    let long = |ending: &str| json!({"get": {"operationId": format!("{}{ending}", "x".repeat(64))}});
+    let mut paths =
+        json!({"/a": long("a"), "/b": long("b"), "/c/{id}": {"get": {}}, "/d": {"get": {"operationId": "d.list"}}});
+    let before = with_paths(paths.clone()).namespace("shop").build().unwrap();
+    let before = names(&before);
+    assert!(before[0] != before[1] && before[..2].iter().all(|name| name.len() == 64 && name.starts_with("shop-xxx")));
+    assert_eq!(before[2..], ["shop-get_c__id_", "shop-d_list"]);
+
+    (paths["/0"], paths["/c/id"]) = (long("0"), json!({"get": {}}));
+    (paths["/e"], paths["/f"]) = (json!({"get": {"operationId": "twice"}}), json!({"get": {"operationId": "twice"}}));
+    let after = with_paths(paths).namespace("shop").build().unwrap();
+    assert_eq!(after.tools.len(), 8);
+    assert!(before.iter().all(|name| names(&after).contains(name)) && after.tools.get("shop-twice").is_none());
+}
+
+#[test]
+fn the_effect_goes_by_the_method_unless_it_is_corrected() {
+    let item: Value =
+        ["get", "put", "post", "delete", "head", "patch"].map(|method| (method, json!({}))).into_iter().collect();
+    let api = with_paths(json!({"/a": item, "/b": {"get": {}}})).customize(|operation| {
+        if operation.path() == "/b" {
+            operation.set_effect(Effect::Writes);
+        }
+    });
+    let functions = api.build().unwrap();
+    let effects = names(&functions).into_iter().map(|name| functions.tools.get(name).unwrap().definition().effect());
+    use Effect::*;
+    assert_eq!(Vec::from_iter(effects), [ReadOnly, Idempotent, Writes, Idempotent, ReadOnly, Writes, Writes]);
+}
+
+#[test]
+fn an_operation_that_cannot_be_converted_is_skipped_with_its_reason() {
+    let broken =
+        |reference: &str| json!({"post": with_body("application/json", json!({"schema": {"$ref": reference}}))});
+    let paths = json!({
+        "/a": broken("#/components/schemas/Gone"),
+        "/b": broken("https://schemas.invalid/a.json"),
+        "/c": {"get": {"parameters": [{"in": "query"}]}},
+        "/d": {"get": {"servers": [{"url": "https://files.shop.test"}]}},
+        "/e": {"$ref": "#/paths/~1e"},
+        "/works": {"get": {"responses": {"200": {"$ref": "#/gone"}}}},
+    });
+    let functions = with_paths(paths).build().unwrap();
+    assert_eq!((names(&functions), functions.skipped.len()), (vec!["get_works"], 5));
+    for (skipped, reason) in functions.skipped.iter().zip(["Gone", "not followed", "no name", "another host", "circle"])
+    {
+        assert!(skipped.reason.contains(reason), "{skipped:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_address_is_the_base_url_or_else_the_documents() {
+    let api = |root: Value, own: Value| {
+        document(
+            json!({"openapi": "3.0.0", "servers": root, "paths": {"/x": {"get": {"operationId": "op", "servers": own}}}}),
+        )
+    };
+    let at = |url: &str| json!([{"url": url, "variables": {"v": {"default": 2}}}]);
+    for (api, expected) in [
+        (api(at("https://a.test/v{v}/"), json!([])), "https://a.test/v2/x"),
+        (api(at("a.test/v1"), json!([])), "https://a.test/v1/x"),
+        (api(at("https://a.test/v1"), at("https://a.test/beta")), "https://a.test/beta/x"),
+        (api(at("https://a.test/v1"), at("https://b.test")).base_url("http://c.test/?k=1"), "http://c.test/x?k=1"),
+        (api(at("/api"), json!([])).fetched_from("http://d.test/docs/api.json?token=1"), "http://d.test/api/x"),
+        (api(json!([]), json!([])).fetched_from("http://d.test/docs/api.json"), "http://d.test/x"),
+    ] {
+        assert_eq!(Api::new(api).uri(json!({})).await, expected);
+    }
+    assert!(matches!(api(at("/api"), json!([])).tools(), Err(OpenApiError::Setting { name: "base_url", .. })));
+}
+
+#[test]
+fn a_bad_setting_is_named_and_not_quoted() {
+    let api = || with_paths(json!({"/": {"get": {}}}));
+    for (api, setting) in [
+        (api().header("X-Key", "hunter2\nX: y"), "header"),
+        (api().header("X-Key: hunter2", ""), "header"),
+        (api().base_url("shop.test/?key=hunter2"), "base_url"),
+        (api().namespace("a b").query("key", "hunter2"), "namespace"),
+    ] {
+        let shown = format!("{api:?} {0} {0:?}", api.clone().build().unwrap_err());
+        assert!(shown.contains(&format!("`{setting}`")) && !shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[test]
+fn a_description_is_short_plain_text() {
+    let operation = json!({"summary": "Pay.", "description": format!("<p>Takes <b>n</b> < 5.</p>\n{}", "It goes on. ".repeat(999))});
+    let api = Api::new(one("post", "/", operation));
+    let description = api.tools.get("op").unwrap().definition().description();
+    assert!(description.starts_with("Pay. Takes n < 5. It goes on.") && description.len() <= 1024, "{description}");
+}

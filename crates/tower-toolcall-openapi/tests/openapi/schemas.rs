@@ -1,0 +1,125 @@
+use serde_json::{Value, json};
+use tower_toolcall::model::Dialect;
+
+use crate::support::*;
+
+fn to(name: &str) -> Value {
+    json!({"$ref": format!("#/components/schemas/{name}")})
+}
+
+fn taking(schema: Value, schemas: Value) -> tower_toolcall_openapi::OpenApi {
+    with_schemas("post", "/", with_body("application/json", json!({"schema": schema})), schemas)
+}
+
+/// Repairs are off, so that this is what the schema itself says.
+#[track_caller]
+fn assert_takes(api: &Api, fitting: &[Value], others: &[Value]) {
+    let tool = api.tools.get("op").unwrap().clone().strict();
+    for (body, fits) in fitting.iter().map(|body| (body, true)).chain(others.iter().map(|body| (body, false))) {
+        assert_eq!(tool.check(json!({"body": body}).into()).is_ok(), fits, "{body} for {}", api.schema());
+    }
+    for dialect in [Dialect::ChatCompletions, Dialect::Responses, Dialect::Anthropic, Dialect::Gemini, Dialect::Mcp] {
+        let sent = dialect.tools(&api.tools.manifest())[0].to_string();
+        assert!(
+            ["nullable\"", "discriminator", "\"example\"", "#/components"].iter().all(|it| !sent.contains(it)),
+            "{sent}"
+        );
+    }
+}
+
+#[test]
+fn a_cycle_stays_a_reference_and_is_checked_at_any_depth() {
+    let schemas = json!({
+        "Folder": {"type": "object", "properties": {"files": {"type": "array", "items": to("File")}, "$ref": {"type": "integer"}}},
+        "File": {"type": "object", "properties": {"parent": {"allOf": [to("Folder")], "nullable": true}}},
+        "Unused": {"properties": {"next": to("Unused")}},
+    });
+    let api = Api::new(taking(to("Folder"), schemas));
+    assert_eq!(Vec::from_iter(api.schema()["$defs"].as_object().unwrap().keys()), ["Folder"]);
+    let nested = |leaf| (0..5).fold(leaf, |inner, _| json!({"files": [{"parent": inner}]}));
+    assert_takes(&api, &[nested(json!({"$ref": 1})), nested(json!(null))], &[nested(json!({"$ref": "x"}))]);
+}
+
+#[test]
+fn the_keywords_of_3_0_keep_their_meaning() {
+    let properties = json!({
+        "note": {"type": "string", "nullable": true, "enum": ["a"], "example": "a"},
+        "price": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "maximum": 9, "exclusiveMaximum": false},
+    });
+    let api = Api::new(taking(json!({"properties": properties}), json!({})));
+    assert_takes(&api, &[json!({"note": null, "price": 9})], &[json!({"price": 0}), json!({"note": "b"}), json!(1)]);
+    assert_eq!(api.schema()["properties"]["body"]["properties"]["note"]["examples"], json!(["a"]));
+}
+
+#[test]
+fn all_of_is_one_object_without_its_read_only_properties() {
+    let schemas = json!({
+        "Id": {"type": "string", "readOnly": true},
+        "Base": {"additionalProperties": false, "properties": {"id": to("Id"), "n": {"type": "number", "maximum": 5}}},
+    });
+    let more = json!({"required": ["id", "name"], "properties": {"name": {"type": "string"}, "n": {"type": "integer", "maximum": 9}}});
+    let api = Api::new(taking(json!({"allOf": [to("Base"), more]}), schemas));
+    let others =
+        [json!({}), json!({"name": "a", "id": "1"}), json!({"name": "a", "n": 6}), json!({"name": "a", "n": 0.5})];
+    assert_takes(&api, &[json!({"name": "a", "n": 5})], &others);
+}
+
+#[test]
+fn a_discriminator_picks_the_branch() {
+    let pet = |more: Value| json!({"allOf": [to("Pet"), {"properties": more}]});
+    let discriminator = json!({"propertyName": "kind", "mapping": {"cat": "#/components/schemas/Cat", "Dog": "Dog"}});
+    let parent = json!({"type": "object", "properties": {"kind": {"type": "string"}}, "discriminator": discriminator});
+    let mut listing = parent.clone();
+    listing["oneOf"] = json!([to("Cat"), to("Dog")]);
+    for parent in [parent, listing] {
+        let schemas = json!({"Pet": parent, "Cat": pet(json!({"lives": {"maximum": 9}})), "Dog": pet(json!({}))});
+        let fitting = [json!({"kind": "cat", "lives": 9}), json!({"kind": "Dog", "lives": 10})];
+        let others = [json!({"kind": "cat", "lives": 10}), json!({"kind": "fish"}), json!({})];
+        assert_takes(&Api::new(taking(to("Pet"), schemas.clone())), &fitting, &others);
+        assert_takes(&Api::new(taking(to("Cat"), schemas)), &fitting[..1], &others[..1]);
+    }
+}
+
+#[test]
+fn common_slips_are_read_as_they_were_meant() {
+    for (schema, fitting, other) in [
+        (json!({"type": "int", "maximum": "5"}), json!(5), json!(6)),
+        (json!({"type": "String", "enum": [1, true]}), json!("1"), json!(1)),
+        (json!({"type": "integer", "enum": ["1"], "default": "x"}), json!(1), json!(2)),
+        (json!({"type": "array", "items": {"type": "string"}, "enum": ["a"]}), json!(["a"]), json!(["b"])),
+        (json!({"type": "array", "items": [{"type": "integer"}], "minItems": -1}), json!([1, 2]), json!([1, "a"])),
+        (json!({"properties": {"a": {"required": true}}, "required": false}), json!({"a": 1}), json!({})),
+        (json!({"type": "string", "pattern": "(unclosed", "enum": [], "description": 7}), json!("a"), json!(1)),
+        (json!({"type": "string", "pattern": "/^a+$/"}), json!("aa"), json!("b")),
+        (json!({"type": "string", "x-nullable": true, "$id": "urn:a", "$schema": "b"}), json!(null), json!(1)),
+        (json!({"oneOf": [{"type": "string"}, {"type": "string"}]}), json!("a"), json!(1)),
+        (json!({"$ref": "#/definitions/Text"}), json!("a"), json!(1)),
+        (json!({"properties": to("Map")}), json!({"a": "b"}), json!({"a": 1})),
+        (to("Loop"), json!("a"), json!(1)),
+    ] {
+        let schemas = json!({"Text": {"type": "string"}, "Map": {"a": to("Text")}, "Loop": {"type": "string", "allOf": [to("Loop")]}});
+        assert_takes(&Api::new(taking(schema, schemas)), &[fitting], &[other]);
+    }
+}
+
+#[test]
+fn a_large_schema_loses_its_words_before_its_checks() {
+    let field = json!({"type": "integer", "maximum": 5, "description": "Many words about it. ".repeat(25)});
+    let fields: Value = (0..200).map(|n| (format!("f{n}"), field.clone())).collect();
+    let api = Api::new(taking(json!({"properties": {"inner": {"properties": fields}}}), json!({})));
+    assert!(api.schema().to_string().len() < 32 * 1024);
+    assert_takes(&api, &[json!({"inner": {"f199": 5}})], &[json!({"inner": {"f199": 6}})]);
+}
+
+#[test]
+fn a_schema_that_multiplies_is_cut_and_takes_what_it_should() {
+    let level = |n: usize| {
+        let next = json!({"oneOf": [to(&format!("L{}", n + 1)), {"required": ["z"], "type": "object"}]});
+        json!({"type": "object", "properties": {"a": next, "b": next, "c": next, "n": {"maximum": 5}}, "required": ["n"]})
+    };
+    let schemas: Value = (0..60).map(|n| (format!("L{n}"), if n < 59 { level(n) } else { json!({}) })).collect();
+    let api = Api::new(taking(to("L0"), schemas));
+    assert!(api.schema().to_string().len() < 40 * 1024, "{}", api.schema().to_string().len());
+    let deep = (0..20).fold(json!({"n": 1}), |inner, _| json!({"a": inner, "n": 1}));
+    assert_takes(&api, &[deep], &[json!({"n": 1, "a": {"n": 6}})]);
+}
