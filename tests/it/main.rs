@@ -12,6 +12,7 @@ mod conversations;
 mod crashes;
 mod dialects;
 mod functions;
+mod gate;
 mod http;
 mod idempotency;
 mod keys;

@@ -41,6 +41,10 @@ mod errors {}
 mod functions {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/gate.md")]
+mod gate {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/http.md")]
 mod http {}
 

@@ -114,7 +114,8 @@ mod tests {
             (list(Filter::Waiting), "toolcall_conversations_waiting"),
             (list(Filter::Interrupted), "toolcall_conversations_due"),
             (delete_old(Duration::ZERO), "toolcall_conversations_finished"),
-            (records::delete_expired(), "toolcall_records_expiry"),
+            (records::delete_expired("toolcall_records"), "toolcall_records_expiry"),
+            (records::delete_expired("toolcall_gate"), "toolcall_gate_expiry"),
         ] {
             let plan = store.database.read(statement.explained(), |row| row.text(3)).await.unwrap().join("\n");
             assert!(plan.contains(index) && !plan.contains("SCAN") && !plan.contains("B-TREE"), "{plan}");

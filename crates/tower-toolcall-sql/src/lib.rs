@@ -27,6 +27,7 @@
 mod conversations;
 mod database;
 mod error;
+mod gate;
 mod records;
 mod risk;
 mod store;

@@ -10,6 +10,9 @@ use crate::{SqlStore, database::Statement};
 
 pub(crate) const BATCH: u64 = 1000;
 
+/// The tables whose rows expire.
+pub(crate) const EXPIRING: [&str; 2] = ["toolcall_records", "toolcall_gate"];
+
 const CLAIMS_PER_SWEEP: u64 = 100;
 
 /// A claim is tried again when the record that stopped it has gone before it could be read.
@@ -84,23 +87,27 @@ impl IdempotencyStore for SqlStore {
 }
 
 impl SqlStore {
-    /// Keeps the table from growing for ever, with no job for the host to schedule.
-    fn sweep_now_and_then(&self) {
+    /// Keeps the tables from growing for ever, with no job for the host to schedule.
+    pub(crate) fn sweep_now_and_then(&self) {
         if (self.claims.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(CLAIMS_PER_SWEEP) {
             let database = self.database.clone();
             tokio::spawn(async move {
-                if let Err(error) = database.write(delete_expired()).await {
-                    tracing::warn!(%error, "expired idempotency records could not be deleted");
+                for table in EXPIRING {
+                    if let Err(error) = database.write(delete_expired(table)).await {
+                        tracing::warn!(table, %error, "expired records could not be deleted");
+                    }
                 }
             });
         }
     }
 }
 
-pub(crate) fn delete_expired() -> Statement {
+pub(crate) fn delete_expired(table: &str) -> Statement {
     // The outer condition spares a record that has been claimed anew since the inner one picked it.
-    let sql = "DELETE FROM toolcall_records
-               WHERE key IN (SELECT key FROM toolcall_records WHERE expires_at <= {now} ORDER BY expires_at LIMIT $1)
-                   AND expires_at <= {now}";
+    let sql = format!(
+        "DELETE FROM {table}
+         WHERE key IN (SELECT key FROM {table} WHERE expires_at <= {{now}} ORDER BY expires_at LIMIT $1)
+             AND expires_at <= {{now}}"
+    );
     Statement::new(sql).bind(BATCH)
 }

@@ -17,7 +17,7 @@ use crate::{
     records,
 };
 
-/// A [`ConversationStore`] and an [`IdempotencyStore`] in SQLite or Postgres. Clones are the same store.
+/// A [`ConversationStore`], an [`IdempotencyStore`] and a [`GateStore`] in SQLite or Postgres. Clones are the same store.
 ///
 /// ```
 /// use tower_toolcall::conversation::ConversationStore;
@@ -32,11 +32,12 @@ use crate::{
 /// It goes by the database's clock, so a test that uses it must not pause tokio's.
 ///
 /// [`ConversationStore`]: tower_toolcall::conversation::ConversationStore
+/// [`GateStore`]: tower_toolcall::layer::gate::GateStore
 /// [`IdempotencyStore`]: tower_toolcall::layer::idempotency::IdempotencyStore
 #[derive(Clone)]
 pub struct SqlStore {
     pub(crate) database: Arc<Database>,
-    /// How many idempotency records this process has made.
+    /// How many expiring records this process has made.
     pub(crate) claims: Arc<AtomicU64>,
     /// The one that the database has, unless it has been accepted.
     risk: Option<Risk>,
@@ -127,11 +128,15 @@ impl SqlStore {
         self.in_batches(conversations::BATCH, || conversations::delete_old(age)).await
     }
 
-    /// Deletes the idempotency records that have expired, 1,000 at a time, and says how many there were.
+    /// Deletes the records of keyed writes and of gates that have expired, 1,000 at a time, and says how many there were.
     ///
     /// A store that is in use also does this by itself, with one batch for every 100 new records.
     pub async fn delete_expired_records(&self) -> Result<u64, Error> {
-        self.in_batches(records::BATCH, records::delete_expired).await
+        let mut total = 0;
+        for table in records::EXPIRING {
+            total += self.in_batches(records::BATCH, || records::delete_expired(table)).await?;
+        }
+        Ok(total)
     }
 
     async fn in_batches(&self, size: u64, delete: impl Fn() -> Statement) -> Result<u64, Error> {

@@ -30,6 +30,7 @@
 //! | find what a model or its provider would stumble on | [`lint()`] |
 //! | test a layer of your own | [`check_layer`] |
 //! | test an idempotency store of your own | [`check_store`] |
+//! | test a gate's store of your own | [`check_gate_store`] |
 //! | test a store of conversations of your own | [`check_conversation_store`] |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -39,6 +40,7 @@ mod cassette;
 mod contract;
 mod conversations;
 mod fault;
+mod gate;
 mod lint;
 mod model;
 mod recorder;
@@ -56,6 +58,7 @@ pub use self::{
     contract::check_layer,
     conversations::check_conversation_store,
     fault::{Fault, FaultLayer, Faulty},
+    gate::check_gate_store,
     lint::{Finding, FindingKind, lint},
     model::ScriptedModel,
     recorder::{Record, Recorder, Recording},

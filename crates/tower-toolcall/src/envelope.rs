@@ -147,7 +147,8 @@ impl Envelope {
             Source::Stale { age } => (Some(Degraded::Stale), Some(age.as_secs())),
             Source::Fallback => (Some(Degraded::Fallback), None),
         };
-        Wire { success: true, data: Some(Cow::Borrowed(reply.data())), source, age_seconds, ..Wire::default() }
+        let earlier = reply.is_earlier().then_some(Cow::Borrowed(Reply::EARLIER));
+        Wire { success: true, data: Some(Cow::Borrowed(reply.data())), source, age_seconds, earlier, ..Wire::default() }
     }
 
     /// Takes the outcome.
@@ -172,6 +173,8 @@ struct Wire<'a> {
     source: Option<Degraded>,
     #[serde(skip_serializing_if = "Option::is_none")]
     age_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Box<WireError<'a>>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -209,6 +212,8 @@ struct WireError<'a> {
     retry_after_seconds: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     job_id: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval_id: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     problems: Cow<'a, [Problem]>,
 }
@@ -221,6 +226,7 @@ impl<'a> WireError<'a> {
             retryable: error.is_retryable(),
             retry_after_seconds: error.retry_after().map(whole_seconds),
             job_id: error.job_id().map(Cow::Borrowed),
+            approval_id: error.approval_id().map(Cow::Borrowed),
             problems: error.problems().into(),
         }
     }
@@ -251,10 +257,15 @@ impl<'de> Deserialize<'de> for Envelope {
                 Some(Degraded::Fallback) => Source::Fallback,
             };
             let reply = Reply::new(wire.data.unwrap_or_default().into_owned()).with_source(source);
+            let reply = if wire.earlier.is_some() { reply.earlier() } else { reply };
             return Ok(Self::from(Ok(reply.with_attachments(wire.attachments.into_iter().map(|stored| stored.0)))));
         }
         let wire = wire.error.ok_or_else(|| de::Error::missing_field("error"))?;
-        let error = wire.job_id.map_or_else(|| wire.code.into(), |id| Error::in_progress(&id));
+        let error = match (wire.job_id, wire.approval_id) {
+            (Some(id), _) => Error::in_progress(&id),
+            (_, Some(id)) if wire.code == ErrorKind::ApprovalRequired => Error::awaiting_approval(&id),
+            _ => wire.code.into(),
+        };
         let mut error =
             error.with_message(wire.message.into_owned()).with_problems(wire.problems.into_owned()).secondhand();
         if let Some(seconds) = wire.retry_after_seconds {

@@ -21,6 +21,7 @@ pub struct Reply<U = Value> {
 struct Extras {
     repairs: Vec<Repair>,
     attachments: Vec<Attachment>,
+    is_earlier: bool,
 }
 
 /// Where the data of a [`Reply`] came from.
@@ -70,6 +71,18 @@ impl<U> Reply<U> {
         self.extras.as_ref().map_or(&[], |extras| &extras.attachments)
     }
 
+    /// Says that this is the result of an earlier call, and that the call which gets it wrote nothing.
+    #[must_use]
+    pub fn earlier(mut self) -> Self {
+        self.extras.get_or_insert_default().is_earlier = true;
+        self
+    }
+
+    /// Whether a [gate](crate::layer::gate) gave this in place of a second write. The model is told so.
+    pub fn is_earlier(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.is_earlier)
+    }
+
     /// The result.
     pub fn data(&self) -> &U {
         &self.data
@@ -106,6 +119,10 @@ impl<U> Reply<U> {
 }
 
 impl Reply {
+    /// What a model is told of a reply that [is an earlier call's](Self::is_earlier).
+    pub const EARLIER: &str = "This is the result of an earlier call with the same arguments, and this call wrote \
+                               nothing. Sending the call again makes another write.";
+
     /// The data as a model reads it, and all that the model gets beside it.
     pub(crate) fn shown(&self) -> (Cow<'_, Value>, Vec<Attachment>) {
         let (data, mut attachments) = take_binary_blocks(&self.data);

@@ -2,12 +2,14 @@
 
 mod broken;
 
+use tower::{BoxError, Layer, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService};
 use tower_toolcall::{
-    Call, ErrorKind,
+    Call, ErrorKind, Reply,
     background::Jobs,
+    kit::Route,
     layer::{
-        CircuitBreakerLayer, DeadlineLayer, FallbackLayer, IdempotencyLayer, RateLimitLayer, RetryLayer, StaleLayer,
-        TimeoutLayer, from_fn,
+        CircuitBreakerLayer, DeadlineLayer, FallbackLayer, GateLayer, IdempotencyLayer, RateLimitLayer, RetryLayer,
+        StaleLayer, TimeoutLayer, from_fn,
     },
 };
 use tower_toolcall_test::{Fault, FaultLayer, check_layer};
@@ -17,6 +19,8 @@ use crate::{
     support::{Upstream, fail, secs},
 };
 
+type Boxed = BoxCloneSyncService<Call, Reply, BoxError>;
+
 macro_rules! contract {
     ($name:ident, $layer:expr) => {
         #[tokio::test(start_paused = true)]
@@ -24,6 +28,15 @@ macro_rules! contract {
             check_layer(|| $layer).await;
         }
     };
+}
+
+/// A gate refuses every call where the function is not known, so only the trials that give it to `Tool::layer` reach it.
+fn beneath_a_tool(gate: GateLayer) -> impl Layer<Boxed, Service = Boxed> {
+    layer_fn(move |inner: Boxed| {
+        let (gated, plain) = (Route::new(gate.layer(inner.clone())), Route::new(inner));
+        let route = move |call: Call| if call.function().is_some() { gated.send(call) } else { plain.send(call) };
+        Boxed::new(service_fn(route).map_err(BoxError::from))
+    })
 }
 
 contract!(background, Jobs::new().layer(secs(60)));
@@ -35,6 +48,7 @@ contract!(faults, FaultLayer::script(vec![Fault::none(); 9].into_iter().chain([F
 contract!(fixed_fallback, FallbackLayer::json("none"));
 contract!(service_fallback, FallbackLayer::service(Upstream::new([fail(ErrorKind::NotFound)]).service()));
 contract!(closure, from_fn(|call, next| next.run(call)));
+contract!(gate, beneath_a_tool(GateLayer::new().allow_anonymous()));
 contract!(idempotency, IdempotencyLayer::new());
 contract!(rate_limit, RateLimitLayer::new(8, secs(600)));
 contract!(rate_limit_in_a_store, RateLimitLayer::per_caller(8, secs(600)).store(Unreachable, "test"));

@@ -5,13 +5,17 @@ use tokio::time::sleep;
 use tower_toolcall::{
     Agent, Effect, ErrorKind, Tools,
     conversation::{Append, ConversationId, ConversationStore},
-    layer::idempotency::{Claim, IdempotencyStore, Lease, Settlement},
+    layer::{
+        GateLayer,
+        gate::Operator,
+        idempotency::{Claim, IdempotencyStore, Lease, Settlement},
+    },
 };
 use tower_toolcall_sql::SqlStore;
-use tower_toolcall_test::{ScriptedModel, check_conversation_store, check_store};
+use tower_toolcall_test::{ScriptedModel, check_conversation_store, check_gate_store, check_store};
 
 use super::{Folder, begin, server::Server};
-use crate::support::{Upstream, fail, ms, secs};
+use crate::support::{Act, Upstream, after, call, fail, ms, secs, send};
 
 macro_rules! on_both {
     ($($test:ident),*) => {
@@ -35,7 +39,8 @@ macro_rules! on_both {
 }
 
 on_both!(
-    both_suites_pass,
+    the_suites_pass,
+    replicas_and_an_operator_share_a_gate,
     stores_that_open_a_new_database_at_once_share_it,
     only_old_conversations_that_are_finished_are_deleted,
     a_conversation_is_kept_until_its_writes_are_settled,
@@ -43,10 +48,42 @@ on_both!(
     expired_records_go_by_themselves
 );
 
-async fn both_suites_pass(url: &str) {
+async fn the_suites_pass(url: &str) {
     let store = SqlStore::open(url).await.unwrap();
     check_conversation_store(&store).await;
     check_store(&store).await;
+    check_gate_store(&store).await;
+}
+
+async fn replicas_and_an_operator_share_a_gate(url: &str) {
+    let bank = Upstream::new([after(ms(500), Act::Answer), fail(ErrorKind::NetworkError), Act::Answer]);
+    let replica = async || {
+        let gate = GateLayer::new().store(SqlStore::open(url).await.unwrap());
+        bank.tool(Effect::Writes).layer(gate.approval_when(|arguments, _| arguments.get("n").unwrap() == 9))
+    };
+    let (one, other, operator) = (replica().await, replica().await, Operator::new(SqlStore::open(url).await.unwrap()));
+    let order = |n| call(n).with_caller("support");
+
+    let second = async {
+        while bank.runs() == 0 {
+            sleep(ms(5)).await;
+        }
+        send(&other, order(1)).await
+    };
+    let (first, second) = join(send(&one, order(1)), second).await;
+    assert_eq!((first.unwrap().data(), second.unwrap().data(), bank.runs()), (&1.into(), &1.into(), 1));
+
+    for replica in [&one, &other] {
+        assert_eq!(send(replica, order(2)).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    }
+    operator.release(&operator.unknown(10).await.unwrap()[0].id).await.unwrap();
+    assert_eq!(send(&other, order(2)).await.unwrap().data(), 3);
+
+    let held = send(&one, order(9)).await.unwrap_err();
+    assert_eq!(Some(&*operator.waiting(10).await.unwrap()[0].id), held.approval_id());
+    operator.approve(held.approval_id().unwrap(), "ada").await.unwrap();
+    assert_eq!(send(&other, order(9)).await.unwrap().data(), 4);
+    join(one.writes_finished(), other.writes_finished()).await;
 }
 
 async fn stores_that_open_a_new_database_at_once_share_it(url: &str) {

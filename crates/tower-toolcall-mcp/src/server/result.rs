@@ -12,6 +12,9 @@ use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 /// The key that marks structured content as stale or a fallback.
 pub(super) const DEGRADED: &str = "$degraded";
 
+/// The key that marks structured content as the result of an earlier call.
+const EARLIER: &str = "$earlier";
+
 const NOT_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub(super) fn failure(error: Error, call: &CallContext) -> CallToolResult {
@@ -31,6 +34,23 @@ pub(super) fn failure(error: Error, call: &CallContext) -> CallToolResult {
 
 /// `schema` is the `outputSchema` that was listed.
 pub(super) fn success(reply: Reply, schema: Option<&Validator>) -> CallToolResult {
+    let is_earlier = reply.is_earlier();
+    let mut result = of_reply(reply, schema);
+    if is_earlier {
+        result.content.push(ContentBlock::text(Reply::EARLIER));
+        // Where the schema has no room for the note, the data stays as it is: an error would invite another write.
+        if let Some(Value::Object(data)) = &result.structured_content {
+            let noted =
+                Value::Object(data.clone().into_iter().chain([(EARLIER.into(), Reply::EARLIER.into())]).collect());
+            if schema.is_none_or(|schema| schema.is_valid(&noted)) {
+                result.structured_content = Some(noted);
+            }
+        }
+    }
+    result
+}
+
+fn of_reply(reply: Reply, schema: Option<&Validator>) -> CallToolResult {
     let source = reply.source();
     let attached: Vec<_> = reply.attachments().iter().map(block).collect();
     let mut data = reply.into_data();

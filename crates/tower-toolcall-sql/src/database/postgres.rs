@@ -17,7 +17,7 @@ use tower_toolcall::Error;
 use super::{Statement, missing};
 use crate::error::{code, misconfigured, unavailable, unusable};
 
-const MIGRATIONS: &[&str] = &[include_str!("postgres-1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("postgres-1.sql"), include_str!("postgres-2.sql")];
 
 const NOW: &str = "(extract(epoch FROM statement_timestamp()) * 1000)::bigint";
 

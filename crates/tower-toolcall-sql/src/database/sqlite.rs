@@ -14,7 +14,7 @@ use tower_toolcall::Error;
 use super::{Statement, missing};
 use crate::error::{code, misconfigured, unavailable, unusable};
 
-const MIGRATIONS: &[&str] = &[include_str!("sqlite-1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("sqlite-1.sql"), include_str!("sqlite-2.sql")];
 
 const NOW: &str = "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)";
 

@@ -42,7 +42,16 @@ impl Error {
     /// The `IN_PROGRESS` error of a call that goes on as the job with this id.
     pub fn in_progress(job_id: &str) -> Self {
         let mut error = Self::from(ErrorKind::InProgress);
-        error.0.job_id = Some(job_id.to_owned());
+        error.0.id = Some(job_id.to_owned());
+        error
+    }
+
+    /// The `APPROVAL_REQUIRED` error of a call that waits for a person under this id.
+    pub fn awaiting_approval(approval_id: &str) -> Self {
+        let message = "A person has to approve this call, so it did not run. They have been asked. \
+                       Tell the user, and send the same call again later, unchanged.";
+        let mut error = Self::needs_approval(message);
+        error.0.id = Some(approval_id.to_owned());
         error
     }
 

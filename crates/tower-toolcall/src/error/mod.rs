@@ -31,7 +31,8 @@ struct Details {
     message: Cow<'static, str>,
     retry_after: Option<Duration>,
     problems: Vec<Problem>,
-    job_id: Option<String>,
+    /// The job that the call goes on as, or the approval that it waits for.
+    id: Option<String>,
     source: Option<Arc<dyn StdError + Send + Sync>>,
     fallback_errors: Vec<Error>,
     evidence: Evidence,
@@ -47,7 +48,7 @@ impl Error {
             message: message.into(),
             retry_after: None,
             problems: Vec::new(),
-            job_id: None,
+            id: None,
             source: None,
             fallback_errors: Vec::new(),
             evidence: Evidence::of(kind),
@@ -146,7 +147,12 @@ impl Error {
 
     /// For [`ErrorKind::InProgress`], the job that the call goes on as.
     pub fn job_id(&self) -> Option<&str> {
-        self.0.job_id.as_deref()
+        self.0.id.as_deref().filter(|_| self.0.cause != ErrorKind::ApprovalRequired)
+    }
+
+    /// For [`ErrorKind::ApprovalRequired`], the id under which the call waits at a [gate](crate::layer::gate).
+    pub fn approval_id(&self) -> Option<&str> {
+        self.0.id.as_deref().filter(|_| self.0.kind == ErrorKind::ApprovalRequired)
     }
 
     /// How each fallback failed after this error, in the order they were tried.

@@ -28,6 +28,7 @@ pub mod breaker;
 pub mod deadline;
 pub mod fallback;
 pub mod from_fn;
+pub mod gate;
 pub mod idempotency;
 pub mod rate_limit;
 pub mod retry;
@@ -43,6 +44,7 @@ pub use self::{
     deadline::{DeadlineLayer, DeadlineSettings},
     fallback::{FallbackLayer, FallbackSettings},
     from_fn::{Next, from_fn},
+    gate::GateLayer,
     idempotency::{IdempotencyLayer, IdempotencySettings},
     rate_limit::{RateLimitLayer, RateLimitSettings},
     retry::{RetryLayer, RetrySettings},

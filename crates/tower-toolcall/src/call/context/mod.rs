@@ -143,6 +143,11 @@ impl CallContext {
         self.binding().is_some_and(|binding| binding.follows_jobs)
     }
 
+    /// Whether a model [may send that function a call again](crate::Tool::model_may_repeat), though it counts as a write.
+    pub fn model_may_repeat(&self) -> bool {
+        self.binding().is_some_and(|binding| binding.model_may_repeat)
+    }
+
     /// Refuses to start work whose deadline has passed.
     ///
     /// # Errors

@@ -22,7 +22,7 @@ mod jobs;
 mod keeper;
 mod key;
 mod memory;
-mod outcome;
+pub(super) mod outcome;
 mod record;
 mod run;
 mod service;
@@ -41,7 +41,7 @@ use self::{
     jobs::Jobs,
     key::Source,
     settings::SHORTEST_LEASE,
-    store::{new_owner, storable, within},
+    store::{new_owner, storable},
 };
 pub use self::{
     memory::MemoryStore,
@@ -49,7 +49,12 @@ pub use self::{
     settings::{IdempotencySettings, KeySource},
     store::{Claim, IdempotencyStore, Lease},
 };
-use crate::{Arguments, Call, Error, Reply};
+pub(super) use self::{
+    memory::room::Room,
+    record::{has_succeeded, misconfigured, store_failed},
+    store::within,
+};
+use crate::{Arguments, Call, Error, Reply, write::Records};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -205,6 +210,15 @@ impl IdempotencyLayer {
             within(self.store_timeout, change.apply(self, key, &owner)).await
         };
         settling.await.map_err(|cause| Error::unrecorded(cause).with_message("The store did not answer."))
+    }
+
+    /// The same layer on one call's view of its store. Unlike [`store`](Self::store), it keeps the backlog and the jobs.
+    pub(super) fn through(&self, view: impl IdempotencyStore) -> Self {
+        Self { store: AnyStore::new(view), ..self.clone() }
+    }
+
+    pub(super) fn into_records(self) -> impl Records {
+        record::Kept(Arc::new(self))
     }
 
     fn lease_of<'a>(&self, owner: &'a str, duration: Duration) -> Lease<'a> {

@@ -9,7 +9,7 @@ use crate::{
 
 const VERSION: u64 = 1;
 
-pub(super) fn write(result: Result<Reply, Error>) -> String {
+pub(in crate::layer) fn write(result: Result<Reply, Error>) -> String {
     let stored = Versioned { version: VERSION, fields: Envelope::from(result) };
     serde_json::to_string(&stored).expect("an envelope holds only JSON")
 }

@@ -170,12 +170,12 @@ impl Records for Kept {
 }
 
 /// A store that is full keeps a success without its result.
-fn has_succeeded(outcome: &str) -> bool {
+pub(in crate::layer) fn has_succeeded(outcome: &str) -> bool {
     outcome::read(outcome).err().is_none_or(|error| error.kind() == ErrorKind::ResultLost)
 }
 
 /// Refuses a keyed write that can never be recorded as things are set up.
-pub(super) fn misconfigured(cause: impl Into<BoxError>) -> Error {
+pub(in crate::layer) fn misconfigured(cause: impl Into<BoxError>) -> Error {
     let cause = cause.into();
     tracing::error!(%cause, "a keyed write was refused");
     let message = "The service is not set up to record this call, so it did not run.";
@@ -188,7 +188,7 @@ pub(super) fn is_misconfigured(failure: &BoxError) -> bool {
 }
 
 /// The error of a call that has not started, as its store failed.
-pub(super) fn store_failed(failure: BoxError) -> Error {
+pub(in crate::layer) fn store_failed(failure: BoxError) -> Error {
     if !is_misconfigured(&failure) {
         return Error::unrecorded(failure);
     }

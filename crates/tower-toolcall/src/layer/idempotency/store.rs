@@ -140,7 +140,7 @@ impl<S: IdempotencyStore> IdempotencyStore for Arc<S> {
 
 pub(super) const NO_ANSWER: &str = "the idempotency store did not answer in time";
 
-pub(super) async fn within<T>(
+pub(in crate::layer) async fn within<T>(
     wait: Duration,
     answer: impl Future<Output = Result<T, BoxError>>,
 ) -> Result<T, BoxError> {

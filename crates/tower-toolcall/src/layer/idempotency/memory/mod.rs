@@ -1,4 +1,4 @@
-mod room;
+pub(super) mod room;
 
 use std::{
     collections::{BTreeSet, HashMap},

@@ -1,0 +1,85 @@
+//! The gate as a client of HTTP or MCP meets it.
+
+use axum::body::{Body, to_bytes};
+use http::Request;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+use tower::ServiceExt;
+use tower_toolcall::{Caller, Effect, Envelope, Reply, Tool, Tools, layer::GateLayer};
+
+use super::Shop;
+use crate::{
+    mcp::fixture::{Wire, call, one, text},
+    support::{Act, after, definition, secs},
+};
+
+async fn post(shop: &Shop, key: Option<&str>) -> (u16, Value) {
+    let request = Request::post("/probe").header("content-type", "application/json").extension(Caller::from("support"));
+    let request = key.into_iter().fold(request, |request, key| request.header("idempotency-key", key));
+    let service = Tools::new().tool(shop.tool.clone()).into_http();
+    let (head, body) = service.oneshot(request.body(Body::from(r#"{"n": 7}"#)).unwrap()).await.unwrap().into_parts();
+    (head.status.as_u16(), serde_json::from_slice(&to_bytes(Body::new(body), usize::MAX).await.unwrap()).unwrap())
+}
+
+#[tokio::test(start_paused = true)]
+async fn over_http_a_call_waits_for_approval_and_a_client_that_left_gets_its_result() {
+    let shop = Shop::behind(GateLayer::new().approval_when(|_, _| true), Effect::Writes, [after(secs(2), Act::Answer)]);
+    let (status, held) = post(&shop, None).await;
+    assert_eq!(
+        (status, &held["error"]["code"], &held["error"]["retryable"]),
+        (403, &json!("APPROVAL_REQUIRED"), &json!(false))
+    );
+    let read = serde_json::from_value::<Envelope>(held.clone()).unwrap().into_result().unwrap_err();
+    assert_eq!((read.approval_id(), read.job_id()), (held["error"]["approvalId"].as_str(), None));
+    shop.operator.approve(read.approval_id().unwrap(), "ada").await.unwrap();
+
+    timeout(secs(1), post(&shop, None)).await.unwrap_err();
+    let (status, repeat) = post(&shop, None).await;
+    assert_eq!((status, &repeat), (200, &json!({"success": true, "data": 1, "earlier": Reply::EARLIER})));
+    assert!(serde_json::from_value::<Envelope>(repeat).unwrap().result().unwrap().is_earlier());
+    assert_eq!((post(&shop, None).await.0, shop.upstream.runs()), (403, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn over_http_a_key_makes_a_prompt_repeat_the_same_write() {
+    let shop = Shop::new([Act::Answer]);
+    for (key, run) in [(Some("a"), 1), (Some("a"), 1), (None, 2), (None, 3), (Some("b"), 4)] {
+        assert_eq!(post(&shop, key).await, (200, json!({"success": true, "data": run})));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn over_mcp_a_call_waits_for_approval_and_a_client_that_cancelled_gets_its_result() {
+    let gate = GateLayer::new().allow_anonymous().approval_when(|_, _| true);
+    let shop = Shop::behind(gate, Effect::Writes, [after(secs(2), Act::Answer)]);
+    let mut wire = Wire::to(one(shop.tool.clone()));
+    let held = text(&wire.call("probe", json!({})).await);
+    shop.operator.approve(held["error"]["approvalId"].as_str().unwrap(), "ada").await.unwrap();
+
+    let mut given_up = call("probe", json!({}));
+    given_up["id"] = 2.into();
+    wire.send(given_up).await;
+    sleep(secs(1)).await;
+    wire.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 2}})).await;
+    sleep(secs(5)).await;
+    let repeat = wire.call("probe", json!({})).await;
+    assert_eq!((text(&repeat), &repeat["content"][1]["text"]), (json!(1), &json!(Reply::EARLIER)));
+    assert_eq!((&repeat["isError"], shop.upstream.runs()), (&json!(false), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn over_mcp_an_earlier_result_says_so_and_still_fits_its_schema() {
+    for has_room in [true, false] {
+        let schema = json!({"type": "object", "properties": {"id": {}}, "additionalProperties": has_room});
+        let tool = Tool::from_fn(definition(Effect::Writes).with_returns(schema), |_, _| async {
+            sleep(secs(6)).await;
+            Ok(json!({"id": 1}))
+        });
+        let mut wire = Wire::to(one(tool.layer(GateLayer::new().allow_anonymous())));
+        assert_eq!(wire.call("probe", json!({})).await["structuredContent"], json!({"id": 1}));
+        let repeat = wire.call("probe", json!({})).await;
+        let expected = if has_room { json!({"id": 1, "$earlier": Reply::EARLIER}) } else { json!({"id": 1}) };
+        assert_eq!((&repeat["isError"], &repeat["structuredContent"]), (&json!(false), &expected));
+        assert_eq!(repeat["content"][1]["text"], Reply::EARLIER);
+    }
+}
