@@ -7,7 +7,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Arguments;
+use crate::{Arguments, json::declared::Field};
 
 /// What a function does to the world, which decides what may be done when it fails.
 ///
@@ -99,15 +99,17 @@ pub(crate) struct Absence {
     pub(crate) views: Vec<View>,
 }
 
-/// Prints one parameter of a Rust function as the function would get it from some arguments, if it takes them.
+/// What the type of one parameter of a Rust function can tell about its defaults.
 #[derive(Clone)]
 pub(crate) struct View {
     /// `None` for a parameter that holds all the arguments.
     pub(crate) parameter: Option<&'static str>,
-    pub(crate) print: Arc<Print>,
+    pub(crate) may_have_default: fn(Field<'_>) -> bool,
+    /// Prints the parameter as the function would get it from some arguments, if it takes them.
+    pub(crate) print: Option<Arc<Print>>,
 }
 
-type Print = dyn Fn(&Arguments) -> Option<String> + Send + Sync + RefUnwindSafe;
+pub(crate) type Print = dyn Fn(&Arguments) -> Option<String> + Send + Sync + RefUnwindSafe;
 
 impl PartialEq for View {
     fn eq(&self, other: &Self) -> bool {

@@ -179,6 +179,79 @@ fn where_they_are_not_different_calls_have_different_keys_and_the_same_call_has_
     }
 }
 
+#[derive(PartialEq, Deserialize, JsonSchema)]
+struct Parcel {
+    #[serde(default)]
+    count: u8,
+    #[serde(alias = "label")]
+    note: Option<String>,
+    #[serde(default = "low")]
+    priority: Option<Priority>,
+    of_return: Option<Priority>,
+    #[serde(default = "week", skip_serializing_if = "always")]
+    days: Option<u8>,
+}
+
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(tag = "by", rename_all = "snake_case")]
+enum Route {
+    Air {
+        gate: Option<String>,
+        #[serde(default = "low")]
+        class: Option<Priority>,
+        #[serde(default = "week", skip_serializing_if = "always")]
+        wait: Option<u8>,
+    },
+}
+
+/// It is not `Debug`, and hides a `Some` in each kind of place.
+#[derive(PartialEq, Deserialize, JsonSchema)]
+struct Shipment {
+    parcels: Option<Vec<Parcel>>,
+    route: Route,
+}
+
+fn week() -> Option<u8> {
+    Some(7)
+}
+
+/// Ships.
+#[tool(writes)]
+async fn ship(#[args] _shipment: Shipment) {}
+
+/// Ships.
+#[tool(writes)]
+async fn ship_parcel(_parcel: Parcel) {}
+
+fn shipment(rng: &mut Rng) -> Value {
+    let (priorities, days) = (json!([null, "low"]), json!([null, 7]));
+    let parcel = object(rng, vec![("note", json!([null])), ("priority", priorities.clone()), ("days", days.clone())]);
+    let mut route = object(rng, vec![("gate", json!([null, "a"])), ("class", priorities), ("wait", days)]);
+    route["by"] = "air".into();
+    json!({"parcels": [parcel], "route": route})
+}
+
+#[test]
+fn a_hidden_some_in_a_type_that_cannot_be_printed_is_not_taken_for_none() {
+    for_pairs::<Shipment>(
+        &ship::tool(),
+        shipment,
+        |is_same, [one, other]| {
+            if is_same { one.1 == other.1 } else { one.0 != other.0 }
+        },
+    );
+}
+
+#[test]
+fn a_plain_option_beside_it_is_still_known_to_be_none() {
+    let outline = |tool: Tool, text: &str| checked(&tool, text).outline().unwrap().as_value().unwrap().clone();
+    let parcel = outline(ship_parcel::tool(), "{parcel: {note: 'a', priority: 'low', of_return: 'low', days: 7}}");
+    assert_eq!(parcel, json!({"parcel": {"count": 0, "note": "a", "of_return": "low"}}));
+    let shipment = outline(ship::tool(), "{parcels: [{of_return: 'low'}], route: {by: 'air', gate: 'a', wait: 7}}");
+    assert_eq!(shipment, json!({"parcels": [{"count": 0, "of_return": "low"}], "route": {"by": "air", "gate": "a"}}));
+    assert_groups(&ship_parcel::tool(), &[&["{parcel: {}}", "{parcel: {note: null, of_return: null}}"]]);
+}
+
 #[test]
 fn a_default_that_is_found_is_filled_in() {
     let filled = checked(&send::tool(), "{title: null, reason: null}").with_defaults();

@@ -12,11 +12,12 @@ use serde_json::Value;
 use super::{
     Place, PlaceId, Significant, Walk,
     forms::{Form, Parts, Properties},
-    probe::{Hidden, Probe, Step},
+    probe::{Hidden, Probe},
 };
 use crate::{
     check::shape::{Demand, Shape, Types},
     definition::Nulls,
+    json::declared::Step,
 };
 
 /// What has been found out about the optional properties of one call.
@@ -92,7 +93,7 @@ impl<'a> Walk<'a> {
             let (place, significant) = (self.place(demand.of_property(key)), outer.within(key));
             self.survey.path.push(Step::Property(key));
             let is_optional = demand.lists(key) && !required.contains(key) && !significant.is_here();
-            let hidden = is_optional.then(|| self.look_for_default(call, &place)).flatten();
+            let hidden = is_optional.then(|| self.look_for_default(call, demand, &place)).flatten();
             let part = given.get(key).map(|part| self.survey(call, *part, &place, &significant));
             let may_be_the_default = |part: &Form| match hidden {
                 Some(Hidden::Unknown) => true,
@@ -106,10 +107,10 @@ impl<'a> Walk<'a> {
     }
 
     /// Gives `None` where the schema shows the default.
-    fn look_for_default(&mut self, call: &Value, place: &Place<'a>) -> Option<Hidden<'a>> {
+    fn look_for_default(&mut self, call: &Value, object: &Demand<'a>, place: &Place<'a>) -> Option<Hidden<'a>> {
         let shown = self.defaults(place);
         if !self.survey.found.contains_key(&place.id) && shown.iter().all(|form| self.forms.source(*form).is_null()) {
-            let hidden = self.hidden_default(call, place, !shown.is_empty());
+            let hidden = self.hidden_default(call, object, place, !shown.is_empty());
             let default = if let Hidden::Is(value) = hidden { Some(self.forms.of(value)) } else { None };
             self.defaults.insert(place.id, Rc::from(default.as_slice()));
             if let (Hidden::PerhapsNull | Hidden::Unknown, Some(Step::Property(property))) =
@@ -129,7 +130,7 @@ impl<'a> Walk<'a> {
         hidden
     }
 
-    fn hidden_default(&self, call: &Value, place: &Place<'a>, shows_null: bool) -> Hidden<'a> {
+    fn hidden_default(&self, call: &Value, object: &Demand<'a>, place: &Place<'a>, shows_null: bool) -> Hidden<'a> {
         let (spellings, path) = (self.spellings, &self.survey.path[..]);
         let takes_null = place.alternatives.iter().any(|demand| demand.types().meets(Types::NULL));
         let presumed = match (&spellings.nulls, path) {
@@ -149,11 +150,18 @@ impl<'a> Walk<'a> {
         if is_plain().all(|is_plain| is_plain.load(Relaxed)) {
             return presumed;
         }
-        let found = Probe::new(&spellings.views, call, path).and_then(|probe| probe.default(&place.alternatives));
+        let Some(probe) = Probe::new(&spellings.views, call, path) else { return presumed };
+        let is_parameter = matches!((&spellings.nulls, path), (Nulls::OfParameters { .. }, [_]));
+        let found = probe.default(&place.alternatives).unwrap_or_else(|| match presumed {
+            Hidden::Is(_) if !is_parameter && probe.may_have_default(&Vec::from_iter(object.listed())) => {
+                Hidden::Unknown
+            }
+            _ => presumed,
+        });
         // Only what is presumed anyway is remembered, so that no key depends on which calls came before.
-        if matches!((presumed, found), (Hidden::Is(_), Some(Hidden::Is(Value::Null)))) {
+        if matches!((presumed, found), (Hidden::Is(_), Hidden::Is(Value::Null))) {
             is_plain().for_each(|is_plain| is_plain.store(true, Relaxed));
         }
-        found.unwrap_or(presumed)
+        found
     }
 }

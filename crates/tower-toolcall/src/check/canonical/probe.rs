@@ -11,6 +11,7 @@ use crate::{
     Arguments,
     check::shape::{Demand, Types},
     definition::View,
+    json::declared::{Field, Step},
 };
 
 /// What a function gets for a property that is left out.
@@ -24,11 +25,6 @@ pub(super) enum Hidden<'a> {
     PerhapsNull,
     /// Possibly the same as for some value.
     Unknown,
-}
-
-pub(super) enum Step<'a> {
-    Property(&'a str),
-    Item(usize),
 }
 
 /// A larger enum is not searched, as each try reads the parameter again.
@@ -47,7 +43,7 @@ pub(super) struct Probe<'p> {
 }
 
 impl<'p> Probe<'p> {
-    /// There is none if the parameter that holds the property cannot be printed.
+    /// There is none if the type of the parameter that holds the property is not known.
     pub(super) fn new(views: &'p [View], call: &'p Value, path: &'p [Step<'p>]) -> Option<Self> {
         let (Step::Property(parameter), (Step::Property(key), object)) = (path.first()?, path.split_last()?) else {
             return None;
@@ -56,7 +52,17 @@ impl<'p> Probe<'p> {
         Some(Self { view, call, object, key })
     }
 
-    /// Gives `None` if the type refuses the call without the property.
+    /// Whether the property, an `Option` in an object that lists these, may have a default.
+    pub(super) fn may_have_default(&self, listed: &[&str]) -> bool {
+        let object = self.object.iter().fold(self.call, |part, step| match step {
+            Step::Property(key) => &part[key],
+            Step::Item(index) => &part[index],
+        });
+        let path = &self.object[usize::from(self.view.parameter.is_some())..];
+        catch_unwind(|| (self.view.may_have_default)(Field { path, object, listed, name: self.key })).unwrap_or(true)
+    }
+
+    /// Gives `None` if the parameter cannot be printed, or its type refuses the call without the property.
     pub(super) fn default<'a>(&self, branches: &[Demand<'a>]) -> Option<Hidden<'a>> {
         let (absent, null) = (self.printed(None)?, self.printed(Some(&Value::Null)));
         if null.as_ref() == Some(&absent) {
@@ -77,6 +83,7 @@ impl<'p> Probe<'p> {
 
     /// The parameter as the function would get it, with this value for the property.
     fn printed(&self, value: Option<&Value>) -> Option<String> {
+        let print = self.view.print.as_deref()?;
         let mut call = self.call.clone();
         let object = self.object.iter().try_fold(&mut call, |part, step| match step {
             Step::Property(key) => part.get_mut(*key),
@@ -88,7 +95,6 @@ impl<'p> Probe<'p> {
             None => object.remove(self.key),
         };
         // The value may be one that the schema keeps from the type.
-        let print = &*self.view.print;
         catch_unwind(move || print(&Arguments::from(call))).ok()?
     }
 }

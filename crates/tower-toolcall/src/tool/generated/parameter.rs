@@ -7,7 +7,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{Parameters, Property};
-use crate::{Arguments, Error, definition::Nulls, tool::schema::schema_for_arguments};
+use crate::{
+    Arguments, Error,
+    definition::{Nulls, View},
+    tool::schema::schema_for_arguments,
+};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a parameter of a tool",
@@ -31,7 +35,7 @@ impl<T: DeserializeOwned + JsonSchema> Parameter for T {
 
     #[track_caller]
     fn schema_of_all() -> Parameters {
-        Parameters { schema: schema_for_arguments::<T>(), nulls: Nulls::OfFields, views: Vec::new() }
+        Parameters { schema: schema_for_arguments::<T>(), nulls: Nulls::OfFields, views: vec![View::of::<T>(None)] }
     }
 
     fn read(arguments: &Arguments, name: &str) -> Result<Self, Error> {

@@ -1,7 +1,7 @@
 //! Builds the schema of a function's parameters, with what `#[arg]` says of each.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -20,6 +20,7 @@ pub struct Property {
     required: bool,
     hides_default: bool,
     of_type: fn(&mut SchemaGenerator) -> Schema,
+    view: View,
     annotations: Map<String, Value>,
     constraints: Vec<Constraint>,
 }
@@ -33,9 +34,9 @@ struct Constraint {
 }
 
 impl Property {
-    pub(super) fn new<T: JsonSchema>(name: &'static str, required: bool) -> Self {
-        let of_type = SchemaGenerator::subschema_for::<T>;
-        Self { name, required, hides_default: false, of_type, annotations: Map::new(), constraints: Vec::new() }
+    pub(super) fn new<T: DeserializeOwned + JsonSchema>(name: &'static str, required: bool) -> Self {
+        let (of_type, view) = (SchemaGenerator::subschema_for::<T>, View::of::<T>(Some(name)));
+        Self { name, required, hides_default: false, of_type, view, annotations: Map::new(), constraints: Vec::new() }
     }
 
     pub fn description(mut self, docs: &str) -> Self {
@@ -75,6 +76,7 @@ impl Property {
     pub fn schema_of_all<const N: usize>(properties: [Self; N]) -> Parameters {
         let with_hidden_default =
             properties.iter().filter(|each| each.hides_default).map(|each| each.name.into()).collect();
+        let views = properties.iter().map(|each| each.view.clone()).collect();
         let schema = input_schema(|generator| {
             let required: Vec<_> = properties.iter().filter(|each| each.required).map(|each| each.name).collect();
             let properties: Map<_, _> =
@@ -85,7 +87,7 @@ impl Property {
             }
             schema
         });
-        Parameters { schema, nulls: Nulls::OfParameters { with_hidden_default }, views: Vec::new() }
+        Parameters { schema, nulls: Nulls::OfParameters { with_hidden_default }, views }
     }
 
     fn constrain(mut self, key: &'static str, keywords: &'static [(&str, &str)], value: Value) -> Self {

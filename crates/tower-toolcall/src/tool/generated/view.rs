@@ -2,8 +2,11 @@
 
 use std::{fmt::Debug, marker::PhantomData, sync::Arc};
 
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
 use super::Parameters;
-use crate::{Arguments, Error, definition::View};
+use crate::{Arguments, Error, definition::View, json::declared::may_have_default};
 
 type Print<T> = fn(&T) -> String;
 
@@ -28,6 +31,12 @@ pub trait NotDebug<T> {
 
 impl<T> NotDebug<T> for Printer<T> {}
 
+impl View {
+    pub(super) fn of<T: DeserializeOwned + JsonSchema>(parameter: Option<&'static str>) -> Self {
+        Self { parameter, may_have_default: may_have_default::<T>, print: None }
+    }
+}
+
 impl Parameters {
     /// `parameter` is `None` for one that holds all the arguments.
     pub fn view<T: 'static>(
@@ -36,10 +45,9 @@ impl Parameters {
         print: Option<Print<T>>,
         read: fn(&Arguments) -> Result<T, Error>,
     ) -> Self {
-        self.views.extend(print.map(|print| View {
-            parameter,
-            print: Arc::new(move |arguments: &Arguments| read(arguments).ok().as_ref().map(print)),
-        }));
+        if let Some((view, print)) = self.views.iter_mut().find(|view| view.parameter == parameter).zip(print) {
+            view.print = Some(Arc::new(move |arguments: &Arguments| read(arguments).ok().as_ref().map(print)));
+        }
         self
     }
 }
