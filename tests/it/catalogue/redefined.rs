@@ -133,3 +133,17 @@ async fn a_lost_result_that_no_longer_fits_the_schema_does_not_stop_another_writ
     }
     assert_eq!(payments.count(), 2);
 }
+
+#[tokio::test]
+async fn a_write_is_not_made_again_in_the_capitals_that_a_new_schema_asks_for() {
+    let currency_is = |pattern| json!({"properties": {"currency": {"type": "string", "pattern": pattern}}});
+    let payments = Payments::default();
+    let tools = only(payments.tool(Effect::Writes, currency_is("^[a-z]+$"), Some(ErrorKind::ResultLost)));
+    let model = script().call("pay", json!({"currency": "usd"})).say("Paid.");
+    let answer = Agent::new(model, tools).run("Pay.").await.unwrap();
+    let changed = payments.tool(Effect::Writes, currency_is("^[A-Z]+$"), None);
+    for (currency, code) in [("USD", "RESULT_LOST"), ("EUR", "OK")] {
+        assert_eq!(code_of(answer.conversation(), &changed, json!({"currency": currency})).await, code);
+    }
+    assert_eq!(payments.count(), 2);
+}

@@ -42,7 +42,7 @@ impl CheckedStep {
     }
 }
 
-/// Values of two types are not known to differ, as the schema may now ask for the same thing in another form.
+/// The schema may now ask for the same thing in another form, so another type or spelling is not known to differ.
 fn differ(this: &Value, that: &Value) -> bool {
     match (this, that) {
         (Value::Object(these), Value::Object(those)) => {
@@ -51,8 +51,14 @@ fn differ(this: &Value, that: &Value) -> bool {
         (Value::Array(these), Value::Array(those)) => {
             these.len() != those.len() || these.iter().zip(those).any(|(this, that)| differ(this, that))
         }
+        (Value::String(this), Value::String(that)) => !has_same_letters(this, that),
         _ => std::mem::discriminant(this) == std::mem::discriminant(that) && fingerprint(this) != fingerprint(that),
     }
+}
+
+fn has_same_letters(this: &str, that: &str) -> bool {
+    let [these, those] = [this, that].map(|text| text.chars().filter(|it| !matches!(it, '_' | ' ')));
+    these.flat_map(char::to_lowercase).eq(those.flat_map(char::to_lowercase))
 }
 
 fn fingerprint(value: &Value) -> String {
