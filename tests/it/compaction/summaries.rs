@@ -124,3 +124,27 @@ async fn a_write_that_was_settled_is_listed_as_it_turned_out() {
         assert_eq!(model.last().matches("- note {\"order\":13} was made").count(), listed);
     }
 }
+
+#[tokio::test]
+async fn a_layer_that_rewrites_a_stored_summary_stops_the_run() {
+    use tower_toolcall::{
+        Call,
+        conversation::MemoryStore,
+        model::{Conversation, Entry},
+    };
+
+    let redacting = tower::util::MapRequestLayer::new(|call: Call<Conversation>| {
+        let redact = |mut entry: Entry| {
+            if let Entry::Compacted(compacted) = &mut entry {
+                compacted.summary = Some("Redacted.".into());
+            }
+            entry
+        };
+        call.map(|conversation| conversation.entries().iter().cloned().map(redact).collect::<Conversation>())
+    });
+    let model = Windowed::new(LIMIT, (0..20).fold(script(), |model, _| model.say(prose("", 2000))));
+    let chat = model.limited(&Bank::default()).layer(redacting).conversation(&MemoryStore::new(), "ada", "long");
+    while compactions(chat.run("Go on.").await.unwrap().conversation()).is_empty() {}
+    let error = chat.run("And now?").await.unwrap_err();
+    assert_eq!(crate::approval::fixture::kind_of(&error), ErrorKind::Misconfigured);
+}

@@ -119,3 +119,25 @@ async fn a_write_whose_record_says_that_it_succeeded_cannot_be_ruled_out() {
     let refusal = second.settle(&writes[1], "support/8", Settlement::DidNotHappen).await.unwrap_err();
     assert_eq!((refusal.kind(), second.unknown_writes().await.unwrap().len()), (ErrorKind::Rejected, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn nor_can_one_that_ended_late_and_whose_result_is_lost() {
+    let seconds = std::time::Duration::from_secs;
+    let definition = tower_toolcall::Definition::new("note", "Notes.", json!({"type": "object"}));
+    let late = tower_toolcall::Tool::from_fn(definition, move |_, _| async move {
+        tokio::time::sleep(seconds(5)).await;
+        Err::<(), _>(ErrorKind::ResultLost.into())
+    });
+    let late =
+        late.layer(IdempotencyLayer::new().keyed_by_arguments()).layer(tower::timeout::TimeoutLayer::new(seconds(1)));
+    let model = script().call("note", order(1)).say("Unsure.").call("note", order(1)).say("Unsure.");
+    let agent = Agent::new(model, Tools::new().tool(late));
+    chat(&agent, &store()).run("Note.").await.unwrap();
+    // This conversation finds the write running, and never hears how it ends.
+    let chat = chat(&agent, &store());
+    chat.run("Note.").await.unwrap();
+    tokio::time::sleep(seconds(600)).await;
+    let write = chat.unknown_writes().await.unwrap().remove(0).id;
+    let refusal = chat.settle(&write, "support/7", Settlement::DidNotHappen).await.unwrap_err();
+    assert!(refusal.message().contains("succeeded"), "{refusal:?}");
+}
