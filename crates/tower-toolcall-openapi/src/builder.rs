@@ -130,7 +130,7 @@ impl OpenApi {
             idempotency_header: None,
             namespace: None,
             max_response_bytes: 8 << 20,
-            max_definition_bytes: 32 << 10,
+            max_definition_bytes: 64 << 10,
             customizers: Vec::new(),
             transport: Transport::default(),
         }
@@ -202,9 +202,10 @@ impl OpenApi {
         self
     }
 
-    /// Sets about how large the schema of one function's arguments may be. The default is 32 KiB.
+    /// Sets about how large the schema of one function's arguments may be. The default is 64 KiB.
     ///
-    /// A larger one loses its descriptions first, and then its deepest objects, which are left for the API to check.
+    /// Past half of that it loses descriptions. One that is still too large loses its deepest objects, which are left
+    /// for the API to check.
     pub fn max_definition_bytes(mut self, bytes: usize) -> Self {
         self.max_definition_bytes = bytes;
         self
@@ -267,6 +268,7 @@ impl OpenApi {
             key_header: key_header.transpose()?,
             max_bytes: self.max_definition_bytes,
             patterns: Patterns::default(),
+            total_bytes: 0,
         };
         let unusable = |reason| unusable(document.paths.first().map(PathBuf::as_path), reason);
         let found = operations(document, namespace).map_err(unusable)?;

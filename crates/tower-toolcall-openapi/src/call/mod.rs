@@ -32,7 +32,7 @@ pub(crate) fn tool(
 ) -> Result<Tool, DefinitionError> {
     let effect = definition.effect();
     let function = Arc::new(Function { upstream, endpoint });
-    let tool = Tool::try_new(definition, tower::service_fn(move |call| function.clone().call(call)))?;
+    let tool = Tool::try_new(definition, tower::service_fn(move |call| function.clone().call(call)))?.untrusted();
     if effect == Effect::ReadOnly {
         return Ok(tool);
     }

@@ -21,6 +21,10 @@ const MAX_VALUES: usize = 8_000_000;
 pub(super) type Files = HashMap<String, Result<Value, String>>;
 
 pub(super) fn read(path: &Path, most: usize) -> Result<Vec<u8>, String> {
+    if path.metadata().is_ok_and(|file| file.len() > most as u64) {
+        return Err(too_large());
+    }
+    // A pipe has no size to go by.
     let mut bytes = Vec::new();
     let reading = File::open(path).and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes));
     if reading.map_err(|error| error.to_string())? > most { Err(too_large()) } else { Ok(bytes) }
@@ -42,8 +46,7 @@ pub(super) fn load(root: &mut Value, size: usize, path: &Path) -> (Files, Vec<Pa
             if links.values > MAX_VALUES {
                 return Err(format!("the document's files have more than {MAX_VALUES} values"));
             }
-            let bytes =
-                read(&path, bytes_left).inspect_err(|reason| bytes_left *= usize::from(*reason != too_large()))?;
+            let bytes = read(&path, bytes_left)?;
             bytes_left -= bytes.len();
             let mut value = parse(&bytes)?;
             links.rewrite(&mut value, &name);

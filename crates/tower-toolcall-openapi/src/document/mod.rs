@@ -2,6 +2,7 @@
 
 mod files;
 mod parse;
+mod yaml;
 
 use std::path::{Path, PathBuf};
 

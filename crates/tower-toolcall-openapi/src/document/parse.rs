@@ -1,13 +1,11 @@
 //! Bytes to JSON, within the limits.
 
 use serde_json::Value;
-use serde_saphyr::{Budget, DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
+
+use super::yaml;
 
 pub(crate) const MAX_BYTES: usize = 64 << 20;
-const MAX_DEPTH: usize = 100;
-const MAX_ALIASES: usize = 50_000;
-/// How many YAML events, which are about as many values, all aliases together may stand for.
-const MAX_ALIASED: usize = 1_000_000;
+pub(super) const MAX_DEPTH: usize = 100;
 
 pub(super) fn too_large() -> String {
     format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)
@@ -26,8 +24,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Value, String> {
         None => Err("it is empty".into()),
         Some('<') => Err("it is HTML or XML, not JSON or YAML".into()),
         // YAML's flow style starts in the same way, and also takes JSON with a trailing comma.
-        Some('{' | '[') => json(&text).or_else(|error| yaml(&text).map_err(|_| error)),
-        Some(_) => yaml(&text),
+        Some('{' | '[') => json(&text).or_else(|error| yaml::parse(&text).map_err(|_| error)),
+        Some(_) => yaml::parse(&text),
     }
 }
 
@@ -46,25 +44,4 @@ fn json(text: &str) -> Result<Value, String> {
         }
         _ => Err(format!("it is nested past the depth limit of {MAX_DEPTH}")),
     }
-}
-
-fn yaml(text: &str) -> Result<Value, String> {
-    let mut budget = Budget::default();
-    (budget.max_depth, budget.max_aliases, budget.max_anchors) = (MAX_DEPTH, MAX_ALIASES, MAX_ALIASES);
-    (budget.max_merge_keys, budget.enforce_alias_anchor_ratio) = (MAX_ALIASES, false);
-    // The limits on bytes and on aliases bound these.
-    (budget.max_events, budget.max_nodes) = (usize::MAX, usize::MAX);
-    budget.max_total_scalar_bytes = MAX_BYTES;
-
-    let mut options = Options::default();
-    options.budget = Some(budget);
-    options.alias_limits.max_total_replayed_events = MAX_ALIASED;
-    options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
-    // `no`, `010`, `1_0` and a key called `null` are text to those who write them.
-    (options.strict_booleans, options.null_as_string) = (true, true);
-    (options.leading_zero_numbers_as_strings, options.allow_numeric_underscores) = (true, false);
-    options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
-    options.with_snippet = false;
-    serde_saphyr::from_str_with_options(text, options)
-        .map_err(|error| format!("it is not valid YAML, or is past a limit on depth or aliases: {error}"))
 }

@@ -17,12 +17,14 @@ use super::{
 use crate::{
     address::{Address, Servers},
     document::Document,
-    schema::{Converter, Detail, Fault, Object, Patterns},
+    schema::{Converter, Detail, Fault, Object, Patterns, size},
     text::{flag, prose, shortened},
 };
 
 /// Some providers take no longer description of a function.
 const DESCRIPTION_BYTES: usize = 1024;
+/// Each function has its own copy of what it refers to, so a small document could otherwise fill any memory.
+const MAX_TOTAL_BYTES: usize = 32 << 20;
 const KEY_HEADERS: [&str; 2] = ["idempotency-key", "x-idempotency-key"];
 /// The specification has the first three ignored. The rest would let a model redirect or reframe the request.
 const OUR_HEADERS: &str = "accept content-type authorization accept-encoding connection content-length cookie expect \
@@ -52,6 +54,8 @@ pub(crate) struct Reader<'d> {
     pub(crate) key_header: Option<HeaderName>,
     pub(crate) max_bytes: usize,
     pub(crate) patterns: Patterns,
+    /// The size of the schemas that have been made so far.
+    pub(crate) total_bytes: usize,
 }
 
 impl<'d> Reader<'d> {
@@ -60,6 +64,12 @@ impl<'d> Reader<'d> {
         operation: &Operation,
         owners: [&'d Value; 2],
     ) -> Result<(Definition, Endpoint), String> {
+        if self.total_bytes > MAX_TOTAL_BYTES {
+            return Err(format!(
+                "the schemas of the operations before it have reached the limit of {} MiB",
+                MAX_TOTAL_BYTES >> 20
+            ));
+        }
         let (document, method) = (self.document, operation.method.clone());
         let address = self.servers.of(owners)?;
         let mut declared = Declared::all(document, owners)?;
@@ -94,6 +104,7 @@ impl<'d> Reader<'d> {
         let arguments = names::of_arguments(&written, body.is_some());
         let (schema, body) = self.schema(&declared, &arguments, body.as_ref())?;
         let (returns, accept) = result_of(document, owners[0], &mut self.patterns);
+        self.total_bytes += size(&schema) + returns.as_ref().map_or(0, size);
         let mut definition =
             Definition::new(&operation.name, description(operation, owners), schema).with_effect(operation.effect);
         if let Some(returns) = returns {

@@ -105,7 +105,9 @@ pub(crate) fn operations<'d>(
         }
     }
     let id = |owners: &Owners<'_>| {
-        Some(scalar(&owners.as_ref().ok()?[0]["operationId"])?.trim().to_owned()).filter(|id| !id.is_empty())
+        let id = scalar(&owners.as_ref().ok()?[0]["operationId"])?;
+        // Of an id in another script, nothing but `_` would be left.
+        id.contains(|c: char| c.is_ascii_alphanumeric()).then(|| id.trim().to_owned())
     };
     let written: Vec<_> = found.iter().map(|(method, path, owners)| (id(owners), method, path.as_str())).collect();
     let names = names::of_functions(&written, namespace);

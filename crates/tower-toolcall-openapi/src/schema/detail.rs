@@ -35,11 +35,13 @@ pub(crate) struct Detail {
 }
 
 impl Detail {
-    /// What `make` gives for the most detail that fits in `bytes`. Words go before anything that is checked.
+    /// What `make` gives for the most detail that fits in `bytes`. Words may fill half of that, and go before anything
+    /// that is checked. So may a schema that has to be cut, as more of it would still not be all.
     pub(crate) fn of_arguments<T>(bytes: usize, mut make: impl FnMut(Self) -> Result<T, Fault>) -> Result<T, Fault> {
-        let full = Self { bytes, cut_at: usize::MAX, described_to: usize::MAX, is_brief: false, is_outline: false };
+        let full =
+            Self { bytes: bytes / 2, cut_at: usize::MAX, described_to: usize::MAX, is_brief: false, is_outline: false };
         let brief = |described_to| Self { described_to, is_brief: true, ..full };
-        for detail in [full, brief(usize::MAX), brief(1), brief(0)] {
+        for detail in [full, brief(usize::MAX), brief(1), Self { bytes, ..brief(1) }, Self { bytes, ..brief(0) }] {
             match make(detail) {
                 Err(Fault::TooLarge) => {}
                 made => return made,

@@ -215,7 +215,12 @@ impl<'d, 'p> Converter<'d, 'p> {
         let description = self.description(&schema["description"], place).or_else(|| self.description(title, place));
         notes.extend(description.map(|text| ("description".to_owned(), text.into())));
         let example = schema.get("example").or_else(|| schema["examples"].get(0));
-        if let Some(example) = example.filter(|example| !self.detail.is_brief && size(example) <= EXAMPLE_BYTES) {
+        let is_small = |example: &&Value| {
+            list(example).len() <= 4
+                && list(example).iter().all(|it| scalar(it).is_some())
+                && size(example) <= EXAMPLE_BYTES
+        };
+        if let Some(example) = example.filter(|_| !self.detail.is_brief).filter(is_small) {
             notes.insert("examples".into(), json!([example]));
         }
         notes
@@ -347,7 +352,9 @@ impl<'d, 'p> Converter<'d, 'p> {
             // Branches that have lost what told them apart may both hold.
             let is_exact = omissions == self.omissions && discriminator.is_none() && !self.detail.is_outline;
             let keyword = if is_exact { keyword } else { "anyOf" };
-            merge(to, Object::from_iter([(keyword.to_owned(), branches.into())]));
+            if is_exact || !branches.contains(&json!({})) {
+                merge(to, Object::from_iter([(keyword.to_owned(), branches.into())]));
+            }
         }
         Ok(())
     }
@@ -395,7 +402,7 @@ pub(crate) fn drop_properties(schema: &mut Object, is_dropped: &dyn Fn(&str) -> 
 }
 
 /// About how many bytes a value has as JSON.
-fn size(value: &Value) -> usize {
+pub(crate) fn size(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len() + 2,
         Value::Array(items) => 2 + items.iter().map(|item| size(item) + 1).sum::<usize>(),

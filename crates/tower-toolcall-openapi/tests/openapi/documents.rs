@@ -38,6 +38,17 @@ fn yaml_is_read_as_its_author_meant_it() {
 }
 
 #[test]
+fn what_generators_leave_in_yaml_does_no_harm() {
+    let schema = "{minimum: -9223372036854776000, description: a\u{9d}b, x-logo: !!binary /9j/}";
+    let text = format!(
+        "---\nopenapi: 3.0.0\npaths: {{/a: {{get: {{operationId: 列表, parameters: [{{name: n, in: query, schema: {schema}}}]}}}}}}\n---\n"
+    );
+    let function = Api::new(OpenApi::from_text(&text).unwrap()).tools.manifest().remove(0);
+    assert_eq!(function.name(), "get_a");
+    assert_eq!(function.parameters()["properties"]["n"], json!({"minimum": i64::MIN as f64, "description": "a b"}));
+}
+
+#[test]
 fn a_document_is_read_however_it_was_saved() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("Mes données/the api.yml");
@@ -62,6 +73,7 @@ fn what_is_not_a_document_gets_its_cause() {
         (b"{\"openapi\": \"3.1.0\",\n\"paths\": {", "line 2"),
         (b"openapi: 3.1.0\npaths:\n  a: b\n c: d", "line 4"),
         (b"name: shop", "no `openapi`"),
+        (b"a: 1\n---\nb: 2", "2 YAML documents"),
         (b"[1]", "no `openapi`"),
         (b"swagger: '1.2'", "1.2"),
         (b"openapi: 3.1.0", "no operations"),

@@ -100,6 +100,20 @@ fn a_bad_setting_is_named_and_not_quoted() {
 }
 
 #[test]
+fn functions_are_untrusted() {
+    assert!(with_paths(json!({"/": {"get": {}, "put": {}}})).tools().unwrap().iter().all(|tool| tool.is_untrusted()));
+}
+
+#[test]
+fn a_small_document_cannot_make_schemas_without_end() {
+    let item = json!({"get": {"parameters": [{"name": "a", "in": "query", "schema": {"const": "a".repeat(30_000)}}]}});
+    let mut paths: Value = (0..1200).map(|n| (format!("/{n}"), json!({"$ref": "#/paths/~1"}))).collect();
+    paths["/"] = item;
+    let functions = with_paths(paths).build().unwrap();
+    assert!(functions.tools.len() > 1000 && functions.skipped[0].reason.contains("limit of 32 MiB"));
+}
+
+#[test]
 fn a_description_is_short_plain_text() {
     let operation = json!({"summary": "Pay.", "description": format!("<p>Takes <b>n</b> < 5.</p>\n{}", "It goes on. ".repeat(999))});
     let api = Api::new(one("post", "/", operation));
