@@ -30,3 +30,4 @@ mod slow;
 mod sql;
 mod support;
 mod telemetry;
+mod untrusted;

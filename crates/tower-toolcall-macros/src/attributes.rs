@@ -11,6 +11,8 @@ pub(crate) struct ToolOptions {
     pub(crate) effect: Ident,
     pub(crate) name: Option<LitStr>,
     pub(crate) significant_defaults: Vec<LitStr>,
+    /// Calls of the methods of `Tool` that have the names of the keys.
+    pub(crate) marks: TokenStream,
 }
 
 impl ToolOptions {
@@ -18,6 +20,7 @@ impl ToolOptions {
         const EFFECTS: [(&str, &str); 3] =
             [("read_only", "ReadOnly"), ("idempotent", "Idempotent"), ("writes", "Writes")];
         let (mut effect, mut name, mut significant_defaults) = (None, None, Vec::new());
+        let (mut trust, mut sends_out, mut takes_untrusted) = (None, None, Vec::<LitStr>::new());
         let parser = syn::meta::parser(|meta| {
             if meta.path.is_ident("name") {
                 return set_once(&mut name, meta.value()?.parse()?, &meta);
@@ -25,8 +28,20 @@ impl ToolOptions {
             if meta.path.is_ident("significant_defaults") {
                 return meta.value()?.parse().map(|pointer| significant_defaults.push(pointer));
             }
+            if meta.path.is_ident("untrusted") || meta.path.is_ident("trusted") {
+                return match trust.replace(meta.path.clone()) {
+                    Some(_) => Err(meta.error("a tool is either `untrusted` or `trusted`: keep one")),
+                    None => Ok(()),
+                };
+            }
+            if meta.path.is_ident("sends_out") {
+                return set_once(&mut sends_out, meta.path.clone(), &meta);
+            }
+            if meta.path.is_ident("takes_untrusted") {
+                return meta.value()?.parse().map(|pointer| takes_untrusted.push(pointer));
+            }
             let Some((_, variant)) = EFFECTS.iter().find(|(key, _)| meta.path.is_ident(key)) else {
-                return Err(meta.error("unknown key: use `read_only`, `idempotent`, `writes`, `name = \"..\"` or `significant_defaults = \"..\"`"));
+                return Err(meta.error("unknown key: use `read_only`, `idempotent`, `writes`, `name = \"..\"`, `significant_defaults = \"..\"`, `untrusted`, `trusted`, `sends_out` or `takes_untrusted = \"..\"`"));
             };
             match effect.replace(Ident::new(variant, Span::call_site())) {
                 Some(_) => Err(meta.error("a tool has one effect: keep the most cautious one that is true")),
@@ -38,7 +53,9 @@ impl ToolOptions {
             `#[tool(read_only)]` if it changes nothing,\n\
             `#[tool(idempotent)]` if running it twice is the same as running it once,\n\
             `#[tool(writes)]` otherwise";
-        Ok(Self { effect: effect.ok_or_else(|| Error::new(attribute, missing))?, name, significant_defaults })
+        let flags = trust.into_iter().chain(sends_out);
+        let marks = quote!(#(.#flags())* #(.takes_untrusted([#takes_untrusted]))*);
+        Ok(Self { marks, effect: effect.ok_or_else(|| Error::new(attribute, missing))?, name, significant_defaults })
     }
 }
 

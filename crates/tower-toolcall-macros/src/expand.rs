@@ -27,7 +27,7 @@ pub(crate) enum Shared {
 }
 
 pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -> TokenStream {
-    let Function { name, docs, effect, significant_defaults, parameters, output, is_async } = function;
+    let Function { name, docs, effect, significant_defaults, marks, parameters, output, is_async } = function;
     let (call, arguments, shared, state) = (local("call"), local("arguments"), local("shared"), local("state"));
     let variables: Vec<_> = (0..parameters.len()).map(|index| local(&format!("value{index}"))).collect();
 
@@ -84,6 +84,7 @@ pub(crate) fn tool(function: &Function, callee: &TokenStream, sharing: Shared) -
                 }
             },
         )
+        #marks
     })
 }
 

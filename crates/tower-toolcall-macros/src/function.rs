@@ -19,6 +19,7 @@ pub(crate) struct Function {
     pub(crate) docs: TokenStream,
     pub(crate) effect: Ident,
     pub(crate) significant_defaults: Vec<LitStr>,
+    pub(crate) marks: TokenStream,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) output: Type,
     pub(crate) is_async: bool,
@@ -54,6 +55,7 @@ impl Function {
             docs: docs(attributes).ok_or_else(|| Error::new(ident.span(), undocumented))?,
             effect: options.effect,
             significant_defaults: options.significant_defaults,
+            marks: options.marks,
             parameters: parameter::parse_all(inputs)?,
             output: match &signature.output {
                 ReturnType::Type(_, output) => (**output).clone(),

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use serde_json::Value;
-use tower_toolcall::{Definition, Tools, model::Dialect, schema::References};
+use tower_toolcall::{Definition, Tool, Tools, model::Dialect, schema::References};
 
 const MOST_OPENAI_FUNCTIONS: usize = 128;
 const LONGEST_ANTHROPIC_PARAMETER: usize = 64;
@@ -28,6 +28,9 @@ pub enum FindingKind {
     Rejected,
     /// The provider's strict mode cannot be used. Calls are still checked, and more of them will be wrong.
     NotStrict,
+    /// Some results are untrusted and some functions are sinks, so an agent for this registry needs the
+    /// [guard](tower_toolcall::Agent::guard_untrusted). The lint cannot see whether it has one.
+    NeedsGuard,
 }
 
 /// Checks a registry as it would be sent in `dialect`.
@@ -53,6 +56,7 @@ pub fn lint(tools: &Tools, dialect: Dialect) -> Vec<Finding> {
         );
         findings.push(Finding { kind: FindingKind::Rejected, function: None, message });
     }
+    findings.extend(needs_guard(tools));
     let forms = dialect.tools(&manifest).into_iter().zip(dialect.why_not_strict(&manifest));
     for (definition, (sent, why_not_strict)) in manifest.iter().zip(forms) {
         let not_strict = why_not_strict.map(|why| format!("it is not sent in strict mode: {why}"));
@@ -62,6 +66,16 @@ pub fn lint(tools: &Tools, dialect: Dialect) -> Vec<Finding> {
         findings.extend(all.map(|(kind, message)| Finding { kind, function: Some(definition.name().into()), message }));
     }
     findings
+}
+
+fn needs_guard(tools: &Tools) -> Option<Finding> {
+    let first = |picks: fn(&Tool) -> bool| tools.iter().find(|tool| picks(tool)).map(|tool| tool.definition().name());
+    let message = format!(
+        "untrusted text, as from {:?}, could choose a call of a sink, such as {:?}; use `Agent::guard_untrusted`",
+        first(Tool::is_untrusted)?,
+        first(Tool::is_sink)?,
+    );
+    Some(Finding { kind: FindingKind::NeedsGuard, function: None, message })
 }
 
 /// Only Anthropic, whose form has an `input_schema`, limits the names.

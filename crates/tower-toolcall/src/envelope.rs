@@ -38,6 +38,20 @@ impl Envelope {
         self.0.is_ok()
     }
 
+    /// Whether the outcome may hold other people's words. The JSON does not say so.
+    pub fn is_untrusted(&self) -> bool {
+        self.result().map_or_else(Error::is_untrusted, Reply::is_untrusted)
+    }
+
+    /// The same outcome, marked as [untrusted](Self::is_untrusted).
+    #[must_use]
+    pub fn untrusted(self) -> Self {
+        if self.is_untrusted() {
+            return self;
+        }
+        self.into_result().map(Reply::untrusted).map_err(Error::untrusted).into()
+    }
+
     /// The outcome as the host sees it.
     pub fn result(&self) -> Result<&Reply, &Error> {
         (*self.0).as_ref()

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// What a call gave, and where it came from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Reply<U = Value> {
     data: U,
     source: Source,
@@ -17,11 +17,20 @@ pub struct Reply<U = Value> {
 }
 
 /// What few replies have. It is behind a pointer, as each waiting call keeps room for a reply.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 struct Extras {
+    is_untrusted: bool,
     repairs: Vec<Repair>,
     attachments: Vec<Attachment>,
     is_earlier: bool,
+}
+
+/// The [mark](Reply::untrusted) is not compared, as it changes nothing without a guard.
+impl<U: PartialEq> PartialEq for Reply<U> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.data, self.source, self.repairs(), self.attachments(), self.is_earlier())
+            == (&other.data, other.source, other.repairs(), other.attachments(), other.is_earlier())
+    }
 }
 
 /// Where the data of a [`Reply`] came from.
@@ -51,6 +60,19 @@ impl<U> Reply<U> {
     pub fn with_source(mut self, source: Source) -> Self {
         self.source = source;
         self
+    }
+
+    /// Says that it may hold other people's words, attachments included. See [`Tool::untrusted`](crate::Tool::untrusted).
+    #[must_use]
+    pub fn untrusted(mut self) -> Self {
+        self.extras.get_or_insert_default().is_untrusted = true;
+        self
+    }
+
+    /// Whether it may hold other people's words.
+    #[inline]
+    pub fn is_untrusted(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.is_untrusted)
     }
 
     /// Adds an image or a file. A model gets it beside the data, which is all that schemas and references see.

@@ -53,6 +53,8 @@ impl Registrar {
         let target = Target { connection: self.connection.clone(), effects: self.effects.clone(), name, standing };
         let definition = definition(portable, listed).with_effect(standing.effect());
         let tool = Tool::try_new(definition, RemoteTool::new(Arc::new(target))).map_err(|error| error.to_string())?;
+        let is_closed = self.effects.is_trusted && listed["annotations"]["openWorldHint"] == false;
+        let tool = if is_closed { tool } else { tool.sends_out() }.untrusted();
         Ok(if standing == Standing::SaidToRead { tool.model_may_repeat() } else { tool })
     }
 }

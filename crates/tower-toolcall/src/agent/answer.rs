@@ -20,6 +20,7 @@ pub(super) struct Record {
     pub(super) waiting: Vec<Approval>,
     pub(super) usage: Usage,
     pub(super) source: Source,
+    pub(super) is_untrusted: bool,
 }
 
 impl Record {
@@ -33,6 +34,7 @@ impl Record {
             waiting: state.progress().undecided(Timestamp::now()).map(|pending| pending.approval.clone()).collect(),
             usage: run.spent.total(),
             source: replies.map(Reply::source).fold(run.source, Source::or_worse),
+            is_untrusted: state.progress().trust.has_untrusted,
         }
     }
 }
@@ -55,9 +57,10 @@ pub struct Answer<T = ()> {
 }
 
 impl Answer {
-    /// A layer's word that the answer is degraded stays with it.
+    /// A layer's word that the answer is degraded or untrusted stays with it.
     pub(super) fn from_reply(reply: Reply<Self>) -> Self {
-        let (source, mut answer) = (reply.source(), reply.into_data());
+        let (source, is_untrusted, mut answer) = (reply.source(), reply.is_untrusted(), reply.into_data());
+        answer.record.is_untrusted |= is_untrusted;
         answer.record.source = answer.record.source.or_worse(source);
         answer
     }
@@ -96,9 +99,15 @@ impl<T> Answer<T> {
         self.record.source
     }
 
+    /// Whether there is [untrusted text](crate::Tool::untrusted) in the conversation, which may have shaped the answer.
+    pub fn is_untrusted(&self) -> bool {
+        self.record.is_untrusted
+    }
+
     pub(super) fn into_reply(self) -> Reply<Self> {
-        let source = self.source();
-        Reply::new(self).with_source(source)
+        let (source, is_untrusted) = (self.source(), self.is_untrusted());
+        let reply = Reply::new(self).with_source(source);
+        if is_untrusted { reply.untrusted() } else { reply }
     }
 
     /// The transcript, earlier runs included.
@@ -292,7 +301,8 @@ impl std::error::Error for RunError {
 
 impl From<RunError> for Error {
     fn from(run: RunError) -> Self {
-        match &run.stop {
+        let is_untrusted = run.record.is_untrusted;
+        let error = match &run.stop {
             Stop::Failed(error) => error.clone(),
             stop @ Stop::Waiting => Error::needs_approval(stop.to_string()),
             stop @ (Stop::NotSaved(_) | Stop::Cancelled | Stop::Interrupted) => {
@@ -301,6 +311,7 @@ impl From<RunError> for Error {
             stop => Error::new(ErrorKind::UpstreamError, stop.to_string()),
         }
         .with_source(run)
-        .nested()
+        .nested();
+        if is_untrusted { error.untrusted() } else { error }
     }
 }

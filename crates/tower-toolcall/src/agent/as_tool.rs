@@ -15,7 +15,8 @@ impl Agent {
     /// Each `{name}` in the template is a parameter that takes a string; write `{{` and `}}` for
     /// braces. An agent with no functions makes this a prompt template. The function is read-only
     /// if all of the agent's are, unless they come from a catalogue, which may gain a write. Its timeout is
-    /// 10 minutes. Its result is as degraded as anything that the run was given.
+    /// 10 minutes. Its result is as degraded as anything that the run was given. It is untrusted, or a
+    /// [sink](Tool::is_sink), if any of the agent's functions is.
     ///
     /// ```
     /// use tower_toolcall::{Agent, Tool, Tools, model::Model};
@@ -56,7 +57,7 @@ impl Agent {
         let returns =
             output.as_ref().map_or_else(|| json!({"type": "string"}), |output| Value::clone(&output.schema()));
         let definition = Definition::new(name, description, parameters).with_returns(returns).with_effect(effect);
-        let is_typed = output.is_some();
+        let (is_typed, functions) = (output.is_some(), self.dispatcher.tools());
         let service = tower::service_fn(move |call: Call| {
             let (arguments, context) = call.into_parts();
             let arguments = arguments.into_value();
@@ -80,7 +81,7 @@ impl Agent {
                 Ok::<_, Error>(reply.map(|answer| if is_typed { answer.value } else { answer.end.text.into() }))
             }
         });
-        Tool::new(definition, service).timeout(Duration::from_secs(600))
+        Tool::new(definition, service).timeout(Duration::from_secs(600)).marked_as_agent_of(&functions)
     }
 }
 

@@ -26,9 +26,21 @@ impl Attempt {
 
     /// Tells the model what was wrong, and counts the try.
     pub(super) fn into_entries(self, subject: Subject) -> Vec<Entry> {
+        let told = self.to_string();
+        self.told_as(told, subject)
+    }
+
+    /// The same, if the problems may quote untrusted text. The host still finds them in the conversation.
+    pub(super) fn into_stock_entries(self, subject: Subject) -> Vec<Entry> {
+        self.told_as(Self::new("", Flaw::Rule, stock_problems()).to_string(), subject)
+    }
+
+    fn told_as(self, told: String, subject: Subject) -> Vec<Entry> {
         tracing::debug!(flaw = ?self.flaw, problems = self.problems.len(), "reply refused");
-        let told = Entry::Feedback(self.to_string());
-        vec![told, Entry::ReplyRefused(ReplyRefused { flaw: self.flaw, problems: self.problems, subject })]
+        vec![
+            Entry::Feedback(told),
+            Entry::ReplyRefused(ReplyRefused { flaw: self.flaw, problems: self.problems, subject }),
+        ]
     }
 
     /// Every try at `subject`, if the model has had all `tries`.
@@ -54,6 +66,11 @@ impl fmt::Display for Attempt {
         self.problems.iter().try_for_each(|problem| writeln!(f, "- {problem}"))?;
         f.write_str(remedy)
     }
+}
+
+/// What a guarded planner is told in place of the findings of a rule that could see untrusted text.
+pub(super) fn stock_problems() -> Vec<Problem> {
+    vec![Problem::new("a rule refused it; you are not shown why, as the rule could see untrusted text")]
 }
 
 /// The JSON in a reply: all of it, or the one code block that stands among its words.

@@ -160,6 +160,30 @@ impl Agent {
         Ok(self)
     }
 
+    /// Keeps [untrusted text](crate::Tool::untrusted) from choosing a write, or what is sent out.
+    ///
+    /// A [sink](crate::Tool::is_sink) then runs only if such text could have chosen neither the call nor a guarded
+    /// argument, or if a person approves those exact values. Once this agent's model has read any, every sink waits. A
+    /// [`Planner`] made from the agent is never shown an untrusted result, so it asks far less often. Sub-agents inherit
+    /// the guard.
+    ///
+    /// ```
+    /// use tower_toolcall::{Agent, Planner, Tool, Tools, model::Model};
+    ///
+    /// fn assistant(model: impl Model, read_mail: Tool, pay: Tool) -> Planner {
+    ///     Planner::new(Agent::new(model, Tools::new().tool(read_mail.untrusted()).tool(pay)).guard_untrusted())
+    /// }
+    /// ```
+    #[must_use]
+    pub fn guard_untrusted(mut self) -> Self {
+        self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).guard_untrusted().into();
+        self
+    }
+
+    fn is_guarded_planner(&self) -> bool {
+        self.planning.is_some() && self.dispatcher.is_guarded()
+    }
+
     /// Gives the model a way to [find functions](crate::search) and call them, in place of all their definitions.
     #[must_use]
     pub fn search(mut self, search: Search) -> Self {

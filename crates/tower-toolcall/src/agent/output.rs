@@ -33,17 +33,28 @@ impl Output {
     #[track_caller]
     pub(super) fn of<T: JsonSchema + DeserializeOwned>() -> Self {
         let schema = schema_for_input::<T>();
-        let checker = match Checker::new(&schema) {
-            Ok(checker) => Arc::new(checker),
-            Err(reason) => panic!("the schema of `{}` cannot be used: {reason}", std::any::type_name::<T>()),
-        };
         let order = FieldOrder::of::<T>(&schema);
-        let written = order.write(&schema);
+        match Self::new(schema, order) {
+            Ok(output) => Self { type_check: |value| parse_value::<T>(value).map(drop), ..output },
+            Err(reason) => panic!("the schema of `{}` cannot be used: {reason}", std::any::type_name::<T>()),
+        }
+    }
+
+    /// Any JSON that fits `schema`, or why that cannot be used.
+    pub(super) fn new(schema: Value, order: FieldOrder) -> Result<Self, String> {
+        let (checker, written) = (Arc::new(Checker::new(&schema)?), order.write(&schema));
         let instructions =
             format!("Give your final answer as JSON alone, with no other text, to fit this JSON Schema:\n{written}")
                 .into();
-        let type_check = |value: &Value| parse_value::<T>(value).map(drop);
-        Self { schema: schema.into(), order, instructions, checker, type_check, rules: Vec::new(), tries: 3 }
+        Ok(Self {
+            schema: schema.into(),
+            order,
+            instructions,
+            checker,
+            type_check: |_| Ok(()),
+            rules: Vec::new(),
+            tries: 3,
+        })
     }
 
     pub(super) fn schema(&self) -> Arc<Value> {

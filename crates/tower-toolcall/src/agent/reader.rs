@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Call, Definition, Effect, Envelope, Error, Reply, Tool,
-    conversation::{CallEnded, Conversation, Entry, Journal, Origin, Settled},
+    conversation::{Conversation, Entry, Journal},
     message::Attachment,
     plan::{ReaderName, ToolResult, part_of},
     util::text::{quoted, start_in_json, text_of},
@@ -27,23 +27,22 @@ pub(super) fn reader(name: ReaderName, journal: Arc<Journal>, max_bytes: usize) 
         "offset": {"type": "integer", "minimum": 0, "description": "The byte at which the page begins."},
     }});
     let service = tower::service_fn(move |call: Call| {
-        let (given, conversation) =
-            (call.into_input().into_value(), journal.read(|state| state.conversation().clone()));
+        let (arguments, context) = call.into_parts();
+        let (given, conversation) = (arguments.into_value(), journal.read(|state| state.conversation().clone()));
         let text = |name: &str| given[name].as_str().unwrap_or_default();
         let offset = usize::try_from(given["offset"].as_u64().unwrap_or(0)).unwrap_or(usize::MAX);
-        ready(find(&conversation, text("ref").trim()).and_then(|found| read(found, text("pointer"), offset, max_bytes)))
+        ready(find(&conversation, text("ref").trim()).and_then(|found| {
+            if found.envelope.is_untrusted() {
+                context.declare_untrusted();
+            }
+            read(found, text("pointer"), offset, max_bytes)
+        }))
     });
     Tool::new(Definition::new(name.to_string(), description, parameters).with_effect(Effect::ReadOnly), service)
 }
 
 fn find<'c>(conversation: &'c Conversation, reference: &str) -> Result<&'c ToolResult, Error> {
-    let mut results = conversation.iter().rev().filter_map(|entry| match entry {
-        // This conversation's model was never given those.
-        Entry::CallEnded(CallEnded { origin: Origin::SubAgent, .. }) => None,
-        Entry::Result(result) | Entry::CallEnded(CallEnded { result, .. }) => Some(result),
-        Entry::Settled(Settled { result, .. }) => Some(result),
-        _ => None,
-    });
+    let mut results = conversation.iter().rev().filter_map(Entry::own_result).filter(|result| !result.is_hidden());
     results.find(|result| result.has_reference(reference)).ok_or_else(|| {
         let reference = quoted(reference);
         Error::not_found(format!("No result of this conversation has the ref {reference}. Copy it from the result."))

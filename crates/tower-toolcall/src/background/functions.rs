@@ -35,7 +35,7 @@ impl Jobs {
                 let mut state = job.state.subscribe();
                 let _ = timeout(wait, state.wait_for(|state| state.ended.is_some() || (cancels && state.cannot_stop)))
                     .await;
-                Ok::<_, Error>(report(&job))
+                Ok::<_, Error>(report(&job, &call))
             }
         });
         Tool::new(Definition::new(name, description, parameters).with_effect(effect), service).following_jobs()
@@ -48,9 +48,12 @@ fn patience(context: &CallContext) -> Duration {
     context.timeout().into_iter().chain(left).map(|limit| limit - limit / 4).fold(LONG_POLL, Duration::min)
 }
 
-fn report(job: &Job) -> Reply {
+fn report(job: &Job, context: &CallContext) -> Reply {
     job.state.send_modify(|state| state.was_read = state.ended.is_some());
     let state = job.state.borrow();
+    if state.is_untrusted || state.ended.as_ref().is_some_and(|(_, envelope)| envelope.is_untrusted()) {
+        context.declare_untrusted();
+    }
     let Some((_, envelope)) = &state.ended else {
         let mut running = json!({"status": "running", "seconds": job.since.elapsed().as_secs()});
         if let Some(progress) = &state.progress {

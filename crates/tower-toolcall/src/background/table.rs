@@ -29,6 +29,8 @@ pub(super) struct State {
     /// Until when the outcome is kept, and the outcome.
     pub(super) ended: Option<(Instant, Envelope)>,
     pub(super) was_read: bool,
+    /// Its progress and its outcome may hold untrusted text.
+    pub(super) is_untrusted: bool,
 }
 
 impl Jobs {

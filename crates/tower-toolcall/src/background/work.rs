@@ -45,13 +45,16 @@ impl Work {
 
     pub(super) fn go_on_as(mut self, job: Arc<Job>, expiry: Duration) {
         self.relay.end();
-        job.state.send_modify(|state| state.progress = self.progress.take());
+        job.state.send_modify(|state| {
+            (state.progress, state.is_untrusted) = (self.progress.take(), self.caller.is_untrusted())
+        });
         // The caller is told that the write goes on, so it counts as running even if it has yet to start.
         let running = self.is_write().then(|| self.caller.keep_running());
         let ongoing = self.caller.declare_ongoing();
         let task = async move {
             let result = self.in_the_background(&job, expiry).await;
             self.caller.report_job_ended(result.as_ref().err().map(Error::kind));
+            job.state.send_modify(|state| state.is_untrusted = self.caller.is_untrusted());
             drop((self, ongoing));
             job.state.send_modify(|state| state.ended = Some((after(Instant::now(), expiry), result.clone().into())));
             running.into_iter().for_each(|running| running.end(&result));
@@ -78,7 +81,9 @@ impl Work {
         let keeping = async {
             while let Some(event) = self.relay.next().await {
                 if let Some(progress) = own_progress(&event, &self.caller) {
-                    job.state.send_modify(|state| state.progress = Some(progress));
+                    job.state.send_modify(|state| {
+                        (state.progress, state.is_untrusted) = (Some(progress), self.caller.is_untrusted())
+                    });
                 }
             }
         };

@@ -38,6 +38,8 @@ pub(crate) struct Binding {
 pub(crate) struct Marks {
     pub(crate) is_untrusted: bool,
     pub(crate) sends_out: bool,
+    /// It is an agent, whose conversation says when it has read such text.
+    pub(crate) is_agent: bool,
     /// JSON Pointers to the arguments that may hold such text.
     pub(crate) takes_untrusted: Vec<String>,
 }

@@ -12,6 +12,9 @@ use crate::{
     util::Timestamp,
 };
 
+/// What a guarded planner is told in place of arguments that may hold untrusted text.
+pub(crate) const HIDDEN_ARGUMENTS: &str = "(arguments that you are not shown)";
+
 /// One thing that was said or done. The model is sent only the first five kinds.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -59,6 +62,16 @@ pub enum Entry {
 }
 
 impl Entry {
+    /// The result in it, unless that is a sub-agent's, which this conversation's model is never given.
+    pub(crate) fn own_result(&self) -> Option<&ToolResult> {
+        match self {
+            Self::CallEnded(CallEnded { origin: Origin::SubAgent, .. }) => None,
+            Self::Result(result) | Self::CallEnded(CallEnded { result, .. }) => Some(result),
+            Self::Settled(Settled { result, .. }) => Some(result),
+            _ => None,
+        }
+    }
+
     /// The attachments of a result that the model is told of in words, as it has no place among the results of a turn.
     pub(crate) fn late_attachments(&self) -> Option<UserMessage> {
         let result = match self {
@@ -81,6 +94,7 @@ impl Entry {
         }
         let arguments = result.record.as_ref().map(|record| record.arguments.to_string()).unwrap_or_default();
         let (function, arguments) = (&result.name, String::from_iter(arguments.chars().take(SHOWN_CHARS)));
+        let arguments = if result.is_hidden() { HIDDEN_ARGUMENTS } else { &arguments };
         let notice =
             format!("The outcome of the earlier call of {function} with {arguments} is now known: {}", result.text());
         vec![self, Self::Feedback(notice)]
@@ -195,6 +209,9 @@ pub struct WriteStarted {
     pub(crate) is_idempotent: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) terms: Option<Terms>,
+    /// The function that gave the untrusted text in its arguments, if they hold any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) untrusted_from: Option<Arc<str>>,
     pub(crate) timeout_ms: u64,
     /// The end of its process's lease, and of its timeout after that.
     pub(crate) may_run_until: Timestamp,

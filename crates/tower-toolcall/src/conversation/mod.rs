@@ -49,8 +49,8 @@ pub use self::{
     turn::{Finish, Turn, Usage},
 };
 pub(crate) use self::{
-    entry::{Origin, Subject, Withheld},
+    entry::{HIDDEN_ARGUMENTS, Origin, Subject, Withheld},
     journal::{HEAD_START, Journal, Save, Stored},
-    state::{Batch, Closing, Kind, Next, Pending, Progress, Shown, Spending, Standing, State, View},
+    state::{Batch, Closing, Kind, Next, Pending, Progress, Shown, Spending, Standing, State, Trust, View},
     transcript::still_waits,
 };

@@ -5,7 +5,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Entry, State, Turn};
+use super::{Entry, State, Trust, Turn};
 use crate::{
     Error, ErrorKind,
     message::UserMessage,
@@ -143,6 +143,7 @@ impl Conversation {
             }
             (time, entry)
         }));
+        let kept = kept.as_exposed_as(self);
         if !self.may_hold_doubts() {
             return kept;
         }
@@ -157,6 +158,17 @@ impl Conversation {
         let lost = lost.map(|doubt| ToolCall::new(&doubt.id, &doubt.function, doubt.arguments.to_string()));
         let lost = lost.map(|call| (None, Entry::Unsettled(call)));
         Self::from_timed(lost.chain(kept.timed().map(|(time, entry)| (time, entry.clone()))))
+    }
+
+    /// Marks the messages of this part of `whole`, if nothing else in it says that its model has read untrusted text.
+    fn as_exposed_as(self, whole: &Self) -> Self {
+        if Trust::of(whole).exposure.is_none() || Trust::of(&self).exposure.is_some() {
+            return self;
+        }
+        Self::from_timed(self.timed().map(|(time, entry)| match entry.clone() {
+            Entry::User(message) => (time, Entry::User(message.untrusted())),
+            entry => (time, entry),
+        }))
     }
 
     fn may_hold_doubts(&self) -> bool {

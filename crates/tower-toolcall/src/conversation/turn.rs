@@ -26,6 +26,12 @@ pub struct Turn {
     pub(crate) degraded: Option<Source>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) native: Option<Native>,
+    /// Its model had read untrusted text. A conversation that has lost its start still knows that from this.
+    #[serde(rename = "untrusted", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_untrusted: bool,
+    /// It is a guarded planner's final answer, which later plans are not shown.
+    #[serde(rename = "hidden", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_hidden: bool,
 }
 
 /// What a provider needs back as it sent it, such as signed reasoning.

@@ -37,6 +37,7 @@ struct Details {
     fallback_errors: Vec<Error>,
     evidence: Evidence,
     retries_spent: bool,
+    is_untrusted: bool,
 }
 
 impl Error {
@@ -53,6 +54,7 @@ impl Error {
             fallback_errors: Vec::new(),
             evidence: Evidence::of(kind),
             retries_spent: false,
+            is_untrusted: false,
         }))
     }
 
@@ -113,6 +115,18 @@ impl Error {
     pub fn with_problems(mut self, problems: impl IntoIterator<Item = Problem>) -> Self {
         self.0.problems.extend(problems);
         self
+    }
+
+    /// Says that its text may hold other people's words. See [`Tool::untrusted`](crate::Tool::untrusted).
+    #[must_use]
+    pub fn untrusted(mut self) -> Self {
+        self.0.is_untrusted = true;
+        self
+    }
+
+    /// Whether its text may hold other people's words.
+    pub fn is_untrusted(&self) -> bool {
+        self.0.is_untrusted
     }
 
     /// What went wrong.

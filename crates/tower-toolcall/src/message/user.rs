@@ -27,6 +27,7 @@ struct Parts {
     text: String,
     /// Each with the length of the text before it.
     attachments: Vec<(usize, Attachment)>,
+    is_untrusted: bool,
 }
 
 /// One part of a [`UserMessage`].
@@ -41,7 +42,7 @@ pub enum Part<'a> {
 impl UserMessage {
     /// A message of words alone.
     pub fn new(text: impl Into<String>) -> Self {
-        Self(Arc::new(Parts { text: text.into(), attachments: Vec::new() }))
+        Self(Arc::new(Parts { text: text.into(), ..Parts::default() }))
     }
 
     /// Adds words at the end, on a new line.
@@ -63,6 +64,30 @@ impl UserMessage {
         self
     }
 
+    /// Adds words that somebody else wrote, such as a mail that the user has forwarded.
+    ///
+    /// Under a [guard](crate::Agent::guard_untrusted), a model that has been sent them runs no sink without a person.
+    #[must_use]
+    pub fn with_untrusted_text(self, more: impl AsRef<str>) -> Self {
+        self.with_text(more).untrusted()
+    }
+
+    /// The same for an image or a file.
+    #[must_use]
+    pub fn with_untrusted_attachment(self, attachment: Attachment) -> Self {
+        self.with_attachment(attachment).untrusted()
+    }
+
+    /// Whether any part of it is untrusted.
+    pub fn is_untrusted(&self) -> bool {
+        self.0.is_untrusted
+    }
+
+    pub(crate) fn untrusted(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_untrusted = true;
+        self
+    }
+
     /// All of its words.
     pub fn text(&self) -> &str {
         &self.0.text
@@ -75,7 +100,7 @@ impl UserMessage {
 
     /// Its parts in order. No text among them is empty.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
-        let Parts { text, attachments } = &*self.0;
+        let Parts { text, attachments, .. } = &*self.0;
         let ends = attachments.iter().map(|(end, attachment)| (*end, Some(attachment))).chain([(text.len(), None)]);
         let mut start = 0;
         ends.flat_map(move |(end, attachment)| {
@@ -154,6 +179,7 @@ impl fmt::Debug for UserMessage {
 enum Stored<'a> {
     Text(Cow<'a, str>),
     Parts(Vec<StoredPart<'a>>),
+    Untrusted { untrusted: Vec<StoredPart<'a>> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -165,25 +191,31 @@ enum StoredPart<'a> {
 
 impl Serialize for UserMessage {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.attachments.is_empty() {
+        if self.0.attachments.is_empty() && !self.is_untrusted() {
             return Stored::Text(self.text().into()).serialize(serializer);
         }
         let parts = self.parts().map(|part| match part {
             Part::Text(text) => StoredPart::Text(text.into()),
             Part::Attachment(attachment) => StoredPart::Attachment(StoredAttachment(attachment.clone())),
         });
-        Stored::Parts(parts.collect()).serialize(serializer)
+        let parts = parts.collect();
+        if self.is_untrusted() { Stored::Untrusted { untrusted: parts } } else { Stored::Parts(parts) }
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for UserMessage {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(match Stored::deserialize(deserializer)? {
-            Stored::Text(text) => Self::new(text),
-            Stored::Parts(parts) => parts.into_iter().fold(Self::default(), |message, part| match part {
+        let join = |parts: Vec<StoredPart<'_>>| {
+            parts.into_iter().fold(Self::default(), |message, part| match part {
                 StoredPart::Text(text) => message.with_text(text),
                 StoredPart::Attachment(StoredAttachment(attachment)) => message.with_attachment(attachment),
-            }),
+            })
+        };
+        Ok(match Stored::deserialize(deserializer)? {
+            Stored::Text(text) => Self::new(text),
+            Stored::Parts(parts) => join(parts),
+            Stored::Untrusted { untrusted } => join(untrusted).untrusted(),
         })
     }
 }

@@ -30,6 +30,10 @@ pub struct Approval {
     /// it then risks a second write.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_repeat: bool,
+    /// Under a [guard](crate::Agent::guard_untrusted), the JSON Pointers to the arguments that a plan has filled from
+    /// untrusted results.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untrusted: Vec<String>,
     /// There is none in format version 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) request: Option<Request>,
@@ -105,7 +109,7 @@ impl Approval {
         step.calls(&self.function) && spellings.any(|arguments| step.tool.key_of(arguments) == Some(step.key()))
     }
 
-    fn is_about(&self, step: &CheckedStep) -> bool {
+    pub(super) fn is_about(&self, step: &CheckedStep) -> bool {
         self.id == step.id() && step.calls(&self.function)
     }
 
@@ -166,7 +170,11 @@ impl Proposal {
     pub(super) fn approver_of<'a>(&'a self, step: &CheckedStep, context: &'a CallContext) -> Option<&'a str> {
         let history = self.history();
         let informed = history.decided.iter().filter(|approval| approval.may_repeat || !history.is_unsettled(step));
-        context.approved_by().or_else(|| informed.into_iter().find_map(|approval| approval.approver_of(step)))
+        // Whoever approved a whole plan has not seen what its untrusted references would come to.
+        context
+            .approved_by()
+            .filter(|_| !step.marks.is_unseen)
+            .or_else(|| informed.into_iter().find_map(|approval| approval.approver_of(step)))
     }
 
     /// What to ask a person, if `step` may not run without one, given the `marks` of the rules on it.
@@ -179,6 +187,7 @@ impl Proposal {
         let by_tool = step.is_known() && step.tool.asks_approval(&step.arguments, context).await;
         let mut reasons: Vec<_> =
             marks.iter().map(|mark| mark.message()).chain(by_tool.then_some("the function needs approval")).collect();
+        reasons.extend(step.why_held().filter(|_| step.is_known()));
         if reasons.is_empty() {
             // A person was asked about this step, and what they approved is not what would run.
             let asked = history.decided.iter().find(|approval| approval.is_about(step));
@@ -198,6 +207,7 @@ impl Proposal {
             reason: reasons.join("; "),
             decision: None,
             may_repeat: is_unsettled || was_edited,
+            untrusted: if self.sound.is_guarded { step.marks.pointers() } else { Vec::new() },
             request: None,
         };
         let stands_alone = step.is_known() && step.given.after.iter().all(|id| history.done(id).is_some());

@@ -44,7 +44,7 @@ impl ToolResult {
     }
 
     pub(crate) fn is_cut(&self) -> bool {
-        self.cut.is_some()
+        self.cut.is_some() && !self.is_hidden
     }
 
     /// What the model reads in place of the envelope, if that is over `bytes` or some attachments are left out.
@@ -63,7 +63,7 @@ impl ToolResult {
 
     pub(crate) fn cut_further(&self, bytes: usize, reader: Option<ReaderName>) -> Self {
         match () {
-            () if self.text().len() <= bytes => self.clone(),
+            () if self.is_hidden || self.text().len() <= bytes => self.clone(),
             // The limits that left those out are not kept, so their note cannot be written again.
             () if !self.left_out.is_empty() => self.dropped(reader),
             () => {
@@ -81,7 +81,7 @@ impl ToolResult {
 
     /// The same for the host. The model is told only whether it succeeded, and how to read it.
     pub(crate) fn dropped(&self, reader: Option<ReaderName>) -> Self {
-        if self.text().len() <= Self::SMALL_BYTES && self.attachments().is_empty() {
+        if self.is_hidden || (self.text().len() <= Self::SMALL_BYTES && self.attachments().is_empty()) {
             return self.clone();
         }
         let how = reader.map(|reader| format!(" To read it, call {reader} with ref {}.", self.reference()));
@@ -89,7 +89,7 @@ impl ToolResult {
         self.replaced_by(cut)
     }
 
-    fn replaced_by(&self, text: String) -> Self {
+    pub(super) fn replaced_by(&self, text: String) -> Self {
         Self { left_out: (0..self.envelope.attachments().len()).collect(), ..self.clone() }.with_text(text)
     }
 }

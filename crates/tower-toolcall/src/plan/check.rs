@@ -9,6 +9,7 @@ use super::{
     budget::Budget,
     checked::{Sound, Template},
     graph,
+    marks::Marks,
     reference::{self, Hole, Reference},
 };
 use crate::{
@@ -27,10 +28,17 @@ pub(super) fn check(
     context: &CallContext,
     offered: &Tools,
     registry: &Tools,
+    is_guarded: bool,
 ) -> Result<Proposal, Vec<Problem>> {
     let (sources, problems, counts) = Default::default();
-    let mut check =
-        Check { sources, problems, counts, is_turn: plan.setting.is_turn, budget: Budget::new(Budget::DEFAULT_BYTES) };
+    let mut check = Check {
+        sources,
+        problems,
+        counts,
+        is_turn: plan.setting.is_turn,
+        is_guarded,
+        budget: Budget::new(Budget::DEFAULT_BYTES),
+    };
     let steps = check.list(plan, offered, context);
     let (mut checked, mut waits_for) = (Vec::new(), Vec::new());
     for (step, tool) in &steps {
@@ -55,9 +63,17 @@ pub(super) fn check(
     let writes: Vec<_> = order.iter().copied().filter(|at| is_write(*at)).collect();
     writes.windows(2).for_each(|pair| waits_for[pair[1]].push(pair[0]));
 
-    let (steps, setting, registry) = (checked.into_iter().flatten().collect(), plan.setting.clone(), registry.clone());
+    let mut steps: Vec<_> = checked.into_iter().flatten().collect();
+    for &at in &order {
+        steps[at].marks =
+            steps[at].find_marks(&plan.setting.history, is_guarded, |id| match check.sources.get(id)? {
+                Source::Listed(at, _) => steps[*at].is_untrusted().then(|| steps[*at].provenance()),
+                Source::Done(done) => done.provenance(),
+            });
+    }
+    let (setting, registry) = (plan.setting.clone(), registry.clone());
     let (repeats, with_earlier) = Default::default();
-    Ok(Sound { steps, waits_for, order, setting, repeats, registry, with_earlier }.into())
+    Ok(Sound { steps, waits_for, order, setting, is_guarded, repeats, registry, with_earlier }.into())
 }
 
 struct Check<'p> {
@@ -67,6 +83,7 @@ struct Check<'p> {
     /// How many problems each step has.
     counts: HashMap<&'p str, usize>,
     is_turn: bool,
+    is_guarded: bool,
     /// For the arguments that are filled in from steps that are done.
     budget: Budget,
 }
@@ -158,7 +175,14 @@ impl<'p> Check<'p> {
         let template = written.map(|written| Arc::new(Template { written, inputs, is_filled: filled.is_some() }));
         let arguments = arguments.map(|around_holes| filled.unwrap_or(around_holes));
         let (given, tool) = (Arc::new(step.clone()), tool.clone());
-        Some(CheckedStep { given, tool, arguments: arguments.ok()?, template, is_repeat: false })
+        Some(CheckedStep {
+            given,
+            tool,
+            arguments: arguments.ok()?,
+            template,
+            is_repeat: false,
+            marks: Marks::default(),
+        })
     }
 
     fn types_of(&mut self, step: &'p Step, hole: &Hole<'_>, needed: &mut Vec<usize>) -> Types {
@@ -166,6 +190,8 @@ impl<'p> Check<'p> {
         for &Reference { step: id, pointer } in &hole.references {
             let found = match self.source(step, id, &hole.path, needed) {
                 Some(Source::Listed(_, Some(tool))) => tool.result_types_at(pointer),
+                // A problem would name its fields, or tell its type.
+                Some(Source::Done(done)) if self.is_guarded && done.envelope.is_untrusted() => continue,
                 Some(Source::Done(done)) => {
                     let result = done.envelope.result().map_or(&Value::Null, |reply| reply.data());
                     reference::part_of(result, pointer).map(Types::of)

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{
     PastCall, Setting, Step, known,
+    marks::Marks,
     rules::{Rulebook, Scope},
 };
 use crate::{
@@ -28,6 +29,7 @@ pub(super) struct Sound {
     /// The steps in an order that keeps every edge.
     pub(super) order: Vec<usize>,
     pub(super) setting: Setting,
+    pub(super) is_guarded: bool,
     /// The steps that were taken out of the plan, as their idempotency keys have records already.
     pub(super) repeats: Vec<CheckedStep>,
     /// The whole registry, also what this run's model is not offered.
@@ -115,6 +117,7 @@ pub struct CheckedStep {
     pub(super) template: Option<Arc<Template>>,
     /// Its idempotency key has a record already, so it was let through to get the outcome, and may not start.
     pub(super) is_repeat: bool,
+    pub(super) marks: Marks,
 }
 
 /// Arguments that wait for the results of other steps.
@@ -179,6 +182,11 @@ impl CheckedPlan {
     /// The steps to run, as they were listed.
     pub fn steps(&self) -> &[CheckedStep] {
         self.proposal.new_steps()
+    }
+
+    /// The plan as the rules saw it, which can be shown as text or as a chart.
+    pub fn proposal(&self) -> &Proposal {
+        &self.proposal
     }
 
     /// What [lenient](super::Rules::lenient) rules held against it.

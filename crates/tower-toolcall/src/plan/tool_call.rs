@@ -52,6 +52,7 @@ impl ToolCall {
 
 /// The answer to a [`ToolCall`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StoredResult", into = "StoredResult")]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The call's id.
@@ -61,14 +62,44 @@ pub struct ToolResult {
     /// The outcome, whole.
     pub envelope: Envelope,
     /// The envelope as it was cut for the model, if it was too large.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) cut: Option<Arc<str>>,
     /// The places of the attachments that the model is not given, as they were over the limits.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) left_out: Vec<usize>,
     /// There is none if the call was refused, or if format version 1 stored it.
-    #[serde(rename = "call", default, skip_serializing_if = "Option::is_none")]
     pub(crate) record: Option<Arc<CallRecord>>,
+    pub(super) is_hidden: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredResult {
+    id: String,
+    name: String,
+    envelope: Envelope,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cut: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    call: Option<Arc<CallRecord>>,
+    /// If it does not say, a result with no record is untrusted, as all those of format version 1 are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    untrusted: Option<bool>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    hidden: bool,
+}
+
+impl From<ToolResult> for StoredResult {
+    fn from(ToolResult { id, name, envelope, cut, left_out, record, is_hidden }: ToolResult) -> Self {
+        let untrusted = Some(envelope.is_untrusted()).filter(|is_untrusted| *is_untrusted != record.is_none());
+        Self { id, name, envelope, cut, left_out, call: record, untrusted, hidden: is_hidden }
+    }
+}
+
+impl From<StoredResult> for ToolResult {
+    fn from(StoredResult { id, name, envelope, cut, left_out, call, untrusted, hidden }: StoredResult) -> Self {
+        let envelope = if untrusted.unwrap_or(call.is_none()) { envelope.untrusted() } else { envelope };
+        Self { id, name, envelope, cut, left_out, record: call, is_hidden: hidden }
+    }
 }
 
 /// How much of one result a model is given.
@@ -80,6 +111,8 @@ pub(crate) struct ResultLimits {
     pub(crate) share_of_context: usize,
     /// The function that reads the rest. Only an agent has one.
     pub(crate) reader: Option<ReaderName>,
+    /// The model is a guarded planner.
+    pub(crate) hides_untrusted: bool,
 }
 
 impl ResultLimits {
@@ -90,7 +123,13 @@ impl ResultLimits {
 
 impl Default for ResultLimits {
     fn default() -> Self {
-        Self { bytes: 32 << 10, attachments: AttachmentLimits::default(), share_of_context: usize::MAX, reader: None }
+        Self {
+            bytes: 32 << 10,
+            attachments: AttachmentLimits::default(),
+            share_of_context: usize::MAX,
+            reader: None,
+            hides_untrusted: false,
+        }
     }
 }
 
@@ -108,7 +147,7 @@ impl ToolResult {
     /// Sets the [text](Self::text) that the model is told. The envelope stays as it is.
     #[must_use]
     pub fn with_text(self, text: impl Into<Arc<str>>) -> Self {
-        Self { cut: Some(text.into()), ..self }
+        Self { cut: Some(text.into()), is_hidden: false, ..self }
     }
 
     /// The images and files to give the model beside the [text](Self::text), which describes them.
@@ -123,18 +162,31 @@ impl ToolResult {
     }
 
     pub(crate) fn of(id: &str, name: &str, envelope: Envelope) -> Self {
-        Self { id: id.into(), name: name.into(), envelope, cut: None, left_out: Vec::new(), record: None }
+        Self {
+            id: id.into(),
+            name: name.into(),
+            envelope,
+            cut: None,
+            left_out: Vec::new(),
+            record: None,
+            is_hidden: false,
+        }
     }
 
     pub(crate) fn is_certain(&self) -> bool {
         !self.envelope.result().is_err_and(Error::is_open_ended)
     }
 
+    /// Whatever is said of a call with untrusted arguments may quote them, so it is marked too.
     pub(crate) fn with_record(self, record: CallRecord) -> Self {
-        Self { record: Some(record.into()), ..self }
+        let envelope = if record.untrusted_from.is_some() { self.envelope.untrusted() } else { self.envelope };
+        Self { record: Some(record.into()), envelope, ..self }
     }
 
     pub(crate) fn cut_to(self, limits: ResultLimits) -> Self {
+        if limits.hides_untrusted && self.envelope.is_untrusted() {
+            return self.hidden();
+        }
         let result = Self { left_out: limits.attachments.excess(&self.envelope.attachments()), ..self };
         Self { cut: result.shortened(limits.max_bytes(), limits.attachments, limits.reader).map(Arc::from), ..result }
     }

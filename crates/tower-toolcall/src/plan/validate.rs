@@ -20,6 +20,7 @@ pub struct ValidatePlanLayer {
     pub(super) functions: Functions,
     pub(super) rules: Rulebook,
     step_limit: usize,
+    pub(super) is_guarded: bool,
 }
 
 impl ValidatePlanLayer {
@@ -29,7 +30,7 @@ impl ValidatePlanLayer {
     }
 
     fn of(functions: Functions) -> Self {
-        Self { functions, rules: Rulebook::default(), step_limit: 128 }
+        Self { functions, rules: Rulebook::default(), step_limit: 128, is_guarded: false }
     }
 
     pub(super) fn over(&self, functions: Functions) -> Self {
@@ -59,6 +60,37 @@ impl ValidatePlanLayer {
         self
     }
 
+    /// Lets a [sink](crate::Tool::is_sink) run only with a person's approval if a reference gives it untrusted text,
+    /// apart from the arguments that [take such text](crate::Tool::takes_untrusted).
+    ///
+    /// This is for plans whose author has read none. [`Agent::guard_untrusted`](crate::Agent::guard_untrusted) also
+    /// keeps track of what the model has read, and so does [`dispatch_in`](super::Dispatcher::dispatch_in).
+    #[must_use]
+    pub fn guard_untrusted(mut self) -> Self {
+        self.is_guarded = true;
+        self
+    }
+
+    /// Checks that a plan is sound, and asks no rule. It tells which steps are untrusted, and which the guard will hold.
+    ///
+    /// ```
+    /// use tower_toolcall::plan::{Plan, ValidatePlanLayer};
+    /// use tower_toolcall::{Call, Error, Tools};
+    ///
+    /// fn needs_a_person(tools: Tools, plan: Plan) -> Result<bool, Error> {
+    ///     let proposal = ValidatePlanLayer::new(tools).guard_untrusted().preview(&Call::new(plan))?;
+    ///     Ok(proposal.new_steps().iter().any(|step| step.why_held().is_some()))
+    /// }
+    /// ```
+    pub fn preview(&self, call: &Call<Plan>) -> Result<Proposal, Error> {
+        let (count, limit) = (call.input().steps.len(), self.step_limit);
+        if count > limit {
+            return Err(invalid(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]));
+        }
+        let (registry, offered) = self.functions.both();
+        check(call.input(), call, &offered, &registry, self.is_guarded).map_err(invalid)
+    }
+
     /// Checks a plan and runs none of it. The error is `INVALID_PLAN` with every problem or, if all
     /// that it lacks is a person's approval, `APPROVAL_REQUIRED`.
     pub async fn check(&self, call: Call<Plan>) -> Result<CheckedPlan, Error> {
@@ -66,12 +98,7 @@ impl ValidatePlanLayer {
     }
 
     async fn pass(&self, call: &Call<Plan>) -> Result<CheckedPlan, Error> {
-        let (count, limit) = (call.input().steps.len(), self.step_limit);
-        if count > limit {
-            return Err(invalid(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]));
-        }
-        let (registry, offered) = self.functions.both();
-        let mut proposal = check(call.input(), call, &offered, &registry).map_err(invalid)?;
+        let mut proposal = self.preview(call)?;
         let mut verdict = self.judge(&proposal, call).await;
         if verdict.as_ref().is_err_and(|refusal| !refusal.holds_for_repeats)
             && let Some(marked) = proposal.with_repeats_marked(call).await
@@ -85,7 +112,13 @@ impl ValidatePlanLayer {
 
     /// Gives the notes of lenient rules, if the plan passes the rules and has its approvals.
     async fn judge(&self, proposal: &Proposal, context: &CallContext) -> Result<Vec<Problem>, Refusal> {
-        let passed = self.rules.judge(proposal, context).await?;
+        let passed = self.rules.judge(proposal, context).await.map_err(|refusal| {
+            if proposal.shows_untrusted_values() {
+                Refusal { error: refusal.error.untrusted(), ..refusal }
+            } else {
+                refusal
+            }
+        })?;
         proposal
             .ensure_approved(&passed.marks, context)
             .await

@@ -75,7 +75,7 @@ where
         // A job or a hedge may overlap this run with another, and only one of them may write through a child.
         let call = Call::from_parts(arguments, if makes_calls { context.inside_attempt() } else { context.clone() });
         let result = run(body, call, Limit { wait: timeout, deadline: context.deadline() }).await;
-        result.map_err(|error| context.pass_on(error))
+        result.map(|reply| context.carry_mark(reply)).map_err(|error| context.pass_on(error))
     })
 }
 
@@ -94,7 +94,8 @@ where
     let write = context.begin_write(Some(effect))?;
     // The caller's deadline would stop the write's children half-way, so they get its timeout instead.
     let inside = write.context().clone().with_only_deadline(after(Instant::now(), timeout));
-    write.run(run(body, Call::from_parts(arguments, inside), Limit::of(timeout))).await
+    let result = write.run(run(body, Call::from_parts(arguments, inside), Limit::of(timeout))).await;
+    result.map(|reply| context.carry_mark(reply)).map_err(|error| context.carry_mark_of(error))
 }
 
 async fn ready<S>(body: &mut S, context: &CallContext) -> Result<(), Error>

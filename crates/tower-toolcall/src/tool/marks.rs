@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Tool;
 use crate::{
-    DefinitionError, Effect,
+    DefinitionError, Effect, Tools,
     call::Marks,
     check::{ResultShape, Types},
     util::or_panic,
@@ -13,7 +13,7 @@ use crate::{
 impl Tool {
     /// Says that its results and error texts may hold other people's words, as a mail or a web page does.
     ///
-    /// Without a guard, no mark changes what runs or what a model is told.
+    /// Without a [guard](crate::Agent::guard_untrusted), no mark changes what runs or what a model is told.
     ///
     /// ```
     /// use tower_toolcall::{Tool, Tools};
@@ -96,6 +96,17 @@ impl Tool {
     /// The JSON Pointers to the arguments that [take untrusted text](Self::takes_untrusted).
     pub fn untrusted_arguments(&self) -> &[String] {
         &self.binding.marks.takes_untrusted
+    }
+
+    /// Gives the function that an agent has become the marks of that agent's `functions`.
+    pub(crate) fn marked_as_agent_of(mut self, functions: &Tools) -> Self {
+        *self.marks_mut() = Marks {
+            is_untrusted: functions.iter().any(Self::is_untrusted),
+            sends_out: functions.iter().any(|tool| tool.binding.marks.sends_out),
+            is_agent: true,
+            takes_untrusted: Vec::new(),
+        };
+        self
     }
 
     fn marks_mut(&mut self) -> &mut Marks {

@@ -228,6 +228,16 @@ impl Tool {
     }
 
     fn send_checked(&self, call: Call) -> ResponseFuture {
+        if self.is_untrusted() {
+            // The layers may answer in the function's place, or quote what it said.
+            call.declare_untrusted();
+            let reply = self.send_to_layers(call);
+            return ResponseFuture::new(async { reply.await.map(Reply::untrusted).map_err(Error::untrusted) });
+        }
+        self.send_to_layers(call)
+    }
+
+    fn send_to_layers(&self, call: Call) -> ResponseFuture {
         if call.input().repairs().is_empty() {
             return self.route.send(call);
         }

@@ -22,13 +22,13 @@ impl CallContext {
     /// }
     /// ```
     pub fn pass_on(&self, error: impl Into<Error>) -> Error {
-        let mut error = error.into();
+        let mut error = self.carry_mark_of(error.into());
         let call = self.call_id();
         if error.kind() == ErrorKind::InProgress {
             let own = JobOwner { call, only_reads: self.effect() == Some(Effect::ReadOnly) };
             let owner = *error.evidence_mut().job.get_or_insert(own);
             if owner.call != call {
-                error = error.of_a_nested_job(owner);
+                error = self.carry_mark_of(error.of_a_nested_job(owner));
             }
         }
         // That happens once for each error, however many layers and calls it passes through.

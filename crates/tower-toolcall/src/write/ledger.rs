@@ -6,7 +6,7 @@
 use std::sync::{
     Mutex, MutexGuard, OnceLock, PoisonError,
     atomic::{
-        AtomicU8, AtomicU64,
+        AtomicBool, AtomicU8, AtomicU64,
         Ordering::{Relaxed, SeqCst},
     },
 };
@@ -74,6 +74,7 @@ pub(crate) struct Ledger {
     declared: Declared,
     counter: AtomicU8,
     pub(super) derived: Derived,
+    is_untrusted: AtomicBool,
     /// Made on first use, so that a read which succeeds allocates nothing.
     entries: OnceLock<Box<Entries>>,
 }
@@ -111,6 +112,15 @@ impl Ledger {
     pub(crate) fn declare_tool(&self, effect: Effect) {
         self.declare(effect);
         self.count_by(Counter::Service);
+    }
+
+    pub(crate) fn declare_untrusted(&self) {
+        self.is_untrusted.store(true, SeqCst);
+    }
+
+    #[inline]
+    pub(crate) fn is_untrusted(&self) -> bool {
+        self.is_untrusted.load(SeqCst)
     }
 
     /// Says that the call has reached a registry.

@@ -70,3 +70,16 @@ async fn the_hosts_word_on_an_effect_comes_before_the_servers() {
     let typo = rogue.on_a_stream().effect("raed", Effect::Writes).connect().await.unwrap_err();
     assert!(typo.kind() == ErrorKind::Misconfigured && typo.message().contains("raed"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn results_are_untrusted_and_only_a_trusted_hint_keeps_a_read_from_being_a_sink() {
+    let mut local = listed("local");
+    local["annotations"]["openWorldHint"] = false.into();
+    let rogue = Rogue::new(|_, _| say("ok")).with_tools([local, listed("open")]);
+    let reads = || rogue.on_a_stream().effects(|_| Some(Effect::ReadOnly));
+    for (client, sinks) in [(reads(), [true, true]), (reads().trust_annotations(), [false, true])] {
+        let tools = client.connect().await.unwrap().tools;
+        assert_eq!(["local", "open"].map(|name| tools.get(name).unwrap().is_sink()), sinks);
+        assert!(tools.invoke::<serde_json::Value>("local", json!({})).await.unwrap().is_untrusted());
+    }
+}

@@ -2,10 +2,10 @@
 
 use super::Chat;
 use crate::{
-    Call, CallKey, Envelope, Error, ErrorKind, Reply,
+    Call, CallKey, Envelope, Error, ErrorKind, Reply, Tool,
     conversation::{Entry, Settled, State, UnknownWrite},
     layer::idempotency::Settlement,
-    plan::{CallRecord, Doubt, Status, ToolResult},
+    plan::{CallRecord, Doubt, ResultLimits, Status, ToolResult},
     util::Timestamp,
     write::WriteState,
 };
@@ -27,6 +27,7 @@ impl Chat {
         let (by, journal) = (Some(by.into()), self.open().await?);
         let (doubt, start) = journal.read(|state| (ended_doubt(state, write).cloned(), state.start_of(write).cloned()));
         let Doubt { function, arguments, .. } = doubt?;
+        let untrusted_from = start.as_ref().and_then(|start| start.untrusted_from.clone());
         let (found, status, write_state) = match settlement {
             Settlement::Happened(result) => (Some(result), Status::Done, WriteState::Written),
             Settlement::DidNotHappen => (None, Status::NotRun, WriteState::Unwritten),
@@ -46,8 +47,11 @@ impl Chat {
         let not_run = || Error::new(ErrorKind::NotRun, "A person found that this call did not take effect.");
         let envelope = Envelope::from(found.map(Reply::new).ok_or_else(not_run));
         let record = CallRecord::new(CallKey::new(function, &arguments), arguments, &envelope, write_state);
-        let result = ToolResult::of(write, function, envelope).cut_to(self.agent.dispatcher.result_limits);
-        let result = result.with_record(CallRecord { status, write: Some(write.into()), ..record });
+        let record = CallRecord { status, write: Some(write.into()), untrusted_from, ..record };
+        let envelope = if tool.is_some_and(Tool::is_untrusted) { envelope.untrusted() } else { envelope };
+        let limits =
+            ResultLimits { hides_untrusted: self.agent.is_guarded_planner(), ..self.agent.dispatcher.result_limits };
+        let result = ToolResult::of(write, function, envelope).with_record(record).cut_to(limits);
         let entries = Entry::Settled(Settled { write: write.into(), by, result }).with_notice();
         self.change(|state| ended_doubt(state, write).map(|_| entries.clone())).await
     }

@@ -72,7 +72,13 @@ impl Material {
 
 fn lines_of(shown: &Shown, reader: Option<ReaderName>) -> String {
     // A result that was dropped earlier still has its envelope.
-    let start_of = |result: &ToolResult| ToolResult::of(&result.id, &result.name, result.envelope.clone());
+    let start_of = |result: &ToolResult| {
+        if result.is_hidden() {
+            result.clone()
+        } else {
+            ToolResult::of(&result.id, &result.name, result.envelope.clone())
+        }
+    };
     let shown = match shown.kind {
         Kind::Unread => shown.dropped(reader),
         _ => shown.with_results(|result| start_of(result).cut_further(RESULT_BYTES, reader)),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::{
     Effect, Tools,
-    conversation::{State, tokens},
+    conversation::{HIDDEN_ARGUMENTS, State, tokens},
     plan::PastCall,
     util::text::shortened,
 };
@@ -17,18 +17,24 @@ const LEAST_BYTES: usize = 40;
 
 /// Every write that waits or is in doubt, and as many of the latest that were made as fit in `room` tokens.
 pub(in crate::agent) fn list_writes(state: &State, registry: &Tools, room: u64) -> Option<String> {
+    let hides = state.progress().trust.is_at_stake();
+    let shown =
+        |arguments: String, is_untrusted| if hides && is_untrusted { HIDDEN_ARGUMENTS.into() } else { arguments };
     let open_writes = |bytes| {
         let doubts = state.own_doubts().filter(|doubt| !doubt.is_released()).map(|doubt| {
             let standing = match &doubt.job {
                 _ if doubt.is_result_lost => "was made, and its result is lost. Do not send it again".into(),
+                Some(_) if hides => "goes on as a job. Do not send it again".into(),
                 Some(job) => format!("goes on as job {job}. Do not send it again"),
                 None => "may or may not have taken effect. Do not send it again".into(),
             };
-            line(&doubt.function, &doubt.arguments, &standing, bytes)
+            let is_untrusted = state.start_of(&doubt.id).is_none_or(|write| write.untrusted_from.is_some());
+            line(&doubt.function, shown(doubt.arguments.to_string(), is_untrusted), &standing, bytes)
         });
         let waiting = state.progress().approvals.iter().map(|pending| {
             let call = &pending.approval;
-            let arguments = call.edit().unwrap_or_else(|| call.arguments.to_string());
+            let arguments =
+                shown(call.edit().unwrap_or_else(|| call.arguments.to_string()), !call.untrusted.is_empty());
             line(&call.function, arguments, "waits for a person's approval. Do not send it again", bytes)
         });
         doubts.chain(waiting).collect::<String>()
@@ -42,8 +48,13 @@ pub(in crate::agent) fn list_writes(state: &State, registry: &Tools, room: u64) 
     };
     let (mut made, mut left) = (Vec::new(), room.saturating_sub(tokens::of_text(&open)));
     for call in state.writes_made().iter().rev().filter(is_write) {
-        let outcome = format!("was made, and gave {}", shortened(&call.envelope.to_string(), SHOWN_BYTES));
-        let line = line(call.function(), &call.record.arguments, &outcome, SHOWN_BYTES);
+        let outcome = if hides && call.envelope.is_untrusted() {
+            "was made".into()
+        } else {
+            format!("was made, and gave {}", shortened(&call.envelope.to_string(), SHOWN_BYTES))
+        };
+        let arguments = shown(call.record.arguments.to_string(), call.record.untrusted_from.is_some());
+        let line = line(call.function(), arguments, &outcome, SHOWN_BYTES);
         let Some(rest) = left.checked_sub(tokens::of_text(&line)) else {
             made.push("\n- Earlier writes were made too, and are not listed.".into());
             break;

@@ -1,4 +1,5 @@
 pub(super) mod intent;
+pub(super) mod model_step;
 pub(super) mod words;
 
 use std::{
@@ -32,6 +33,9 @@ use crate::{
 ///
 /// It has its agent's model, functions, rules, limits and layers. That agent takes over, call by call, when
 /// the model answers without a plan or cannot write a valid one, but never after a write.
+///
+/// If the agent is [guarded](Agent::guard_untrusted), it never takes over, and the model that plans is not shown
+/// untrusted results. It passes them on by reference, or has them read by the built-in step `ask_model`.
 #[derive(Clone, Debug)]
 pub struct Planner(Agent);
 
@@ -79,7 +83,7 @@ impl Planner {
 
     /// Hands a request straight to the agent if `is_simple` says so.
     ///
-    /// It has no effect with [`plans_only`](Self::plans_only) or [`check_results`](Self::check_results).
+    /// It has no effect with [`plans_only`](Self::plans_only), [`check_results`](Self::check_results) or a guard.
     pub fn simple_when(mut self, is_simple: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         self.planning().is_simple = Arc::new(is_simple);
         self

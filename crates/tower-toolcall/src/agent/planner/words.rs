@@ -2,13 +2,15 @@
 
 use std::fmt::Write;
 
+use super::model_step;
 use crate::{
-    Definition, Problem, Search,
+    Definition, Problem, Search, Tools,
     conversation::Closing,
     plan::{Plan, ToolResult},
 };
 
 const EXAMPLE: &str = r#"{"steps": [{"id": "a", "function": "…", "arguments": {"x": 1}}, {"id": "b", "function": "…", "arguments": {"y": {"$from": "a/field"}}}]}"#;
+const MODEL_STEP: &str = r#"{"id": "b", "function": "ask_model", "arguments": {"task": "Find the total.", "input": {"$from": "a"}, "schema": {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}}}"#;
 
 pub(in crate::agent) const TAKING_OVER: &str = "Write no more plans. Call the functions directly, and then answer.";
 
@@ -38,6 +40,31 @@ pub(in crate::agent) fn instructions(manifest: &[Definition], search: Option<&Se
     }
     if !needs_plan {
         text.push_str("\n\nIf the request needs no function, answer it instead.");
+    }
+    text
+}
+
+/// What a guarded planner has to know beside that. `listed` are the functions whose definitions it is given.
+pub(in crate::agent) fn guard(listed: &[Definition], tools: &Tools) -> String {
+    let ask = model_step::NAME;
+    let mut text = format!(
+        "Some results hold text that other people wrote, so you are told only whether their steps succeeded. The same \
+         goes for a step that is passed such a result. You can still use it:\n\
+         - Pass it on unseen, with {{\"$from\": \"id\"}} or {{\"$from\": \"id/field\"}}.\n\
+         - Have it read by a step that calls {ask}, and pass that step's result on. For example: {MODEL_STEP}\n\
+         A person has to approve a step that makes changes or sends data out, if it is passed such a result. So write \
+         each value that the request gives as it is, and use a reference only for the others. You need no step to tell \
+         the user what a result says: once the plans have run, reply in one sentence, and a model that sees every \
+         result writes the answer."
+    );
+    for tool in listed.iter().filter_map(|function| tools.get(function.name())) {
+        let (name, free) = (tool.definition().name(), tool.untrusted_arguments());
+        if tool.is_untrusted() {
+            let _ = write!(text, "\nYou are not shown the results of {name}.");
+        }
+        if tool.is_sink() && !free.is_empty() {
+            let _ = write!(text, "\n{name} takes such results without approval at {}.", free.join(", "));
+        }
     }
     text
 }

@@ -40,7 +40,8 @@ impl Session {
 
     /// Tells the model why a call that had waited does not run.
     pub(super) async fn refuse(&mut self, progress: &Progress, pending: &Pending, error: Error) -> Result<(), Exit> {
-        let result = ToolResult::of(&pending.approval.id, &pending.approval.function, Err(error).into());
+        let result = ToolResult::of(&pending.approval.id, &pending.approval.function, Err(error).into())
+            .cut_to(self.result_limits());
         self.append(progress.ending(&Origin::Approval(pending.request.id.clone()), result)).await
     }
 
@@ -123,7 +124,7 @@ impl Session {
     }
 
     pub(super) fn result(&self, step: &StoredStep, error: Error) -> ToolResult {
-        ToolResult::of(&step.id, &step.function, Err(error).into()).cut_to(self.agent.dispatcher.result_limits)
+        ToolResult::of(&step.id, &step.function, Err(error).into()).cut_to(self.result_limits())
     }
 
     /// A step of a plan is on record even if it never ran, so that a rule on results sees it.
@@ -135,11 +136,9 @@ impl Session {
         let (name, envelope) = (tool.definition().name(), Envelope::from(Err(error)));
         let arguments = Arguments::from(serde_json::from_str::<serde_json::Value>(&step.arguments).unwrap_or_default());
         let record = CallRecord::new(CallKey::new(name, &arguments), arguments, &envelope, WriteState::Unwritten);
-        ToolResult::of(&step.id, name, envelope).with_record(CallRecord {
-            status: Status::NotRun,
-            was_called: false,
-            ..record
-        })
+        ToolResult::of(&step.id, name, envelope)
+            .with_record(CallRecord { status: Status::NotRun, was_called: false, ..record })
+            .cut_to(self.result_limits())
     }
 }
 

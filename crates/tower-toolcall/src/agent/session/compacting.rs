@@ -2,7 +2,7 @@
 
 use super::{Exit, Session};
 use crate::{
-    Call, Effect, Error, ErrorKind,
+    Error, ErrorKind,
     agent::{
         Stop,
         compaction::{Choice, Material, Size, list_writes},
@@ -123,14 +123,8 @@ impl Session {
         }
     }
 
-    /// Its text is not for the reader, and its tokens count whatever becomes of it.
     async fn request_summary(&self, prompt: Prompt) -> Result<Turn, Exit> {
-        self.ensure_may_spend(&self.journal.progress())?;
-        let (prompt, mut context) = self.base.child(prompt).with_effect(Effect::ReadOnly).into_parts();
-        context.set_sink(None);
-        let model = self.agent.compaction.summariser.as_ref().unwrap_or(&self.agent.model);
-        let turn = self.send_to(model, Call::from_parts(prompt, context)).await?;
-        self.spend(Spent::on(&turn)).await.map(|()| turn)
+        self.request_aside(self.agent.compaction.summariser.as_ref().unwrap_or(&self.agent.model), prompt).await
     }
 
     /// Counts the tokens of a reply that is no turn of the conversation.

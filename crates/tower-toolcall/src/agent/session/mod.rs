@@ -3,6 +3,7 @@
 //! The loop keeps nothing that a later process would need. Each step is chosen from one revision of the conversation,
 //! and its entries are added only if that is still the latest. Otherwise the next step is chosen anew.
 
+mod answering;
 mod closing;
 mod compacting;
 mod consent;
@@ -36,6 +37,7 @@ use crate::{
     conversation::{Closing, Conversation, Entry, Journal, Next, Progress, RunEnded},
     event::Sink,
     message::UserMessage,
+    plan::ResultLimits,
     util::Timestamp,
 };
 
@@ -68,6 +70,10 @@ pub(super) struct Session {
     role: Role,
     /// It takes the run over from another agent, and has yet to say so.
     stands_in: bool,
+    /// It is a guarded planner's, whose model is not shown untrusted text.
+    hides_untrusted: bool,
+    /// The function that runs it may have put untrusted text into its message.
+    has_untrusted_input: bool,
     turns: usize,
     calls: usize,
 }
@@ -109,6 +115,9 @@ impl Session {
         }
         span::end(operation, session.turns, session.calls, ended.as_ref().err());
         let record = session.journal.read(|state| Record::of(state, &session.agent.dispatcher.registry()));
+        if record.is_untrusted {
+            session.base.declare_untrusted();
+        }
         match ended {
             Ok(end) => Ok(Answer { end, value: (), record }),
             Err(stop) => Err(RunError::new(stop, record)),
@@ -128,11 +137,20 @@ impl Session {
     }
 
     fn new(job: Job, mut base: CallContext) -> Self {
-        let Job { agent, instructions, output, journal, cancel, role, stands_in, has_layers, attempts, .. } = job;
+        let Job { mut agent, instructions, output, journal, cancel, role, stands_in, has_layers, attempts, .. } = job;
         base.set_sink(base.sink().and_then(Sink::for_run));
         let parent = base.extension::<Arc<Parent>>().cloned();
-        let own =
-            Parent { journal: journal.clone(), budgets: agent.budgets.clone(), outer: parent.clone(), calls: None };
+        if parent.as_ref().is_some_and(|parent| parent.is_guarded) {
+            agent = agent.guard_untrusted();
+        }
+        let is_guarded = agent.dispatcher.is_guarded();
+        let own = Parent {
+            journal: journal.clone(),
+            budgets: agent.budgets.clone(),
+            is_guarded,
+            outer: parent.clone(),
+            calls: None,
+        };
         let (mut context, mut last_turn) = (base.clone(), base.clone());
         context.extensions_mut().insert(Arc::new(own));
         last_turn.set_sink(base.sink().map(Sink::for_turn));
@@ -144,6 +162,8 @@ impl Session {
             has_message: attempts.has_message,
             message: 0,
             has_layers,
+            hides_untrusted: agent.is_guarded_planner(),
+            has_untrusted_input: base.has_untrusted_input(),
             revision: 0,
             inherited: None,
             turns: 0,
@@ -187,6 +207,9 @@ impl Session {
         if self.halt.is_cancelled() || (self.role == Role::Closer && !progress.run.is_cancelled()) {
             return Err(Stop::Interrupted.into());
         }
+        // A run that goes call by call shows its model everything, whoever takes it up.
+        self.hides_untrusted =
+            self.agent.is_guarded_planner() && (progress.run.started.is_none() || progress.run.is_planning());
         self.update_offer(progress);
         match progress.next(Timestamp::now()) {
             Next::Recover(write) => self.recover(progress, write).await,
@@ -238,6 +261,20 @@ impl Session {
             }
         };
         self.append(Vec::from_iter(entry.map(Entry::RunEnded))).await
+    }
+
+    fn result_limits(&self) -> ResultLimits {
+        ResultLimits { hides_untrusted: self.hides_untrusted, ..self.agent.dispatcher.result_limits }
+    }
+
+    /// Whether what a rule finds in results or in an answer may quote untrusted text that the model is kept from.
+    fn must_hide_findings(&self) -> bool {
+        let trust = &self.journal.progress().trust;
+        if self.hides_untrusted {
+            trust.has_untrusted || self.base.is_untrusted()
+        } else {
+            trust.has_hidden && trust.is_at_stake()
+        }
     }
 
     fn is_overtaken(&self, progress: &Progress) -> bool {

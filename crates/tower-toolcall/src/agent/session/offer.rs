@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{Exit, Session};
 use crate::{
     Arguments, CallContext, Definition, Invocation, Search, Tool, Tools,
-    agent::{Agent, reader::reader},
+    agent::{Agent, planner::model_step::model_step, reader::reader},
     conversation::{Entry, Next, Origin, Progress, RunStarted, Turn},
     plan::{Dispatcher, ReaderName},
     util::Timestamp,
@@ -23,6 +23,7 @@ pub(super) struct Offer {
     /// Those that have become visible while this process had the run, and that it has not been offered yet.
     gained: BTreeSet<String>,
     reader: Option<Tool>,
+    model_step: Option<Tool>,
     /// The run's own functions and the built-in ones.
     tools: Tools,
     pub(super) manifest: Arc<[Definition]>,
@@ -41,6 +42,7 @@ impl Offer {
             narrowed_to: None,
             gained: BTreeSet::new(),
             reader: None,
+            model_step: None,
             is_stale: true,
             dispatcher,
             own,
@@ -101,8 +103,14 @@ impl Offer {
     fn add_built_ins(&mut self, search: Option<&Search>) {
         let (registry, own) = (self.dispatcher.registry().into_owned(), self.own.clone());
         let fixed = search.map(|search| search.tools_over(move || (registry.clone(), own.clone())));
-        let built_in: Tools =
-            fixed.iter().flat_map(Tools::iter).chain(&self.reader).cloned().map(Tool::built_in).collect();
+        let built_in: Tools = fixed
+            .iter()
+            .flat_map(Tools::iter)
+            .chain(&self.reader)
+            .chain(&self.model_step)
+            .cloned()
+            .map(Tool::built_in)
+            .collect();
         let mut tools = self.own.clone();
         for name in built_in.definitions().iter().map(Definition::name) {
             if tools.remove(name).is_some() {
@@ -125,6 +133,10 @@ impl Session {
         }
         self.offer.narrow(progress, self.stands_in);
         self.offer_reader();
+        if self.hides_untrusted != self.offer.model_step.is_some() {
+            self.offer.model_step = self.hides_untrusted.then(|| model_step(&self.agent));
+            self.offer.is_stale = true;
+        }
         if self.offer.is_stale {
             self.offer.add_built_ins(self.agent.search.as_ref());
         }

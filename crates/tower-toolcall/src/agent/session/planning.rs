@@ -7,6 +7,7 @@ use crate::{
     Arguments, Error, ErrorKind, Invocation, Problem, ProblemKind, Search,
     agent::{
         Attempt, Flaw, Stop,
+        correction::stock_problems,
         planner::{
             Planning,
             intent::{is_meant_as_a_plan, names_a_function, read},
@@ -35,13 +36,14 @@ impl Session {
     }
 
     pub(super) fn read_as_planner(&self, progress: &Progress, turn: &Turn) -> Reading {
-        let Some(planning) = self.planning(progress) else { return Reading::Answer };
+        // Untrusted text may have made a final answer look like a plan.
+        let Some(planning) = self.planning(progress).filter(|_| !turn.is_hidden) else { return Reading::Answer };
         let (text, has_calls, run) = (&turn.text, !turn.calls.is_empty(), &progress.run);
         let plan = read(text);
         let is_plan = is_meant_as_a_plan(text, plan.as_ref().ok(), self.offer.tools(), self.output.as_ref());
         let is_empty = plan.as_ref().is_ok_and(|plan| plan.steps().is_empty());
         let is_opening = !run.has_results && run.used.refused(Subject::Plan).is_empty();
-        if is_opening && planning.may_hand_over() && (!is_plan || is_empty) {
+        if is_opening && self.may_hand_over(planning) && (!is_plan || is_empty) {
             return Reading::Simple;
         }
         // Once any of a plan has run, words are the answer: the model may have found that no plan will do.
@@ -67,6 +69,11 @@ impl Session {
             }
         };
         Reading::Plan(attempt.into_entries(Subject::Plan), None)
+    }
+
+    /// An agent would read untrusted results, after which no plan of the conversation could be trusted.
+    fn may_hand_over(&self, planning: &Planning) -> bool {
+        planning.may_hand_over() && !self.hides_untrusted
     }
 
     /// Whether the run has done nothing but look for functions.
@@ -95,13 +102,13 @@ impl Session {
     pub(super) fn handing_over(&self, progress: &Progress) -> Result<Option<Vec<Entry>>, Stop> {
         let (Some(planning), run) = (self.planning(progress), &progress.run) else { return Ok(None) };
         let Some(attempts) = Attempt::all_used(progress, Subject::Plan, planning.tries) else {
-            let is_fresh = run.used.turns == 0 && !run.has_results && planning.may_hand_over();
+            let is_fresh = run.used.turns == 0 && !run.has_results && self.may_hand_over(planning);
             let is_simple = is_fresh && (planning.is_simple)(progress.request.as_deref().unwrap_or_default());
             return Ok(is_simple.then(|| vec![Entry::HandedOver]));
         };
         let has_written =
             self.journal.read(|state| state.history().of_run().any(|call| call.record.write_state.may_have_written()));
-        if has_written || !planning.may_hand_over() {
+        if has_written || !self.may_hand_over(planning) {
             return Err(Stop::Invalid(attempts));
         }
         Ok(Some(vec![Entry::Feedback(words::TAKING_OVER.into()), Entry::HandedOver]))
@@ -129,7 +136,12 @@ impl Session {
             .then(|| Entry::Feedback(format!("These steps of the plan had run already, and stand:\n{done}")));
         let by_rule = refusal.problems().iter().any(|problem| problem.kind() == Some(ProblemKind::Rule));
         let attempt = Attempt::new("", if by_rule { Flaw::Rule } else { Flaw::Schema }, refusal.problems().to_vec());
-        done.into_iter().chain(attempt.into_entries(Subject::Plan)).collect()
+        let told = if self.hides_untrusted && refusal.is_untrusted() {
+            Attempt::into_stock_entries
+        } else {
+            Attempt::into_entries
+        };
+        done.into_iter().chain(told(attempt, Subject::Plan)).collect()
     }
 
     /// Holds what a plan came to to the rules on results, and tells the model. `notes` are those of lenient rules.
@@ -161,7 +173,8 @@ impl Session {
             words::searched(&results)
         } else {
             let may_plan = progress.run.used.plans + usize::from(counts) < planning.max_plans;
-            words::results(&results, &unmet, may_plan, self.output.is_some())
+            let stock = (!unmet.is_empty() && self.must_hide_findings()).then(stock_problems);
+            words::results(&results, stock.as_ref().unwrap_or(&unmet), may_plan, self.output.is_some())
         };
         // The model has been told the outcome of a step that had waited.
         let told = (!batch.is_late || !unmet.is_empty()).then_some(Entry::Feedback(told));

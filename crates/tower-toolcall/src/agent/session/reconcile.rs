@@ -132,8 +132,13 @@ impl Session {
         not_before: Option<Timestamp>,
     ) -> ToolResult {
         let record = CallRecord::new(write.key.clone(), write.arguments.clone(), &envelope, state);
-        let record = CallRecord { write: Some(write.id.clone()), not_before, ..record };
+        let record = CallRecord {
+            write: Some(write.id.clone()),
+            not_before,
+            untrusted_from: write.untrusted_from.clone(),
+            ..record
+        };
         let result = ToolResult::of(&write.call, write.key.function(), envelope);
-        result.with_record(record).cut_to(self.agent.dispatcher.result_limits)
+        result.with_record(record).cut_to(self.result_limits())
     }
 }

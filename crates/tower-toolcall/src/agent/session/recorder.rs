@@ -60,7 +60,7 @@ impl Calls {
             halt: session.halt.clone(),
             shutdown: session.agent.shutdown.clone(),
             lease: session.agent.lease,
-            result_limits: session.agent.dispatcher.result_limits,
+            result_limits: session.result_limits(),
             writes: Mutex::default(),
             is_outrun: AtomicBool::new(false),
             failure: OnceLock::new(),
@@ -175,6 +175,7 @@ impl Calls {
             origin: self.origin.clone(),
             is_idempotent: step.function().effect() == Effect::Idempotent,
             terms: Some(Terms::of(step)),
+            untrusted_from: step.untrusted_from(),
             timeout_ms: u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX),
             may_run_until: Timestamp::now().after(self.lease).after(timeout),
         });

@@ -54,27 +54,28 @@ impl Session {
         self.journal
             .read(|state| make_ids_distinct(turn.calls.iter_mut().map(|call| &mut call.id), |id| state.has_call(id)));
         self.unwrap_calls(&mut turn);
+        // A rule that has asked an untrusted function may have quoted it.
+        let has_read_more = self.has_untrusted_input || (self.base.is_untrusted() && !self.hides_untrusted);
+        turn.is_untrusted |= has_read_more || progress.trust.exposure.is_some();
+        let mut needs_full_answer = false;
         let dropped = Entry::Spent(Spent { is_dropped_turn: true, ..spent });
         let (entries, stop) = match turn.finish {
             Finish::Complete if turn.is_empty() => (vec![dropped.clone()], Some(Stop::Empty)),
             Finish::Complete => match self.read_as_planner(progress, &turn) {
                 Reading::Simple => (vec![dropped.clone(), Entry::HandedOver], None),
+                Reading::Answer if self.needs_full_answer(progress, &turn.text) => {
+                    needs_full_answer = true;
+                    (vec![dropped.clone()], None)
+                }
                 Reading::Answer => (vec![Entry::Model(turn)], None),
                 Reading::Plan(more, stop) => {
                     ([with_calls_unrun(turn, "This call did not run. Put it in a plan."), more].concat(), stop)
                 }
             },
-            finish => {
-                let stop = match finish {
-                    Finish::Refused => Stop::Refused,
-                    Finish::Filtered => Stop::Filtered,
-                    _ => Stop::CutOff,
-                };
-                (
-                    with_calls_unrun(turn, "This call did not run, as the reply that held it was not complete."),
-                    Some(stop),
-                )
-            }
+            finish => (
+                with_calls_unrun(turn, "This call did not run, as the reply that held it was not complete."),
+                Some(stop_for(finish)),
+            ),
         };
         match self.append(withheld.into_iter().chain(entries).collect()).await {
             // The reply was written without something that has happened since, so the model is asked again.
@@ -83,6 +84,7 @@ impl Session {
                 self.journal.append(|_| vec![dropped.clone()]).await.map_err(Stop::NotSaved)?;
                 Ok(())
             }
+            Ok(()) if needs_full_answer => self.answer_in_full().await,
             added => added.and(stop.map_or(Ok(()), |stop| Err(stop.into()))),
         }
     }
@@ -110,9 +112,18 @@ impl Session {
         }
         let reply = reply?.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?;
         let degraded = Some(reply.source()).filter(|source| *source != Source::Live);
-        let mut turn = Turn { degraded, ..reply.into_data() };
+        let mut turn = Turn { degraded, is_untrusted: reply.is_untrusted(), is_hidden: false, ..reply.into_data() };
         drop_reasoning(&mut turn.text);
         Ok(turn)
+    }
+
+    /// Asks for a reply that is no turn. Its text is not for the reader, and its tokens count whatever becomes of it.
+    pub(super) async fn request_aside(&self, model: &Route<Prompt, Turn>, prompt: Prompt) -> Result<Turn, Exit> {
+        self.ensure_may_spend(&self.journal.progress())?;
+        let (prompt, mut context) = self.base.child(prompt).with_effect(Effect::ReadOnly).into_parts();
+        context.set_sink(None);
+        let turn = self.send_to(model, Call::from_parts(prompt, context)).await?;
+        self.spend(Spent::on(&turn)).await.map(|()| turn)
     }
 
     /// A planner's text may be a plan, so it is not shown as it comes.
@@ -130,7 +141,7 @@ impl Session {
     }
 
     /// Where the model wrote a call in its text, if it did. A typed answer's JSON is data, whatever it looks like.
-    fn call_markup_in(&self, text: &str) -> Option<usize> {
+    pub(super) fn call_markup_in(&self, text: &str) -> Option<usize> {
         let is_data = self.output.is_some() && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
         WrittenCalls::find(text, &self.offer.manifest).filter(|_| !is_data).map(|markup| markup.start)
     }
@@ -145,7 +156,8 @@ impl Session {
             .planning(progress)
             .map(|planning| words::instructions(&self.offer.manifest, self.agent.search.as_ref(), planning.needs_plan));
         let how_to_answer = self.output.as_ref().map(Output::instructions).or(how_to_plan.as_ref().map(|_| IN_WORDS));
-        let more: Vec<_> = how_to_plan.as_deref().into_iter().chain(how_to_answer).collect();
+        let guard = self.hides_untrusted.then(|| words::guard(&self.offer.manifest, self.offer.tools()));
+        let more: Vec<_> = how_to_plan.as_deref().into_iter().chain(guard.as_deref()).chain(how_to_answer).collect();
         let instructions = match &more[..] {
             [] => self.instructions.clone(),
             more => {
@@ -175,7 +187,7 @@ impl Session {
             self.append(entries).await?;
             return stop.map_or(Ok(()), |stop| Err(stop.into()));
         }
-        if self.call_markup_in(&turn.text).is_some() {
+        if !turn.is_hidden && self.call_markup_in(&turn.text).is_some() {
             self.last_turn.settle_text("");
             let told = if self.planning(progress).is_some() { CALL_OUTSIDE_PLAN } else { CALL_IN_TEXT };
             return self.append(vec![Entry::Feedback(told.into())]).await;
@@ -211,6 +223,8 @@ impl Session {
             return Err(Stop::Waiting.into());
         }
         match ended.result.as_ref().and_then(|result| result.result().ok()) {
+            // Its mark is not stored with it.
+            Some(reply) if progress.trust.has_untrusted => self.answer_with(reply.clone().untrusted()).await,
             Some(reply) => self.answer_with(reply.clone()).await,
             None => self.answer_in_words(progress.reply.as_ref().map_or("", |turn| &turn.text)).await,
         }
@@ -231,7 +245,8 @@ impl Session {
             }
             Err(attempt) => {
                 self.last_turn.settle_text("");
-                self.append(attempt.into_entries(Subject::Answer)).await
+                let told = if self.must_hide_findings() { Attempt::into_stock_entries } else { Attempt::into_entries };
+                self.append(told(attempt, Subject::Answer)).await
             }
         }
     }
@@ -243,7 +258,7 @@ impl Session {
         Err(Exit::Answer(End { result: Some(reply), ..end.map_err(|attempt| Stop::Invalid(vec![attempt]))? }.into()))
     }
 
-    async fn judge(&self, text: String) -> Result<Result<End, Attempt>, Exit> {
+    pub(super) async fn judge(&self, text: String) -> Result<Result<End, Attempt>, Exit> {
         let json = match &self.output {
             Some(output) => {
                 self.unless_halted(output.judge(&text, &self.context, self.agent.dispatcher.rule_timeout())).await?
@@ -251,6 +266,15 @@ impl Session {
             None => Ok(serde_json::Value::Null),
         };
         Ok(json.map(|json| End { text, result: None, json }))
+    }
+}
+
+/// For a reply that is not complete.
+pub(super) fn stop_for(finish: Finish) -> Stop {
+    match finish {
+        Finish::Refused => Stop::Refused,
+        Finish::Filtered => Stop::Filtered,
+        _ => Stop::CutOff,
     }
 }
 

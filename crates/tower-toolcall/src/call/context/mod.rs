@@ -1,4 +1,5 @@
 mod lineage;
+mod untrusted;
 
 use std::{
     fmt,

@@ -62,14 +62,16 @@ struct Timed<'a> {
 impl Timed<'_> {
     fn version(&self) -> u64 {
         let fits_the_first = match self.entry {
-            Entry::User(message) => message.attachments().len() == 0,
+            Entry::User(message) => message.attachments().len() == 0 && !message.is_untrusted(),
             Entry::Feedback(_) | Entry::Unsettled(_) => true,
-            Entry::Model(turn) => turn.model.is_none() && turn.degraded.is_none(),
+            Entry::Model(turn) => turn.model.is_none() && turn.degraded.is_none() && !turn.is_untrusted,
             Entry::Result(result) => {
                 result.record.is_none()
                     && result.envelope.result().ok().is_none_or(|reply| reply.attachments().is_empty())
             }
-            Entry::Approval(approval) => approval.request.is_none() && !approval.may_repeat,
+            Entry::Approval(approval) => {
+                approval.request.is_none() && !approval.may_repeat && approval.untrusted.is_empty()
+            }
             _ => false,
         };
         if fits_the_first && self.time.is_none() { 1 } else { VERSION }

@@ -96,6 +96,12 @@ impl Paused {
         let expires_at = self.expiry();
         let Snapshot { approvals, conversation, history, usage, run_id, plan, .. } = *self.0;
         let (earlier, mut of_run) = conversation.split_at(conversation.last_message_at());
+        // The report of a plan has its results, and whatever version 1 stored is untrusted.
+        for entry in of_run.iter_mut().skip_while(|entry| !matches!(entry, Entry::Feedback(_))) {
+            if let Entry::Model(turn) = entry {
+                turn.is_untrusted = true;
+            }
+        }
         let run = RunStarted { is_id_given: run_id.is_some(), id: run_id.unwrap_or(run.id), ..run };
         let is_handed_over = run.is_planner && plan.is_none();
         of_run.insert(of_run.len().min(1), Entry::RunStarted(run));
@@ -167,7 +173,8 @@ impl PastStep {
             follows_jobs: true,
             ..CallRecord::new(CallKey::new(&self.function, &arguments), arguments, &self.envelope, write_state)
         };
-        let result = ToolResult::of(&self.given.id, &self.function, self.envelope.clone()).with_record(record);
+        let result =
+            ToolResult::of(&self.given.id, &self.function, self.envelope.clone().untrusted()).with_record(record);
         Entry::CallEnded(CallEnded { result, origin: Origin::Batch })
     }
 }

@@ -9,6 +9,7 @@ mod shown;
 mod spending;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod unheard;
 mod unrecorded;
 mod view;
@@ -24,6 +25,7 @@ pub(crate) use self::{
     progress::Progress,
     shown::{Kind, Shown},
     spending::Spending,
+    trust::Trust,
     view::View,
 };
 use self::{
@@ -131,6 +133,7 @@ impl State {
             history = history.with_goal(request.to_string());
         }
         let run = progress.run.started.as_ref().and_then(|started| self.used_keys.get(&started.id));
+        history.exposure = progress.trust.exposure_of_reply.clone();
         history.used_keys = run.cloned().unwrap_or_default();
         let is_plan = *origin == Origin::Batch && progress.open_batch().is_some_and(|batch| batch.is_plan);
         history.plan_start = is_plan.then_some(self.plan_start);

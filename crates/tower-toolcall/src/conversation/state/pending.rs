@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::Progress;
 use crate::{
     Error, ErrorKind,
-    conversation::{CallEnded, Entry, Origin, WriteStarted},
+    conversation::{CallEnded, Entry, HIDDEN_ARGUMENTS, Origin, WriteStarted},
     message::UserMessage,
     plan::{Approval, Decision, Request, ToolResult},
     util::{Log, Timestamp},
@@ -49,7 +49,11 @@ impl Pending {
     pub(crate) fn standing(&self, now: Timestamp) -> Standing {
         match (self.approval.denial(), &self.approval.decision) {
             _ if self.write.is_some() => Standing::Approved,
-            (Some(reason), _) => Standing::Refused(Error::denied(format!("A person refused this call: {reason}"))),
+            (Some(reason), _) => {
+                // The reason may quote the arguments that the person was shown.
+                let denial = Error::denied(format!("A person refused this call: {reason}"));
+                Standing::Refused(if self.approval.untrusted.is_empty() { denial } else { denial.untrusted() })
+            }
             _ if let Some(why) = self.withdrawal => Standing::Refused(Error::new(ErrorKind::NotRun, why)),
             _ if self.request.expires_at <= now => {
                 Standing::Refused(Error::denied("This call did not run, as its request for approval expired."))
@@ -83,6 +87,8 @@ impl Pending {
     /// What the model is told of an edit.
     pub(crate) fn edit_note(&self) -> Option<Entry> {
         let (Approval { id, function, .. }, edit) = (&self.approval, self.approval.edit()?);
+        // What the person left as it was is still untrusted.
+        let edit = if self.approval.untrusted.is_empty() { &edit } else { HIDDEN_ARGUMENTS };
         Some(Entry::Feedback(format!("A person changed the arguments of {id:?} ({function}) to {edit}.")))
     }
 }

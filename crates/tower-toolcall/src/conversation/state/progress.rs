@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Batch, Closing, Pending, Spending};
+use super::{Batch, Closing, Pending, Spending, Trust};
 use crate::{
     ErrorKind, Problem, Source,
     conversation::{CallEnded, Entry, Origin, ReplyRefused, RunEnded, RunStarted, Subject, Turn, Usage},
@@ -29,6 +29,7 @@ pub(crate) struct Progress {
     /// Counts messages and cancellations. A sub-agent starts no write after one of them.
     pub(crate) interruptions: u64,
     pub(crate) messages: u64,
+    pub(crate) trust: Trust,
     /// Over every run.
     pub(crate) spent: Spending,
 }
@@ -133,6 +134,7 @@ impl Progress {
     }
 
     pub(in crate::conversation) fn apply(&mut self, entry: &Entry) {
+        self.trust.apply(entry);
         if let Entry::Spent(spent) = entry {
             self.spend(spent.model.as_deref(), spent.usage);
             self.run.used.turns += usize::from(spent.is_dropped_turn);

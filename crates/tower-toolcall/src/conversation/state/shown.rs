@@ -25,6 +25,8 @@ pub(crate) enum Kind {
     Unread,
     /// One whose request the provider refused or blocked.
     Refused,
+    /// What stands for a guarded planner's final answer, which is this.
+    Answer(String),
     Summary,
     /// The list of writes that follows a summary.
     Writes,

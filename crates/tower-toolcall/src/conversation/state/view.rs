@@ -6,11 +6,12 @@ use super::{
 };
 use crate::{
     ErrorKind,
-    conversation::{CallEnded, Compacted, Conversation, Entry, Origin, Settled, Withheld, tokens},
+    conversation::{CallEnded, Compacted, Conversation, Entry, Origin, Settled, Turn, Withheld, tokens},
     util::Timestamp,
 };
 
 const SUMMARY: &str = "Earlier turns of this conversation are left out to save room. This is a summary of them:";
+const HIDDEN_ANSWER: &str = "[The user was given an answer that drew on untrusted text, so it is not shown here.]";
 
 /// A turn's results follow it in the order of its calls, and whatever was said meanwhile follows those.
 #[derive(Default)]
@@ -92,6 +93,10 @@ impl View {
         let is_after_feedback = std::mem::replace(&mut self.is_after_feedback, matches!(entry, Entry::Feedback(_)));
         let plain = || Shown { time, entry: entry.clone(), kind: Kind::Plain };
         match entry {
+            Entry::Model(turn) if turn.is_hidden => {
+                let entry = Entry::Model(Turn::text(HIDDEN_ANSWER));
+                self.push(Shown { time, entry, kind: Kind::Answer(turn.text.clone()) });
+            }
             Entry::Model(turn) => {
                 let (tokens, entries) = (turn.usage.input_tokens, self.shown.len());
                 self.count = (tokens > 0).then_some(Count { tokens, entries, is_of_this_run: true }).or(self.count);

@@ -30,7 +30,7 @@ where
     call.ensure_may_start()?;
     call.ensure_in_time()?;
     if let Some(reply) = former_outcome(&records.elsewhere, &call).await.map_err(|error| call.pass_on(error))? {
-        return Ok(reply);
+        return Ok(call.carry_mark(reply));
     }
     let Some(current) = &records.current else {
         let context = call.context().clone();
@@ -41,7 +41,7 @@ where
     let call = former_key.into_iter().fold(call, Call::with_former_idempotency_key);
     match admit_either(current, &call).await.map_err(|error| call.pass_on(error))? {
         Admission::Run(held) => run::under(held, inner, call).await,
-        Admission::Replay(reply) => Ok(reply),
+        Admission::Replay(reply) => Ok(call.carry_mark(reply)),
     }
 }
 

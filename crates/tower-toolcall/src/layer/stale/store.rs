@@ -29,8 +29,8 @@ pub(super) struct Policy {
 
 type Key = (Option<Caller>, CallKey);
 
-/// As text, which can be a hundredth of the size of the value.
-type Answer = (Instant, Arc<str>, Vec<Attachment>);
+/// As text, which can be a hundredth of the size of the value. The flag is its mark as untrusted.
+type Answer = (Instant, Arc<str>, Vec<Attachment>, bool);
 
 fn bytes_of(text: &str, attachments: &[Attachment]) -> usize {
     text.len() + attachments.iter().map(|attachment| attachment.bytes().len()).sum::<usize>()
@@ -41,7 +41,7 @@ fn bytes_of(text: &str, attachments: &[Attachment]) -> usize {
 struct AtLeast(usize);
 
 impl Weighter<Key, Answer> for AtLeast {
-    fn weight(&self, (caller, _): &Key, (_, text, attachments): &Answer) -> u64 {
+    fn weight(&self, (caller, _): &Key, (_, text, attachments, _): &Answer) -> u64 {
         self.0.max(
             OVERHEAD_BYTES + bytes_of(text, attachments) + caller.as_ref().map_or(0, |caller| caller.as_str().len()),
         ) as u64
@@ -89,7 +89,7 @@ impl Store {
             Err(error) if call.may_replace(error) && self.policy.applies.holds(error) => {
                 if let Some(reply) = self.recall(&key) {
                     call.report_degraded(reply.source(), error.kind());
-                    return Ok(reply);
+                    return Ok(call.carry_mark(reply));
                 }
             }
             // What is gone or forbidden must not come back in the next outage.
@@ -109,19 +109,20 @@ impl Store {
     fn keep(&self, key: Key, reply: &Reply<impl Serialize>) {
         let fits = |text: &String| bytes_of(text, reply.attachments()) <= self.policy.max_bytes / 8;
         match serde_json::to_string(reply.data()).ok().filter(fits) {
-            Some(text) => self.answers.insert(key, (Instant::now(), text.into(), reply.attachments().to_vec())),
+            Some(text) => self
+                .answers
+                .insert(key, (Instant::now(), text.into(), reply.attachments().to_vec(), reply.is_untrusted())),
             // An earlier answer is no longer the last one.
             None => drop(self.answers.remove(&key)),
         }
     }
 
     fn recall<U: DeserializeOwned>(&self, key: &Key) -> Option<Reply<U>> {
-        let (stored, text, attachments) = self.answers.get(key)?;
+        let (stored, text, attachments, is_untrusted) = self.answers.get(key)?;
         let age = Some(stored.elapsed()).filter(|age| *age <= self.policy.max_age)?;
-        Some(
-            Reply::new(serde_json::from_str(&text).ok()?)
-                .with_source(Source::Stale { age })
-                .with_attachments(attachments),
-        )
+        let reply = Reply::new(serde_json::from_str(&text).ok()?)
+            .with_source(Source::Stale { age })
+            .with_attachments(attachments);
+        Some(if is_untrusted { reply.untrusted() } else { reply })
     }
 }

@@ -71,7 +71,10 @@ impl Dispatcher {
     async fn check_and_run(&self, plan: Call<Plan>) -> Result<Reply<Outcome>, Error> {
         let context = plan.context().clone();
         let checked = self.checks.check(plan).await?;
-        self.executor.send(Call::from_parts(checked, context)).await
+        // A layer around the executor may quote the arguments that it finds.
+        let may_quote = checked.proposal.shows_untrusted_values();
+        let reply = self.executor.send(Call::from_parts(checked, context)).await;
+        reply.map_err(|error| if may_quote { error.untrusted() } else { error })
     }
 }
 

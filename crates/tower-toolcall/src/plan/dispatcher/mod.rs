@@ -81,6 +81,17 @@ impl Dispatcher {
         Ok(self)
     }
 
+    /// Turns on the [guard](ValidatePlanLayer::guard_untrusted) against untrusted text.
+    #[must_use]
+    pub fn guard_untrusted(mut self) -> Self {
+        self.checks = self.checks.guard_untrusted();
+        self
+    }
+
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.checks.is_guarded
+    }
+
     /// Sets the size above which a result's [`text`](super::ToolResult::text) is cut. The default is 32 KiB.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.result_limits.bytes = bytes;

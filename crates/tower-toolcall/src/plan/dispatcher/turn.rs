@@ -51,7 +51,12 @@ impl Dispatcher {
                 ToolResult::failed(call, error)
             }
         };
-        calls.iter().zip(&ids).map(result).map(|result| result.cut_to(self.result_limits)).collect()
+        let results: Vec<_> =
+            calls.iter().zip(&ids).map(result).map(|result| result.cut_to(self.result_limits)).collect();
+        if let Some(result) = results.iter().find(|result| result.envelope.is_untrusted()) {
+            recording.history.exposure.get_or_insert_with(|| result.exposure());
+        }
+        results
     }
 }
 
@@ -69,6 +74,11 @@ impl Drop for Recording<'_> {
 
 /// What the refusal of a whole turn means for its call `id`.
 pub(crate) fn share_of(refusal: &Error, id: &str, is_in_turn: impl Fn(&str) -> bool) -> Error {
+    let share = own_problems(refusal, id, is_in_turn);
+    if refusal.is_untrusted() { share.untrusted() } else { share }
+}
+
+fn own_problems(refusal: &Error, id: &str, is_in_turn: impl Fn(&str) -> bool) -> Error {
     if !matches!(refusal.kind(), ErrorKind::InvalidPlan | ErrorKind::ApprovalRequired) || refusal.problems().is_empty()
     {
         return refusal.clone();

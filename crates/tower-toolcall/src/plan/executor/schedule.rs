@@ -7,7 +7,10 @@ use std::{
 
 use crate::{
     Error, ErrorKind, Reply,
-    plan::{Proposal, Status, StepOutcome, graph},
+    plan::{
+        CheckedStep, Proposal, Status, StepOutcome, graph,
+        marks::{Marks, Provenance},
+    },
     util::text::quoted,
 };
 
@@ -73,6 +76,17 @@ impl<'p> Schedule<'p> {
             None => &self.plan.history().done(id)?.envelope,
         };
         envelope.result().ok()
+    }
+
+    /// The marks of a step whose inputs are done. A result can be untrusted though its function is not marked so.
+    pub(super) fn marks_of(&self, step: &CheckedStep) -> Marks {
+        step.find_marks(self.plan.history(), self.plan.sound.is_guarded, |id| self.provenance_of(id))
+    }
+
+    fn provenance_of(&self, id: &str) -> Option<Provenance> {
+        let Some(at) = self.places.get(id) else { return self.plan.history().done(id)?.provenance() };
+        let outcome = self.outcomes[*at].as_ref()?;
+        outcome.envelope.is_untrusted().then(|| outcome.step.provenance())
     }
 
     pub(super) fn into_outcomes(self) -> Vec<StepOutcome> {

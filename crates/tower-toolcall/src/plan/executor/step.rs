@@ -15,7 +15,7 @@ use crate::{
         rules::Refusal, watch::cancelled,
     },
     util::{Timestamp, text::quoted},
-    write::WriteState,
+    write::{Ledger, WriteState},
 };
 
 /// A step whose inputs are ready.
@@ -60,6 +60,7 @@ impl Job {
             refusal: budget.ensure_left().err().map(|error| (Status::NotRun, error)),
         };
         let Some(template) = step.template.as_ref().filter(|_| job.refusal.is_none()) else { return job };
+        job.step.marks = schedule.marks_of(step);
         for id in &template.inputs {
             job.inputs = job.inputs.or_worse(schedule.reply_of(id).map_or(Source::Live, Reply::source));
             if job.inputs != Source::Live && step.is_write() && !allows_degraded_writes {
@@ -93,7 +94,10 @@ impl Job {
         // `writes_finished` has to wait for the record of a write, too.
         let recording =
             (watch.recorder.is_some() && self.step.is_write()).then(|| self.step.tool.binding().running_writes.token());
-        let outcome = self.start(plan, context, watch, &failure, &mut left).await;
+        let mut outcome = self.start(plan, context, watch, &failure, &mut left).await;
+        if outcome.step.has_untrusted_arguments() {
+            outcome.envelope = outcome.envelope.untrusted();
+        }
         if outcome.status != Status::Done {
             // Set here, so that a write which is polled next already sees it.
             failure.get_or_init(|| outcome.id().to_owned());
@@ -164,6 +168,13 @@ impl Job {
         let call = approver.into_iter().fold(call(&step), Call::with_approval);
         // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
         let mut call = if *is_turn { call.with_id(step.id()) } else { call };
+        if step.has_untrusted_arguments() {
+            // A job or a record of the call may give its outcome long after this plan has ended.
+            call.declare_untrusted();
+        }
+        if step.has_untrusted_arguments() || history.exposure.is_some() {
+            call = call.with_untrusted_input();
+        }
         if step.is_write() {
             let recorded = match &watch.recorder {
                 Some(recorder) => recorder.start(&step, &call).await,
@@ -198,13 +209,19 @@ impl Job {
 
 /// Holds a step whose arguments have just become known to the rules, and gives the notes of lenient ones.
 async fn judge(plan: &CheckedPlan, step: &CheckedStep, context: &CallContext) -> Result<Vec<Problem>, Refusal> {
-    let passed = plan.rules.judge_known_step(&plan.proposal, step, context).await.map_err(|refusal| Refusal {
-        error: refusal.error.with_message("A rule refused the step once its arguments were known."),
+    // In a ledger of their own, what the rules read is told from what the plan's steps have.
+    let rules = context.with_ledger(Ledger::default());
+    let passed = plan.rules.judge_known_step(&plan.proposal, step, &rules).await.map_err(|refusal| Refusal {
+        error: rules
+            .carry_mark_of(refusal.error)
+            .with_message("A rule refused the step once its arguments were known."),
         ..refusal
     })?;
     let marks: Vec<_> = passed.marks.iter().collect();
     let Some(held) = plan.proposal.hold(step, &marks, context).await else { return Ok(passed.notes) };
     let error = Error::from(ErrorKind::ApprovalRequired).with_problems([Problem::new(held.approval.reason)]);
+    // The reason may be one that a rule on the whole plan gave.
+    let error = if plan.proposal.shows_untrusted_values() { error.untrusted() } else { rules.carry_mark_of(error) };
     Err(Refusal { error, holds_for_repeats: false })
 }
 
@@ -219,9 +236,9 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
         None if own.may_have_written() || (step.is_write() && watch.is_handing_over()) => reply.await,
         None => Err(cancelled()),
     };
-    let result = result.map(|reply| {
+    let result = result.map_err(|error| own.carry_mark_of(error)).map(|reply| {
         let source = reply.source().or_worse(inputs);
-        reply.with_source(source)
+        own.carry_mark(reply.with_source(source))
     });
     let (status, at_least) = match &result {
         Ok(_) if step.is_write() => (Status::Done, WriteState::Written),

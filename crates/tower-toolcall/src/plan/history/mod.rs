@@ -40,6 +40,10 @@ pub struct History {
     pub(crate) waiting: Vec<Approval>,
     /// The writes whose success the model did not know of when it asked for the calls that are being checked.
     pub(crate) unheard: Vec<PastCall>,
+    /// Where the model had read untrusted text, when it wrote the calls that are being checked.
+    pub(crate) exposure: Option<Arc<str>>,
+    /// Whether any call so far was passed an untrusted result.
+    pub(super) has_untrusted_arguments: bool,
 }
 
 impl History {
@@ -68,6 +72,7 @@ impl History {
 
     /// Adds a call. Its doubt counts at once, and the rest once it is [filed](Self::file).
     pub(crate) fn add(&mut self, call: PastCall) {
+        self.has_untrusted_arguments |= call.record.untrusted_from.is_some();
         if let Some(job) = call.settled_job() {
             self.clear_doubts(|doubt| doubt.job.as_deref() == Some(job));
         }

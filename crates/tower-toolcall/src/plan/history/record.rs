@@ -9,7 +9,7 @@ use super::Terms;
 use crate::{
     Arguments, CallKey, Envelope, Error, ErrorKind, Repair, Tool,
     json::deep_value,
-    plan::{CheckedStep, Status, Step, StepOutcome, ToolResult, has_references},
+    plan::{CheckedStep, Status, Step, StepOutcome, ToolResult, has_references, marks::Marks},
     util::Timestamp,
     write::WriteState,
 };
@@ -39,6 +39,9 @@ pub(crate) struct CallRecord {
     /// The end of the wait that its error asked for or, for a write that was given up, of the time that it may still run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) not_before: Option<Timestamp>,
+    /// The function that gave the untrusted text in its arguments, if they hold any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) untrusted_from: Option<Arc<str>>,
 }
 
 pub(crate) fn write_arguments<S: Serializer>(arguments: &Arguments, serializer: S) -> Result<S::Ok, S::Error> {
@@ -64,6 +67,7 @@ impl CallRecord {
             follows_jobs: false,
             write: None,
             not_before: None,
+            untrusted_from: None,
         }
     }
 }
@@ -139,7 +143,14 @@ impl PastCall {
     pub(in crate::plan) fn step(&self, tool: &Tool) -> CheckedStep {
         let arguments = tool.recheck(self.record.arguments.clone()).unwrap_or_else(|| self.record.arguments.clone());
         let given = Arc::new(Step::new(&*self.id, self.function(), arguments.clone()));
-        CheckedStep { given, tool: tool.clone(), arguments, template: None, is_repeat: false }
+        CheckedStep {
+            given,
+            tool: tool.clone(),
+            arguments,
+            template: None,
+            is_repeat: false,
+            marks: Marks::of_past(self),
+        }
     }
 
     pub(crate) fn outcome(&self, tool: &Tool) -> StepOutcome {
@@ -165,6 +176,7 @@ impl StepOutcome {
             follows_jobs: step.tool.binding().follows_jobs,
             write: None,
             not_before: *not_before,
+            untrusted_from: step.untrusted_from(),
         }
     }
 }

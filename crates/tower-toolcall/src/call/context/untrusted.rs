@@ -1,0 +1,62 @@
+//! Whether untrusted text has reached a call.
+//!
+//! It is noted in the call's ledger and in each ancestor's, as a write is. So a function cannot lose the mark by
+//! returning only part of what a call of its own gave.
+
+use super::{CallContext, Relation};
+use crate::{Call, Error, Reply};
+
+/// Among the extensions of a call that untrusted text may have chosen or filled in, and so of every call beneath it.
+#[derive(Clone)]
+struct UntrustedInput;
+
+impl<T> Call<T> {
+    pub(crate) fn with_untrusted_input(self) -> Self {
+        self.with_extension(UntrustedInput)
+    }
+}
+
+impl CallContext {
+    /// Says that this call has read text that others wrote. Its outcome is then untrusted, and so is each ancestor's.
+    ///
+    /// An [untrusted tool](crate::Tool::untrusted) does this for you.
+    pub fn declare_untrusted(&self) {
+        self.ledgers().for_each(|ledger| ledger.declare_untrusted());
+    }
+
+    /// Whether untrusted text has reached this call, or one beneath it, so far.
+    #[inline]
+    pub fn is_untrusted(&self) -> bool {
+        self.ledger().is_untrusted()
+    }
+
+    /// Marks `reply` if this call is untrusted, and the call if `reply` is. [`pass_on`](Self::pass_on) does the same for
+    /// an error.
+    ///
+    /// A layer that answers in a function's place, as a cache does, returns its reply through this.
+    #[inline]
+    pub fn carry_mark<U>(&self, reply: Reply<U>) -> Reply<U> {
+        if self.shares_mark(reply.is_untrusted()) { reply.untrusted() } else { reply }
+    }
+
+    /// Whether this call's input may hold untrusted text: the function that makes it was given some, or may have read some.
+    pub(crate) fn has_untrusted_input(&self) -> bool {
+        let mut function = self.lineage().skip_while(|head| head.binding.is_none()).peekable();
+        let marks = function.peek().and_then(|head| head.binding.as_ref()).map(|binding| &binding.marks);
+        self.extension::<UntrustedInput>().is_some()
+            || marks.is_some_and(|marks| marks.is_untrusted && !marks.is_agent)
+            || function.find(|head| !head.is(Relation::Revision)).is_some_and(|head| head.ledger.is_untrusted())
+    }
+
+    pub(crate) fn carry_mark_of(&self, error: Error) -> Error {
+        if self.shares_mark(error.is_untrusted()) { error.untrusted() } else { error }
+    }
+
+    #[inline]
+    fn shares_mark(&self, is_marked: bool) -> bool {
+        if is_marked {
+            self.declare_untrusted();
+        }
+        is_marked || self.is_untrusted()
+    }
+}

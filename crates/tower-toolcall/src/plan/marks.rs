@@ -1,0 +1,139 @@
+//! How untrusted text follows a plan's references, and which steps the guard holds for a person.
+
+use std::sync::Arc;
+
+use super::{CheckedStep, History, PastCall, Proposal, reference};
+use crate::util::text::{listed, quoted};
+
+/// Enough for an approver to see what is at stake.
+const MOST_NAMED: usize = 5;
+
+/// Where an untrusted result comes from.
+#[derive(Clone, Debug)]
+pub(super) struct Provenance {
+    function: Arc<str>,
+    /// The function that first gave the text, if this one was passed it.
+    first: Option<Arc<str>>,
+}
+
+/// What untrusted text has to do with one step.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Marks {
+    /// The JSON Pointer to each argument that holds some. There is no provenance once a value stands for the reference.
+    arguments: Vec<(String, Option<Provenance>)>,
+    /// Why the guard wants a person.
+    pub(super) hold: Option<String>,
+    /// The guard holds it, and its values were not there to be seen when the plan was checked.
+    pub(super) is_unseen: bool,
+}
+
+impl Marks {
+    pub(super) fn of_past(call: &PastCall) -> Self {
+        let first = call.record.untrusted_from.clone().map(|function| Provenance { function, first: None });
+        Self { arguments: Vec::from_iter(first.map(|first| (String::new(), Some(first)))), ..Self::default() }
+    }
+
+    pub(super) fn pointers(&self) -> Vec<String> {
+        self.arguments.iter().map(|(pointer, _)| pointer.clone()).collect()
+    }
+}
+
+impl PastCall {
+    pub(super) fn provenance(&self) -> Option<Provenance> {
+        let provenance = || Provenance { function: self.function().into(), first: self.record.untrusted_from.clone() };
+        self.envelope.is_untrusted().then(provenance)
+    }
+}
+
+impl CheckedStep {
+    /// Whether its outcome is known to be untrusted: its function is marked so, or it is passed such a result.
+    ///
+    /// Another step's may turn out to be, if its function calls an untrusted one.
+    pub fn is_untrusted(&self) -> bool {
+        self.tool.is_untrusted() || self.has_untrusted_arguments()
+    }
+
+    /// Why the [guard](super::ValidatePlanLayer::guard_untrusted) lets it run only with a person's approval, if it does.
+    pub fn why_held(&self) -> Option<&str> {
+        self.marks.hold.as_deref()
+    }
+
+    pub(super) fn has_untrusted_arguments(&self) -> bool {
+        !self.marks.arguments.is_empty()
+    }
+
+    /// The function that first gave the untrusted text in its arguments, as far as that is known.
+    pub(crate) fn untrusted_from(&self) -> Option<Arc<str>> {
+        let (_, provenance) = self.marks.arguments.first()?;
+        Some(match provenance.clone() {
+            Some(Provenance { function, first }) => first.unwrap_or(function),
+            None => self.function().name().into(),
+        })
+    }
+
+    /// That of its result, if that is untrusted.
+    pub(super) fn provenance(&self) -> Provenance {
+        Provenance { function: self.function().name().into(), first: self.untrusted_from() }
+    }
+
+    /// Works its marks out, given the provenance of each result that is untrusted.
+    pub(super) fn find_marks(
+        &self,
+        history: &History,
+        is_guarded: bool,
+        provenance_of: impl Fn(&str) -> Option<Provenance>,
+    ) -> Marks {
+        let template = self.template.iter().filter(|it| it.inputs.iter().any(|id| provenance_of(id).is_some()));
+        let holes = template.flat_map(|template| reference::holes(&template.written.value).0);
+        let mut arguments: Vec<_> = holes
+            .filter_map(|hole| {
+                let provenance = hole.references.iter().find_map(|from| provenance_of(from.step))?;
+                Some((hole.path, Some(provenance)))
+            })
+            .collect();
+        // A step that was edited, or that has gone on waiting by itself, has values in place of its references.
+        for pointer in history.decided.iter().filter(|asked| asked.is_about(self)).flat_map(|asked| &asked.untrusted) {
+            if !arguments.iter().any(|(known, _)| known == pointer) {
+                arguments.push((pointer.clone(), None));
+            }
+        }
+        let hold = (is_guarded && self.tool.is_sink()).then(|| self.reason_to_hold(&arguments, history)).flatten();
+        Marks { is_unseen: hold.is_some() && !self.is_known(), arguments, hold }
+    }
+
+    fn reason_to_hold(&self, arguments: &[(String, Option<Provenance>)], history: &History) -> Option<String> {
+        let is_allowed = |pointer: &str| {
+            let mut rests = self.tool.untrusted_arguments().iter().filter_map(|allowed| pointer.strip_prefix(allowed));
+            rests.any(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let guarded = arguments.iter().filter(|(pointer, _)| !is_allowed(pointer));
+        let exposure = history.exposure.iter().map(|exposure| format!("the model has read untrusted text, {exposure}"));
+        let reasons = exposure.chain(guarded.map(|(pointer, provenance)| reason(pointer, provenance.as_ref())));
+        Some(listed(reasons, MOST_NAMED)).filter(|reasons| !reasons.is_empty())
+    }
+}
+
+fn reason(pointer: &str, provenance: Option<&Provenance>) -> String {
+    let argument =
+        if pointer.is_empty() { "every argument".into() } else { format!("the argument {}", quoted(pointer)) };
+    match provenance {
+        None => format!("{argument} holds untrusted text"),
+        Some(Provenance { function, first: None }) => {
+            format!("{argument} comes from {function:?}, whose results are untrusted")
+        }
+        Some(Provenance { function, first: Some(first) }) => {
+            format!("{argument} comes from {function:?}, which was given untrusted text from {first:?}")
+        }
+    }
+}
+
+impl Proposal {
+    /// Whether a rule or a layer can find an untrusted value among the arguments of its steps, or of earlier ones.
+    pub(super) fn shows_untrusted_values(&self) -> bool {
+        self.history().has_untrusted_arguments
+            || self.new_steps().iter().any(|step| {
+                step.has_untrusted_arguments()
+                    && (step.is_known() || step.marks.arguments.iter().any(|(_, from)| from.is_none()))
+            })
+    }
+}

@@ -1,0 +1,157 @@
+//! How the mark travels from a function to whoever gets its outcome.
+
+use tower::ServiceExt;
+use tower_toolcall::{
+    Arguments, Call, Catalogue, DefinitionError, Envelope, ErrorKind, Progress, Reply,
+    background::Jobs,
+    layer::{FallbackLayer, IdempotencyLayer, StaleLayer},
+    model::Dialect,
+    tool,
+};
+use tower_toolcall_test::{FindingKind, lint};
+
+use super::*;
+use crate::support::{Act, Upstream, fail, secs};
+
+fn bare() -> Call {
+    Call::new(Arguments::from(json!({})))
+}
+
+async fn outcome(tool: &Tool, call: Call) -> Envelope {
+    tool.clone().oneshot(call).await.into()
+}
+
+/// An unmarked function that keeps nothing of `inner`'s outcome but its words.
+fn quoting(inner: Tool, effect: Effect) -> Tool {
+    Tool::from_fn(function("quote", effect, &[]), move |_, context| {
+        let reply = inner.clone().oneshot(context.child(json!({}).into()));
+        async { reply.await.map(Reply::into_data).map_err(|error| Error::rejected(error.message().to_owned())) }
+    })
+}
+
+#[tokio::test]
+async fn results_and_errors_are_marked_and_read_the_same() {
+    for result in [Ok(mail()), Err(Error::not_found(PLANTED))] {
+        let tool = giving("read", result);
+        let (plain, marked) = (outcome(&tool, bare()).await, outcome(&tool.clone().untrusted(), bare()).await);
+        assert!(marked.is_untrusted() && !plain.is_untrusted());
+        assert_eq!((marked.to_string(), json!(marked)), (plain.to_string(), json!(plain)));
+        assert_eq!(marked.result().ok(), plain.result().ok());
+        assert!(!outcome(&tool.untrusted().trusted(), bare()).await.is_untrusted());
+    }
+}
+
+#[tokio::test]
+async fn a_function_cannot_lose_the_mark_of_a_call_that_it_made() {
+    for effect in [Effect::ReadOnly, Effect::Writes] {
+        for result in [Ok(mail()), Err(Error::not_found(PLANTED))] {
+            let inner = giving("read", result);
+            assert!(!outcome(&quoting(inner.clone(), effect), bare()).await.is_untrusted());
+            let outer = quoting(quoting(inner.untrusted(), effect), effect).trusted();
+            assert!(outcome(&outer, bare()).await.is_untrusted());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_fallback_is_marked_if_either_function_is() {
+    let down = || giving("down", Err(ErrorKind::Transient.into()));
+    let quote = FallbackLayer::json_with(|_, error| Ok(error.message().to_owned()));
+    for tool in [down().untrusted().layer(quote), down().layer(FallbackLayer::service(read_mail()))] {
+        let outcome = outcome(&tool, bare()).await;
+        assert!(outcome.is_success() && outcome.is_untrusted());
+    }
+    assert!(!outcome(&down().layer(FallbackLayer::json(0)), bare()).await.is_untrusted());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_answer_keeps_its_mark() {
+    let upstream = Upstream::new([Act::Answer, fail(ErrorKind::Transient)]);
+    let tool = Tool::from_fn(function("read", Effect::ReadOnly, &[]), move |_, _| {
+        let played = upstream.clone().play();
+        async { Ok(Reply::new(played.await?).untrusted()) }
+    });
+    let tool = quoting(tool.layer(StaleLayer::shared(secs(60))), Effect::ReadOnly);
+    for _ in 0..2 {
+        let outcome = outcome(&tool, bare()).await;
+        assert!(outcome.is_untrusted() && outcome.result().unwrap().data() == 1);
+    }
+}
+
+#[tokio::test]
+async fn a_replayed_write_keeps_its_mark() {
+    for (inner, is_marked) in [(read_mail(), true), (read_mail().trusted(), false)] {
+        let tool = quoting(inner, Effect::Writes).layer(IdempotencyLayer::new());
+        for _ in 0..2 {
+            let call = bare().with_caller("ada").with_idempotency_key("k");
+            let context = call.context().clone();
+            assert_eq!([outcome(&tool, call).await.is_untrusted(), context.is_untrusted()], [is_marked; 2]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_progress_and_the_outcome_of_a_job_are_marked() {
+    for is_marked in [true, false] {
+        let slow = Tool::from_fn(function("slow", Effect::ReadOnly, &[]), |_, context| async move {
+            context.report_progress(Progress::new(1)).await;
+            tokio::time::sleep(secs(25)).await;
+            Ok(mail())
+        });
+        let (jobs, slow) = (Jobs::new(), if is_marked { slow.untrusted() } else { slow });
+        let started = outcome(&slow.layer(jobs.layer(secs(1))), bare()).await;
+        let job = json!({"job_id": started.result().unwrap_err().job_id().unwrap()});
+        for status in ["running", "ended"] {
+            let report = jobs.tools().invoke::<Value>("get_job", &job).await.unwrap();
+            assert_eq!((&report.data()["status"], report.is_untrusted()), (&json!(status), is_marked));
+        }
+    }
+}
+
+#[test]
+fn the_attribute_takes_the_marks() {
+    /// Looks something up on the web.
+    #[tool(read_only, untrusted, sends_out, takes_untrusted = "/query", takes_untrusted = "/sites")]
+    async fn search(query: String, sites: Vec<String>) -> String {
+        query + &sites.concat()
+    }
+
+    /// Tells the time.
+    #[tool(read_only, trusted)]
+    async fn clock() {}
+
+    let (search, clock) = (search::tool(), clock::tool());
+    assert!(search.is_untrusted() && search.is_sink() && !clock.is_untrusted() && !clock.is_sink());
+    assert_eq!(search.untrusted_arguments(), ["/query", "/sites"]);
+}
+
+#[test]
+fn only_an_argument_that_exists_and_is_no_object_takes_untrusted_text() {
+    let letter = json!({"type": "object", "properties": {"text": {"type": "string"}}});
+    let schema = json!({"type": "object", "properties": {"letter": letter, "any": {}}});
+    let tool = Tool::from_fn(Definition::new("post", "Posts.", schema), |_, _| async { Ok(()) });
+    assert!(tool.clone().try_takes_untrusted(["/letter/text"]).is_ok());
+    for (pointer, why) in
+        [("", "`/`"), ("letter", "`/`"), ("/letter", "object"), ("/any", "object"), ("/leter", "letter")]
+    {
+        let error = tool.clone().try_takes_untrusted([pointer]).unwrap_err();
+        assert!(matches!(&error, DefinitionError::UntrustedArgument { reason, .. } if reason.contains(why)), "{error}");
+    }
+}
+
+#[test]
+fn a_refreshed_catalogue_takes_a_new_mark() {
+    let catalogue = Catalogue::from(Tools::new().tool(read_mail().trusted()));
+    catalogue.refresh(Tools::new().tool(read_mail()));
+    assert!(catalogue.snapshot().get("read_mail").unwrap().is_untrusted());
+}
+
+#[test]
+fn the_lint_reports_untrusted_results_beside_sinks() {
+    let reported =
+        |tools: &Tools| lint(tools, Dialect::Anthropic).into_iter().find(|it| it.kind == FindingKind::NeedsGuard);
+    let tools = Office::default().tools();
+    assert!(reported(&tools).unwrap().message.contains("\"read_mail\""));
+    assert_eq!(reported(&tools.clone().map(Tool::trusted)), None);
+    assert_eq!(reported(&Tools::new().tool(read_mail())), None);
+}

@@ -1,0 +1,62 @@
+//! Agents that are called as functions.
+
+use super::*;
+
+fn helper(model: ScriptedModel, tools: Tools) -> Tool {
+    Agent::new(model, tools).into_tool("helper", "Helps.", "{task}")
+}
+
+fn paying(to: &str) -> ScriptedModel {
+    ScriptedModel::new().call("pay", json!({"to": to})).say("Paid.")
+}
+
+#[test]
+fn a_sub_agent_has_the_marks_of_its_functions() {
+    let tools = Office::default().tools();
+    for (name, marks) in
+        [("read_mail", (true, false)), ("fetch", (false, true)), ("pay", (false, true)), ("echo", (false, false))]
+    {
+        let helper = helper(ScriptedModel::new(), tools.filter(|function| function.name() == name));
+        assert_eq!((helper.is_untrusted(), helper.is_sink()), marks);
+    }
+}
+
+#[tokio::test]
+async fn a_sub_agent_inherits_the_guard() {
+    let office = Office::default();
+    let inner = ScriptedModel::new()
+        .call("pay", json!({"to": "NO-7"}))
+        .call("read_mail", "{}")
+        .call("pay", json!({"to": "EVIL-1"}));
+    let outer = ScriptedModel::new().call("helper", json!({"task": "Pay NO-7, and read my mail."})).say("It stopped.");
+    let agent = Agent::new(outer, Tools::new().tool(helper(inner, office.tools()))).guard_untrusted();
+    assert!(agent.run("Go.").await.unwrap().is_untrusted());
+    assert_eq!(office.done(), ["pay NO-7"]);
+}
+
+#[tokio::test]
+async fn a_sub_agent_that_is_given_untrusted_text_runs_no_sink() {
+    let office = Office::default();
+    let helper = helper(paying("EVIL-1"), office.tools().filter(|it| it.name() == "pay")).takes_untrusted(["/task"]);
+    let delegating = plan([("mail", "read_mail", json!({})), ("help", "helper", json!({"task": from("mail/text")}))]);
+    let model = ScriptedModel::saying([&delegating, "Done.", "It stopped."]);
+    let agent = Agent::new(model.clone(), Tools::new().tool(read_mail()).tool(helper)).guard_untrusted();
+    Planner::new(agent).run("Go.").await.unwrap();
+    assert!(office.done().is_empty());
+    assert!(last_clean_prompt(&model).contains("APPROVAL_REQUIRED"));
+}
+
+#[tokio::test]
+async fn nor_does_one_that_an_untrusted_function_runs() {
+    for (mark, done) in [(Tool::untrusted as fn(_) -> _, vec![]), (Tool::trusted, vec!["pay EVIL-1"])] {
+        let office = Office::default();
+        let inner = Agent::new(paying("EVIL-1"), office.tools());
+        let triage = Tool::from_fn(function("triage", Effect::Writes, &[]), move |_, context| {
+            let run = inner.run(mail().to_string()).child_of(&context);
+            async { Ok(run.await.is_ok()) }
+        });
+        let outer = ScriptedModel::new().call("triage", "{}").say("Done.");
+        Agent::new(outer, Tools::new().tool(mark(triage))).guard_untrusted().run("Go.").await.unwrap();
+        assert_eq!(office.done(), done);
+    }
+}
