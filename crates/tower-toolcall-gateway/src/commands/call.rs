@@ -1,0 +1,56 @@
+//! `toolcall call`
+
+use std::{io, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Context;
+use tower::ServiceExt;
+use tower_toolcall::{Arguments, Call, Envelope, Error, ErrorKind, Invocation, Reply};
+
+use super::{own_caller, print};
+use crate::{
+    cli,
+    config::Origin,
+    gateway::{Gateway, Supervisor},
+    secrets, signals,
+    sources::State,
+    store,
+};
+
+pub async fn run(file: Option<PathBuf>, asked: cli::Call) -> anyhow::Result<ExitCode> {
+    let origin = Origin::new(file).with_api(asked.api)?;
+    let mut config = origin.load()?;
+    // A job would end with this process.
+    config.policies.iter_mut().for_each(|policy| policy.background = None);
+    let arguments = match &*asked.arguments {
+        "-" => io::read_to_string(io::stdin()).context("cannot read the arguments")?,
+        _ => asked.arguments,
+    };
+    let source = asked.name.split_once('-').map(|(source, _)| source).filter(|name| config.sources.contains_key(*name));
+    let (caller, store) = (own_caller(&origin, "operator"), store::open(&config).await?);
+    let mut supervisor = Supervisor::new(config, store, &caller)?;
+    let states = supervisor.connect(Duration::MAX, |name| source.is_none_or(|source| source == name)).await;
+    supervisor.accept(states)?;
+    let gateway = supervisor.gateway();
+
+    let call = Call::new(Invocation::new(asked.name.clone(), Arguments::from_text(arguments))).with_caller(caller);
+    let call = asked.idempotency_key.into_iter().fold(call, Call::with_idempotency_key);
+    let outcome = signals::stop()?.run_until_cancelled(send(&gateway, call)).await;
+    let envelope = outcome.map(Envelope::from);
+    let printed = envelope.as_ref().map(print).transpose();
+    gateway.catalogue.writes_finished().await;
+    printed?;
+    Ok(if envelope.is_some_and(|envelope| envelope.is_success()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn send(gateway: &Gateway, call: Call<Invocation>) -> Result<Reply, Error> {
+    let tools = gateway.catalogue.snapshot();
+    if let Err(unknown) = tools.get_for(call.input().name(), &call) {
+        let sources = gateway.status.borrow().sources.clone();
+        let missing = sources.into_iter().find_map(|(name, source)| match (source.state, source.withheld) {
+            (State::Down(reason), _) | (_, Some(reason)) => Some(format!("The source {name} is not served. {reason}")),
+            _ => None,
+        });
+        return Err(missing.map_or(unknown, |why| Error::new(ErrorKind::NotRun, secrets::redact(&why).into_owned())));
+    }
+    tools.oneshot(call).await
+}

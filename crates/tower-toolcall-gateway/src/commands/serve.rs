@@ -1,0 +1,61 @@
+//! `toolcall serve`
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Context;
+use axum::{Router, serve::ListenerExt};
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{own_caller, print, serve_stdio, summary};
+use crate::{
+    cli::Serve,
+    config::Origin,
+    gateway::{Gateway, PATIENCE, Supervisor},
+    http, signals, store, telemetry,
+    watch::Reloads,
+};
+
+/// How long the requests under way have to end, once the gateway is told to stop. Writes have as long as they need.
+const GRACE: Duration = Duration::from_secs(10);
+
+pub async fn run(file: Option<PathBuf>, serve: Serve) -> anyhow::Result<ExitCode> {
+    let origin = Origin::new(file).with_api(serve.api)?.with_listen(serve.listen);
+    let (stop, reloads) = (signals::stop()?, Reloads::of(origin.file())?);
+    let config = origin.load()?;
+    let address = (!serve.stdio).then(|| config.address()).transpose()?;
+    let metrics = address.map(|_| telemetry::collect_metrics()).transpose()?;
+    let caller = serve.caller.unwrap_or_else(|| own_caller(&origin, "local"));
+    let store = store::open(&config).await?;
+    let mut supervisor = Supervisor::new(config, store, &caller)?;
+    let Some(states) = stop.run_until_cancelled(supervisor.connect(PATIENCE, |_| true)).await else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    supervisor.accept(states)?;
+    let gateway = supervisor.gateway();
+    let _following = supervisor.spawn(origin, reloads, address);
+
+    let Some((address, metrics)) = address.zip(metrics) else {
+        serve_stdio(gateway.mcp_server(gateway.config().search).on_behalf_of(caller), &gateway, stop).await?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let cannot_listen = || gateway.config().at("listen", format_args!("cannot listen on {address}"));
+    let listener = TcpListener::bind(address).await.with_context(cannot_listen)?;
+    print(summary::of(&gateway, listener.local_addr()?))?;
+    serve_http(listener, http::router(&gateway, &caller, metrics, stop.clone()), &gateway, stop).await;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve_http(listener: TcpListener, router: Router, gateway: &Gateway, stop: CancellationToken) {
+    // An answer over MCP is several small writes, which Nagle's algorithm would hold up.
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let serving = axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
+    let mut serving = AbortOnDropHandle::new(tokio::spawn(serving.into_future()));
+    stop.cancelled().await;
+    if timeout(GRACE, &mut serving).await.is_err() {
+        gateway.catalogue.writes_finished().await;
+        // For the answers of those writes to leave.
+        let _ = timeout(Duration::from_secs(1), serving).await;
+    }
+    gateway.catalogue.writes_finished().await;
+}

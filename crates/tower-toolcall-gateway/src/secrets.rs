@@ -1,0 +1,99 @@
+//! What must not be printed. Every log line, error and page goes through [`redact`].
+//!
+//! A secret is never forgotten, since a call that began before a reload may still quote it.
+
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    sync::{PoisonError, RwLock},
+};
+
+use serde_json::Value;
+use url::form_urlencoded::{byte_serialize, parse};
+
+const MASK: &str = "[redacted]";
+/// To hide a shorter value, such as `1` or `eu`, would garble every line and protect nothing.
+const SHORTEST: usize = 4;
+/// A shorter one is hidden only where it is a whole word.
+const DISTINCT: usize = 8;
+
+/// The longest come first, as they may hold others.
+static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+/// Hides `secret` from now on, also as a URL or a JSON string spells it.
+pub fn add(secret: &str) {
+    let secret = secret.trim();
+    if secret.len() < SHORTEST {
+        return;
+    }
+    let in_json = |text: &str| {
+        let quoted = Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let in_url: String = byte_serialize(secret.as_bytes()).collect();
+    let mut all = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    all.extend([secret.to_owned(), in_json(secret), in_json(&in_json(secret)), secret.replace('/', r"\/")]);
+    all.extend([in_url.replace('+', "%20"), in_url]);
+    all.sort_unstable_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
+    all.dedup();
+}
+
+/// Hides a header's value, and the credential in it without a scheme such as `Bearer`.
+pub fn add_header(value: &str) {
+    add(value);
+    value.split_whitespace().next_back().into_iter().for_each(add);
+}
+
+/// Hides a value whose name, such as `API_KEY`, says that it is a credential.
+pub fn add_if_credential(name: &str, value: &str) {
+    let name = name.to_ascii_lowercase();
+    if ["auth", "key", "pass", "secret", "sig", "token"].iter().any(|word| name.contains(word)) {
+        add(value);
+    }
+}
+
+/// Hides the password of a URL, and the credentials in its query.
+pub fn add_in_url(text: &str) {
+    let Ok(url) = url::Url::parse(text) else { return };
+    if let Some(password) = url.password() {
+        add(password);
+        parse(password.as_bytes()).for_each(|(decoded, _)| add(&decoded));
+    }
+    url.query_pairs().for_each(|(name, value)| add_if_credential(&name, &value));
+}
+
+/// The secrets that are masked wherever they stand.
+pub fn distinct() -> Vec<String> {
+    let all = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    all.iter().filter(|secret| secret.len() >= DISTINCT).cloned().collect()
+}
+
+/// `text` with every secret masked.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    let all = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    all.iter().fold(text.into(), |text, secret| if text.contains(secret) { mask(&text, secret).into() } else { text })
+}
+
+/// Masks the secrets in each string of `value`.
+pub fn redact_json(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = redact(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(redact_json),
+        Value::Object(members) => members.values_mut().for_each(redact_json),
+        _ => {}
+    }
+}
+
+fn mask(text: &str, secret: &str) -> String {
+    let (mut masked, mut done) = (String::new(), 0);
+    for (at, _) in text.match_indices(secret) {
+        let end = at + secret.len();
+        let is_in_a_word =
+            text[..at].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
+        if secret.len() >= DISTINCT || !is_in_a_word {
+            masked.extend([&text[done..at], MASK]);
+            done = end;
+        }
+    }
+    masked + &text[done..]
+}

@@ -1,0 +1,16 @@
+//! The `toolcall` program, run as a user runs it, in front of servers that the tests start.
+
+#![cfg(unix)]
+
+mod access;
+mod commands;
+mod file;
+mod fixture;
+mod mcp_server;
+mod policies;
+mod reloading;
+mod secrets;
+mod sources;
+mod stopping;
+mod telemetry;
+mod wrap;

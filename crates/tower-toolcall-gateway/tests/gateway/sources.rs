@@ -1,0 +1,86 @@
+//! Sources that are down, join late or change, and the patterns that are meant for them.
+
+use serde_json::json;
+
+use crate::{
+    fixture::{Folder, Shop, envelope, order, until},
+    mcp_server::{self, Crm},
+};
+
+const APPROVAL: &str = "[[policy]]\nmatch = \"crm-delete*\"\napproval = true\n";
+
+#[tokio::test]
+async fn a_source_that_is_down_stops_no_other_and_joins_under_its_policies() {
+    let (shop, crm) = (Shop::start().await, Crm::down().await);
+    let folder = Folder::with(&shop.settings(&crm.settings(APPROVAL)));
+    folder.run(&["check"]).await.failed_with(&["the source crm is down", "`crm-delete*` picks no function"]);
+    assert_eq!(folder.run(&["call", "crm-find"]).await.json()["error"]["code"], "NOT_RUN");
+
+    let gateway = folder.serve().await;
+    assert_eq!(gateway.code("shop-getOrder", order()).await, "OK");
+    assert_eq!(envelope(gateway.get("/health")).await["status"], "degraded");
+
+    crm.offer(&["find", "deleteContact"]);
+    until(async || gateway.code("crm-find", json!({})).await == "OK").await;
+    assert_eq!(gateway.code("crm-deleteContact", json!({})).await, "APPROVAL_REQUIRED");
+    until(async || envelope(gateway.get("/health")).await["status"] == "ok").await;
+}
+
+#[tokio::test]
+async fn a_pattern_that_picks_nothing_stops_serve_unless_its_own_source_is_down() {
+    let (shop, crm) = (Shop::start().await, Crm::down().await);
+    for typo in ["shop-delete*", "cmr-delete*"] {
+        let folder = Folder::with(&shop.settings(&crm.settings(&APPROVAL.replace("crm-delete*", typo))));
+        folder.run(&["serve", "--listen", "127.0.0.1:0"]).await.failed_with(&[typo, "picks no function"]);
+    }
+}
+
+#[tokio::test]
+async fn a_source_is_not_served_while_an_approval_for_it_picks_nothing() {
+    let (shop, crm) = (Shop::start().await, Crm::down().await);
+    let folder = Folder::with(&shop.settings(&crm.settings(&APPROVAL.replace("crm-", "*-"))));
+    let gateway = folder.serve().await;
+    let is_served = async || gateway.names().await.iter().any(|name| name.starts_with("crm-"));
+
+    crm.offer(&["removeContact"]);
+    gateway.logs("a source is not served").await;
+    assert!(!is_served().await);
+    assert_eq!(gateway.code("shop-getOrder", order()).await, "OK");
+
+    crm.offer(&["deleteContact"]);
+    until(is_served).await;
+    crm.offer(&["removeContact"]);
+    until(async || !is_served().await).await;
+
+    let corrected = shop.settings(&crm.settings(&APPROVAL.replace("delete", "remove")));
+    gateway.reloads_after(|| folder.write("toolcall.toml", corrected)).await;
+    assert_eq!(gateway.code("crm-removeContact", json!({})).await, "APPROVAL_REQUIRED");
+}
+
+#[tokio::test]
+async fn a_process_gets_only_the_basic_variables_and_its_own() {
+    let folder = Folder::with(&mcp_server::settings("env = { REGION = \"${WHERE}\" }"));
+    let gateway = folder.serve_with(&[], &[("WHERE", "eu"), ("CLOUD_KEY", "not for the source")]).await;
+    let about = gateway.call("git-repo_about", json!({})).await["data"].take();
+    let mut names = Vec::from_iter(about["env"].as_object().unwrap().keys());
+    names.sort();
+    assert_eq!(names, ["HOME", "PATH", "REGION"]);
+    assert_eq!(about["env"]["REGION"], "eu");
+    assert_eq!(about["folder"].as_str().map(Into::into), folder.path(".").canonicalize().ok());
+}
+
+#[tokio::test]
+async fn a_servers_own_error_does_not_hold_back_the_same_call() {
+    let folder = Folder::with(&mcp_server::settings(""));
+    let gateway = folder.serve().await;
+    for message in ["Hook 1 failed for {}.", "Hook 2 failed for {}."] {
+        let error = gateway.call("git-repo_commit", json!({})).await["error"].take();
+        assert_eq!([&error["code"], &error["message"]], ["UPSTREAM_ERROR", message]);
+    }
+}
+
+#[tokio::test]
+async fn a_program_that_is_missing_is_named_as_the_cause() {
+    let folder = Folder::with("[sources.git]\ncommand = [\"./no-such-server\"]");
+    folder.run(&["check"]).await.failed_with(&["toolcall.toml:1:", "could not be started", "No such file"]);
+}
