@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     Error, ErrorKind, Problem, Reply, Source,
-    json::deep_value,
+    json::{Tree, deep_value},
     message::{Attachment, AttachmentLimits, StoredAttachment, described},
     util::text::{start_in_json, text_of},
 };
@@ -59,7 +59,7 @@ impl Envelope {
 
     /// The images and files that a model gets beside the JSON: the reply's, and those in any MCP content blocks.
     pub fn attachments(&self) -> Vec<Attachment> {
-        self.result().map(|reply| reply.shown().1).unwrap_or_default()
+        self.result().map(|reply| WireData::shown(reply).1).unwrap_or_default()
     }
 
     /// The JSON that it displays as in at most `max_bytes`, if that is larger. The data or the message is cut, and a note
@@ -141,7 +141,7 @@ impl Envelope {
 
     /// As a model reads it, with attachments described.
     fn shown(&self) -> Wire<'_> {
-        let Ok((data, attachments)) = self.result().map(Reply::shown) else { return self.without_attachments() };
+        let Ok((data, attachments)) = self.result().map(WireData::shown) else { return self.without_attachments() };
         Wire { data: Some(data), attached: described(&attachments), ..self.without_attachments() }
     }
 
@@ -162,7 +162,8 @@ impl Envelope {
             Source::Fallback => (Some(Degraded::Fallback), None),
         };
         let earlier = reply.is_earlier().then_some(Cow::Borrowed(Reply::EARLIER));
-        Wire { success: true, data: Some(Cow::Borrowed(reply.data())), source, age_seconds, earlier, ..Wire::default() }
+        let data = reply.tree().map_or_else(|| WireData::Value(Cow::Borrowed(reply.data())), WireData::Tree);
+        Wire { success: true, data: Some(data), source, age_seconds, earlier, ..Wire::default() }
     }
 
     /// Takes the outcome.
@@ -182,7 +183,7 @@ impl From<Result<Reply, Error>> for Envelope {
 struct Wire<'a> {
     success: bool,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "data_of")]
-    data: Option<Cow<'a, Value>>,
+    data: Option<WireData<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<Degraded>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -205,8 +206,33 @@ impl Wire<'_> {
     }
 }
 
-fn data_of<'de, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cow<'a, Value>>, D::Error> {
-    deep_value(deserializer).map(|data| Some(Cow::Owned(data)))
+#[derive(Serialize)]
+#[serde(untagged)]
+enum WireData<'a> {
+    Value(Cow<'a, Value>),
+    Tree(&'a Tree),
+}
+
+impl<'a> WireData<'a> {
+    /// [`Reply::shown`], which makes no value of a tree.
+    fn shown(reply: &'a Reply) -> (Self, Vec<Attachment>) {
+        if let Some(tree) = reply.tree() {
+            return (Self::Tree(tree), reply.attachments().to_vec());
+        }
+        let (data, attachments) = reply.shown();
+        (Self::Value(data), attachments)
+    }
+
+    fn into_value(self) -> Value {
+        match self {
+            Self::Value(value) => value.into_owned(),
+            Self::Tree(tree) => tree.clone().into(),
+        }
+    }
+}
+
+fn data_of<'de, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<WireData<'a>>, D::Error> {
+    deep_value(deserializer).map(|data| Some(WireData::Value(Cow::Owned(data))))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -270,7 +296,7 @@ impl<'de> Deserialize<'de> for Envelope {
                 Some(Degraded::Stale) => Source::Stale { age: Duration::from_secs(wire.age_seconds.unwrap_or(0)) },
                 Some(Degraded::Fallback) => Source::Fallback,
             };
-            let reply = Reply::new(wire.data.unwrap_or_default().into_owned()).with_source(source);
+            let reply = Reply::new(wire.data.map(WireData::into_value).unwrap_or_default()).with_source(source);
             let reply = if wire.earlier.is_some() { reply.earlier() } else { reply };
             return Ok(Self::from(Ok(reply.with_attachments(wire.attachments.into_iter().map(|stored| stored.0)))));
         }

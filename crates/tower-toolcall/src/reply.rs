@@ -1,17 +1,18 @@
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, convert::Infallible, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
     Error, ErrorKind, Repair,
-    message::{Attachment, take_binary_blocks},
+    json::{self, Data, Tree},
+    message::{Attachment, BLOCKS_KEY, take_binary_blocks},
 };
 
 /// What a call gave, and where it came from.
 #[derive(Clone, Debug)]
 pub struct Reply<U = Value> {
-    data: U,
+    data: Data<U>,
     source: Source,
     extras: Option<Box<Extras>>,
 }
@@ -53,7 +54,7 @@ pub enum Source {
 impl<U> Reply<U> {
     /// A live reply.
     pub fn new(data: U) -> Self {
-        Self { data, source: Source::Live, extras: None }
+        Self { data: Data::Ready(data), source: Source::Live, extras: None }
     }
 
     /// Says where the data came from.
@@ -107,12 +108,12 @@ impl<U> Reply<U> {
 
     /// The result.
     pub fn data(&self) -> &U {
-        &self.data
+        self.data.get()
     }
 
     /// Takes the result.
     pub fn into_data(self) -> U {
-        self.data
+        self.data.into_inner()
     }
 
     /// Where the result came from.
@@ -132,11 +133,28 @@ impl<U> Reply<U> {
 
     /// Changes the result, and keeps the rest.
     pub fn map<V>(self, f: impl FnOnce(U) -> V) -> Reply<V> {
-        Reply { data: f(self.data), source: self.source, extras: self.extras }
+        let Ok(reply) = self.try_map(|data| Ok::<_, Infallible>(Data::Ready(f(data))));
+        reply
     }
 
-    pub(crate) fn try_map<V, E>(self, f: impl FnOnce(U) -> Result<V, E>) -> Result<Reply<V>, E> {
-        Ok(Reply { data: f(self.data)?, source: self.source, extras: self.extras })
+    /// What a function returned, as JSON.
+    pub(crate) fn into_json(self) -> Result<Reply, Error>
+    where
+        U: Serialize,
+    {
+        self.try_map(|returned| {
+            Ok(match json::result(returned)? {
+                Tree::Value(value) => Data::Ready(value),
+                Tree::Struct(fields) if fields.iter().any(|(name, _)| *name == BLOCKS_KEY) => {
+                    Data::Ready(Tree::Struct(fields).into())
+                }
+                tree => Data::deferred(tree),
+            })
+        })
+    }
+
+    fn try_map<V, E>(self, f: impl FnOnce(U) -> Result<Data<V>, E>) -> Result<Reply<V>, E> {
+        Ok(Reply { data: f(self.data.into_inner())?, source: self.source, extras: self.extras })
     }
 }
 
@@ -145,16 +163,21 @@ impl Reply {
     pub const EARLIER: &str = "This is the result of an earlier call with the same arguments, and this call wrote \
                                nothing. Sending the call again makes another write.";
 
+    /// The data, if it can be written out without becoming a [`Value`]. It then holds no content blocks.
+    pub(crate) fn tree(&self) -> Option<&Tree> {
+        self.data.tree()
+    }
+
     /// The data as a model reads it, and all that the model gets beside it.
     pub(crate) fn shown(&self) -> (Cow<'_, Value>, Vec<Attachment>) {
-        let (data, mut attachments) = take_binary_blocks(&self.data);
+        let (data, mut attachments) = take_binary_blocks(self.data());
         attachments.extend_from_slice(self.attachments());
         (data, attachments)
     }
 
     /// Reads the result as a `T`.
     pub fn parse<T: DeserializeOwned>(self) -> Result<Reply<T>, Error> {
-        self.try_map(serde_json::from_value).map_err(|error| {
+        self.try_map(|data| serde_json::from_value(data).map(Data::Ready)).map_err(|error| {
             Error::new(ErrorKind::Internal, "The call succeeded, but its result is not of the expected type.")
                 .with_source(error)
         })

@@ -7,6 +7,7 @@ mod plugins;
 mod registry;
 mod results;
 mod schemas;
+mod spelling;
 mod unwritable;
 
 use serde_json::Value;

@@ -1,15 +1,18 @@
 //! Rust values as JSON and stored JSON as values, where serde_json alone would lose something.
 
+mod data;
 #[cfg_attr(not(feature = "macros"), allow(dead_code, reason = "only `#[tool]` knows a parameter's type"))]
 pub(crate) mod declared;
 mod read;
+mod tree;
 mod write;
 
 use serde::Serialize;
-use serde_json::Value;
 
 pub(crate) use self::{
+    data::Data,
     read::deep_value,
+    tree::Tree,
     write::{Unwritable, to_value},
 };
 use crate::Error;
@@ -20,8 +23,8 @@ const MAX_DEPTH: usize = 500;
 const MAX_STORED_DEPTH: usize = 640;
 
 /// What a function returned, as JSON.
-pub(crate) fn result(returned: impl Serialize) -> Result<Value, Error> {
-    to_value(&returned).map_err(lost_result)
+pub(crate) fn result(returned: impl Serialize) -> Result<Tree, Error> {
+    write::build(&returned, tree::ToTree).map_err(lost_result)
 }
 
 /// The error of a function that ran to its end, and whose result cannot be written.

@@ -46,9 +46,16 @@ enum Reason {
 }
 
 pub(crate) fn to_value(value: &impl Serialize) -> Result<Value, Unwritable> {
+    build(value, serde_json::value::Serializer)
+}
+
+pub(super) fn build<S>(value: &impl Serialize, builder: S) -> Result<S::Ok, Unwritable>
+where
+    S: Serializer<Error = serde_json::Error>,
+{
     let trace = RefCell::default();
     let checked = Checked { inner: value, at: Place { depth: 0, trace: &trace } };
-    let source = match catch_unwind(AssertUnwindSafe(|| serde_json::to_value(checked))) {
+    let source = match catch_unwind(AssertUnwindSafe(|| checked.serialize(builder))) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error)) => error.into(),
         Err(panic) => Error::from_panic(panic).into(),

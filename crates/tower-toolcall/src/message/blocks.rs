@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Attachment;
 
-const KEY: &str = "$content";
+pub(crate) const KEY: &str = "$content";
 const ATTACHED: &str = "(attached)";
 
 /// Shorter text may equal a block's base64 by chance.

@@ -31,6 +31,6 @@ pub use self::{
 };
 pub(crate) use self::{
     attachment::{StoredAttachment, described},
-    blocks::take_binary_blocks,
+    blocks::{KEY as BLOCKS_KEY, take_binary_blocks},
     limits::AttachmentLimits,
 };

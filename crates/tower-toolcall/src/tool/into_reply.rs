@@ -1,7 +1,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Error, Reply, json, message::Attachment};
+use crate::{Error, Reply, message::Attachment};
 
 /// What the closure of [`Tool::from_fn`](super::Tool::from_fn) may give: anything that serialises, a [`Reply`] of that,
 /// or an [`Attachment`].
@@ -16,13 +16,13 @@ pub trait IntoReply {
 
 impl<T: Serialize> IntoReply for T {
     fn into_reply(self) -> Result<Reply, Error> {
-        json::result(self).map(Reply::new)
+        Reply::new(self).into_json()
     }
 }
 
 impl<T: Serialize> IntoReply for Reply<T> {
     fn into_reply(self) -> Result<Reply, Error> {
-        self.try_map(json::result)
+        self.into_json()
     }
 }
 

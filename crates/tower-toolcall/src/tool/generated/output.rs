@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    CallContext, Error, ErrorKind, Items, Reply, json,
+    CallContext, Error, ErrorKind, Items, Reply,
     message::Attachment,
     tool::{
         items::{JsonItems, List},
@@ -44,7 +44,7 @@ impl<T: Serialize + JsonSchema> Output for Reply<T> {
     }
 
     fn into_reply(self) -> Returned {
-        Returned::Reply(self.try_map(json::result))
+        Returned::Reply(self.into_json())
     }
 }
 
