@@ -205,3 +205,15 @@ async fn a_prompt_chooses_its_function_and_its_settings() {
     let unforced = sent(Anthropic, Client::anthropic("claude-opus-5-6").base_url(PROXY), &prompt).await.unwrap();
     assert_eq!(unforced.get("tool_choice"), None);
 }
+
+#[tokio::test]
+async fn extra_fields_replace_or_remove_the_functions() {
+    for api in super::APIS {
+        let client = || Canned::new([]).client(api);
+        assert!(sent(api, client(), &offering(1)).await.unwrap()["tools"].to_string().contains("f0"));
+        for tools in [Some(json!([{"type": "web_search"}])), None] {
+            let body = sent(api, client().extra_body(json!({"tools": tools})), &offering(1)).await.unwrap();
+            assert_eq!(body.get("tools"), tools.as_ref());
+        }
+    }
+}

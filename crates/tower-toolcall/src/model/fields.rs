@@ -2,6 +2,11 @@
 
 use serde_json::{Map, Value};
 
+/// An object of these fields. Unlike `json!`, it does not copy their values.
+pub(super) fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    fields.into_iter().collect()
+}
+
 /// Sets the fields that have a value.
 pub(super) fn set_given<const N: usize>(body: &mut Value, fields: [(&str, Value); N]) {
     for (key, value) in fields {

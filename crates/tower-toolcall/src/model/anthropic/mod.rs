@@ -34,14 +34,14 @@ impl Provider for Anthropic {
     }
 
     fn encode(&self, request: &Request<'_>) -> Result<Encoded, Error> {
-        let (mut body, prefix) = request::encode(request);
+        let (mut body, tools, prefix) = request::encode(request);
         let reply = reply::Reply::after(prefix);
         if request.profile.platform == Platform::Direct {
             body["model"] = request.model.into();
-            return Ok(Encoded::new(body, reply).header("anthropic-version", VERSION));
+            return Ok(Encoded::new(body, reply).tools(tools).header("anthropic-version", VERSION));
         }
         body["anthropic_version"] = VERSION.into();
-        Ok(Encoded::new(body, reply))
+        Ok(Encoded::new(body, reply).tools(tools))
     }
 }
 

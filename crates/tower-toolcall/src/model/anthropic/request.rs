@@ -1,23 +1,23 @@
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::is_call;
 use crate::{
     model::{
         Dialect, Effort, Message, ToolChoice, Turn,
-        fields::{items_of, set_given, text_of},
+        fields::{items_of, object, set_given, text_of},
         provider::{Content, Request, legal_arguments, legal_name},
     },
     util::digest,
 };
 
-/// Gives the body but for its model, and a digest of all that the reply's thinking will be bound to.
-pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
+/// Gives the body but for its model and its tools, those tools, and a digest of all that the reply's thinking will be bound to.
+pub(super) fn encode(request: &Request<'_>) -> (Value, Option<Box<RawValue>>, String) {
     let Request { prompt, profile, settings, streaming, .. } = *request;
     // The API refuses some strict schemas that keep to its limits as too complex.
     let strict = request.strict.unwrap_or(false);
     let output = prompt.output.as_ref().filter(|_| strict && profile.json_schema);
     let schema = output.and_then(|schema| Dialect::Anthropic.output_schema(schema));
-    let tools = Value::from(Dialect::Anthropic.tools_with(&prompt.tools, strict, schema.as_ref()));
+    let tools = Dialect::Anthropic.tools_as_text(&prompt.tools, strict, schema.as_ref());
     let system = prompt.instructions.as_deref().filter(|text| !text.trim().is_empty());
     let overrides: Value = request
         .extra_body
@@ -26,7 +26,8 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
         .flatten()
         .cloned()
         .collect();
-    let prefix = digest([system.unwrap_or_default(), &tools.to_string(), &overrides.to_string()]);
+    let prefix =
+        digest([system.unwrap_or_default(), tools.as_deref().map_or("[]", RawValue::get), &overrides.to_string()]);
     let mut log = Log { messages: Vec::new(), prefix };
     for message in prompt.conversation.messages() {
         match message {
@@ -60,8 +61,11 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
             }
         }
     }
-    let messages: Value =
-        log.messages.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
+    let messages: Value = log
+        .messages
+        .into_iter()
+        .map(|(role, content)| object([("role", role.into()), ("content", content.into())]))
+        .collect();
     let choice = match request.tool_choice() {
         ToolChoice::None => json!({"type": "none"}),
         ToolChoice::Required => json!({"type": "any"}),
@@ -71,12 +75,11 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
     let effort = settings.effort.map(|effort| if effort == Effort::None { Effort::Low } else { effort }.name());
     let (mut config, format) = (Value::Null, schema.map(|schema| json!({"type": "json_schema", "schema": schema})));
     set_given(&mut config, [("format", format.into()), ("effort", effort.into())]);
-    let mut body = json!({"max_tokens": settings.max_tokens.unwrap_or(8192), "messages": messages});
+    let mut body = object([("max_tokens", settings.max_tokens.unwrap_or(8192).into()), ("messages", messages)]);
     set_given(
         &mut body,
         [
             ("system", system.into()),
-            ("tools", tools),
             ("tool_choice", choice),
             ("output_config", config),
             // At the top it marks the last block, so no message changes from one request to the next.
@@ -84,7 +87,7 @@ pub(super) fn encode(request: &Request<'_>) -> (Value, String) {
             ("stream", streaming.then_some(true).into()),
         ],
     );
-    (body, log.prefix)
+    (body, tools, log.prefix)
 }
 
 /// Blank text is refused, and so has no block.

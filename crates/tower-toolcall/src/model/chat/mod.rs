@@ -31,6 +31,6 @@ impl Provider for ChatCompletions {
     fn encode(&self, request: &Request<'_>) -> Result<Encoded, Error> {
         let choices = request.extra_body.iter().rev().find_map(|extra| extra.get("n")).and_then(|n| n.as_u64());
         let reply = reply::Reply::new(request.prompt.tools.clone(), choices > Some(1));
-        Ok(Encoded::new(request::encode(request)?, reply))
+        request::encode(request, reply)
     }
 }

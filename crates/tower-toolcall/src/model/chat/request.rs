@@ -1,16 +1,16 @@
 use serde_json::{Value, json};
 
-use super::file_name;
+use super::{file_name, reply::Reply};
 use crate::{
     Error, ErrorKind,
     model::{
         Dialect, Effort, Message, ToolChoice, Turn,
-        fields::{set_given, text_of},
-        provider::{Content, Request, legal_arguments, legal_name},
+        fields::{object, set_given, text_of},
+        provider::{Content, Encoded, Request, legal_arguments, legal_name},
     },
 };
 
-pub(super) fn encode(request: &Request<'_>) -> Result<Value, Error> {
+pub(super) fn encode(request: &Request<'_>, reply: Reply) -> Result<Encoded, Error> {
     let Request { prompt, profile, settings, streaming, .. } = *request;
     let strict = request.strict.unwrap_or(profile.strict);
     let takes_format = profile.json_schema && (profile.json_schema_beside_functions || prompt.tools.is_empty());
@@ -25,11 +25,10 @@ pub(super) fn encode(request: &Request<'_>) -> Result<Value, Error> {
         _ => Value::Null,
     };
     let limit = if profile.max_completion_tokens { "max_completion_tokens" } else { "max_tokens" };
-    let mut body = json!({"model": request.model, "messages": messages(request)});
+    let mut body = object([("model", request.model.into()), ("messages", messages(request).into())]);
     set_given(
         &mut body,
         [
-            ("tools", Dialect::ChatCompletions.tools_with(&prompt.tools, strict, None).into()),
             ("tool_choice", choice),
             ("response_format", format.into()),
             (limit, settings.max_tokens.into()),
@@ -40,7 +39,7 @@ pub(super) fn encode(request: &Request<'_>) -> Result<Value, Error> {
             ("stream_options", streaming.then(|| json!({"include_usage": true})).into()),
         ],
     );
-    Ok(body)
+    Ok(Encoded::new(body, reply).tools(Dialect::ChatCompletions.tools_as_text(&prompt.tools, strict, None)))
 }
 
 fn effort(request: &Request<'_>) -> Result<Option<Effort>, Error> {
@@ -73,7 +72,11 @@ fn messages(request: &Request<'_>) -> Vec<Value> {
                 let mut attached = Vec::new();
                 for (call, result) in turn.calls.iter().zip(results) {
                     let (id, (text, media)) = (request.id_of(turn, call), narrowed.result_of(&result));
-                    messages.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
+                    messages.push(object([
+                        ("role", "tool".into()),
+                        ("tool_call_id", (*id).into()),
+                        ("content", text.into()),
+                    ]));
                     attached.extend(Content::after_result(&id, media));
                 }
                 attached
@@ -87,7 +90,7 @@ fn messages(request: &Request<'_>) -> Vec<Value> {
         if profile.turn_after_results && messages.last().is_some_and(|last| last["role"] == "tool") {
             messages.push(json!({"role": "assistant", "content": "I have the results."}));
         }
-        messages.push(json!({"role": "user", "content": content}));
+        messages.push(object([("role", "user".into()), ("content", content)]));
     }
     messages
 }
@@ -105,8 +108,9 @@ fn part(content: &Content) -> Value {
 fn assistant(request: &Request<'_>, turn: &Turn) -> Value {
     let state = request.state_of(turn).unwrap_or(&Value::Null);
     let calls = turn.calls.iter().enumerate().map(|(at, call)| {
-        let function = json!({"name": legal_name(call), "arguments": legal_arguments(call)});
-        let mut call = json!({"id": request.id_of(turn, call), "type": "function", "function": function});
+        let function = object([("name", legal_name(call).into()), ("arguments", legal_arguments(call).into())]);
+        let mut call =
+            object([("id", request.id_of(turn, call).into()), ("type", "function".into()), ("function", function)]);
         let extra = match &state["calls"][at] {
             // Gemini refuses a turn whose first call is unsigned, and has this value for one that it did not make.
             Value::Null if at == 0 && request.profile.signed_calls => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Uri, header::CONTENT_TYPE};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use tracing::Span;
 
 use super::{Config, body, transport};
@@ -38,17 +38,19 @@ impl Config {
         ensure_functions_fit(prompt, &profile)?;
         let streaming = profile.streams && self.streaming.unwrap_or(call.wants_text());
         let request = Request { streaming, origin: &origin, ..self.request(prompt, &profile) };
-        let Encoded { mut body, headers, mut decoder } = self.provider.encode(&request)?;
+        let Encoded { mut body, tools, headers, mut decoder } = self.provider.encode(&request)?;
         self.extra_body.iter().for_each(|extra| merge(&mut body, extra));
+        let has_own_tools = self.extra_body.iter().chain([&body]).any(|fields| fields.get("tools").is_some());
+        let text = with_tools(prompt.output_order.write(&body), tools.filter(|_| !has_own_tools));
+        drop(body);
 
         let mut post = http::Request::post(self.url(&request)?).header(CONTENT_TYPE, "application/json");
         post = headers.into_iter().fold(post, |post, (name, value)| post.header(name, value));
         if let Some((name, value)) = secret.map(|secret| self.header_for(secret)).transpose()? {
             post = post.header(name, value);
         }
-        let mut post = post.body(Bytes::from(prompt.output_order.write(&body)).into()).map_err(Error::internal)?;
+        let mut post = post.body(Bytes::from(text).into()).map_err(Error::internal)?;
         post.headers_mut().extend(self.headers.clone());
-        drop(body);
 
         // A reply that is not streamed is silent until it is whole.
         let patience = if streaming { self.stall_timeout } else { Duration::MAX };
@@ -133,6 +135,12 @@ fn ensure_functions_fit(prompt: &Prompt, profile: &Profile) -> Result<(), Error>
          among sub-agents, or raise `Profile::max_functions` if the server takes more."
     );
     Err(Error::new(ErrorKind::Misconfigured, message))
+}
+
+/// Adds the field to the text of an object.
+fn with_tools(body: String, tools: Option<Box<RawValue>>) -> String {
+    let (Some(tools), Some(open)) = (tools, body.strip_suffix('}')) else { return body };
+    [open, if open == "{" { "" } else { "," }, r#""tools":"#, tools.get(), "}"].concat()
 }
 
 /// JSON Merge Patch: objects merge, and `null` removes.

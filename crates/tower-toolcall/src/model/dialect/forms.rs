@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::Dialect;
 use crate::Definition;
@@ -16,6 +16,8 @@ pub(super) struct Forms {
     pub(super) loose: OnceLock<Value>,
     /// The strict schema of the parameters, if they have one when the function is alone in its request.
     pub(super) strict_schema: OnceLock<Option<Value>>,
+    /// The whole tool as the text of a request, without strict mode and with it.
+    pub(super) texts: [OnceLock<Box<RawValue>>; 2],
 }
 
 impl Forms {

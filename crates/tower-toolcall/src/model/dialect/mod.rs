@@ -18,7 +18,10 @@ mod words;
 
 use std::borrow::Cow;
 
-use serde_json::{Value, json};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use self::{
     forms::Forms,
@@ -89,7 +92,31 @@ impl Dialect {
     /// `output` is what [`output_schema`](Self::output_schema) gave for the same request, and counts towards its limits.
     pub fn tools_with(self, manifest: &[Definition], strict: bool, output: Option<&Value>) -> Vec<Value> {
         let mut allowance = Allowance::beside(output);
-        manifest.iter().map(|definition| self.tool(definition, strict.then_some(&mut allowance))).collect()
+        let tool = |definition| self.tool(definition, self.admit(definition, strict.then_some(&mut allowance)));
+        manifest.iter().map(tool).collect()
+    }
+
+    /// What [`tools_with`](Self::tools_with) gives, as the text of an array, or `None` if there are no functions.
+    ///
+    /// A definition keeps its text, so this is the cheap way to send the same functions with many requests.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tower_toolcall::{Definition, model::Dialect};
+    ///
+    /// let manifest = [Definition::new("now", "The time.", json!({"type": "object"}))];
+    /// let text = Dialect::Responses.tools_as_text(&manifest, false, None).unwrap();
+    /// assert_eq!(text.get(), json!(Dialect::Responses.tools_with(&manifest, false, None)).to_string());
+    /// ```
+    pub fn tools_as_text(self, manifest: &[Definition], strict: bool, output: Option<&Value>) -> Option<Box<RawValue>> {
+        const IS_JSON: &str = "JSON can be written";
+        let mut allowance = Allowance::beside(output);
+        let texts = Vec::from_iter(manifest.iter().map(|definition| {
+            let schema = self.admit(definition, strict.then_some(&mut allowance));
+            let text = &Forms::of(definition, self).texts[usize::from(schema.is_some())];
+            text.get_or_init(|| to_raw_value(&self.tool(definition, schema)).expect(IS_JSON))
+        }));
+        (!texts.is_empty()).then(|| to_raw_value(&texts).expect(IS_JSON))
     }
 
     /// The strict form of a typed answer's schema, if it has one.
@@ -112,15 +139,17 @@ impl Dialect {
         if self == Self::Gemini { gemini::function_name(name) } else { name.into() }
     }
 
-    fn tool(self, definition: &Definition, allowance: Option<&mut Allowance>) -> Value {
-        let forms = Forms::of(definition, self);
-        let strict = allowance.filter(|_| !matches!(self, Self::Gemini | Self::Mcp)).and_then(|allowance| {
-            let schema = forms.strict_schema.get_or_init(|| self.strict_schema(definition)).as_ref()?;
-            allowance.takes(schema, self.provider()).then_some(schema)
-        });
-        match strict {
+    /// The function's strict schema, if it has one and the request has room for it.
+    fn admit<'d>(self, definition: &'d Definition, allowance: Option<&mut Allowance>) -> Option<&'d Value> {
+        let allowance = allowance.filter(|_| !matches!(self, Self::Gemini | Self::Mcp))?;
+        let schema = Forms::of(definition, self).strict_schema.get_or_init(|| self.strict_schema(definition));
+        schema.as_ref().filter(|schema| allowance.takes(schema, self.provider()))
+    }
+
+    fn tool(self, definition: &Definition, strict_schema: Option<&Value>) -> Value {
+        match strict_schema {
             Some(schema) => self.declaration(definition.name(), definition.description(), schema.clone(), true),
-            None => forms.loose.get_or_init(|| self.loose_tool(definition)).clone(),
+            None => Forms::of(definition, self).loose.get_or_init(|| self.loose_tool(definition)).clone(),
         }
     }
 

@@ -27,7 +27,8 @@ impl Provider for Gemini {
     }
 
     fn encode(&self, request: &Request<'_>) -> Result<Encoded, Error> {
-        Ok(Encoded::new(request::encode(request), reply::Reply::to(&request.prompt.tools)))
+        Ok(Encoded::new(request::encode(request), reply::Reply::to(&request.prompt.tools))
+            .tools(request::tools(request)))
     }
 }
 

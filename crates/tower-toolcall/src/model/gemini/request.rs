@@ -1,23 +1,35 @@
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use super::contents::contents;
-use crate::model::{Dialect, Effort, ToolChoice, fields::set_given, provider::Request};
+use crate::model::{
+    Dialect, Effort, ToolChoice,
+    fields::{object, set_given},
+    provider::Request,
+};
 
 pub(super) fn encode(request: &Request<'_>) -> Value {
     let prompt = request.prompt;
     let system = prompt.instructions.as_deref().filter(|text| !text.trim().is_empty());
-    let declarations = Dialect::Gemini.tools(&prompt.tools);
-    let mut body = json!({"contents": contents(request)});
+    let mut body = object([("contents", contents(request).into())]);
     set_given(
         &mut body,
         [
             ("systemInstruction", system.map(|text| json!({"parts": [{"text": text}]})).into()),
-            ("tools", (!declarations.is_empty()).then(|| json!([{"functionDeclarations": declarations}])).into()),
             ("toolConfig", calling(request).map(|config| json!({"functionCallingConfig": config})).into()),
             ("generationConfig", generation(request)),
         ],
     );
     body
+}
+
+pub(super) fn tools(request: &Request<'_>) -> Option<Box<RawValue>> {
+    let declarations = Dialect::Gemini.tools_as_text(&request.prompt.tools, false, None)?;
+    Some(to_raw_value(&[BTreeMap::from([("functionDeclarations", declarations)])]).expect("JSON can be written"))
 }
 
 fn calling(request: &Request<'_>) -> Option<Value> {

@@ -62,7 +62,7 @@ pub(super) mod room;
 mod wait;
 
 use http::{HeaderMap, StatusCode};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 pub use self::{
     content::Content,
@@ -160,6 +160,7 @@ impl Api {
 #[must_use]
 pub struct Encoded {
     pub(super) body: Value,
+    pub(super) tools: Option<Box<RawValue>>,
     pub(super) headers: Vec<(&'static str, String)>,
     pub(super) decoder: Box<dyn Decoder>,
 }
@@ -169,7 +170,14 @@ opaque_debug!(Encoded);
 impl Encoded {
     /// A `POST` of `body`, whose reply `decoder` reads.
     pub fn new(body: Value, decoder: impl Decoder + 'static) -> Self {
-        Self { body, headers: Vec::new(), decoder: Box::new(decoder) }
+        Self { body, tools: None, headers: Vec::new(), decoder: Box::new(decoder) }
+    }
+
+    /// Gives the body a field `tools`, from [`Dialect::tools_as_text`](super::Dialect::tools_as_text). It is sent as it is.
+    ///
+    /// A field of that name in the body, or in the client's [extra fields](super::Client::extra_body), replaces it.
+    pub fn tools(self, tools: Option<Box<RawValue>>) -> Self {
+        Self { tools, ..self }
     }
 
     /// Adds a header. One that the user has set on the client replaces it.

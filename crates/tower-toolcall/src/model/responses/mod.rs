@@ -19,6 +19,6 @@ impl Provider for Responses {
     }
 
     fn encode(&self, request: &Request<'_>) -> Result<Encoded, Error> {
-        Ok(Encoded::new(request::encode(request), reply::Reply::default()))
+        Ok(request::encode(request))
     }
 }

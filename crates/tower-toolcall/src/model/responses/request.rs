@@ -1,14 +1,14 @@
 use serde_json::{Value, json};
 
-use super::reply::{is_call, text_in};
+use super::reply::{Reply, is_call, text_in};
 use crate::model::{
     Dialect, Message, ToolChoice, Turn,
     chat::file_name,
-    fields::{items_of, set_given, text_of},
-    provider::{Content, Request, legal_arguments, legal_name},
+    fields::{items_of, object, set_given, text_of},
+    provider::{Content, Encoded, Request, legal_arguments, legal_name},
 };
 
-pub(super) fn encode(request: &Request<'_>) -> Value {
+pub(super) fn encode(request: &Request<'_>) -> Encoded {
     let Request { prompt, profile, settings, streaming, .. } = *request;
     let strict = request.strict.unwrap_or(profile.strict);
     let schema = prompt
@@ -24,12 +24,11 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
         ToolChoice::Function(name) => json!({"type": "function", "name": name}),
         _ => Value::Null,
     };
-    let mut body = json!({"model": request.model, "input": input(request), "store": false});
+    let mut body = object([("model", request.model.into()), ("input", input(request).into()), ("store", false.into())]);
     set_given(
         &mut body,
         [
             ("instructions", prompt.instructions.as_deref().into()),
-            ("tools", Dialect::Responses.tools_with(&prompt.tools, strict, None).into()),
             ("tool_choice", choice),
             ("text", text.into()),
             ("max_output_tokens", settings.max_tokens.into()),
@@ -39,7 +38,7 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
             ("stream", streaming.then_some(true).into()),
         ],
     );
-    body
+    Encoded::new(body, Reply::default()).tools(Dialect::Responses.tools_as_text(&prompt.tools, strict, None))
 }
 
 fn input(request: &Request<'_>) -> Vec<Value> {
