@@ -176,6 +176,8 @@ impl Job {
     /// Whether the layers have passed on the entries that they were given, with all that a model reads as it was.
     fn is_as_stored(&self, input: &Conversation) -> bool {
         let is_kept = |pair: (&Entry, &Entry)| match pair {
+            // A conversation's clones share its entries, so only those that a layer made anew are compared.
+            (stored, passed) if std::ptr::eq(stored, passed) => true,
             (Entry::User(stored), Entry::User(passed)) => stored == passed,
             (Entry::Feedback(stored), Entry::Feedback(passed)) => stored == passed,
             (Entry::Model(stored), Entry::Model(passed)) => stored == passed,
