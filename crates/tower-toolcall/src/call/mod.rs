@@ -33,6 +33,7 @@ pub struct Call<T = Arguments> {
 }
 
 impl<T: Clone> Clone for Call<T> {
+    #[inline]
     fn clone(&self) -> Self {
         Self::from_parts(self.input.clone(), self.context.clone())
     }
@@ -144,6 +145,7 @@ impl<T> Call<T> {
     /// Puts a call together again. It is the same call as the one that `context` came from.
     ///
     /// This is for a layer. A function that makes a call of its own uses [`CallContext::child`].
+    #[inline]
     pub fn from_parts(input: T, context: CallContext) -> Self {
         Self { input, context: context.with_own_text() }
     }

@@ -21,6 +21,7 @@ impl Readiness {
     ///
     /// The service's own, `OVERLOADED` after the tool's [`ready_timeout`](crate::Tool::ready_timeout), or `TIMEOUT`
     /// at the call's deadline. Each has been [passed on](CallContext::pass_on).
+    #[inline]
     pub fn poll<S, T>(&mut self, service: &mut S, call: &CallContext, cx: &mut Context<'_>) -> Poll<Result<(), Error>>
     where
         S: Service<Call<T>, Error: Into<BoxError>>,
@@ -28,13 +29,18 @@ impl Readiness {
         if let Poll::Ready(result) = service.poll_ready(cx) {
             return Poll::Ready(result.map_err(|error| call.pass_on(Error::from_service(error).not_started())));
         }
+        self.poll_limit(call, cx).map(Err)
+    }
+
+    #[cold]
+    fn poll_limit(&mut self, call: &CallContext, cx: &mut Context<'_>) -> Poll<Error> {
         if self.0.is_none() {
             let wait = call.binding().map_or(Binding::DEFAULT_WAIT, |binding| binding.ready_timeout);
             self.0 = Limit { wait, deadline: call.deadline() }.start().map(Box::pin);
         }
         ready!(self.0.as_mut().map_or(Poll::Pending, |timer| timer.as_mut().poll(cx)));
-        call.ensure_in_time()?;
-        Poll::Ready(Err(call.pass_on(Error::from(ErrorKind::Overloaded).not_started())))
+        let overloaded = || call.pass_on(Error::from(ErrorKind::Overloaded).not_started());
+        Poll::Ready(call.ensure_in_time().err().unwrap_or_else(overloaded))
     }
 }
 
@@ -92,6 +98,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut state = self.project().state;
         let result = loop {

@@ -30,15 +30,17 @@ impl Beneath {
     /// Learns from a call that has ended. Show it every one.
     pub fn learn<U>(&self, call: &CallContext, result: Result<&Reply<U>, &Error>) {
         // Only one tool's calls are all alike. Others say nothing of the next, which may be a write.
-        let counter = call.ledger().counter();
-        if let Some(effect) = call.effect().filter(|effect| *effect != Effect::ReadOnly || counter == Counter::Service)
+        let ledger = call.ledger();
+        let counter = ledger.counter();
+        if let Some(effect) =
+            ledger.effect().filter(|effect| *effect != Effect::ReadOnly || counter == Counter::Service)
         {
             self.effect.add(effect);
         }
         // Once a registry has been seen, an answer that met no tool is a layer's.
         let is_a_plain_services =
             counter == Counter::Nobody && self.derived.get() == Derivation::Unseen && is_a_services_own(call, result);
-        self.derived.add(match call.ledger().derived.get() {
+        self.derived.add(match ledger.derived.get() {
             Derivation::NotOnItsWay if counter == Counter::Registry => Derivation::NotOnItsWay,
             Derivation::NotOnItsWay => Derivation::Nowhere,
             Derivation::Unseen if is_a_plain_services => Derivation::Nowhere,

@@ -67,6 +67,7 @@ impl Summary {
         self.0.store(machine.closed().map_or(0, pack), Ordering::Release);
     }
 
+    #[inline]
     pub(super) fn closed(&self) -> Option<(u64, bool)> {
         let word = self.0.load(Ordering::Acquire);
         (word & Self::CLOSED != 0).then_some((word >> 2, word & Self::AT_REST != 0))

@@ -44,6 +44,7 @@ where
         Poll::Ready(Ok(()))
     }
 
+    #[inline]
     fn call(&mut self, call: Call<T>) -> Self::Future {
         ResponseFuture::new(self.breaker.lend(), &self.inner, call)
     }
@@ -78,6 +79,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if let Some(permit) = this.permit

@@ -44,6 +44,7 @@ where
         Poll::Ready(Ok(()))
     }
 
+    #[inline]
     fn call(&mut self, call: Call<T>) -> Self::Future {
         let primary = WhenReady::new(self.inner.clone(), call.clone());
         ResponseFuture { primary, call: Some(call), shared: self.shared.clone(), second: None }
@@ -72,6 +73,7 @@ where
 {
     type Output = Result<Reply<U>, Error>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         if let Some(second) = this.second {

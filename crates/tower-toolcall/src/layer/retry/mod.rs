@@ -158,6 +158,7 @@ where
         self.inner.poll_ready(cx).map_err(Error::from_service)
     }
 
+    #[inline]
     fn call(&mut self, call: Call<T>) -> Self::Future {
         let first = self.inner.call(call.clone());
         ResponseFuture::new(first, self.clone(), call)
