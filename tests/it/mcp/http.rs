@@ -3,7 +3,7 @@ use http::{Request, StatusCode};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 use tower_toolcall::{
-    CallContext, Caller, Effect, Tools,
+    CallContext, Caller, Effect, Progress, State, Tools,
     plan::{Dispatcher, Rules},
     tool,
 };
@@ -153,4 +153,62 @@ async fn a_loosely_spelt_name_is_an_unknown_tool() {
         }
     }
     assert_eq!(upstream.runs(), 0);
+}
+
+/// A call at each of the two revisions that rmcp serves in different ways.
+fn at_both_revisions(name: &str, meta: &Value) -> [Request<String>; 2] {
+    let mut new = call(name, json!({}));
+    let fields = new["params"]["_meta"].as_object_mut().unwrap();
+    fields.remove("progressToken");
+    fields.extend(meta.as_object().unwrap().clone());
+    let mut old = new.clone();
+    old["params"]["_meta"] = meta.clone();
+    let mut old = post(&old);
+    old.headers_mut().insert("mcp-protocol-version", "2025-11-25".parse().unwrap());
+    [post(&new), old]
+}
+
+/// Takes its time, and then reports that it is done.
+#[tool(read_only)]
+async fn dawdle(State(seconds): State<u64>, context: CallContext) -> &'static str {
+    tokio::time::sleep(secs(seconds)).await;
+    context.report_progress(Progress::new(1)).await;
+    "done"
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_is_plain_json_unless_it_has_progress_or_is_late() {
+    let (silent, told) = (json!({}), json!({"progressToken": 1}));
+    for (seconds, meta, kind, pings, messages) in [
+        (14, &silent, "application/json", 0, 1),
+        (14, &told, "text/event-stream", 0, 2),
+        (50, &silent, "text/event-stream", 3, 1),
+        (50, &told, "text/event-stream", 3, 2),
+    ] {
+        let service = Server::new(one(dawdle::with_state(seconds).timeout(secs(60)))).into_http();
+        for request in at_both_revisions("dawdle", meta) {
+            let (head, body) = service.clone().oneshot(request).await.unwrap().into_parts();
+            let body = axum::body::to_bytes(axum::body::Body::new(body), usize::MAX).await.unwrap();
+            let parts = Vec::from_iter(str::from_utf8(&body).unwrap().split_terminator("\n\n"));
+            assert_eq!((head.status, head.headers["content-type"].to_str().unwrap()), (StatusCode::OK, kind));
+            assert_eq!((&parts[..pings], parts.len() - pings), (&vec![":"; pings][..], messages));
+            let last = parts.last().unwrap().strip_prefix(if kind == "application/json" { "" } else { "data: " });
+            assert_eq!(serde_json::from_str::<Value>(last.unwrap()).unwrap()["result"]["content"][0]["text"], "done");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn leaving_drops_the_call_before_or_after_its_answer_becomes_a_stream() {
+    for patience in [secs(5), secs(20)] {
+        for request in at_both_revisions("hang", &json!({})) {
+            let (tool, is_running) = hanging();
+            let service = Server::new(one(tool.timeout(secs(3600)))).into_http();
+            let response = tokio::time::timeout(patience, service.oneshot(request)).await;
+            assert_eq!((response.is_ok(), is_running()), (patience > secs(15), true));
+            drop(response);
+            tokio::time::sleep(secs(1)).await;
+            assert!(!is_running());
+        }
+    }
 }

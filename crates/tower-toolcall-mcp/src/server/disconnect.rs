@@ -16,8 +16,8 @@ use http_body_util::{BodyExt, combinators::BoxBody};
 use rmcp::{RoleServer, service::RequestContext};
 use tokio::{runtime::Handle, sync::mpsc};
 
-type Answer = BoxBody<Bytes, Infallible>;
-type Answering = Pin<Box<dyn Future<Output = Result<Response<Answer>, Infallible>> + Send>>;
+pub(super) type Answer = BoxBody<Bytes, Infallible>;
+pub(super) type Answering = Pin<Box<dyn Future<Output = Result<Response<Answer>, Infallible>> + Send>>;
 
 /// Cancels a handler when it is dropped.
 type Guard = Box<dyn Send>;

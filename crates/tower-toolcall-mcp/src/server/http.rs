@@ -14,17 +14,20 @@ use http_body_util::{BodyExt, Full, combinators::BoxBody};
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
-use tokio::{sync::oneshot, time::timeout};
+use tokio::{
+    sync::oneshot,
+    time::{sleep, timeout},
+};
 use tower::Service;
 
-use super::{Handler, disconnect};
+use super::{Handler, disconnect, keep_alive};
 
 type Inner = StreamableHttpService<Handler, NeverSessionManager>;
 
 /// MCP's streamable HTTP transport, from [`Server::into_http`](super::Server::into_http). It answers on any path.
 #[derive(Clone)]
 pub struct HttpService {
-    inner: Inner,
+    inner: Arc<Inner>,
     body_timeout: Duration,
 }
 
@@ -33,9 +36,10 @@ impl HttpService {
         // Without sessions nothing is kept between requests, so one caller cannot take up another's.
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
+            .with_json_response(true)
             .with_allowed_hosts(hosts)
             .with_allowed_origins(origins);
-        Self { inner: Inner::new(move || Ok(handler.clone()), Arc::default(), config), body_timeout }
+        Self { inner: Arc::new(Inner::new(move || Ok(handler.clone()), Arc::default(), config)), body_timeout }
     }
 }
 
@@ -47,8 +51,8 @@ where
     type Error = Infallible;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Service::<Request<B>>::poll_ready(&mut self.inner, cx)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
@@ -60,13 +64,19 @@ where
                 frame
             })
         });
-        let (response, body_timeout) =
-            (disconnect::watch(request, |request| self.inner.call(request)), self.body_timeout);
+        let Self { inner, body_timeout } = self.clone();
+        let mut response =
+            disconnect::watch(request, |request| Box::pin(async move { Ok(inner.handle(request).await) }));
         Box::pin(async move {
+            let silence = async {
+                let _dropped = timeout(body_timeout, read).await.ok()?;
+                sleep(keep_alive::SILENCE).await;
+                Some(())
+            };
             tokio::select! {
                 biased;
-                response = response => response,
-                Err(_) = timeout(body_timeout, read) => Ok(too_slow()),
+                response = &mut response => response,
+                silence = silence => Ok(silence.map_or_else(too_slow, |()| keep_alive::stream(response))),
             }
         })
     }

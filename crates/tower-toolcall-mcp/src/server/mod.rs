@@ -4,6 +4,7 @@ mod changes;
 mod disconnect;
 mod handler;
 mod http;
+mod keep_alive;
 mod key;
 mod listing;
 mod numbers;
