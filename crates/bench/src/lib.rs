@@ -1,5 +1,6 @@
 //! Measures time and memory for the benchmarks in `src/bin`.
 
+pub mod runs;
 pub mod work;
 
 use std::time::{Duration, Instant};

@@ -16,7 +16,7 @@ use crate::{
 /// The function that is called when the sides are compared. It is one of [`names`].
 pub const CALLED: &str = "get_forecast_0025";
 
-const RESULT: &str = r#"{"city":"Seattle","high":4,"unit":"celsius"}"#;
+pub const RESULT: &str = r#"{"city":"Seattle","high":4,"unit":"celsius"}"#;
 
 /// The forecast for a city.
 #[tool(read_only)]
@@ -29,11 +29,11 @@ async fn get_forecast(
     work::forecast(city, days, unit, yields).await
 }
 
-fn names(count: usize) -> Vec<String> {
+pub fn names(count: usize) -> Vec<String> {
     (0..count).map(|index| format!("get_forecast_{index:04}")).collect()
 }
 
-fn registry(names: &[String], yields: bool) -> Tools {
+pub fn registry(names: &[String], yields: bool) -> Tools {
     names.iter().map(|name| get_forecast::with_state(yields).named(name)).collect()
 }
 

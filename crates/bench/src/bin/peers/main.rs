@@ -6,6 +6,7 @@ mod layers;
 mod rig;
 mod rmcp;
 mod timing;
+mod turn;
 
 use std::process::{Command, Stdio};
 
@@ -30,7 +31,7 @@ fn main() {
         timed.extend(dispatch::beside_peers(yields));
     }
     timed.extend(dispatch::growth());
-    timed.push(timing::clock());
+    timed.extend([turn::beside_rig(), turn::run_growth(), timing::clock()]);
 
     println!("| name | ns | over ns | ratio |\n|---|--:|--:|--:|");
     for row in &timed {

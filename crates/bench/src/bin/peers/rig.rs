@@ -1,12 +1,25 @@
-//! rig's tool set, with no agent or hooks around it.
+//! rig's tool set, with no hooks around it, and its agent.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, future::ready};
 
 use bench::work::{self, Forecast, Unit};
-use rig_agent::tool::{DynamicTool, Tool, ToolContext, ToolOutput, ToolSet};
+use bytes::Bytes;
+use http::{Request, Response};
+use rig_agent::{
+    Agent, AgentBuilder,
+    core::{
+        http_client::{self, HttpClientExt, LazyBody, MultipartForm, StreamingResponse},
+        providers::openai::OpenAIConfig,
+    },
+    tool::{DynamicTool, Tool, ToolContext, ToolOutput, ToolSet},
+};
 use serde_json::{Value, json};
+use tower_toolcall::Definition;
 
-use crate::dispatch::CALLED;
+use crate::{
+    dispatch::CALLED,
+    turn::{BASE_URL, INSTRUCTIONS, MODEL, Server},
+};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Query {
@@ -55,4 +68,40 @@ pub fn tool_set(names: &[String], yields: bool) -> ToolSet {
 
 pub async fn dispatch(set: &ToolSet, name: &str, arguments: &str) -> String {
     set.execute(name, arguments, &mut ToolContext::default()).await.output().render()
+}
+
+/// An agent that offers these definitions, each with the body of every side's function.
+pub fn agent(manifest: &[Definition], server: Server) -> Agent {
+    let tools = manifest.iter().map(|definition| {
+        let name = definition.name().try_into().unwrap();
+        DynamicTool::new(name, definition.description(), definition.parameters().clone(), |arguments| {
+            Box::pin(async {
+                let Query { city, days, unit } = serde_json::from_value(arguments).unwrap();
+                Ok(ToolOutput::json(json!(work::forecast(city, days, unit, false).await)))
+            })
+        })
+    });
+    let model = OpenAIConfig::new("key").with_base_url(BASE_URL).connect(server).chat(MODEL);
+    AgentBuilder::new(model).preamble(INSTRUCTIONS).default_max_turns(3).dynamic_tools(tools.collect()).build()
+}
+
+impl HttpClientExt for Server {
+    fn send<T: Into<Bytes> + Send, U: From<Bytes> + Send + 'static>(
+        &self,
+        request: Request<T>,
+    ) -> impl Future<Output = http_client::Result<Response<LazyBody<U>>>> + Send + 'static {
+        let response = self.answer(request.into_body().into());
+        ready(Ok(response.map(|body| Box::pin(ready(Ok(body.into()))) as LazyBody<U>)))
+    }
+
+    fn send_multipart<U: From<Bytes> + Send + 'static>(
+        &self,
+        _: Request<MultipartForm>,
+    ) -> impl Future<Output = http_client::Result<Response<LazyBody<U>>>> + Send + 'static {
+        std::future::poll_fn(|_| unreachable!("a turn uploads nothing"))
+    }
+
+    async fn send_streaming<T: Into<Bytes> + Send>(&self, _: Request<T>) -> http_client::Result<StreamingResponse> {
+        unreachable!("neither side asks for a stream")
+    }
 }
