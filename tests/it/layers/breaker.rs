@@ -4,7 +4,7 @@ use tower_toolcall::{
     Effect::{ReadOnly, Writes},
     ErrorKind::*,
     Tool,
-    layer::{CircuitBreaker, CircuitBreakerLayer, CircuitState},
+    layer::{CircuitBreaker, CircuitBreakerLayer, CircuitState, RetryLayer},
 };
 
 use crate::support::*;
@@ -22,12 +22,22 @@ async fn wait_asked(tool: &Tool) -> Option<std::time::Duration> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn opens_on_twenty_quick_failures_or_five_that_span_ten_seconds() {
-    for (gap, failures) in [(ms(1), 20), (ms(2500), 5), (ms(2400), 6), (secs(60), 5)] {
+async fn opens_on_twenty_quick_failures_or_ten_that_span_ten_seconds() {
+    for (gap, failures) in [(ms(1), 20), (ms(1112), 10), (ms(1100), 11), (secs(60), 10)] {
         let upstream = Upstream::new([after(gap, fail(Transient))]);
         let tool = upstream.tool(ReadOnly).timeout(secs(99)).layer(CircuitBreakerLayer::new());
         while code(&tool).await == "TRANSIENT" {}
         assert_eq!((code(&tool).await, upstream.runs()), ("CIRCUIT_OPEN", failures), "{gap:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn three_unlucky_calls_in_a_row_do_not_open_a_quiet_services_circuit() {
+    let upstream = Upstream::new(vec![fail(Transient); 9].into_iter().chain([Act::Answer]));
+    let tool = upstream.tool(ReadOnly).layer(CircuitBreakerLayer::new()).layer(RetryLayer::new());
+    for expected in ["TRANSIENT", "TRANSIENT", "TRANSIENT", "OK"] {
+        assert_eq!(code(&tool).await, expected);
+        sleep(secs(10)).await;
     }
 }
 

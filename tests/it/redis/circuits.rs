@@ -79,8 +79,12 @@ struct Replica {
 
 impl Replica {
     fn new(slot: &Slot, upstream: &Upstream) -> Self {
+        Self::with(&CircuitBreakerLayer::new().consecutive(1), slot, upstream)
+    }
+
+    fn with(layer: &CircuitBreakerLayer, slot: &Slot, upstream: &Upstream) -> Self {
         let line = Line { slot: slot.clone(), health: Arc::new(Mutex::new(Health::Up)) };
-        let breaker = CircuitBreakerLayer::new().consecutive(1).shared_in(line.clone(), "test");
+        let breaker = layer.shared_in(line.clone(), "test");
         Self { tool: upstream.tool(ReadOnly).layer(breaker.clone()), line, breaker }
     }
 
@@ -124,6 +128,19 @@ async fn one_probe_is_sent_among_all_and_its_result_reaches_all() {
     sleep(secs(10)).await;
     assert_eq!(call_all(&replicas).await.iter().filter(|code| **code == "OK").count(), 1);
     assert_all_become(&replicas, Closed).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_replica_opens_the_circuit_for_all_at_its_tenth_failure() {
+    let (slot, upstream) = (Slot::default(), Upstream::new([fail(Transient)]));
+    let replicas = [(); 3].map(|()| Replica::with(&CircuitBreakerLayer::new(), &slot, &upstream));
+    for _ in 0..9 {
+        join_all(replicas.iter().map(|replica| code(&replica.tool))).await;
+        assert_all_become(&replicas, Closed).await;
+        sleep(secs(10)).await;
+    }
+    code(&replicas[0].tool).await;
+    assert_all_become(&replicas, Open).await;
 }
 
 #[tokio::test(start_paused = true)]

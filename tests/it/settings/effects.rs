@@ -87,7 +87,7 @@ async fn a_breaker_opens_by_each_rule() {
         || (0..40).map(|run| if run % 2 == 0 { Act::Answer } else { fail(Transient) }).collect::<Vec<_>>();
     for (policy, acts, gap, runs) in [
         ("breaker = {}", vec![fail(Transient)], ms(1), 20),
-        ("breaker = { open_for = '1h', max_open_for = '1h' }", vec![fail(Transient)], secs(3), 5),
+        ("breaker = { open_for = '1h', max_open_for = '1h' }", vec![fail(Transient)], secs(3), 10),
         ("breaker.consecutive = 3", vec![fail(Transient)], ms(1), 3),
         ("breaker = { consecutive = 3, when = ['NOT_FOUND'] }", vec![fail(NotFound)], ms(1), 3),
         ("breaker = { consecutive = 3, when = ['NOT_FOUND'] }", vec![fail(Transient)], ms(1), 30),

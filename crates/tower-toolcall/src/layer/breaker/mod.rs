@@ -56,7 +56,7 @@ pub struct CircuitBreakerLayer {
 }
 
 impl CircuitBreakerLayer {
-    /// Opens after 20 failures in a row, or after 5 in a row that span 10 seconds.
+    /// Opens after 20 failures in a row, or after 10 in a row that span 10 seconds.
     ///
     /// `TRANSIENT`, `NETWORK_ERROR` and `TIMEOUT` are failures, also when they leave a write's
     /// outcome unknown. An upstream's refusal, such as `NOT_FOUND`, shows that it is healthy.

@@ -13,8 +13,9 @@ pub(super) enum Trip {
 
 impl Trip {
     /// A short streak is common when a busy upstream fails at random, so it counts only if it lasts.
+    /// Any streak of a quiet one lasts, and the three attempts of two unlucky calls must not open it.
     pub(super) fn standard() -> Self {
-        Self::Streak(Streak { limit: 20, lasting: Some((5, Duration::from_secs(10))), seen: None })
+        Self::Streak(Streak { limit: 20, lasting: Some((10, Duration::from_secs(10))), seen: None })
     }
 
     pub(super) fn consecutive(limit: u32) -> Self {
