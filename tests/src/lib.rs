@@ -49,6 +49,10 @@ mod gate {}
 mod http {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/latency-and-load.md")]
+mod latency_and_load {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/long-conversations.md")]
 mod long_conversations {}
 

@@ -8,8 +8,8 @@ use tower_toolcall::{
     background::Jobs,
     kit::Route,
     layer::{
-        CircuitBreakerLayer, DeadlineLayer, FallbackLayer, GateLayer, IdempotencyLayer, RateLimitLayer, RetryLayer,
-        StaleLayer, TimeoutLayer, from_fn,
+        AdaptiveLimitLayer, CircuitBreakerLayer, CoalesceLayer, DeadlineLayer, FallbackLayer, GateLayer, HedgeLayer,
+        IdempotencyLayer, RateLimitLayer, RetryLayer, StaleLayer, TimeoutLayer, from_fn,
     },
 };
 use tower_toolcall_test::{Fault, FaultLayer, check_layer};
@@ -39,16 +39,20 @@ fn beneath_a_tool(gate: GateLayer) -> impl Layer<Boxed, Service = Boxed> {
     })
 }
 
+contract!(adaptive_limit, AdaptiveLimitLayer::new().initial(3));
 contract!(background, Jobs::new().layer(secs(60)));
 contract!(breaker, CircuitBreakerLayer::new().consecutive(3));
 contract!(breaker_by_rate, CircuitBreakerLayer::new().failure_rate(0.5, 4, secs(600)));
 contract!(keyed_breaker, CircuitBreakerLayer::new().consecutive(3).keyed(8, |call: &Call| call.caller().cloned()));
+contract!(coalesce, CoalesceLayer::shared());
 contract!(deadline, DeadlineLayer::new(secs(60)));
 contract!(faults, FaultLayer::script(vec![Fault::none(); 9].into_iter().chain([Fault::error(ErrorKind::Denied)])));
 contract!(fixed_fallback, FallbackLayer::json("none"));
 contract!(service_fallback, FallbackLayer::service(Upstream::new([fail(ErrorKind::NotFound)]).service()));
 contract!(closure, from_fn(|call, next| next.run(call)));
 contract!(gate, beneath_a_tool(GateLayer::new().allow_anonymous()));
+contract!(hedge, HedgeLayer::after(secs(1)));
+contract!(hedge_at_a_percentile, HedgeLayer::new());
 contract!(idempotency, IdempotencyLayer::new());
 contract!(rate_limit, RateLimitLayer::new(8, secs(600)));
 contract!(rate_limit_in_a_store, RateLimitLayer::per_caller(8, secs(600)).store(Unreachable, "test"));

@@ -1,10 +1,13 @@
 //! The layers, on a paused clock.
 
+mod adaptive_limit;
 mod backups;
 mod breaker;
+mod coalesce;
 mod extremes;
 mod fallback;
 mod from_fn;
+mod hedge;
 mod idempotent;
 mod keyed;
 mod operating;

@@ -74,6 +74,10 @@ const LAYERS: &[Keys] = &[
         ("rate_limit.capacity", COUNTS),
         ("rate_limit.per_caller", FLAGS),
     ],
+    &[("adaptive_limit.initial", COUNTS), ("adaptive_limit.min", COUNTS), ("adaptive_limit.max", COUNTS)],
+    &[("hedge.after", DURATIONS), ("hedge.budget", SHARES)],
+    &[("hedge.percentile", SHARES)],
+    &[("coalesce.per_caller", FLAGS)],
     &[("stale", DURATIONS)],
     &[
         ("stale.max_age", DURATIONS),
@@ -130,7 +134,8 @@ async fn serves(policy: &Policy, text: &str) {
 
 #[tokio::test(start_paused = true)]
 async fn any_values_give_an_error_or_a_layer_that_serves_calls() {
-    let (mut outcomes, seeds) = ([[0; 2]; LAYERS.len()], seeds(0..3600));
+    const SEEDS: usize = 500 * LAYERS.len();
+    let (mut outcomes, seeds) = ([[0; 2]; LAYERS.len()], seeds(0..SEEDS as u64));
     for seed in seeds.clone() {
         let layer = seed as usize % LAYERS.len();
         let text = any_file(&mut Rng::with_seed(seed), LAYERS[layer]);
@@ -145,5 +150,5 @@ async fn any_values_give_an_error_or_a_layer_that_serves_calls() {
         serves(&policy, &text).await;
     }
     // Each layer must have been both refused and built, unless only a few seeds are replayed.
-    assert!(seeds.count() < 3600 || outcomes.as_flattened().iter().all(|count| *count >= 10), "{outcomes:?}");
+    assert!(seeds.count() < SEEDS || outcomes.as_flattened().iter().all(|count| *count >= 10), "{outcomes:?}");
 }

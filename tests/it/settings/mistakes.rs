@@ -12,6 +12,10 @@ fn what_cannot_be_read_is_an_error_with_its_line() {
         ("keyed_breaker", "key = 'caller'", "unknown field `key`"),
         ("keyed_breaker.circuit", "pause = '1s'", "unknown field `pause`"),
         ("rate_limit", "per = '1s'", "unknown field `per`"),
+        ("hedge", "delay = '1s'", "unknown field `delay`"),
+        ("hedge", "after = 200", "add a unit"),
+        ("coalesce", "shared = true", "unknown field `shared`"),
+        ("adaptive_limit", "limit = 5", "unknown field `limit`"),
         ("stale", "age = '1s'", "unknown field `age`"),
         ("fallback", "data = 1", "unknown field `data`"),
         ("idempotency", "ttl = '1s'", "unknown field `ttl`"),
@@ -98,4 +102,21 @@ fn an_error_says_what_to_do() {
 #[should_panic = "`failure_rate.share` must be above 0 and at most 1: write 0.5 for 50%, not 50.0"]
 fn a_builder_panics_with_the_same_error() {
     let _ = CircuitBreakerLayer::new().failure_rate(50.0, 5, secs(60));
+}
+
+#[test]
+fn a_hedge_or_an_adaptive_limit_that_contradicts_itself_is_refused() {
+    for (text, key, words) in [
+        ("hedge.percentile = 95", "hedge.percentile", "write 0.5 for 50%"),
+        ("hedge.budget = 0", "hedge.budget", "above 0"),
+        ("hedge.after = '0s'", "hedge.after", "longer than zero"),
+        ("hedge = { after = '1s', percentile = 0.9 }", "hedge.percentile", "with `after`"),
+        ("adaptive_limit.min = 0", "adaptive_limit.min", "at least 1"),
+        ("adaptive_limit.min = 2000", "adaptive_limit.min", "which is 1000"),
+        ("adaptive_limit = { initial = 20, max = 10 }", "adaptive_limit.initial", "1 and 10"),
+    ] {
+        let error = error_of(text);
+        assert!(error.key() == key && error.to_string().contains(words), "{text}: {error}");
+    }
+    assert_eq!(read::<AdaptiveLimitSettings>("max = 10").build().unwrap().shared().limit(), 10);
 }

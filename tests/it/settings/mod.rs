@@ -19,11 +19,14 @@ use tower_toolcall::{
 #[serde(deny_unknown_fields)]
 struct Policy {
     timeout: Option<TimeoutSettings>,
+    adaptive_limit: Option<AdaptiveLimitSettings>,
     rate_limit: Option<RateLimitSettings>,
     breaker: Option<CircuitBreakerSettings>,
     keyed_breaker: Option<KeyedBreakerSettings>,
+    hedge: Option<HedgeSettings>,
     retry: Option<RetrySettings>,
     idempotency: Option<IdempotencySettings>,
+    coalesce: Option<CoalesceSettings>,
     deadline: Option<DeadlineSettings>,
     stale: Option<StaleSettings>,
     fallback: Option<FallbackSettings>,
@@ -43,7 +46,19 @@ impl Policy {
                 }
             )*};
         }
-        layers!(rate_limit, breaker, keyed_breaker, retry, idempotency, deadline, stale, fallback);
+        layers!(
+            adaptive_limit,
+            rate_limit,
+            breaker,
+            keyed_breaker,
+            hedge,
+            retry,
+            idempotency,
+            coalesce,
+            deadline,
+            stale,
+            fallback
+        );
         let jobs = self.jobs.as_ref().map_or_else(|| Ok(Jobs::new()), JobsSettings::build);
         let jobs = jobs.map_err(|error| error.under("jobs"))?;
         Ok(self.background.iter().fold(tool, |tool, background| tool.layer(background.build(&jobs))))

@@ -1,6 +1,6 @@
 //! Callers that leave, set deadlines, follow their jobs, and send a call again.
 
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, thread, time::Duration};
 
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
@@ -52,6 +52,8 @@ pub struct Callers {
     pub job_tools: Tools,
     /// Set if an idempotency layer guards a write.
     pub keying: Option<Keying>,
+    /// They call close together and for one order, so that their reads meet.
+    pub is_a_crowd: bool,
     pub sent: Cell<usize>,
 }
 
@@ -60,9 +62,10 @@ impl Callers {
     pub async fn insist(&self) -> Vec<Request> {
         let needs_a_key = self.keying.is_some_and(|keying| keying.source == KeySource::TheCall);
         let intent = Intent::random(chance(if needs_a_key { 0.9 } else { 0.1 }));
+        let (intent, pause) = if self.is_a_crowd { (Intent { order: 5, ..intent }, 500) } else { (intent, 6000) };
         let mut requests = Vec::new();
         for _ in 0..fastrand::u8(1..=3) {
-            sleep(ms(one_of(&[0, 1, 1, 4]) * fastrand::u64(..6000))).await;
+            sleep(ms(one_of(&[0, 1, 1, 4]) * fastrand::u64(..pause))).await;
             requests.push(self.send_carelessly(intent).await);
         }
         requests
@@ -137,5 +140,7 @@ impl Callers {
 }
 
 fn by<T>(intent: Intent, call: Call<T>) -> Call<T> {
-    intent.caller.into_iter().fold(call, Call::with_caller)
+    // The process remembers who has written, and other threads run other seeds.
+    let name = intent.caller.map(|caller| format!("{caller}/{:?}", thread::current().id()));
+    name.into_iter().fold(call, Call::with_caller)
 }

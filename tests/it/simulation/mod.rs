@@ -17,10 +17,14 @@ mod world;
 
 use std::{collections::BTreeMap, panic::catch_unwind};
 
+use tower_toolcall::{Effect, Source};
+
 use self::{
+    history::History,
     part::{Flaw, Part},
     promises::Breach,
     scenario::Scenario,
+    world::{Run, Site},
 };
 use crate::support::{on_all_cores, seeds};
 
@@ -61,6 +65,28 @@ fn a_seed_replays_exactly() {
     for seed in (0..30).chain(with_threads.take(20)) {
         assert_eq!(trace(seed), trace(seed), "seed {seed}");
     }
+}
+
+#[test]
+fn reads_are_hedged_and_joined_in_some_seeds() {
+    let (mut hedged, mut joined) = (0, 0);
+    for scenario in (0..1000).map(scenario).filter(|scenario| scenario.effect == Effect::ReadOnly) {
+        let has_jobs = scenario.parts().any(|part| matches!(part, Part::Jobs(_)));
+        let History { requests, record, .. } = scenario.run();
+        let overlap = |first: &Run, second: &Run| {
+            let is_a_later_run = first.index < second.index && first.ticket.number == second.ticket.number;
+            is_a_later_run
+                && (first.site, second.site) == (Site::Primary, Site::Primary)
+                && first.was_running_at(second.started)
+        };
+        let overlaps = record.runs.iter().any(|first| record.runs.iter().any(|second| overlap(first, second)));
+        hedged += usize::from(overlaps && !has_jobs);
+        joined += usize::from(requests.iter().any(|request| {
+            let is_live = matches!(&request.outcome, Some(Ok(reply)) if reply.source() == Source::Live);
+            is_live && record.runs.iter().all(|run| run.ticket.number != request.ticket.number)
+        }));
+    }
+    assert!(hedged >= 20 && joined >= 10, "{hedged} seeds hedge, and {joined} join");
 }
 
 #[test]

@@ -27,6 +27,10 @@ pub enum Part {
     },
     Deadline(Duration),
     Timeout(Duration),
+    /// Hedges after this long.
+    Hedge(Duration),
+    Coalesce,
+    AdaptiveLimit,
     /// Keyed as the scenario says. Beneath a child, it keys each call by its request.
     Idempotency,
     /// Turns a call into a job after this long.
@@ -82,7 +86,7 @@ impl Part {
 
     fn random() -> Self {
         let (eager, wait) = (fastrand::u8(..3) == 0, ms(fastrand::u64(1..6000)));
-        match fastrand::u8(..19) {
+        match fastrand::u8(..22) {
             0..=2 => Self::Retry { eager },
             3 => Self::Breaker(fastrand::u32(1..4)),
             4 => Self::KeyedBreaker,
@@ -97,8 +101,15 @@ impl Part {
             15 => Self::TowerTimeout(wait),
             16 => Self::Limit,
             17 => Self::Buffer,
+            18 => Self::hedge(),
+            19 => Self::Coalesce,
+            20 => Self::AdaptiveLimit,
             _ => Self::LoadShed,
         }
+    }
+
+    pub fn hedge() -> Self {
+        Self::Hedge(ms(fastrand::u64(1..1500)))
     }
 
     fn open_breaker() -> Self {

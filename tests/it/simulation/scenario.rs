@@ -54,6 +54,12 @@ impl Scenario {
         if chance(0.2) {
             Part::Jobs(ms(fastrand::u64(1..3000))).insert_into(if chance(0.3) { &mut outside } else { &mut inside });
         }
+        // These two act only on reads, and would seldom be drawn for one.
+        for part in [Part::Coalesce, Part::hedge()] {
+            if own_effect == Effect::ReadOnly && chance(0.4) {
+                part.insert_into(&mut inside);
+            }
+        }
         let blocks = own_effect != Effect::ReadOnly && chance(0.2);
         let child = (!blocks && chance(0.3)).then(|| {
             let mut parts = Part::stack(2);
@@ -78,6 +84,11 @@ impl Scenario {
     /// The layers above the function, outermost first.
     pub fn parts(&self) -> impl Iterator<Item = Part> {
         self.outside.iter().chain(&self.inside).copied()
+    }
+
+    /// Whether calls may share a read, of the function or of its child.
+    pub fn coalesces(&self) -> bool {
+        self.parts().chain(self.child.iter().flat_map(|(_, parts)| parts.clone())).any(|part| part == Part::Coalesce)
     }
 
     pub fn run(&self) -> History {
@@ -124,6 +135,7 @@ impl Scenario {
             service: self.build(builder, threads),
             job_tools: if has_jobs { builder.jobs.tools() } else { Tools::new() },
             keying: is_keyed.then_some(self.keying),
+            is_a_crowd: self.effect == Effect::ReadOnly && self.coalesces(),
             sent: Cell::new(0),
         }
     }

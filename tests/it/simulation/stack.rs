@@ -11,8 +11,8 @@ use tower_toolcall::{
     Call, Effect, Error, ErrorKind, Reply, Source,
     background::Jobs,
     layer::{
-        CircuitBreakerLayer, DeadlineLayer, FallbackLayer, IdempotencyLayer, RetryLayer, StaleLayer, TimeoutLayer,
-        from_fn,
+        AdaptiveLimitLayer, CircuitBreakerLayer, CoalesceLayer, DeadlineLayer, FallbackLayer, HedgeLayer,
+        IdempotencyLayer, RetryLayer, StaleLayer, TimeoutLayer, from_fn,
     },
 };
 
@@ -84,6 +84,9 @@ impl Builder {
             Part::Stale { eager } => predicated!(StaleLayer::per_caller(MAX_AGE), eager),
             Part::Deadline(wait) => boxed(DeadlineLayer::new(wait).layer(inner)),
             Part::Timeout(wait) => boxed(TimeoutLayer::new(wait).layer(inner)),
+            Part::Hedge(wait) => boxed(HedgeLayer::after(wait).layer(inner)),
+            Part::Coalesce => boxed(CoalesceLayer::per_caller().layer(inner)),
+            Part::AdaptiveLimit => boxed(AdaptiveLimitLayer::new().initial(PERMITS).layer(inner)),
             Part::Idempotency if above.site == Site::Child => boxed(
                 tower.map_request(keyed_by_request).layer(IdempotencyLayer::new().allow_anonymous()).service(inner),
             ),

@@ -63,6 +63,12 @@ impl<T> Call<T> {
         self
     }
 
+    /// Takes the deadline off, for a layer that keeps it itself while others wait for the same work.
+    #[must_use]
+    pub fn without_deadline(self) -> Self {
+        Self { context: self.context.without_deadline(), ..self }
+    }
+
     /// Attaches a value that functions and rules can read, and that the model never sees.
     pub fn with_extension<E: Clone + Send + Sync + 'static>(mut self, extension: E) -> Self {
         self.context.extensions_mut().insert(extension);

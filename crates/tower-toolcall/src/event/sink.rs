@@ -109,7 +109,7 @@ impl CallContext {
     pub(crate) async fn emit(&self, event: impl FnOnce() -> Event) {
         // A function that never waits for anything else would keep its thread, and outrun its timeout.
         tokio::task::coop::consume_budget().await;
-        let Some(sink) = self.sink() else { return };
+        let (true, Some(sink)) = (self.try_to_act(), self.sink()) else { return };
         if !sink.is_taken && self.effect().is_none_or(|effect| effect == Effect::ReadOnly) {
             sink.send(event).await;
         } else if let Ok(room) = sink.spare.clone().try_acquire_owned() {
@@ -124,8 +124,11 @@ impl CallContext {
 
     /// Sends one of the events that a run's limits keep few, without waiting for room.
     pub(crate) fn notify(&self, event: impl FnOnce() -> Event) {
-        if let Some(sink) = self.sink() {
-            let _ = sink.queue.send(Some((event(), None)));
+        let Some(sink) = self.sink() else { return };
+        let event = event();
+        // A retry is no part of the answer, so it does not decide a race.
+        if matches!(event, Event::Retrying { .. }) || self.try_to_act() {
+            let _ = sink.queue.send(Some((event, None)));
         }
     }
 

@@ -69,7 +69,7 @@ impl CallContext {
     ///
     /// Whatever turns out not to be the turn's text is taken back for you, and `<think>` text and call markup are not shown.
     pub async fn stream_text(&self, text: &str) {
-        let Some((sink, attempt)) = self.attempt().filter(|_| !text.is_empty()) else { return };
+        let Some((sink, attempt)) = self.attempt().filter(|_| !text.is_empty() && self.try_to_act()) else { return };
         if self.send_text(sink, attempt, text) && sink.is_full() {
             // The reader may only be waiting for this thread.
             tokio::task::yield_now().await;

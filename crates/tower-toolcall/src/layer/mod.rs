@@ -24,11 +24,14 @@
 //! `Service<Call<T>>` whose error converts into [`BoxError`](tower::BoxError), and fails with our
 //! [`Error`]. Each also has [`settings`] that can be read from a file.
 
+pub mod adaptive_limit;
 pub mod breaker;
+pub mod coalesce;
 pub mod deadline;
 pub mod fallback;
 pub mod from_fn;
 pub mod gate;
+pub mod hedge;
 pub mod idempotency;
 pub mod rate_limit;
 pub mod retry;
@@ -36,15 +39,21 @@ pub mod settings;
 pub mod stale;
 pub mod timeout;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 #[doc(no_inline)]
 pub use self::{
+    adaptive_limit::{AdaptiveLimitLayer, AdaptiveLimitSettings},
     breaker::{CircuitBreaker, CircuitBreakerLayer, CircuitBreakerSettings, CircuitState, KeyedBreakerSettings},
+    coalesce::{CoalesceLayer, CoalesceSettings},
     deadline::{DeadlineLayer, DeadlineSettings},
     fallback::{FallbackLayer, FallbackSettings},
     from_fn::{Next, from_fn},
     gate::GateLayer,
+    hedge::{HedgeLayer, HedgeSettings},
     idempotency::{IdempotencyLayer, IdempotencySettings},
     rate_limit::{RateLimitLayer, RateLimitSettings},
     retry::{RetryLayer, RetrySettings},
@@ -52,7 +61,17 @@ pub use self::{
     stale::{StaleLayer, StaleSettings},
     timeout::{TimeoutLayer, TimeoutSettings},
 };
-use crate::{Error, ErrorKind};
+use crate::{CallContext, Error, ErrorKind, telemetry::meter};
+
+/// A panic in one call must not fail the others.
+fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Adds one to a counter of the call's function.
+fn count(metric: &'static str, call: &CallContext) {
+    meter::count(metric, &[("gen_ai.tool.name", Some(call.function().map_or("_none", |function| function.name())))]);
+}
 
 /// Picks the errors that a layer acts on.
 #[derive(Clone)]

@@ -63,9 +63,12 @@ impl CallContext {
     /// # Errors
     ///
     /// `OUTCOME_UNKNOWN` if the write would repeat another, and `OVERLOADED` if a [`Hold`](super::Hold) does not
-    /// let it start.
+    /// let it start. `NOT_RUN` if the call is under an attempt that has lost its [`Race`](super::Race).
     pub fn begin_write(&self, effect: Option<Effect>) -> Result<Write, Error> {
         self.ensure_holds_allow_a_start()?;
+        if !self.try_to_act() {
+            return Err(self.pass_on(Error::from(ErrorKind::NotRun).not_started()));
+        }
         let counting = self.counting();
         let is_idempotent = effect == Some(Effect::Idempotent);
         let most = if is_idempotent { WriteState::Repeatable } else { WriteState::Keyed };
@@ -122,6 +125,7 @@ pub struct Write {
 impl Write {
     fn new(call: &CallContext, effect: Option<Effect>) -> Self {
         call.ledger().count_by(Counter::Service);
+        call.note_write();
         let ledger = Ledger::of(if effect == Some(Effect::Idempotent) { Scope::Idempotent } else { Scope::Write });
         effect.into_iter().for_each(|effect| ledger.declare(effect));
         let effect = effect.filter(|effect| *effect == Effect::Idempotent).unwrap_or(Effect::Writes);
@@ -212,6 +216,7 @@ impl Write {
     }
 
     fn move_to(&mut self, state: WriteState) {
+        self.call.note_write();
         self.call.counting().shift(self.effect, std::mem::replace(&mut self.state, state), state);
     }
 }

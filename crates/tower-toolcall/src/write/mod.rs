@@ -64,7 +64,8 @@
 //!
 //! | a layer that | uses |
 //! |---|---|
-//! | makes attempts that may overlap | [`CallContext::begin_attempt`] |
+//! | makes attempts that may overlap | [`CallContext::begin_attempt`], or [`Race`] if all but one will be discarded |
+//! | gives a call the result of an earlier read | [`Moment`] |
 //! | hands the call to another service | [`CallContext::begin_backup`], [`CallContext::ensure_wanted`], [`CallContext::begin_write`] and [`Beneath`] |
 //! | lets work outlive the call | [`CallContext::detach`], [`CallContext::keep_running`] and [`CallContext::declare_ongoing`] |
 //! | keeps a record of each write | [`CallContext::hold_key`], [`CallContext::holds_key`], [`CallContext::rule_out_earlier_write`] and [`Records`] |
@@ -84,6 +85,8 @@ mod evidence;
 mod failure;
 mod hold;
 mod ledger;
+mod race;
+mod recent;
 mod records;
 mod state;
 mod thread;
@@ -93,6 +96,8 @@ pub use self::{
     beneath::Beneath,
     hold::{Hold, Running},
     ledger::Ongoing,
+    race::{Entrant, Race},
+    recent::Moment,
     records::{RecordKeepers, Records},
     state::WriteState,
 };

@@ -7,6 +7,7 @@ use tower_toolcall::Effect;
 use super::{Case, Verdict, ensure};
 use crate::{
     simulation::{
+        caller::Request,
         function::TIMEOUT,
         part::Part,
         threads::TICK,
@@ -31,6 +32,8 @@ pub fn attempts(case: &Case) -> Verdict {
     // Our retries multiply only if something cuts the inner one short, or its predicate lets an error by.
     let multiplies = |part: Part| part.cuts_short() || matches!(part, Part::TowerRetry | Part::Retry { eager: true });
     let most = 3usize.pow(if case.scenario.parts().any(multiplies) { retries } else { retries.min(1) } as u32);
+    let is_hedge = |part: &Part| matches!(part, Part::Hedge(_)) && case.scenario.effect == Effect::ReadOnly;
+    let most = most << case.scenario.parts().filter(is_hedge).count();
     ensure(case.runs().filter(|run| run.site == Site::Primary).count() <= most, "too many attempts were made")
 }
 
@@ -44,6 +47,16 @@ pub fn cancellation(case: &Case) -> Verdict {
         // A plain backup has to be taken for a write until the call has reached the tool.
         let goes_on_as_a_write = case.scenario.effect != Effect::ReadOnly || (run.is_plain() && run.is_blind);
         let goes_on_as_a_job = case.request.became_a_job || case.may_have_lost_a_job();
-        ensure(goes_on_as_a_write || goes_on_as_a_job || ended <= case.request.ended, "a read outlived its caller")
+        let may_go_on = goes_on_as_a_write || goes_on_as_a_job || another_may_wait(case, ended);
+        ensure(may_go_on || ended <= case.request.ended, "a read outlived its caller")
     })
+}
+
+/// Whether another request of the same caller may have joined this one's read, and still be waiting at `time`.
+fn another_may_wait(case: &Case, time: Duration) -> bool {
+    let caller = case.request.intent.caller;
+    let mut others =
+        case.history.requests.iter().filter(|other| other.intent.caller == caller && other.started <= time);
+    let is_waiting = |other: &Request| time <= other.ended || other.became_a_job;
+    case.scenario.coalesces() && caller.is_some() && others.any(is_waiting)
 }

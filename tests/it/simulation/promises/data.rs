@@ -25,6 +25,11 @@ pub fn replies_are_what_they_claim(case: &Case) -> Verdict {
     ensure(first.intent.caller == now.intent.caller, "one caller's data reached another")?;
     ensure(first.intent.has_the_arguments_of(now.intent), "data answered another question")?;
     let is_own = first.ticket.number == now.ticket.number || case.is_twin(first);
+    let has_joined = !is_own && case.scenario.coalesces() && !matches!(reply.source(), Source::Stale { .. });
+    if has_joined {
+        may_be_joined(case, run)?;
+    }
+    let is_own = is_own || has_joined;
     match reply.source() {
         Source::Live => {
             // A hook's answer does not say where the write was made.
@@ -41,6 +46,20 @@ pub fn replies_are_what_they_claim(case: &Case) -> Verdict {
         }
         _ => Err("a reply came from nowhere"),
     }
+}
+
+fn may_be_joined(case: &Case, run: &Run) -> Verdict {
+    let (runs, now) = (&case.history.record.runs, case.request);
+    ensure(run.effect == Effect::ReadOnly, "a write was joined")?;
+    ensure(now.intent.caller.is_some(), "one caller's data reached another")?;
+    let had_ended = run.site == Site::Primary && run.ended.is_some_and(|(ended, _)| ended < now.started);
+    ensure(!had_ended, "a read was joined after its end")?;
+    runs.iter().filter(|write| write.effect != Effect::ReadOnly).try_for_each(|write| {
+        ensure(write.parent != Some(run.index), "a read that wrote was shared")?;
+        let is_between = write.ended.is_some_and(|(ended, _)| run.started < ended && ended < now.started);
+        let is_the_callers = case.request_of(write).intent.caller == now.intent.caller;
+        ensure(!(is_between && is_the_callers), "a read joined one from before its caller's write")
+    })
 }
 
 pub fn errors_keep_secrets(case: &Case) -> Verdict {

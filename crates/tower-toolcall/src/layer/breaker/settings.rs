@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{CircuitBreakerLayer, KeyedCircuitBreaker};
 use crate::{
     Call, ErrorKind,
-    layer::settings::{SettingsError, above_zero, at_least_one, duration, ensure, json_pointer, within_cap},
+    layer::settings::{self, SettingsError, above_zero, at_least_one, duration, json_pointer, within_cap},
     util::{digest, text::text_of},
 };
 
@@ -96,8 +96,7 @@ pub struct FailureRate {
 }
 
 pub(super) fn checked_share(share: f64) -> Result<f64, SettingsError> {
-    let problem = format!("must be above 0 and at most 1: write 0.5 for 50%, not {share:?}");
-    ensure(share > 0.0 && share <= 1.0, "failure_rate.share", &problem).map(|()| share)
+    settings::share("failure_rate.share", share)
 }
 
 /// The settings of a [`KeyedCircuitBreaker`], as data. Only `by` is required.

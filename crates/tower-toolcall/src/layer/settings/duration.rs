@@ -41,6 +41,30 @@ pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duratio
     deserializer.deserialize_any(Text)
 }
 
+/// The same, for a key that may be left out.
+pub(in crate::layer) mod optional {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(transparent)]
+    struct Given(#[serde(with = "super")] Duration);
+
+    pub(in crate::layer) fn serialize<S: Serializer>(
+        duration: &Option<Duration>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        duration.map(Given).serialize(serializer)
+    }
+
+    pub(in crate::layer) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        Ok(Option::deserialize(deserializer)?.map(|Given(duration)| duration))
+    }
+}
+
 /// Takes numbers too, to say what they lack.
 pub(in crate::layer) struct Text;
 

@@ -64,6 +64,11 @@ pub(crate) fn at_least_one<N: PartialOrd + From<u8>>(key: &str, count: N) -> Res
     ensure(count >= N::from(1), key, "must be at least 1").map(|()| count)
 }
 
+pub(super) fn share(key: &str, share: f64) -> Result<f64, SettingsError> {
+    let problem = format!("must be above 0 and at most 1: write 0.5 for 50%, not {share:?}");
+    ensure(share > 0.0 && share <= 1.0, key, &problem).map(|()| share)
+}
+
 /// In a file, zero is often meant as "no limit", and it would do the opposite.
 pub(crate) fn above_zero(key: &str, duration: Duration) -> Result<Duration, SettingsError> {
     ensure(!duration.is_zero(), key, "must be longer than zero").map(|()| duration)

@@ -1,0 +1,128 @@
+//! Which of the attempts at a read may do what cannot be taken back.
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+};
+
+use crate::{Call, CallContext};
+
+/// Attempts at one read, of which only one may act: stream to the call's reader, or begin a write through a child.
+///
+/// The first to act has won. The others' events are dropped, and their writes are refused as `NOT_RUN`, so a layer can
+/// discard them and leave no trace.
+///
+/// ```
+/// use tower_toolcall::{Call, Progress, write::Race};
+///
+/// # #[tokio::main] async fn main() {
+/// let (call, race) = (Call::new(()), Race::new());
+/// let (first, second) = (race.enter(call.clone()), race.enter(call));
+///
+/// second.0.report_progress(Progress::new(1)).await;
+/// assert!(second.1.has_won());
+/// assert!(first.0.child(()).begin_write(None).is_err());
+/// # }
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Race(Arc<Standing>);
+
+#[derive(Debug, Default)]
+struct Standing {
+    entrants: AtomicUsize,
+    /// It holds `None` if the race was closed with no winner.
+    winner: OnceLock<Option<usize>>,
+}
+
+/// One attempt in a [`Race`].
+#[derive(Clone, Debug)]
+pub struct Entrant(Arc<Lane>);
+
+/// It travels as an extension, so the attempt's children are in the race too.
+#[derive(Debug)]
+struct Lane {
+    race: Race,
+    number: usize,
+    has_acted: AtomicBool,
+    /// The call's place in a race further out.
+    outer: Option<Arc<Lane>>,
+}
+
+impl Race {
+    /// A race with no attempts.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes `call` an attempt in this race. Send the call that it gives.
+    pub fn enter<T>(&self, call: Call<T>) -> (Call<T>, Entrant) {
+        let (number, outer) = (self.0.entrants.fetch_add(1, SeqCst), call.extension().cloned());
+        let lane = Arc::new(Lane { race: self.clone(), number, has_acted: AtomicBool::new(false), outer });
+        (call.with_extension(lane.clone()), Entrant(lane))
+    }
+
+    /// Lets no attempt act from now on, unless it has won already.
+    pub fn close(&self) {
+        self.0.winner.get_or_init(|| None);
+    }
+}
+
+impl Entrant {
+    /// Whether it is the one attempt that may act.
+    pub fn has_won(&self) -> bool {
+        self.0.race.0.winner.get() == Some(&Some(self.0.number))
+    }
+
+    /// Whether it has acted, or was kept from acting.
+    pub fn has_acted(&self) -> bool {
+        self.0.has_acted.load(SeqCst)
+    }
+
+    /// Makes it the winner, as when it has the answer, and says whether it was in time.
+    pub fn win(&self) -> bool {
+        self.0.win()
+    }
+}
+
+impl Lane {
+    fn win(&self) -> bool {
+        *self.race.0.winner.get_or_init(|| Some(self.number)) == Some(self.number)
+    }
+
+    fn act(&self) -> bool {
+        self.has_acted.store(true, SeqCst);
+        self.win() && self.outer.as_ref().is_none_or(|outer| outer.act())
+    }
+}
+
+impl CallContext {
+    /// Says that the call is about to stream or write. It may, unless it has lost a race.
+    pub(crate) fn try_to_act(&self) -> bool {
+        self.extension::<Arc<Lane>>().is_none_or(|lane| lane.act())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_to_act_goes_on_acting_after_the_race_is_closed() {
+        let (call, race) = (Call::new(()), Race::new());
+        let ((first, loser), (second, winner)) = (race.enter(call.clone()), race.enter(call));
+        assert!(second.child(()).try_to_act());
+        race.close();
+        assert!(second.try_to_act() && winner.has_won() && !loser.has_acted());
+        assert!(!first.try_to_act() && loser.has_acted() && !loser.win());
+    }
+
+    #[test]
+    fn an_attempt_has_to_win_every_race_that_it_is_in() {
+        let (outer, inner) = (Race::new(), Race::new());
+        let (call, in_outer) = outer.enter(Call::new(()));
+        let ((first, _), (second, in_inner)) = (inner.enter(call.clone()), inner.enter(call));
+        assert!(in_inner.win() && !first.try_to_act() && !in_outer.has_acted());
+        outer.close();
+        assert!(!second.try_to_act() && in_outer.has_acted());
+    }
+}

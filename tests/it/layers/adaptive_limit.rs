@@ -1,0 +1,118 @@
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout},
+};
+use tower::ServiceBuilder;
+use tower_toolcall::{
+    Effect::{ReadOnly, Writes},
+    Error,
+    ErrorKind::*,
+    Source, Tool,
+    layer::{
+        AdaptiveLimitLayer, CircuitBreakerLayer, CircuitState, FallbackLayer, IdempotencyLayer, RateLimitLayer,
+        RetryLayer,
+    },
+};
+
+use crate::support::*;
+
+/// Sends `calls` together, and says how many were not shed.
+async fn admitted(tool: &Tool, calls: usize) -> usize {
+    join_all((0..calls).map(|_| code(tool))).await.iter().filter(|code| **code != "OVERLOADED").count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_excess_is_shed_at_once_and_a_call_that_leaves_frees_its_place() {
+    let (upstream, limiter) = (Upstream::new([Act::Hang]), AdaptiveLimitLayer::new().initial(2).shared());
+    let (one, another) = (upstream.tool(ReadOnly).layer(&limiter), upstream.tool(Writes).layer(&limiter));
+    let third = async {
+        let (start, error) = (Instant::now(), send(&another, call(0)).await.unwrap_err());
+        assert_eq!((error.kind(), error.was_not_started(), start.elapsed()), (Overloaded, true, ms(0)));
+        assert_eq!(limiter.in_flight(), 2);
+    };
+    let _ = tokio::join!(timeout(secs(1), admitted(&one, 2)), third);
+    assert_eq!((upstream.runs(), limiter.in_flight()), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_grows_to_what_a_healthy_upstream_is_asked_and_no_further_than_its_range() {
+    for (layer, most) in [(AdaptiveLimitLayer::new(), 200), (AdaptiveLimitLayer::new().range(1, 50), 50)] {
+        let tool = Upstream::new([after(ms(50), Act::Answer)]).tool(ReadOnly).layer(layer);
+        assert_eq!(admitted(&tool, 200).await, 20);
+        for _ in 0..6 {
+            admitted(&tool, 200).await;
+        }
+        assert_eq!(admitted(&tool, 200).await, most);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_falls_to_near_the_capacity_of_an_upstream_that_queues() {
+    let (workers, limiter) = (Arc::new(Semaphore::new(4)), AdaptiveLimitLayer::new().shared());
+    let tool = Tool::from_fn(definition(ReadOnly), move |_, _| {
+        let workers = workers.clone();
+        async move {
+            let _worker = workers.acquire().await;
+            sleep(ms(50)).await;
+            Ok(())
+        }
+    });
+    let tool = tool.layer(&limiter);
+    for _ in 0..2000 {
+        let tool = tool.clone();
+        tokio::spawn(async move { code(&tool).await });
+        sleep(ms(5)).await;
+    }
+    assert!((4..=8).contains(&limiter.limit()), "{limiter:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn rate_limits_and_timeouts_lower_the_limit_and_other_failures_do_not() {
+    let cases = [(fail(RateLimited), true), (Act::Hang, true), (fail(Transient), false), (fail(NotFound), false)];
+    for (act, lowers) in cases {
+        for effect in [ReadOnly, Writes] {
+            let limiter = AdaptiveLimitLayer::new().shared();
+            admitted(&Upstream::new([after(ms(10), act.clone())]).tool(effect).layer(&limiter), 20).await;
+            assert_eq!(limiter.limit() < 20, lowers);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_callers_own_rate_limit_or_haste_lowers_nobodys_limit() {
+    let limiter = AdaptiveLimitLayer::new().shared();
+    let tool = Upstream::new([after(ms(50), Act::Answer)]).tool(ReadOnly);
+    let tool = tool.layer(RateLimitLayer::per_caller(100, secs(3600))).layer(&limiter);
+    admitted(&tool, 20).await;
+    let limit = limiter.limit();
+    for _ in 0..50 {
+        join_all((0..10).map(|_| send(&tool, call(0).with_caller("ada").with_deadline(Instant::now() + ms(5))))).await;
+    }
+    assert_eq!(limiter.limit(), limit);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shed_call_opens_no_circuit_is_not_retried_and_may_fall_back_or_come_again() {
+    let (upstream, breaker) =
+        (Upstream::new([after(secs(1), Act::Answer)]), CircuitBreakerLayer::new().consecutive(1).shared());
+    let stack =
+        ServiceBuilder::new().layer(RetryLayer::new()).layer(&breaker).layer(AdaptiveLimitLayer::new().range(1, 1));
+    let read = upstream.tool(ReadOnly).layer(&stack).layer(FallbackLayer::json("unknown"));
+    let replies = join_all([0, 1].map(|n| send(&read, call(n)))).await;
+    assert_eq!(
+        Vec::from_iter(replies.into_iter().map(|reply| reply.unwrap().source())),
+        [Source::Live, Source::Fallback]
+    );
+
+    let write = upstream.tool(Writes).layer(&stack).layer(IdempotencyLayer::new());
+    let keyed = async |n: i64| {
+        let result = send(&write, call(n).with_caller("ada").with_idempotency_key(n.to_string())).await;
+        result.as_ref().err().map(Error::kind)
+    };
+    assert_eq!(join_all([0, 1].map(&keyed)).await, [None, Some(Overloaded)]);
+    assert_eq!((keyed(0).await, keyed(1).await), (None, None));
+    assert_eq!((upstream.runs(), breaker.state()), (3, CircuitState::Closed));
+}

@@ -1,0 +1,263 @@
+//! The process remembers who has written, so each test has callers that no other test has.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, future::join_all};
+use serde_json::{Value, json};
+use tokio::{
+    join,
+    time::{Instant, sleep, timeout},
+};
+use tower::{Layer, Service, ServiceBuilder, ServiceExt};
+use tower_toolcall::{
+    Arguments, Call,
+    Effect::{Idempotent, ReadOnly, Writes},
+    Error,
+    ErrorKind::*,
+    Progress, Reply, Source, Tool,
+    background::Jobs,
+    layer::{
+        CircuitBreakerLayer, CoalesceLayer, DeadlineLayer, FallbackLayer, HedgeLayer, IdempotencyLayer, RetryLayer,
+        StaleLayer,
+    },
+};
+
+use crate::support::*;
+
+fn slow() -> Upstream {
+    Upstream::new([after(secs(1), Act::Answer)])
+}
+
+/// The data, or else the code.
+fn gist(result: Result<Reply, Error>) -> Value {
+    result.map_or_else(|error| error.kind().code().into(), Reply::into_data)
+}
+
+/// Calls as `caller`, once `delay` has passed.
+async fn ask(tool: &Tool, caller: &str, delay: Duration) -> Value {
+    sleep(delay).await;
+    gist(send(tool, call(0).with_caller(caller)).await)
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_same_read_is_made_once_while_it_is_in_flight_and_is_not_kept() {
+    let upstream = slow();
+    let tool = upstream.tool(ReadOnly).layer(CoalesceLayer::per_caller());
+    let texts = [r#"{"n": 1}"#, r#"{"n": 1.0}"#, r#"{"N": "1"}"#, r#"{"n": 2}"#];
+    let send_text = |text| send(&tool, Call::new(Arguments::from_text(text)).with_caller("once"));
+    let replies: Vec<_> = join_all(texts.map(send_text)).await.into_iter().map(Result::unwrap).collect();
+    assert_eq!(Vec::from_iter(replies.iter().map(Reply::data)), [1, 1, 1, 2]);
+    assert_eq!(Vec::from_iter(replies.iter().map(|reply| reply.repairs().is_empty())), [true, true, false, true]);
+    assert_eq!(gist(send_text(texts[0]).await), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_share_a_read_only_if_the_user_says_so() {
+    for (layer, expected) in [(CoalesceLayer::per_caller(), [1, 2, 1]), (CoalesceLayer::shared(), [1, 1, 1])] {
+        let tool = slow().tool(ReadOnly).layer(layer);
+        assert_eq!(join_all(["apart/a", "apart/b", "apart/a"].map(|caller| ask(&tool, caller, ms(0)))).await, expected);
+    }
+    let tool = slow().tool(ReadOnly).layer(CoalesceLayer::per_caller());
+    assert_eq!(join_all([(); 2].map(|()| async { gist(send(&tool, call(0)).await) })).await, [1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_are_never_joined() {
+    for effect in [Idempotent, Writes] {
+        let tool = slow().tool(effect).layer(CoalesceLayer::shared());
+        assert_eq!(join!(ask(&tool, "writer", ms(0)), ask(&tool, "writer", ms(1))), (json!(1), json!(2)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_read_outlasts_its_first_callers_leaving_deadline_or_neglect() {
+    for mishap in ["leaves", "deadline", "neglect"] {
+        let upstream = slow();
+        let (tool, start) = (upstream.tool(ReadOnly).layer(CoalesceLayer::per_caller()), Instant::now());
+        let first = async {
+            let call = call(0).with_caller("first");
+            match mishap {
+                "leaves" => assert!(timeout(ms(500), send(&tool, call)).await.is_err()),
+                "deadline" => assert_eq!(gist(send(&tool, call.with_deadline(start + ms(500))).await), "TIMEOUT"),
+                _ => {
+                    let mut reply = tool.clone().call(call);
+                    assert!(timeout(ms(1), &mut reply).await.is_err());
+                    sleep(secs(9)).await;
+                    return assert_eq!(gist(reply.await), 1);
+                }
+            }
+            assert_eq!(start.elapsed(), ms(500));
+        };
+        let second = async { (ask(&tool, "first", ms(100)).await, start.elapsed()) };
+        assert_eq!((join!(first, second).1, upstream.runs()), ((json!(1), secs(1)), 1), "{mishap}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_call_keeps_its_deadline_and_the_read_is_cancelled_with_the_last() {
+    let upstream = slow();
+    let (tool, start) = (upstream.tool(ReadOnly).layer(CoalesceLayer::per_caller()), Instant::now());
+    let until = async |millis| {
+        let result = send(&tool, call(0).with_caller("last").with_deadline(start + ms(millis))).await;
+        assert_eq!((gist(result), start.elapsed()), (json!("TIMEOUT"), ms(millis)));
+    };
+    join!(until(600), until(300), until(900));
+    sleep(secs(60)).await;
+    assert_eq!((upstream.runs(), upstream.answers()), (1, 0));
+    assert_eq!(ask(&tool, "last", ms(0)).await, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_after_its_callers_write_to_any_function_joins_none_from_before() {
+    let plain = Upstream::new([Act::Answer]).tool(Writes);
+    let keyed = Upstream::new([Act::Answer]).tool(Idempotent).layer(IdempotencyLayer::new());
+    let unknown = Upstream::new([fail(NetworkError)]).tool(Writes);
+    let begun_before = Upstream::new([after(ms(250), Act::Answer)]).tool(Writes);
+    for (write, delay) in [(plain, 200), (keyed, 200), (unknown, 200), (begun_before, 0)] {
+        let tool = slow().tool(ReadOnly).layer(CoalesceLayer::shared());
+        let writer = async {
+            sleep(ms(delay)).await;
+            let _ = send(&write, call(7).with_caller("fresh/a").with_idempotency_key("k")).await;
+            join!(ask(&tool, "fresh/a", ms(100)), ask(&tool, "fresh/a", ms(101)))
+        };
+        let (first, other, own) = join!(ask(&tool, "fresh/b", ms(100)), ask(&tool, "fresh/c", ms(260)), writer);
+        assert_eq!([first, other, own.0, own.1], [1, 1, 2, 2]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plain_services_write_is_noticed_too() {
+    let service = CoalesceLayer::per_caller().layer(slow().service());
+    let call = async |effect, delay| {
+        sleep(ms(delay)).await;
+        gist(send(&service, call(0).with_caller("plain").with_effect(effect)).await)
+    };
+    let (_, before, joined, after) =
+        join!(call(Writes, 0), call(ReadOnly, 500), call(ReadOnly, 600), call(ReadOnly, 1100));
+    assert_eq!([before, joined, after], [2, 2, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_or_a_panic_reaches_all_but_a_denial_only_its_own_caller() {
+    let turned_away = Act::Fail(Error::from(RateLimited).not_started());
+    for (act, code, other) in [
+        (fail(Transient), "TRANSIENT", json!("TRANSIENT")),
+        (Act::Panic, "INTERNAL", json!("INTERNAL")),
+        (fail(Denied), "DENIED", json!(2)),
+        (turned_away, "RATE_LIMITED", json!(2)),
+    ] {
+        let service = CoalesceLayer::shared().layer(Upstream::new([after(secs(1), act), Act::Answer]).service());
+        let ask = async |caller| gist(send(&service, call(0).with_caller(caller).with_effect(ReadOnly)).await);
+        assert_eq!(join!(ask("fails/a"), ask("fails/a"), ask("fails/b")), (json!(code), json!(code), other));
+    }
+}
+
+/// After a second it writes through `write`, and says whether it could.
+fn reads_then_writes(write: Tool) -> Tool {
+    Tool::from_fn(definition(ReadOnly), move |_, context| {
+        let write = write.clone();
+        async move {
+            sleep(secs(1)).await;
+            let written = write.oneshot(context.child(json!({}).into())).await;
+            Ok(json!([context.caller(), written.is_ok()]))
+        }
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_calls_a_write_is_made_for_each_call() {
+    let log = slow();
+    let tool = reads_then_writes(log.tool(Writes)).layer(CoalesceLayer::shared());
+    let answers = join!(ask(&tool, "log/a", ms(0)), ask(&tool, "log/b", ms(1)));
+    assert_eq!((answers, log.runs()), ((json!(["log/a", true]), json!(["log/b", true])), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_has_timed_out_does_not_write_through_the_read_that_it_left() {
+    for (deadline, code, writes) in [(500, "TIMEOUT", 1), (1500, "OUTCOME_UNKNOWN", 2)] {
+        let log = slow();
+        let tool = reads_then_writes(log.tool(Writes)).layer(CoalesceLayer::shared());
+        let first = send(&tool, call(0).with_caller("left/a").with_deadline(Instant::now() + ms(deadline)));
+        let (first, second) = join!(first, ask(&tool, "left/b", ms(1)));
+        assert_eq!((gist(first), second, log.runs()), (json!(code), json!(["left/b", true]), writes));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_reader_gets_its_own_stream_and_one_who_stalls_holds_up_nobody() {
+    let tool = Tool::from_fn(definition(ReadOnly), |_, context| async move {
+        sleep(secs(1)).await;
+        for step in 0..200 {
+            context.report_progress(Progress::new(step)).await;
+        }
+        Ok("done")
+    });
+    let tool = tool.layer(CoalesceLayer::per_caller());
+    let [(first, _unread), (second, events)] = [(); 2].map(|()| call(0).with_caller("reader").with_events());
+    let (stalled, start) = (tokio::spawn(tool.clone().call(first)), Instant::now());
+    sleep(ms(1)).await;
+    let (reply, events) = join!(send(&tool, second), events.count());
+    assert_eq!((gist(reply), events, start.elapsed(), stalled.is_finished()), (json!("done"), 200, secs(2), false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_belongs_to_one_call_and_may_write_after_that_call_has_ended() {
+    let log = slow();
+    let tool = reads_then_writes(log.tool(Writes)).layer(Jobs::new().layer(ms(100))).layer(CoalesceLayer::shared());
+    let job = async |caller| send(&tool, call(0).with_caller(caller)).await.unwrap_err().job_id().unwrap().to_owned();
+    let (first, second) = join!(job("job/a"), job("job/b"));
+    sleep(secs(60)).await;
+    assert!(first != second && log.answers() == 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_whole_stack_a_crowd_costs_one_calls_attempts_and_each_gets_its_own_degraded_answer() {
+    let upstream = Upstream::new([after(ms(10), fail(Transient)), Act::Hang, after(ms(10), Act::Answer)]);
+    let tool = upstream.tool(ReadOnly).layer(
+        ServiceBuilder::new()
+            .layer(FallbackLayer::json("unknown"))
+            .layer(StaleLayer::per_caller(secs(600)))
+            .layer(DeadlineLayer::new(secs(10)))
+            .layer(CoalesceLayer::shared())
+            .layer(RetryLayer::new())
+            .layer(HedgeLayer::after(ms(100)))
+            .layer(CircuitBreakerLayer::new().consecutive(5)),
+    );
+    assert_eq!(join_all((0..100).map(|_| ask(&tool, "crowd/a", ms(0)))).await, [3; 100]);
+
+    upstream.then([after(ms(10), fail(Transient))]);
+    let source = async |caller| send(&tool, call(0).with_caller(caller)).await.unwrap().source();
+    let (known, new) = join!(source("crowd/a"), source("crowd/b"));
+    assert!(matches!((known, new, upstream.runs()), (Source::Stale { .. }, Source::Fallback, 6)));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn on_many_threads_every_call_reads_its_callers_last_write() {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    };
+
+    let stored = Arc::new(AtomicU64::new(0));
+    let written = stored.clone();
+    let write = Tool::from_fn(definition(Writes), move |_, _| std::future::ready(Ok(written.fetch_add(1, SeqCst) + 1)));
+    let read = Tool::from_fn(definition(ReadOnly), move |_, _| {
+        let seen = stored.load(SeqCst);
+        async move {
+            sleep(ms(1)).await;
+            Ok(seen)
+        }
+    });
+    let read = read.layer(CoalesceLayer::shared());
+    let callers = (0..8).map(|number| {
+        let (read, write, caller) = (read.clone(), write.clone(), format!("threads/{number}"));
+        tokio::spawn(async move {
+            for _ in 0..50 {
+                let _ = timeout(ms(0), send(&read, call(0).with_caller(&*caller))).await;
+                let wrote = gist(send(&write, call(0).with_caller(&*caller)).await).as_u64().unwrap();
+                assert!(gist(send(&read, call(0).with_caller(&*caller)).await).as_u64().unwrap() >= wrote);
+            }
+        })
+    });
+    join_all(callers).await.into_iter().for_each(Result::unwrap);
+}
