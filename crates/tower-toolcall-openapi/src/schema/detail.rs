@@ -20,7 +20,7 @@ impl From<String> for Fault {
 }
 
 /// Depths count properties: an argument is at 0, and the properties of `body` are at 1.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Detail {
     /// About how many bytes of JSON the schema may have.
     pub(super) bytes: usize,
@@ -30,18 +30,21 @@ pub(crate) struct Detail {
     pub(super) described_to: usize,
     /// Descriptions are short, and there are no examples.
     pub(super) is_brief: bool,
+    /// Each named object goes into `$defs`, and is not copied to where it is used.
+    pub(super) is_shared: bool,
     /// Only types and property names are kept.
     pub(super) is_outline: bool,
 }
 
 impl Detail {
-    /// What `make` gives for the most detail that fits in `bytes`. Words may fill half of that, and go before anything
-    /// that is checked. So may a schema that has to be cut, as more of it would still not be all.
+    /// What `make` gives for the most detail that fits in `bytes`. Words go before anything that is checked.
+    ///
+    /// Only a schema that is whole and has few words may fill more than half. One with `$defs` grows again in a dialect.
     pub(crate) fn of_arguments<T>(bytes: usize, mut make: impl FnMut(Self) -> Result<T, Fault>) -> Result<T, Fault> {
-        let full =
-            Self { bytes: bytes / 2, cut_at: usize::MAX, described_to: usize::MAX, is_brief: false, is_outline: false };
+        let full = Self { bytes: bytes / 2, cut_at: usize::MAX, described_to: usize::MAX, ..Self::default() };
         let brief = |described_to| Self { described_to, is_brief: true, ..full };
-        for detail in [full, brief(usize::MAX), brief(1), Self { bytes, ..brief(1) }, Self { bytes, ..brief(0) }] {
+        let (larger, shared) = (Self { bytes, ..brief(1) }, Self { is_shared: true, ..brief(0) });
+        for detail in [full, brief(usize::MAX), brief(1), larger, Self { bytes, ..brief(0) }, shared] {
             match make(detail) {
                 Err(Fault::TooLarge) => {}
                 made => return made,
@@ -52,7 +55,7 @@ impl Detail {
 
     /// The same for a result, of which a plan needs only the names and types.
     pub(crate) fn of_result<T>(make: impl FnMut(Self) -> Result<T, Fault>) -> Result<T, Fault> {
-        let outline = Self { bytes: RESULT_BYTES, cut_at: 1, described_to: 0, is_brief: true, is_outline: true };
+        let outline = Self { bytes: RESULT_BYTES, cut_at: 1, is_brief: true, is_outline: true, ..Self::default() };
         outline.deepest(RESULT_DEPTH, make)
     }
 

@@ -40,7 +40,18 @@ impl<'d> Discriminator<'d> {
         let Ok(target) = self.document.target(reference) else { return };
         let mapped = self.mapping.iter().filter(|(.., mapped)| ptr::eq(*mapped, target));
         let mut tags: Vec<Value> = mapped.map(|(tag, ..)| (*tag).into()).collect();
-        let own = branch.get("properties").map_or(&Value::Null, |properties| &properties[self.property]);
+        // A branch that has stayed a `$ref` shows no properties, so the document is asked.
+        let declared = || {
+            let mut parts = [target].into_iter().chain(list(&target["allOf"]).iter().rev());
+            parts.find_map(|part| {
+                self.document.follow(self.document.follow(part).ok()?["properties"].get(self.property)?).ok()
+            })
+        };
+        let own = branch
+            .get("properties")
+            .and_then(|properties| properties.get(self.property))
+            .or_else(declared)
+            .unwrap_or(&Value::Null);
         if tags.is_empty() {
             let name = reference.trim_end_matches('#').rsplit('/').next().unwrap_or(reference);
             let is_file = !reference.contains("#/") && reference.contains('.');

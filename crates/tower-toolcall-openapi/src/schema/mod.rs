@@ -1,7 +1,8 @@
 //! Turns a document's schemas into JSON Schema 2020-12 of a size that a model can use.
 //!
 //! References are replaced by their targets, as every provider's dialect would do anyway, so the size that is counted
-//! is the size that a model reads. Only a cycle stays a `$ref`. `nullable` is left for the library, which reads it.
+//! is the size that a model reads. A cycle stays a `$ref`, as does what is too large to copy.
+//! `nullable` is left for the library, which reads it.
 
 mod detail;
 mod discriminator;
@@ -160,7 +161,10 @@ impl<'d, 'p> Converter<'d, 'p> {
             self.omissions += 1;
             return Ok(Object::new());
         }
-        if !is_cut && (is_open || (known.is_some() && place.steps > 0 && !is_inherited && !self.is_in_place(place))) {
+        let is_shared = known.is_some() || (self.detail.is_shared && target.get("properties").is_some());
+        if !is_cut && (is_open || (is_shared && place.steps > 0 && !is_inherited && !self.is_in_place(place))) {
+            // What is left out of it is not known yet.
+            self.omissions += 1;
             let index = known.unwrap_or_else(|| self.add_recurring(target, reference));
             let pointer = format!("#/$defs/{}", self.recurring[index].1);
             self.spend(pointer.len() + 9)?;

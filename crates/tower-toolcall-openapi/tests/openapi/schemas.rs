@@ -112,14 +112,28 @@ fn a_large_schema_loses_its_words_before_its_checks() {
 }
 
 #[test]
-fn a_schema_that_multiplies_is_cut_and_takes_what_it_should() {
+fn a_schema_that_multiplies_is_shared_or_else_cut() {
     let level = |n: usize| {
         let next = json!({"oneOf": [to(&format!("L{}", n + 1)), {"required": ["z"], "type": "object"}]});
         json!({"type": "object", "properties": {"a": next, "b": next, "c": next, "n": {"maximum": 5}}, "required": ["n"]})
     };
-    let schemas: Value = (0..60).map(|n| (format!("L{n}"), if n < 59 { level(n) } else { json!({}) })).collect();
-    let api = Api::new(taking(to("L0"), schemas));
-    assert!(api.schema().to_string().len() < 40 * 1024, "{}", api.schema().to_string().len());
-    let deep = (0..20).fold(json!({"n": 1}), |inner, _| json!({"a": inner, "n": 1}));
-    assert_takes(&api, &[deep], &[json!({"n": 1, "a": {"n": 6}})]);
+    let deep = |n: u8| (0..12).fold(json!({"n": n}), |inner, _| json!({"a": inner, "n": 1}));
+    for (levels, is_cut) in [(30, false), (600, true)] {
+        let schemas = (0..=levels).map(|n| (format!("L{n}"), if n < levels { level(n) } else { json!({}) }));
+        let api = Api::new(taking(to("L0"), schemas.collect()));
+        assert!(api.schema().to_string().len() < 40 * 1024, "{}", api.schema().to_string().len());
+        assert_takes(&api, &[deep(1)], &[json!({"n": 1, "a": {"n": 6}})]);
+        assert_eq!(api.tools.get("op").unwrap().check(json!({"body": deep(6)}).into()).is_ok(), is_cut);
+    }
+}
+
+#[test]
+fn a_branch_in_a_cycle_keeps_its_own_tag() {
+    let schemas = json!({
+        "Term": {"oneOf": [to("Sum"), to("One")], "discriminator": {"propertyName": "op"}},
+        "Sum": {"properties": {"op": {"enum": ["+"]}, "of": {"items": to("Term")}}},
+        "One": {"properties": {"op": {"enum": ["1"]}}},
+    });
+    let sum = |op: &str| json!({"op": "+", "of": [{"op": op, "of": [{"op": "1"}]}]});
+    assert_takes(&Api::new(taking(to("Sum"), schemas)), &[sum("+")], &[sum("Sum")]);
 }
