@@ -2,6 +2,7 @@
 
 mod calls;
 mod cuts;
+mod openapi;
 mod plans;
 mod recall;
 mod recording;
@@ -24,6 +25,7 @@ async fn main() -> Result<()> {
         "schemas" => return schemas::replay(io::stdin().lock(), output),
         "cuts" => return cuts::replay(io::stdin().lock(), output).await,
         "recall" => return recall::replay(io::stdin().lock(), output).await,
+        "openapi" => return openapi::replay(io::stdin().lock(), output).await,
         _ => {}
     }
     for line in io::stdin().lock().lines() {
@@ -34,7 +36,7 @@ async fn main() -> Result<()> {
             "replies" => replies::replay(serde_json::from_str(&line)?).await?,
             "turns" => turns::replay(serde_json::from_str(&line)?).await?,
             "search" => search::replay(serde_json::from_str(&line)?).await?,
-            _ => bail!("usage: replay calls|plans|replies|turns|search|recall|schemas|cuts < CASES"),
+            _ => bail!("usage: replay calls|plans|replies|turns|search|recall|schemas|cuts|openapi < CASES"),
         };
         writeln!(output, "{answer}")?;
     }

@@ -1,7 +1,7 @@
 //! Registers each tool, converts it to each dialect, and checks it as the provider would.
 
 #[path = "../it/dialects/rules.rs"]
-mod rules;
+pub mod rules;
 
 use std::io::{BufRead, Write};
 

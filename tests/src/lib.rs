@@ -73,6 +73,10 @@ mod models {}
 mod own_providers {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/openapi.md")]
+mod openapi {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/own-layers.md")]
 mod own_layers {}
 
