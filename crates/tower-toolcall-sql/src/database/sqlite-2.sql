@@ -11,4 +11,4 @@ CREATE TABLE toolcall_gate (
 CREATE INDEX toolcall_gate_lists ON toolcall_gate (list, due_at) WHERE list > 0;
 CREATE INDEX toolcall_gate_expiry ON toolcall_gate (expires_at);
 
-INSERT INTO toolcall_schema VALUES (2);
+UPDATE toolcall_schema SET version = 2;
