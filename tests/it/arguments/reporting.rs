@@ -6,9 +6,11 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tower_toolcall::{Arguments, ErrorKind, RepairKind, Tool, Tools};
+use tower_toolcall::{Arguments, Effect, ErrorKind, RepairKind, Tool, Tools};
 use tracing::{Event, Subscriber, field::Field};
 use tracing_subscriber::{Layer, layer::Context, prelude::*};
+
+use crate::support::{Act, Upstream, fail};
 
 use super::fixture::{echo, taking};
 
@@ -77,4 +79,18 @@ async fn each_repair_is_on_the_reply_and_traced_once_without_its_value() {
             r#"message=call repaired function="echo" repair="from_string" path="/pin_code""#,
         ]
     );
+}
+
+#[tokio::test]
+async fn a_hook_is_told_of_the_calls_that_the_check_refuses_and_of_no_others() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let (told, upstream) = (seen.clone(), Upstream::new([Act::Answer, fail(ErrorKind::NotFound)]));
+    let tool = upstream.tool(Effect::ReadOnly).on_invalid_arguments(move |call, error| {
+        told.lock().unwrap().push((call.function().unwrap().name().to_owned(), error.kind()));
+    });
+    let tools = Tools::new().tool(tool);
+    for n in [json!("1"), json!(2), json!("three")] {
+        let _ = tools.invoke::<Value>("probe", json!({"n": n})).await;
+    }
+    assert_eq!(*seen.lock().unwrap(), [("probe".to_owned(), ErrorKind::InvalidArguments)]);
 }

@@ -73,8 +73,12 @@ pub struct Tool {
     pub(crate) audience: Vec<Audience>,
     /// A call needs a person if any of these says so.
     approval: Vec<Arc<AsksApproval>>,
+    /// Is told of a call whose arguments are refused, which no layer sees.
+    on_invalid: Option<Arc<OnInvalid>>,
     route: Route<Arguments, Value>,
 }
+
+type OnInvalid = dyn Fn(&CallContext, &Error) + Send + Sync;
 
 type AsksApproval = dyn Fn(&Arguments, &CallContext) -> BoxFuture<'static, Result<bool, Error>> + Send + Sync;
 
@@ -117,6 +121,7 @@ impl Tool {
             type_check: None,
             audience: Vec::new(),
             approval: Vec::new(),
+            on_invalid: None,
             route: Route::to_function(function),
         })
     }
@@ -157,6 +162,14 @@ impl Tool {
         Self { route: Route::new(layer.layer(Inner(self.route))), ..self }
     }
 
+    /// Tells `hook` of each call whose arguments fail this tool's check, as no layer sees such a call.
+    ///
+    /// It is not told of a step that a plan's or a turn's own check has refused.
+    #[must_use]
+    pub fn on_invalid_arguments(self, hook: impl Fn(&CallContext, &Error) + Send + Sync + 'static) -> Self {
+        Self { on_invalid: Some(Arc::new(hook)), ..self }
+    }
+
     /// What the model is told about the function.
     pub fn definition(&self) -> &Definition {
         &self.binding.definition
@@ -174,12 +187,13 @@ impl Tool {
         fn are_same<T: ?Sized>(these: &[Arc<T>], those: &[Arc<T>]) -> bool {
             these.len() == those.len() && these.iter().zip(those).all(|(this, that)| Arc::ptr_eq(this, that))
         }
-        let Self { binding, audience, approval, route, checker: _, result_shape: _, type_check: _ } = self;
+        let Self { binding, audience, approval, on_invalid, route, checker: _, result_shape: _, type_check: _ } = self;
         Arc::ptr_eq(binding, &other.binding)
             // A route's records lie in the allocation that its clones share.
             && std::ptr::eq(route.records(), other.route.records())
             && are_same(audience, &other.audience)
             && are_same(approval, &other.approval)
+            && are_same(on_invalid.as_slice(), other.on_invalid.as_slice())
     }
 
     /// Whether the two have as many restrictions, as many reasons for approval, and the same marks and check on repeats.
@@ -209,7 +223,10 @@ impl Tool {
         let (arguments, context) = call.into_parts();
         let call = match self.checker.check(arguments, &self.binding) {
             Ok(arguments) => Call::from_parts(arguments, context),
-            Err(error) => return ResponseFuture::failed(context.pass_on(error)),
+            Err(error) => {
+                self.on_invalid.iter().for_each(|hook| hook(&context, &error));
+                return ResponseFuture::failed(context.pass_on(error));
+            }
         };
         if self.approval.is_empty() || call.approved_by().is_some() {
             return self.send_checked(call);
