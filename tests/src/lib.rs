@@ -29,6 +29,10 @@ mod attachments {}
 mod catalogue {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/console.md")]
+mod console {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/conversations.md")]
 mod conversations {}
 

@@ -4,6 +4,8 @@ use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::operator::{Approvals, Unknown};
+
 const MORE: &str = "\
 Examples:
   toolcall serve --openapi shop.yaml --base-url http://localhost:3000
@@ -40,6 +42,12 @@ pub enum Command {
     Check(Check),
     /// Makes one call as the caller `operator`, and prints its envelope
     Call(Call),
+    /// Lists, approves and denies the calls that wait for a person
+    #[command(subcommand)]
+    Approvals(Approvals),
+    /// Lists and settles the writes whose outcome is unknown
+    #[command(subcommand)]
+    Unknown(Unknown),
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

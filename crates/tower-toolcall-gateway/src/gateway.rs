@@ -13,6 +13,7 @@ use tower_toolcall_sql::SqlStore;
 
 use crate::{
     config::{Config, Origin},
+    console::Latest,
     functions::{Functions, States, Unmatched},
     sources::{Recipe, Source, State},
     watch::Reloads,
@@ -26,6 +27,7 @@ pub const PATIENCE: Duration = Duration::from_secs(8);
 pub struct Gateway {
     pub catalogue: Catalogue,
     pub status: watch::Receiver<Status>,
+    pub latest: Latest,
 }
 
 impl Gateway {
@@ -91,7 +93,7 @@ impl Supervisor {
     }
 
     pub fn gateway(&self) -> Gateway {
-        Gateway { catalogue: self.catalogue.clone(), status: self.status.subscribe() }
+        Gateway { catalogue: self.catalogue.clone(), status: self.status.subscribe(), latest: self.functions.latest() }
     }
 
     /// Starts the sources that `is_wanted` picks, and gives their states. It serves none of them yet.

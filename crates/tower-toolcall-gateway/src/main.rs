@@ -3,9 +3,11 @@
 mod cli;
 mod commands;
 mod config;
+mod console;
 mod functions;
 mod gateway;
 mod http;
+mod operator;
 mod secrets;
 mod signals;
 mod sources;
@@ -36,6 +38,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
             Command::Wrap(wrap) => commands::wrap::run(cli.config, wrap).await,
             Command::Check(check) => commands::check::run(cli.config, check).await,
             Command::Call(call) => commands::call::run(cli.config, call).await,
+            Command::Approvals(approvals) => approvals.run(cli.config).await,
+            Command::Unknown(unknown) => unknown.run(cli.config).await,
         };
         sources::processes_ended().await;
         ended

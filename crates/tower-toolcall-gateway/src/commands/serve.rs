@@ -6,11 +6,13 @@ use anyhow::Context;
 use axum::{Router, serve::ListenerExt};
 use tokio::{net::TcpListener, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tower_toolcall::layer::gate::Operator;
 
 use super::{own_caller, print, serve_stdio, summary};
 use crate::{
     cli::Serve,
     config::Origin,
+    console::Console,
     gateway::{Gateway, PATIENCE, Supervisor},
     http, signals, store, telemetry,
     watch::Reloads,
@@ -27,6 +29,7 @@ pub async fn run(file: Option<PathBuf>, serve: Serve) -> anyhow::Result<ExitCode
     let metrics = address.map(|_| telemetry::collect_metrics()).transpose()?;
     let caller = serve.caller.unwrap_or_else(|| own_caller(&origin, "local"));
     let store = store::open(&config).await?;
+    let operator = Operator::new(store.clone());
     let mut supervisor = Supervisor::new(config, store, &caller)?;
     let Some(states) = stop.run_until_cancelled(supervisor.connect(PATIENCE, |_| true)).await else {
         return Ok(ExitCode::SUCCESS);
@@ -41,8 +44,9 @@ pub async fn run(file: Option<PathBuf>, serve: Serve) -> anyhow::Result<ExitCode
     };
     let cannot_listen = || gateway.config().at("listen", format_args!("cannot listen on {address}"));
     let listener = TcpListener::bind(address).await.with_context(cannot_listen)?;
-    print(summary::of(&gateway, listener.local_addr()?))?;
-    serve_http(listener, http::router(&gateway, &caller, metrics, stop.clone()), &gateway, stop).await;
+    let console = Console::new(gateway.clone(), operator);
+    print(summary::of(&gateway, &console, listener.local_addr()?))?;
+    serve_http(listener, http::router(&gateway, &console, &caller, metrics, stop.clone()), &gateway, stop).await;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 
 use serde_json::json;
 
-use crate::{gateway::Gateway, sources::State};
+use crate::{console::Console, gateway::Gateway, sources::State};
 
-pub(super) fn of(gateway: &Gateway, address: SocketAddr) -> String {
+pub(super) fn of(gateway: &Gateway, console: &Console, address: SocketAddr) -> String {
     let status = gateway.status.borrow().clone();
     let host =
         if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
@@ -33,6 +33,11 @@ pub(super) fn of(gateway: &Gateway, address: SocketAddr) -> String {
     for (what, path) in [("MCP", "mcp"), ("Functions", "tools"), ("Health", "health"), ("Metrics", "metrics")] {
         lines.push(format!("  {what:width$}  http://{host}/{path}"));
     }
+    let password = console.made_token().unwrap_or("in `console_token`");
+    lines.push(format!(
+        "  {:width$}  http://{host}/console  with any user name, and the password {password}",
+        "Console"
+    ));
     let mut server = json!({"type": "http", "url": format!("http://{host}/mcp")});
     if let Some(caller) = status.config.callers.keys().next() {
         server["headers"] = json!({"Authorization": format!("Bearer <the token of {caller}>")});

@@ -21,6 +21,7 @@ use self::{
 };
 use crate::{
     config::{Config, Policy, SourceSettings, on},
+    console::Latest,
     sources::{Function, Offer, State},
 };
 
@@ -71,7 +72,8 @@ impl PartialEq for Same {
 
 impl Functions {
     pub fn new(store: SqlStore, redis: Option<RedisStore>, own_caller: String) -> Self {
-        let shared = Shared { gate: GateLayer::new().store(store), redis, jobs: Jobs::new() };
+        let shared =
+            Shared { gate: GateLayer::new().store(store), redis, jobs: Jobs::new(), latest: Latest::default() };
         Self { shared, own_caller, sources: HashMap::new(), polls: Memo::default() }
     }
 
@@ -110,6 +112,10 @@ impl Functions {
         let polls = self.polls.get(has_jobs.then_some(&config.jobs), |_| Ok(self.shared.jobs.tools()))?;
         polls.iter().flat_map(Tools::iter).for_each(|poll| insert(&mut all, poll.clone()));
         Ok(all)
+    }
+
+    pub fn latest(&self) -> Latest {
+        self.shared.latest.clone()
     }
 
     pub fn circuit_of(&self, source: &str) -> Option<CircuitBreaker> {

@@ -17,6 +17,7 @@ use tower_toolcall_redis::RedisStore;
 use super::memo::Memo;
 use crate::{
     config::{Policy, on},
+    console::{Latest, Underway},
     secrets,
     sources::why,
 };
@@ -26,6 +27,7 @@ pub struct Shared {
     pub gate: GateLayer,
     pub redis: Option<RedisStore>,
     pub jobs: Jobs,
+    pub latest: Latest,
 }
 
 impl Shared {
@@ -79,6 +81,8 @@ impl Stack {
         let retry = policy.retry.as_ref().map_or_else(|| Some(RetrySettings::default()), |retry| retry.0.clone());
         let permits = |calls: &u32| Ok::<_, SettingsError>(GlobalConcurrencyLimitLayer::new(*calls as usize));
         let gate = gate(&tool, policy, shared)?;
+        let (of_refused, of_the_rest) = (shared.latest.clone(), shared.latest.clone());
+        let tool = tool.on_invalid_arguments(move |call, error| of_refused.begin(call, &[]).end(Err(error)));
         Ok(stacked!(
             // Beneath the gate, so that no secret is stored either.
             tool.layer(MapErrLayer::new(redacted)),
@@ -92,7 +96,7 @@ impl Stack {
             on(&policy.deadline).map(|deadline| deadline.build()).transpose()?,
             on(&policy.stale).map(|stale| stale.build()).transpose()?,
             on(&policy.fallback).map(|fallback| fallback.build()).transpose()?,
-            Some(from_fn(logged)),
+            Some(from_fn(move |call: Call, next| logged(of_the_rest.begin(&call, call.input().repairs()), call, next))),
             on(&policy.background).map(|background| background.build(&shared.jobs)),
         ))
     }
@@ -116,9 +120,10 @@ fn redacted(error: Error) -> Error {
 }
 
 /// One line for each write and each failure. Arguments and results are left out, as they may be personal.
-async fn logged(call: Call, next: Next) -> Result<Reply, Error> {
+async fn logged(for_console: Underway, call: Call, next: Next) -> Result<Reply, Error> {
     let (context, start) = (call.context().clone(), Instant::now());
     let outcome = next.run(call).await;
+    for_console.end(outcome.as_ref());
     let (function, caller) = (context.function().map(|function| function.name()), context.caller().map(Caller::as_str));
     let ms = start.elapsed().as_millis() as u64;
     match &outcome {

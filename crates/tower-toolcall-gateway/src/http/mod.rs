@@ -15,10 +15,16 @@ use tokio_util::sync::CancellationToken;
 use tower::{Service, ServiceExt, service_fn};
 use tower_toolcall::Caller;
 
-use crate::gateway::Gateway;
+use crate::{console::Console, gateway::Gateway};
 
 /// `own_caller` makes the calls while there are no callers. `stopping` ends the responses that never end by themselves.
-pub fn router(gateway: &Gateway, own_caller: &str, metrics: PrometheusHandle, stopping: CancellationToken) -> Router {
+pub fn router(
+    gateway: &Gateway,
+    console: &Console,
+    own_caller: &str,
+    metrics: PrometheusHandle,
+    stopping: CancellationToken,
+) -> Router {
     // axum clones a route's state for each request.
     let gateway = Arc::new(gateway.clone());
     let metrics = move || ready(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.render()));
@@ -33,6 +39,7 @@ pub fn router(gateway: &Gateway, own_caller: &str, metrics: PrometheusHandle, st
         .route("/metrics", get(metrics))
         .route_layer(map_request_with_state((gateway.clone(), Caller::from(own_caller)), access::identify))
         .route("/health", get(health))
+        .merge(console.router())
         .layer(map_request_with_state(gateway.clone(), access::refuse_foreign))
 }
 

@@ -4,9 +4,12 @@
 
 mod access;
 mod commands;
+mod console;
+mod crashes;
 mod file;
 mod fixture;
 mod mcp_server;
+mod operator;
 mod policies;
 mod reloading;
 mod secrets;
