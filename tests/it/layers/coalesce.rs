@@ -152,6 +152,21 @@ async fn a_failure_or_a_panic_reaches_all_but_a_denial_only_its_own_caller() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn untrusted_text_marks_every_function_that_shared_the_read() {
+    for act in [Act::Answer, fail(Transient)] {
+        let upstream = Upstream::new([Act::Hang, after(secs(1), act)]);
+        let page = upstream.tool(ReadOnly).untrusted().timeout(secs(1));
+        let page = page.layer(HedgeLayer::after(ms(100))).layer(CoalesceLayer::per_caller());
+        let summary = Tool::from_fn(definition(ReadOnly), move |_, context| {
+            let reading = page.clone().oneshot(context.child(json!({}).into()));
+            async { Ok(format!("{:?}", reading.await)) }
+        });
+        let replies = join_all([0, 1].map(|n| send(&summary, call(n).with_caller("marked")))).await;
+        assert!(replies.into_iter().all(|reply| reply.unwrap().is_untrusted()) && upstream.runs() == 2);
+    }
+}
+
 /// After a second it writes through `write`, and says whether it could.
 fn reads_then_writes(write: Tool) -> Tool {
     Tool::from_fn(definition(ReadOnly), move |_, context| {

@@ -5,7 +5,7 @@ use tower_toolcall::{
     Effect::*,
     ErrorKind::*,
     background::Jobs,
-    layer::{CircuitBreakerLayer, FallbackLayer, RetryLayer, StaleLayer},
+    layer::{CircuitBreakerLayer, CoalesceLayer, FallbackLayer, HedgeLayer, RetryLayer, StaleLayer},
 };
 
 use super::{meter::Meter, *};
@@ -50,6 +50,23 @@ async fn retries_and_degraded_answers_are_counted_by_cause() {
             "retries{gen_ai.tool.name=probe,error.type=TRANSIENT}": 4,
             "fallbacks{gen_ai.tool.name=probe,source=stale,error.type=TRANSIENT}": 1,
             "fallbacks{gen_ai.tool.name=probe,source=fallback,error.type=TRANSIENT}": 1,
+        })
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn hedges_and_shared_reads_are_counted() {
+    let meter = Meter::default();
+    let _recording = set_default_local_recorder(&meter);
+    let tool = Upstream::new([Act::Hang, Act::Answer]).tool(ReadOnly);
+    let tool = tool.layer(HedgeLayer::after(secs(1))).layer(CoalesceLayer::per_caller());
+    futures_util::future::join_all([(); 3].map(|()| send(&tool, call(0).with_caller("counted")))).await;
+    assert_eq!(
+        meter.sums("tower_toolcall."),
+        json!({
+            "calls{gen_ai.tool.name=probe}": 3,
+            "hedges{gen_ai.tool.name=probe}": 1,
+            "coalesced{gen_ai.tool.name=probe}": 2,
         })
     );
 }

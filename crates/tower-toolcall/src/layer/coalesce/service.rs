@@ -72,7 +72,7 @@ where
                     match follower.result().await {
                         Some(result) => {
                             count("tower_toolcall.coalesced", &call);
-                            result
+                            result.map(|reply| call.carry_mark(reply))
                         }
                         None => WhenReady::new(inner, call).await,
                     }
