@@ -1,5 +1,6 @@
 //! Measures time and memory for the benchmarks in `src/bin`.
 
+pub mod paused;
 pub mod runs;
 pub mod work;
 

@@ -1,7 +1,6 @@
 //! Measures this library and its peers on the same work. `docs/performance.md` says what each row is.
 
 mod dispatch;
-mod faults;
 mod layers;
 mod rig;
 mod rmcp;
@@ -44,7 +43,5 @@ fn main() {
     print!("{}", heap_rows());
 
     // These come last, as they pause the clock.
-    println!("answered_at_30 {:.4}", faults::run(0.3).answered);
-    println!("answered_at_50 {:.4}", faults::run(0.5).answered);
-    println!("outage_load {:.4}", faults::run(1.0).load);
+    bench::paused::print_rows();
 }
