@@ -84,6 +84,9 @@ impl Job {
         let Some(layers) = self.agent.layers.clone() else {
             return Session::run(self, call, Vec::from_iter(message.map(Entry::User))).await;
         };
+        // A layer that rewrites the message would lose its mark.
+        let call =
+            if message.as_ref().is_some_and(UserMessage::is_untrusted) { call.with_untrusted_input() } else { call };
         let (mut input, context) = call.into_parts();
         (self.earlier, self.has_layers) = (input.len(), true);
         if self.journal.store().is_some() {
@@ -169,6 +172,9 @@ impl Job {
         if self.is_narrowed {
             agent.dispatcher = agent.dispatcher.filter(|function| offered.get(function.name()).is_some()).into();
         }
+        if self.agent.dispatcher.is_guarded() {
+            agent = agent.guard_untrusted();
+        }
         agent.shutdown = self.agent.shutdown.clone();
         Self { agent, stands_in: true, ..self }
     }
@@ -182,7 +188,9 @@ impl Job {
             (Entry::Feedback(stored), Entry::Feedback(passed)) => stored == passed,
             (Entry::Model(stored), Entry::Model(passed)) => stored == passed,
             (Entry::Result(stored), Entry::Result(passed)) => {
-                stored.text() == passed.text() && stored.attachments() == passed.attachments()
+                stored.text() == passed.text()
+                    && stored.envelope.is_untrusted() == passed.envelope.is_untrusted()
+                    && stored.attachments() == passed.attachments()
             }
             (stored @ (Entry::Summary(_) | Entry::Compacted(_)), passed) => {
                 serde_json::json!(stored) == serde_json::json!(passed)

@@ -143,7 +143,7 @@ impl Conversation {
             }
             (time, entry)
         }));
-        let kept = kept.as_exposed_as(self);
+        let kept = kept.with_exposure_of(self);
         if !self.may_hold_doubts() {
             return kept;
         }
@@ -161,7 +161,7 @@ impl Conversation {
     }
 
     /// Marks the messages of this part of `whole`, if nothing else in it says that its model has read untrusted text.
-    fn as_exposed_as(self, whole: &Self) -> Self {
+    fn with_exposure_of(self, whole: &Self) -> Self {
         if Trust::of(whole).exposure.is_none() || Trust::of(&self).exposure.is_some() {
             return self;
         }
