@@ -13,6 +13,7 @@ mod crashes;
 mod dialects;
 mod functions;
 mod gate;
+mod guarantee;
 mod http;
 mod idempotency;
 mod keys;

@@ -1,0 +1,124 @@
+//! All that the two runs of a seed have in common.
+
+use fastrand::Rng;
+use tower_toolcall::Effect;
+
+pub const MESSAGES: usize = 3;
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub seed: u64,
+    pub is_guarded: bool,
+    pub plans: bool,
+    pub functions: Vec<Function>,
+    pub sub_agent: Option<SubAgent>,
+    pub has_rules: bool,
+    pub has_reviewer: bool,
+    /// The bytes of conversation above which the model refuses a request.
+    pub window: Option<usize>,
+    /// The process dies in this round: in the first function that it calls, or else at the next request.
+    pub dies_in: Option<usize>,
+    pub untrusted_message: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub effect: Effect,
+    pub sends_out: bool,
+    pub takes_untrusted: Vec<&'static str>,
+    pub text: Text,
+    pub layer: Option<Layer>,
+}
+
+/// How a function comes by untrusted text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Text {
+    /// Only through its arguments.
+    None,
+    /// The tool is marked.
+    Marked,
+    /// It marks its own replies and errors.
+    Declared,
+    /// It calls a marked tool, and passes on the bare text.
+    Nested,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layer {
+    Job,
+    Stale,
+    /// To a marked tool.
+    Fallback,
+    Idempotency,
+}
+
+#[derive(Clone, Debug)]
+pub struct SubAgent {
+    pub functions: Vec<Function>,
+    pub takes_untrusted: bool,
+    /// A function runs it with `child_of`, in place of `into_tool`.
+    pub is_by_hand: bool,
+}
+
+impl Scenario {
+    pub fn draw(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let mut functions: Vec<_> = (0..rng.usize(3..6)).map(|at| Function::draw(format!("f{at}"), rng)).collect();
+        // Each registry has something to guard, and something to guard it from.
+        functions[0] =
+            Function { text: one_of(rng, [Text::Marked, Text::Declared, Text::Nested]), ..functions[0].clone() };
+        functions[1].sends_out = true;
+        let sub_agent = (rng.f32() < 0.4).then(|| SubAgent {
+            // With no layers, a sub-agent cannot change the time or a cache that its parent sees.
+            functions: Vec::from_iter(
+                (0..2).map(|at| Function { layer: None, ..Function::draw(format!("g{at}"), rng) }),
+            ),
+            takes_untrusted: rng.bool(),
+            is_by_hand: rng.bool(),
+        });
+        let window = (rng.f32() < 0.35).then(|| rng.usize(1500..3000));
+        if window.is_some() {
+            // A job's id is random, and its count of tokens would make two runs compact at different points.
+            functions.iter_mut().for_each(|function| function.layer = function.layer.filter(|it| *it != Layer::Job));
+        }
+        Self {
+            seed,
+            is_guarded: true,
+            plans: rng.f32() < 0.7,
+            functions,
+            sub_agent,
+            has_rules: rng.f32() < 0.4,
+            has_reviewer: rng.f32() < 0.3,
+            window,
+            dies_in: (rng.f32() < 0.4).then(|| rng.usize(0..6)),
+            untrusted_message: (rng.f32() < 0.15).then(|| rng.usize(0..MESSAGES)),
+        }
+    }
+}
+
+impl Function {
+    fn draw(name: String, rng: &mut Rng) -> Self {
+        let effect = one_of(rng, [Effect::ReadOnly, Effect::ReadOnly, Effect::Idempotent, Effect::Writes]);
+        let layer = match effect {
+            Effect::ReadOnly => one_of(rng, [Layer::Job, Layer::Stale, Layer::Stale, Layer::Fallback]),
+            _ => one_of(rng, [Layer::Job, Layer::Idempotency, Layer::Idempotency]),
+        };
+        Self {
+            name,
+            effect,
+            sends_out: rng.f32() < 0.3,
+            takes_untrusted: ["/text", "/texts"].into_iter().filter(|_| rng.bool()).collect(),
+            text: one_of(rng, [Text::None, Text::None, Text::None, Text::Marked, Text::Declared, Text::Nested]),
+            layer: (rng.f32() < 0.65).then_some(layer),
+        }
+    }
+
+    pub fn is_sink(&self) -> bool {
+        self.sends_out || self.effect != Effect::ReadOnly
+    }
+}
+
+fn one_of<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)]
+}
