@@ -26,6 +26,10 @@ pub fn add(secret: &str) {
     if secret.len() < SHORTEST {
         return;
     }
+    // A process's output is logged line by line, and a private key has many.
+    if secret.contains('\n') {
+        secret.lines().filter(|line| line.len() >= DISTINCT).for_each(add);
+    }
     let in_json = |text: &str| {
         let quoted = Value::from(text).to_string();
         quoted[1..quoted.len() - 1].to_owned()

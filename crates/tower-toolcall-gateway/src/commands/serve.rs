@@ -3,9 +3,9 @@
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Context;
-use axum::{Router, serve::ListenerExt};
+use axum::Router;
 use tokio::{net::TcpListener, time::timeout};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 use tower_toolcall::layer::gate::Operator;
 
 use super::{own_caller, print, serve_stdio, summary};
@@ -51,15 +51,13 @@ pub async fn run(file: Option<PathBuf>, serve: Serve) -> anyhow::Result<ExitCode
 }
 
 async fn serve_http(listener: TcpListener, router: Router, gateway: &Gateway, stop: CancellationToken) {
-    // An answer over MCP is several small writes, which Nagle's algorithm would hold up.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let serving = axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
-    let mut serving = AbortOnDropHandle::new(tokio::spawn(serving.into_future()));
-    stop.cancelled().await;
-    if timeout(GRACE, &mut serving).await.is_err() {
+    let mut open = http::connections::accept(listener, router, &stop).await;
+    let mut closed = async || while open.join_next().await.is_some() {};
+    if timeout(GRACE, closed()).await.is_err() {
         gateway.catalogue.writes_finished().await;
         // For the answers of those writes to leave.
-        let _ = timeout(Duration::from_secs(1), serving).await;
+        let _ = timeout(Duration::from_secs(1), closed()).await;
     }
+    open.shutdown().await;
     gateway.catalogue.writes_finished().await;
 }

@@ -36,7 +36,7 @@ impl Document {
             bail!("{name} is not UTF-8, as TOML must be. Save it with that encoding.")
         };
         let mut document = Self { name, text: text.clone(), ..Self::default() };
-        let mut root = DeTable::parse(&text).map_err(|error| document.explain(&error))?;
+        let mut root = DeTable::parse(&text).map_err(|error| document.explain_syntax(&error))?;
         *root.get_mut() =
             std::mem::take(root.get_mut()).into_iter().filter(|(key, _)| is_wanted(key.get_ref())).collect();
         document.visit_table(root.get_mut(), &mut Vec::new())?;
@@ -109,6 +109,26 @@ impl Document {
             _ => {}
         }
         Ok(())
+    }
+
+    /// What comes with text that was copied from a page is hard to see, so it is named.
+    fn explain_syntax(&self, error: &toml::de::Error) -> anyhow::Error {
+        let offset = error.span().map(|span| span.start);
+        let (before, after) = self.text.split_at_checked(offset.unwrap_or(0)).unwrap_or_default();
+        let line = [before.rsplit('\n').next(), after.lines().next()].map(Option::unwrap_or_default).concat();
+        let is_unseen = |c: char| (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}'..='\u{200d}');
+        let advice = if line.trim_start_matches('\u{feff}').starts_with("```") {
+            ". Take out the Markdown fence."
+        } else if line.contains(is_unseen) {
+            ". The line has a no-break or zero-width space: type it again."
+        } else if line.contains(['“', '”', '‘', '’']) {
+            ". The line has curly quotes: type straight ones."
+        } else if line.contains('\\') {
+            ". A backslash in double quotes begins an escape: put a Windows path in single quotes."
+        } else {
+            ""
+        };
+        anyhow!(self.at_offset(offset, format_args!("{}{advice}", error.message())))
     }
 
     fn explain(&self, error: &toml::de::Error) -> anyhow::Error {

@@ -6,8 +6,9 @@ use tower_toolcall::{
     Arguments, Effect,
     background::BackgroundSettings,
     layer::{
-        CircuitBreakerSettings, DeadlineSettings, FallbackSettings, IdempotencySettings, KeyedBreakerSettings,
-        RateLimitSettings, RetrySettings, SettingsError, StaleSettings, TimeoutSettings,
+        AdaptiveLimitSettings, CircuitBreakerSettings, CoalesceSettings, DeadlineSettings, FallbackSettings,
+        HedgeSettings, IdempotencySettings, KeyedBreakerSettings, RateLimitSettings, RetrySettings, SettingsError,
+        StaleSettings, TimeoutSettings,
     },
 };
 
@@ -46,6 +47,9 @@ policy! {
     keyed_breaker: Switch<KeyedBreakerSettings>,
     rate_limit: Switch<RateLimitSettings>,
     concurrency: Switch<u32>,
+    adaptive_limit: Switch<AdaptiveLimitSettings>,
+    hedge: Switch<HedgeSettings>,
+    coalesce: Switch<CoalesceSettings>,
     stale: Switch<StaleSettings>,
     fallback: Switch<FallbackSettings>,
     idempotency: IdempotencySettings,
@@ -88,6 +92,9 @@ impl Policy {
         each("breaker", on(&self.breaker), CircuitBreakerSettings::build)?;
         each("keyed_breaker", on(&self.keyed_breaker), KeyedBreakerSettings::build)?;
         each("rate_limit", on(&self.rate_limit), RateLimitSettings::build)?;
+        each("adaptive_limit", on(&self.adaptive_limit), AdaptiveLimitSettings::build)?;
+        each("hedge", on(&self.hedge), HedgeSettings::build)?;
+        each("coalesce", on(&self.coalesce), CoalesceSettings::build::<Value>)?;
         each("stale", on(&self.stale), StaleSettings::build::<Arguments, Value>)?;
         each("fallback", on(&self.fallback), FallbackSettings::build::<Arguments>)?;
         each("idempotency", self.idempotency.as_ref(), IdempotencySettings::build)

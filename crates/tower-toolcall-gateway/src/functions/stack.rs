@@ -8,8 +8,9 @@ use tower_toolcall::{
     Call, Caller, Effect, Error, Reply, Tool,
     background::Jobs,
     layer::{
-        CircuitBreaker, CircuitBreakerSettings, GateLayer, KeyedBreakerSettings, Next, RateLimitSettings,
-        RetrySettings, SettingsError, breaker::KeyedCircuitBreaker, from_fn, rate_limit::RateLimiter,
+        AdaptiveLimitSettings, CircuitBreaker, CircuitBreakerSettings, GateLayer, KeyedBreakerSettings, Next,
+        RateLimitSettings, RetrySettings, SettingsError, adaptive_limit::AdaptiveLimiter, breaker::KeyedCircuitBreaker,
+        from_fn, rate_limit::RateLimiter,
     },
 };
 use tower_toolcall_redis::RedisStore;
@@ -51,6 +52,7 @@ pub struct Stack {
     circuit: Memo<CircuitBreakerSettings, CircuitBreaker>,
     keyed_circuits: Memo<KeyedBreakerSettings, KeyedCircuitBreaker<Option<String>>>,
     limiter: Memo<RateLimitSettings, RateLimiter>,
+    adaptive_limit: Memo<AdaptiveLimitSettings, AdaptiveLimiter>,
     permits: Memo<u32, GlobalConcurrencyLimitLayer>,
 }
 
@@ -87,11 +89,15 @@ impl Stack {
             // Beneath the gate, so that no secret is stored either.
             tool.layer(MapErrLayer::new(redacted)),
             self.permits.get(on(&policy.concurrency), permits)?,
+            self.adaptive_limit
+                .get(on(&policy.adaptive_limit), |settings| settings.build().map(|limit| limit.shared()))?,
             self.keyed_circuits.get(on(&policy.keyed_breaker), KeyedBreakerSettings::build)?,
             if has_its_own { own_circuit } else { of_source },
+            on(&policy.hedge).map(|hedge| hedge.build()).transpose()?,
             retry.map(|retry| retry.build()).transpose()?,
             // Outside retry, so that it counts calls, and a caller who is over it is told so at once.
             self.limiter.get(on(&policy.rate_limit), |settings| shared.limiter(&name, settings))?,
+            on(&policy.coalesce).map(|coalesce| coalesce.build()).transpose()?,
             gate,
             on(&policy.deadline).map(|deadline| deadline.build()).transpose()?,
             on(&policy.stale).map(|stale| stale.build()).transpose()?,

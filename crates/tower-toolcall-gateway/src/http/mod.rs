@@ -1,6 +1,7 @@
 //! The paths that `serve` answers.
 
 mod access;
+pub mod connections;
 
 use std::{convert::Infallible, future::ready, sync::Arc};
 

@@ -47,7 +47,11 @@ async fn a_fault_is_reported_with_its_line_and_the_nearest_spelling() {
         (after("[sources.crm]\nurl = \"127.0.0.1:9/mcp\""), 5, "http://"),
         (after("[sources.git]\ncommand = \"git serve\""), 5, "expected a list"),
         (after("[sources.other]\nopenapi = \"missing.yaml\""), 5, "missing.yaml"),
-        (after("oops"), 4, ""),
+        (after("oops"), 4, "expected `=`"),
+        (after("hide\u{a0}= []"), 4, "no-break"),
+        (after("hide = [“id”]"), 4, "curly quotes"),
+        (after("[sources.other]\nopenapi = \"C:\\Users\\shop.yaml\""), 5, "single quotes"),
+        (format!("```toml\n{SOURCE}```"), 1, "Markdown"),
     ];
     for (settings, line, words) in cases {
         let folder = Folder::with(&settings);

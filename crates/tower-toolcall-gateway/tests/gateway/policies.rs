@@ -134,3 +134,25 @@ async fn with_search_reads_and_writes_go_through_two_tools_and_keep_their_polici
     gateway.reloads_after(|| folder.write("toolcall.toml", shop.settings(more))).await;
     assert!(gateway.mcp().connect().await.unwrap().tools.get("shop-getOrder").is_some());
 }
+
+#[tokio::test]
+async fn reads_can_be_hedged_joined_and_limited_while_writes_stay_single() {
+    let shop = Shop::start().await;
+    shop.answer("/orders/7", ok().set_delay(Duration::from_secs(300)), 1).await;
+    for path in ["/files/a", "/refunds"] {
+        shop.answer(path, ok().set_delay(Duration::from_secs(1)), 9).await;
+    }
+    let more = "[[policy]]\nmatch = \"*\"\nhedge = { after = \"100ms\", budget = 1.0 }\nretry = false\nadaptive_limit = true\n\
+        coalesce = true\nconcurrency = 8\n[[policy]]\nmatch = \"shop-getFile\"\nhedge = false";
+    let folder = Folder::with(&shop.settings(more));
+    let gateway = folder.serve().await;
+    let file = || gateway.code("shop-getFile", json!({"name": "a"}));
+    let (hedged, first, second, write) = tokio::join!(
+        gateway.code("shop-getOrder", order()),
+        file(),
+        file(),
+        gateway.code("shop-createRefund", refund(1))
+    );
+    assert_eq!([hedged, first, second, write], ["OK"; 4]);
+    assert_eq!([shop.count("/orders/7").await, shop.count("/files/a").await, shop.count("/refunds").await], [2, 1, 1]);
+}

@@ -26,7 +26,7 @@ async fn what_a_source_quotes_is_masked_in_answers_logs_and_the_store() {
     let folder = Folder::with(&shop.settings(&more));
     let variables = [
         ("SHOP_KEY", "shop-hunter2\n"),
-        ("GIT_KEY", "git\"hunter2"),
+        ("GIT_KEY", "git\"hunter2\nsecond-line-hunter2"),
         ("PATH_KEY", "path-hunter2"),
         ("RUST_LOG", "trace"),
     ];
