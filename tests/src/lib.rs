@@ -45,6 +45,14 @@ mod errors {}
 mod functions {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/gateway.md")]
+mod gateway {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/gateway-file.md")]
+mod gateway_file {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/gate.md")]
 mod gate {}
 
