@@ -141,5 +141,9 @@ mod temporal {}
 mod testing {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/untrusted-text.md")]
+mod untrusted_text {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/writes.md")]
 mod writes {}
