@@ -173,6 +173,7 @@ impl Envelope {
 }
 
 impl From<Result<Reply, Error>> for Envelope {
+    #[inline]
     fn from(result: Result<Reply, Error>) -> Self {
         Self(Arc::new(result))
     }

@@ -13,13 +13,13 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Reply<U = Value> {
     data: Data<U>,
-    source: Source,
     extras: Option<Box<Extras>>,
 }
 
 /// What few replies have. It is behind a pointer, as each waiting call keeps room for a reply.
 #[derive(Clone, Debug, Default)]
 struct Extras {
+    source: Source,
     is_untrusted: bool,
     repairs: Vec<Repair>,
     attachments: Vec<Attachment>,
@@ -29,8 +29,8 @@ struct Extras {
 /// The [mark](Reply::untrusted) is not compared, as it changes nothing without a guard.
 impl<U: PartialEq> PartialEq for Reply<U> {
     fn eq(&self, other: &Self) -> bool {
-        (&self.data, self.source, self.repairs(), self.attachments(), self.is_earlier())
-            == (&other.data, other.source, other.repairs(), other.attachments(), other.is_earlier())
+        (&self.data, self.source(), self.repairs(), self.attachments(), self.is_earlier())
+            == (&other.data, other.source(), other.repairs(), other.attachments(), other.is_earlier())
     }
 }
 
@@ -54,12 +54,14 @@ pub enum Source {
 impl<U> Reply<U> {
     /// A live reply.
     pub fn new(data: U) -> Self {
-        Self { data: Data::Ready(data), source: Source::Live, extras: None }
+        Self { data: Data::Ready(data), extras: None }
     }
 
     /// Says where the data came from.
     pub fn with_source(mut self, source: Source) -> Self {
-        self.source = source;
+        if source != self.source() {
+            self.extras.get_or_insert_default().source = source;
+        }
         self
     }
 
@@ -118,7 +120,7 @@ impl<U> Reply<U> {
 
     /// Where the result came from.
     pub fn source(&self) -> Source {
-        self.source
+        self.extras.as_ref().map_or(Source::Live, |extras| extras.source)
     }
 
     /// What was put right in the call before it ran. The model is not told.
@@ -138,23 +140,25 @@ impl<U> Reply<U> {
     }
 
     /// What a function returned, as JSON.
+    #[inline]
     pub(crate) fn into_json(self) -> Result<Reply, Error>
     where
         U: Serialize,
     {
         self.try_map(|returned| {
             Ok(match json::result(returned)? {
-                Tree::Value(value) => Data::Ready(value),
-                Tree::Struct(fields) if fields.iter().any(|(name, _)| *name == BLOCKS_KEY) => {
-                    Data::Ready(Tree::Struct(fields).into())
+                Tree::Struct(fields) if fields.iter().all(|(name, _)| *name != BLOCKS_KEY) => {
+                    Data::deferred(Tree::Struct(fields))
                 }
-                tree => Data::deferred(tree),
+                items @ Tree::Array(_) => Data::deferred(items),
+                tree => Data::Ready(tree.into()),
             })
         })
     }
 
+    #[inline]
     fn try_map<V, E>(self, f: impl FnOnce(U) -> Result<Data<V>, E>) -> Result<Reply<V>, E> {
-        Ok(Reply { data: f(self.data.into_inner())?, source: self.source, extras: self.extras })
+        Ok(Reply { data: f(self.data.into_inner())?, extras: self.extras })
     }
 }
 

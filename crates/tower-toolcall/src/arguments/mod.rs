@@ -214,6 +214,7 @@ impl Arguments {
         }
     }
 
+    #[inline]
     pub(crate) fn checked(value: Value, schema: SharedSchema, repairs: Vec<Repair>) -> Self {
         let mut json = Json { passed: Some(schema), ..Json::new(value) };
         if !repairs.is_empty() {

@@ -126,7 +126,7 @@ impl Checker {
     }
 
     fn check_text(&self, text: &str, reading: Reading, repairs: &mut Vec<Repair>) -> Result<Value, Vec<Problem>> {
-        if text.len() <= reading.max_bytes && text.trim().is_empty() {
+        if text.len() <= reading.max_bytes && text.chars().all(char::is_whitespace) {
             if reading.strict {
                 return Err(vec![Problem::new("the arguments are blank; give an object, or {} for none")]);
             }

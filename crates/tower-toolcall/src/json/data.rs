@@ -20,6 +20,7 @@ pub(crate) struct Deferred<U> {
 }
 
 impl Data<Value> {
+    #[inline]
     pub(crate) fn deferred(tree: Tree) -> Self {
         Self::Deferred(Box::new(Deferred { tree, value: OnceLock::new(), borrow: |value| value, own: |value| value }))
     }
@@ -40,6 +41,7 @@ impl<U> Data<U> {
         }
     }
 
+    #[inline]
     pub(crate) fn into_inner(self) -> U {
         match self {
             Self::Ready(data) => data,

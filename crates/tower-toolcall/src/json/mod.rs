@@ -23,6 +23,7 @@ const MAX_DEPTH: usize = 500;
 const MAX_STORED_DEPTH: usize = 640;
 
 /// What a function returned, as JSON.
+#[inline]
 pub(crate) fn result(returned: impl Serialize) -> Result<Tree, Error> {
     write::build(&returned, tree::ToTree).map_err(lost_result)
 }

@@ -6,27 +6,49 @@
 use std::sync::LazyLock;
 
 use serde::{Serialize, Serializer, ser};
-use serde_json::{Error, Value, value::Serializer as ToValue};
+use serde_json::{Error, Number, Value, value::Serializer as ToValue};
 
 type Name = &'static str;
 
 /// It serialises exactly as the [`Value`] that it stands for.
 #[derive(Clone, Debug)]
 pub(crate) enum Tree {
-    Value(Value),
+    Null,
+    Bool(bool),
+    Number(Number),
+    String(String),
     Name(Name),
     Array(Vec<Tree>),
     /// The fields are in the order of serde_json's map, and none is there twice.
     Struct(Vec<(Name, Tree)>),
+    /// Boxed, as a value can be twice the size of the rest.
+    Value(Box<Value>),
+}
+
+impl From<Value> for Tree {
+    #[inline]
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(flag) => Self::Bool(flag),
+            Value::Number(number) => Self::Number(number),
+            Value::String(text) => Self::String(text),
+            Value::Array(_) | Value::Object(_) => Self::Value(value.into()),
+        }
+    }
 }
 
 impl From<Tree> for Value {
     fn from(tree: Tree) -> Self {
         match tree {
-            Tree::Value(value) => value,
+            Tree::Null => Self::Null,
+            Tree::Bool(flag) => flag.into(),
+            Tree::Number(number) => number.into(),
+            Tree::String(text) => text.into(),
             Tree::Name(name) => name.into(),
             Tree::Array(items) => items.into_iter().collect(),
             Tree::Struct(fields) => fields.into_iter().collect(),
+            Tree::Value(value) => *value,
         }
     }
 }
@@ -34,10 +56,14 @@ impl From<Tree> for Value {
 impl Serialize for Tree {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Value(value) => value.serialize(serializer),
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(flag) => serializer.serialize_bool(*flag),
+            Self::Number(number) => number.serialize(serializer),
+            Self::String(text) => serializer.serialize_str(text),
             Self::Name(name) => serializer.serialize_str(name),
             Self::Array(items) => serializer.collect_seq(items),
             Self::Struct(fields) => serializer.collect_map(fields.iter().map(|(name, field)| (name, field))),
+            Self::Value(value) => value.serialize(serializer),
         }
     }
 }
@@ -52,7 +78,7 @@ macro_rules! by_serde_json {
     ($($method:ident($($name:ident: $kind:ty),*))*) => {$(
         #[inline]
         fn $method(self, $($name: $kind),*) -> Result<Tree, Error> {
-            ToValue.$method($($name),*).map(Tree::Value)
+            ToValue.$method($($name),*).map(Tree::from)
         }
     )*};
 }
@@ -69,10 +95,15 @@ impl Serializer for ToTree {
     type SerializeStructVariant = AsValue<<ToValue as Serializer>::SerializeStructVariant>;
 
     by_serde_json! {
-        serialize_bool(v: bool) serialize_char(v: char) serialize_str(v: &str) serialize_bytes(v: &[u8])
+        serialize_bool(v: bool) serialize_char(v: char) serialize_bytes(v: &[u8])
         serialize_i8(v: i8) serialize_i16(v: i16) serialize_i32(v: i32) serialize_i64(v: i64) serialize_i128(v: i128)
         serialize_u8(v: u8) serialize_u16(v: u16) serialize_u32(v: u32) serialize_u64(v: u64) serialize_u128(v: u128)
         serialize_f32(v: f32) serialize_f64(v: f64) serialize_none() serialize_unit() serialize_unit_struct(name: Name)
+    }
+
+    #[inline]
+    fn serialize_str(self, text: &str) -> Result<Tree, Error> {
+        Ok(Tree::String(text.into()))
     }
 
     #[inline]
@@ -164,7 +195,7 @@ impl ser::SerializeStruct for Fields {
     fn end(self) -> Result<Tree, Error> {
         match self {
             Self::Plain(fields) => Ok(Tree::Struct(fields)),
-            Self::Special(special) => special.end().map(Tree::Value),
+            Self::Special(special) => special.end().map(Tree::from),
         }
     }
 }
@@ -179,6 +210,7 @@ fn set(fields: &mut Vec<(Name, Tree)>, name: Name, field: Tree) {
     };
     match place {
         Ok(place) => fields[place].1 = field,
+        Err(place) if place == fields.len() => fields.push((name, field)),
         Err(place) => fields.insert(place, (name, field)),
     }
 }
@@ -218,7 +250,7 @@ macro_rules! as_value {
             })*
 
             fn end(self) -> Result<Tree, C::Error> {
-                self.0.end().map(Tree::Value)
+                self.0.end().map(Tree::from)
             }
         }
     )*};

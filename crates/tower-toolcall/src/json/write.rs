@@ -49,6 +49,7 @@ pub(crate) fn to_value(value: &impl Serialize) -> Result<Value, Unwritable> {
     build(value, serde_json::value::Serializer)
 }
 
+#[inline]
 pub(super) fn build<S>(value: &impl Serialize, builder: S) -> Result<S::Ok, Unwritable>
 where
     S: Serializer<Error = serde_json::Error>,

@@ -30,7 +30,7 @@ impl CallContext {
         let (input, mut context) = call.into_parts();
         if !std::ptr::eq(context.owner(), self.owner()) {
             context.revise(&self.head);
-            self.deadline.into_iter().for_each(|deadline| context.tighten_deadline(deadline));
+            context.deadline = context.deadline.min(self.deadline);
         }
         Call::from_parts(input, context)
     }

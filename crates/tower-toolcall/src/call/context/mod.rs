@@ -1,3 +1,4 @@
+mod deadline;
 mod lineage;
 mod untrusted;
 
@@ -10,6 +11,7 @@ use std::{
 use http::Extensions;
 use tokio::time::Instant;
 
+use self::deadline::Deadline;
 use super::{Binding, Call, Caller};
 use crate::{
     Definition, Effect, Error,
@@ -23,7 +25,7 @@ use crate::{
 #[derive(Clone)]
 pub struct CallContext {
     head: Arc<Head>,
-    deadline: Option<Instant>,
+    deadline: Deadline,
 }
 
 #[derive(Default)]
@@ -105,8 +107,9 @@ impl CallContext {
     /// The time by which the call must end.
     ///
     /// A write that has started is not stopped half-way, so inside one this is the end of its timeout.
+    #[inline]
     pub fn deadline(&self) -> Option<Instant> {
-        self.deadline
+        self.deadline.get()
     }
 
     /// The attached value of this type.
@@ -171,7 +174,7 @@ impl CallContext {
     }
 
     pub(in crate::call) fn new() -> Self {
-        Self { head: Arc::default(), deadline: None }
+        Self { head: Arc::default(), deadline: Deadline::NONE }
     }
 
     pub(in crate::call) fn set_id(&mut self, id: Box<str>) {
@@ -183,7 +186,7 @@ impl CallContext {
     }
 
     pub(in crate::call) fn tighten_deadline(&mut self, deadline: Instant) {
-        self.deadline = Some(self.deadline.map_or(deadline, |current| current.min(deadline)));
+        self.deadline = self.deadline.min(Deadline::at(deadline));
     }
 
     pub(crate) fn extensions_mut(&mut self) -> &mut Extensions {
@@ -218,16 +221,16 @@ impl CallContext {
     }
 
     pub(crate) fn without_deadline(self) -> Self {
-        Self { deadline: None, ..self }
+        Self { deadline: Deadline::NONE, ..self }
     }
 
     pub(crate) fn with_only_deadline(self, deadline: Instant) -> Self {
-        Self { deadline: Some(deadline), ..self }
+        Self { deadline: Deadline::at(deadline), ..self }
     }
 
     #[inline]
     pub(crate) fn is_past_deadline(&self) -> bool {
-        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+        self.deadline().is_some_and(|deadline| deadline <= Instant::now())
     }
 
     pub(crate) fn bind(&mut self, binding: Arc<Binding>) {
@@ -254,7 +257,7 @@ impl fmt::Debug for CallContext {
             .field("id", &self.id())
             .field("function", &self.function().map(Definition::name))
             .field("caller", &self.caller())
-            .field("deadline", &self.deadline)
+            .field("deadline", &self.deadline())
             .finish_non_exhaustive()
     }
 }

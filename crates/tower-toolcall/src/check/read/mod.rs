@@ -35,10 +35,11 @@ pub(super) struct Options {
 }
 
 pub(super) fn read(text: &str, options: Options) -> Result<Read, Fault> {
-    let mut reader = Reader { text, at: 0, options, loose: false, largest_whole_float: None };
+    let mut reader =
+        Reader { text, at: 0, options, spelling: Spelling::Plain, loose: false, largest_whole_float: None };
     reader.skip_space()?;
     let fenced = reader.open_fence()?;
-    let (value, spelling) = reader.value(0)?;
+    let value = reader.value(0)?;
     reader.skip_space()?;
     if fenced {
         reader.close_fence()?;
@@ -46,7 +47,7 @@ pub(super) fn read(text: &str, options: Options) -> Result<Read, Fault> {
     if reader.at < text.len() {
         return Err(reader.unexpected("nothing more after the value"));
     }
-    Ok(Read { value, spelling, loose: reader.loose, largest_whole_float: reader.largest_whole_float })
+    Ok(Read { value, spelling: reader.spelling, loose: reader.loose, largest_whole_float: reader.largest_whole_float })
 }
 
 pub(super) fn too_deep(max_depth: usize) -> Fault {
@@ -57,25 +58,25 @@ struct Reader<'a> {
     text: &'a str,
     at: usize,
     options: Options,
+    /// That of the value which was read last, until the array or object around it takes it.
+    spelling: Spelling,
     loose: bool,
     largest_whole_float: Option<f64>,
 }
 
-type Spelt = (Value, Spelling);
-
 impl<'a> Reader<'a> {
-    fn value(&mut self, depth: usize) -> Result<Spelt, Fault> {
+    fn value(&mut self, depth: usize) -> Result<Value, Fault> {
         match self.peek() {
             Some(b'{' | b'[') if depth >= self.options.max_depth => Err(too_deep(self.options.max_depth)),
             Some(b'{') => self.object(depth + 1),
             Some(b'[') => self.array(depth + 1),
-            Some(b'"' | b'\'') => Ok((self.string()?.into(), Spelling::Plain)),
+            Some(b'"' | b'\'') => self.string().map(Value::String),
             Some(b'0'..=b'9' | b'-' | b'+' | b'.') => self.number(),
             _ => self.literal(),
         }
     }
 
-    fn object(&mut self, depth: usize) -> Result<Spelt, Fault> {
+    fn object(&mut self, depth: usize) -> Result<Value, Fault> {
         let (mut object, mut spelling) = (Map::new(), Spelling::Plain);
         while self.next_part(b'}', object.is_empty())? {
             let key = self.key()?;
@@ -84,8 +85,8 @@ impl<'a> Reader<'a> {
                 return Err(self.unexpected("`:` after the key"));
             }
             self.skip_space()?;
-            let (value, spelt) = self.value(depth).map_err(|fault| fault.within(&key))?;
-            spelling.set(|| key.clone(), spelt);
+            let value = self.value(depth).map_err(|fault| fault.within(&key))?;
+            spelling.set(|| key.clone(), &mut self.spelling);
             match object.entry(key) {
                 Entry::Vacant(entry) => entry.insert(value),
                 Entry::Occupied(entry) => {
@@ -93,17 +94,19 @@ impl<'a> Reader<'a> {
                 }
             };
         }
-        Ok((object.into(), spelling))
+        self.spelling = spelling;
+        Ok(object.into())
     }
 
-    fn array(&mut self, depth: usize) -> Result<Spelt, Fault> {
+    fn array(&mut self, depth: usize) -> Result<Value, Fault> {
         let (mut items, mut spelling) = (Vec::new(), Spelling::Plain);
         while self.next_part(b']', items.is_empty())? {
-            let (value, spelt) = self.value(depth).map_err(|fault| fault.within(&items.len().to_string()))?;
-            spelling.set(|| items.len().to_string(), spelt);
+            let value = self.value(depth).map_err(|fault| fault.within(&items.len().to_string()))?;
+            spelling.set(|| items.len().to_string(), &mut self.spelling);
             items.push(value);
         }
-        Ok((items.into(), spelling))
+        self.spelling = spelling;
+        Ok(items.into())
     }
 
     /// Steps over the bracket or comma before a part. Gives `false` after the closing bracket.
@@ -138,7 +141,7 @@ impl<'a> Reader<'a> {
         Ok(word.to_owned())
     }
 
-    fn literal(&mut self) -> Result<Spelt, Fault> {
+    fn literal(&mut self) -> Result<Value, Fault> {
         let word = self.word();
         let value = match word {
             "true" | "True" => Value::Bool(true),
@@ -152,13 +155,12 @@ impl<'a> Reader<'a> {
                     .unwrap_or_else(|| self.unexpected("a JSON value (a string needs quotes)")));
             }
         };
-        let mut spelling = Spelling::Plain;
         if word.starts_with(char::is_uppercase) {
             self.loosen("`true`, `false` or `null`")?;
-            spelling = self.spelling_of(word);
+            self.note_spelling(word);
         }
         self.at += word.len();
-        Ok((value, spelling))
+        Ok(value)
     }
 
     #[inline]
@@ -235,8 +237,10 @@ impl<'a> Reader<'a> {
         Fault::new(format!("this is not valid JSON: {place}, expected {wanted} but found {found}"))
     }
 
-    fn spelling_of(&self, token: &str) -> Spelling {
-        if self.options.keep_spelling { Spelling::Token(token.into()) } else { Spelling::Plain }
+    fn note_spelling(&mut self, token: &str) {
+        if self.options.keep_spelling {
+            self.spelling = Spelling::Token(token.into());
+        }
     }
 
     fn word(&self) -> &'a str {

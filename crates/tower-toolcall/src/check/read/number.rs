@@ -1,10 +1,10 @@
-use serde_json::Number;
+use serde_json::{Number, Value};
 
-use super::{Options, Read, Reader, Spelling, Spelt, cut_off};
+use super::{Options, Read, Reader, cut_off};
 use crate::{check::fault::Fault, util::text::shortened};
 
 impl Reader<'_> {
-    pub(super) fn number(&mut self) -> Result<Spelt, Fault> {
+    pub(super) fn number(&mut self) -> Result<Value, Fault> {
         // The token takes in operators too, so that `5*11` is refused whole.
         let is_part =
             |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.' | b'*' | b'_' | b'%' | b'^');
@@ -20,7 +20,7 @@ impl Reader<'_> {
             && let Ok(integer) = token.parse::<u64>()
         {
             self.at += token.len();
-            return Ok((integer.into(), Spelling::Plain));
+            return Ok(integer.into());
         }
         let Some((number, is_strict)) = parse(token) else {
             return Err(if token.len() == rest.len() && self.at > 0 {
@@ -38,8 +38,10 @@ impl Reader<'_> {
         }
         // A short `20.0` is held exactly and prints as it was written, as an integer does.
         let prints_as_written = is_strict && (!number.is_f64() || (token.ends_with(".0") && token.len() <= 15));
-        let spelling = if prints_as_written { Spelling::Plain } else { self.spelling_of(token) };
-        Ok((number.into(), spelling))
+        if !prints_as_written {
+            self.note_spelling(token);
+        }
+        Ok(number.into())
     }
 
     /// The fault of a calculation that stands here in place of a number, such as `5 * 28` or `(1 + 2) / 3`.

@@ -12,9 +12,13 @@ pub(crate) enum Spelling {
 }
 
 impl Spelling {
-    pub(super) fn set(&mut self, key: impl FnOnce() -> String, part: Self) {
-        match (self, part) {
-            (_, Self::Plain) => {}
+    /// Moves `part` in here, and leaves it plain.
+    #[inline]
+    pub(super) fn set(&mut self, key: impl FnOnce() -> String, part: &mut Self) {
+        if matches!(part, Self::Plain) {
+            return;
+        }
+        match (self, std::mem::replace(part, Self::Plain)) {
             (Self::Parts(parts), part) => drop(parts.insert(key(), part)),
             (whole, part) => *whole = Self::Parts(HashMap::from([(key(), part)])),
         }

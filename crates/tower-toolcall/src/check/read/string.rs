@@ -1,18 +1,23 @@
 use super::{Reader, cut_off};
 use crate::check::fault::Fault;
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     #[inline]
     pub(super) fn string(&mut self) -> Result<String, Fault> {
-        // Most strings are in double quotes and have nothing to unescape.
-        if let Some(rest) = self.rest().strip_prefix('"')
-            && let Some(end) = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))
-            && rest.as_bytes()[end] == b'"'
-        {
-            self.at += end + 2;
-            return Ok(rest[..end].to_owned());
+        match self.plain_string() {
+            Some(string) => Ok(string.to_owned()),
+            None => self.any_string(),
         }
-        self.any_string()
+    }
+
+    /// Most strings are in double quotes and have nothing to unescape.
+    fn plain_string(&mut self) -> Option<&'a str> {
+        let rest = self.rest().strip_prefix('"')?;
+        let end = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+        (rest.as_bytes()[end] == b'"').then(|| {
+            self.at += end + 2;
+            &rest[..end]
+        })
     }
 
     fn any_string(&mut self) -> Result<String, Fault> {

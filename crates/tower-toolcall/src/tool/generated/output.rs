@@ -32,6 +32,7 @@ impl<T: Serialize + JsonSchema> Output for T {
         schema_for_output::<T>()
     }
 
+    #[inline]
     fn into_reply(self) -> Returned {
         Reply::new(self).into_reply()
     }
@@ -43,6 +44,7 @@ impl<T: Serialize + JsonSchema> Output for Reply<T> {
         schema_for_output::<T>()
     }
 
+    #[inline]
     fn into_reply(self) -> Returned {
         Returned::Reply(self.into_json())
     }
@@ -84,6 +86,7 @@ impl Returned {
         }
     }
 
+    #[inline]
     pub fn finish(self, context: &CallContext) -> impl Future<Output = Result<Reply, Error>> + use<'_> {
         match self {
             Self::Reply(reply) => Either::Left(std::future::ready(reply)),
@@ -156,6 +159,7 @@ impl<R> Returns<R> {
         (self.schema)()
     }
 
+    #[inline]
     pub fn reply(self, returned: R) -> Returned {
         (self.reply)(returned)
     }
