@@ -1,5 +1,7 @@
 //! The gate as a client of HTTP or MCP meets it.
 
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
 use axum::body::{Body, to_bytes};
 use http::Request;
 use serde_json::{Value, json};
@@ -9,7 +11,7 @@ use tower_toolcall::{Caller, Effect, Envelope, Reply, Tool, Tools, layer::GateLa
 
 use super::Shop;
 use crate::{
-    mcp::fixture::{Wire, call, one, text},
+    mcp::fixture::{Wire, call, client_of_script, one, text},
     support::{Act, after, definition, secs},
 };
 
@@ -81,5 +83,26 @@ async fn over_mcp_an_earlier_result_says_so_and_still_fits_its_schema() {
         let expected = if has_room { json!({"id": 1, "$earlier": Reply::EARLIER}) } else { json!({"id": 1}) };
         assert_eq!((&repeat["isError"], &repeat["structuredContent"]), (&json!(false), &expected));
         assert_eq!(repeat["content"][1]["text"], Reply::EARLIER);
+    }
+}
+
+#[tokio::test]
+async fn a_tools_own_error_that_is_passed_on_lets_the_call_run_again() {
+    for (is_passed_on, expected) in [(true, ["UPSTREAM_ERROR", "OK"]), (false, ["OUTCOME_UNKNOWN"; 2])] {
+        let commits = AtomicU32::new(0);
+        let client = client_of_script(move |method, _| {
+            Some(match method {
+                "tools/list" => json!({"tools": [{"name": "commit", "inputSchema": {"type": "object"}}]}),
+                _ => {
+                    json!({"content": [{"type": "text", "text": "A hook ran."}], "isError": commits.fetch_add(1, SeqCst) == 0})
+                }
+            })
+        });
+        let client = if is_passed_on { client.pass_on_errors() } else { client };
+        let tools = client.connect().await.unwrap().tools.layer(GateLayer::new().allow_anonymous());
+        let commit = async || {
+            tools.invoke::<Value>("commit", json!({})).await.map_or_else(|error| error.kind().code(), |_| "OK")
+        };
+        assert_eq!([commit().await, commit().await], expected);
     }
 }

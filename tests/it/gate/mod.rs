@@ -4,6 +4,7 @@ mod approvals;
 mod edges;
 mod repeats;
 mod stores;
+mod storm;
 
 use tower_toolcall::{
     Call, Effect, Error, Reply, Tool,

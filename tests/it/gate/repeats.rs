@@ -45,11 +45,12 @@ async fn a_repeat_that_waits_gets_the_first_outcome_though_a_new_write_has_begun
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_repeat_that_waits_shares_a_failure_and_runs_only_if_nothing_was_written() {
+async fn a_repeat_that_waits_shares_a_failure_and_runs_only_if_the_first_never_started() {
     for (failure, expected, runs) in [
         (Error::not_found("No such order."), ["NOT_FOUND", "NOT_FOUND"], 1),
         (ErrorKind::NetworkError.into(), ["OUTCOME_UNKNOWN", "OUTCOME_UNKNOWN"], 1),
-        (Error::from(ErrorKind::Transient).nothing_written(), ["TRANSIENT", "2"], 2),
+        (Error::rejected("Out of stock."), ["REJECTED", "REJECTED"], 1),
+        (Error::from(ErrorKind::Overloaded).not_started(), ["OVERLOADED", "2"], 2),
     ] {
         let shop = Shop::new([after(secs(1), Act::Fail(failure)), Act::Answer]);
         let (first, second) = tokio::join!(shop.order(), shop.order());

@@ -18,8 +18,8 @@ use super::{
     write::{self, Ending, Handover, PROMPT, Started, Verdict, Write},
 };
 use crate::{
-    Call,
-    layer::idempotency::{Claim, IdempotencyStore, Lease, has_succeeded, within},
+    Call, Error,
+    layer::idempotency::{Claim, IdempotencyStore, Lease, has_succeeded, outcome, within},
     write::Running,
 };
 
@@ -42,6 +42,8 @@ struct Progress {
     awaited: Option<String>,
     /// The write whose result this call has.
     answers: Option<String>,
+    /// How its own function failed. The idempotency layer stores no failure that wrote nothing.
+    failure: Option<Error>,
     is_repeat: bool,
     has_left: bool,
 }
@@ -59,6 +61,11 @@ impl CallRecords {
     /// Whether the call was given the outcome of an earlier one.
     pub(super) fn is_repeat(&self) -> bool {
         self.progress().is_repeat
+    }
+
+    /// Keeps a failure for the repeats that wait. If the call was only turned away, they take their own chance.
+    pub(super) fn note_failure(&self, error: &Error) {
+        self.progress().failure = (!error.was_turned_away() && !error.is_open_ended()).then(|| error.clone());
     }
 
     /// The caller waits no longer, so a result that comes now does not reach it.
@@ -217,6 +224,7 @@ impl IdempotencyStore for CallRecords {
     }
 
     async fn release(&self, key: &str, owner: &str) -> Result<bool, BoxError> {
-        Ok(self.end(key, owner, None, Ending::Void).await?.is_some())
+        let failure = self.progress().failure.clone().map(|error| outcome::write(Err(error)));
+        Ok(self.end(key, owner, failure.as_deref(), Ending::Void).await?.is_some())
     }
 }

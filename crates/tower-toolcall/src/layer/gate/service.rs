@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use pin_project_lite::pin_project;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service, service_fn};
@@ -121,6 +121,11 @@ where
     }
     let (records, context) = (Arc::new(CallRecords::unkeyed(gate, &call)), call.context().clone());
     let keeper = gate.keeper.through(records.clone()).wait(LONGEST_WAIT);
+    let noting = records.clone();
+    let inner = service_fn(move |call| {
+        let records = noting.clone();
+        WhenReady::new(inner.clone(), call).inspect_err(move |error| records.note_failure(error))
+    });
     // The function may pass its key upstream, where one made from the arguments would swallow a deliberate second write.
     let reply = keeper.layer(inner).call(call.with_idempotency_key(random_id()));
     let caller = Present(records);

@@ -58,7 +58,7 @@ impl Record for Write {
 /// How a write ended, kept under its id for the repeats that waited. By the time they look, its key may have a new write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Handover {
-    /// There is none if nothing was written.
+    /// There is none if the call was turned away or dropped before it started.
     pub(super) outcome: Option<String>,
 }
 
