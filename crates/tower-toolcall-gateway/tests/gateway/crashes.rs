@@ -139,8 +139,10 @@ async fn a_thousand_orders_make_at_most_a_thousand_writes_and_each_is_answered_o
         listed.len(),
     );
     assert_eq!(Vec::from_iter(writes.iter().filter(|(_, times)| **times > 1)), [], "these orders were repeated");
-    assert_eq!(in_doubt(&answers), listed, "the orders with no answer, and those that are listed");
-    for (order, answer) in answers.iter().filter(|(order, _)| !listed.contains(order)) {
+    // An order can be both: a gateway may be killed before it takes back a record that the store made too late.
+    let lost = &in_doubt(&answers) - &listed;
+    assert!(lost.is_empty(), "these orders are neither answered nor listed: {lost:?}");
+    for (order, answer) in answers.iter().filter(|(_, answer)| code(answer) == "OK") {
         assert!(answer["data"] == json!({"order": order}) && writes.contains_key(order), "order {order}: {answer}");
     }
     assert!(earlier > 0 && listed.iter().any(|order| writes.contains_key(order)), "no timeout or kill hit a write");
