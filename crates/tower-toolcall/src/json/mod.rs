@@ -1,8 +1,6 @@
 //! Rust values as JSON and stored JSON as values, where serde_json alone would lose something.
 
 mod data;
-#[cfg_attr(not(feature = "macros"), allow(dead_code, reason = "only `#[tool]` knows a parameter's type"))]
-pub(crate) mod declared;
 mod read;
 mod tree;
 mod write;

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     check::shape::{Demand, Shape, Types},
     definition::Nulls,
-    json::declared::Step,
+    definition::declared::Step,
 };
 
 /// What has been found out about the optional properties of one call.

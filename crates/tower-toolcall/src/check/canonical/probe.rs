@@ -11,7 +11,7 @@ use crate::{
     Arguments,
     check::shape::{Demand, Types},
     definition::View,
-    json::declared::{Field, Step},
+    definition::declared::{Field, Step},
 };
 
 /// What a function gets for a property that is left out.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::Parameters;
-use crate::{Arguments, Error, definition::View, json::declared::may_have_default};
+use crate::{Arguments, Error, definition::View, definition::declared::may_have_default};
 
 type Print<T> = fn(&T) -> String;
 

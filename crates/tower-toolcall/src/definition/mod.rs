@@ -1,3 +1,6 @@
+#[cfg_attr(not(feature = "macros"), allow(dead_code, reason = "only `#[tool]` knows a parameter's type"))]
+pub(crate) mod declared;
+
 use std::{
     any::Any,
     panic::RefUnwindSafe,
@@ -7,7 +10,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Arguments, json::declared::Field};
+use self::declared::Field;
+use crate::Arguments;
 
 /// What a function does to the world, which decides what may be done when it fails.
 ///
