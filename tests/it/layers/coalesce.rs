@@ -108,6 +108,17 @@ async fn each_call_keeps_its_deadline_and_the_read_is_cancelled_with_the_last() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_steady_flow_of_calls_does_not_wait_for_ever_on_one_read_that_hangs() {
+    let service = CoalesceLayer::per_caller().layer(Upstream::new([Act::Hang, Act::Answer]).service());
+    let ask = async |delay| {
+        sleep(ms(delay)).await;
+        let call = call(0).with_caller("flow").with_effect(ReadOnly).with_deadline(Instant::now() + secs(1));
+        send(&service, call).await.is_ok()
+    };
+    assert_eq!(join_all([0, 400, 800, 1200, 1600, 2000].map(&ask)).await, [false, false, false, false, true, true]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_read_after_its_callers_write_to_any_function_joins_none_from_before() {
     let plain = Upstream::new([Act::Answer]).tool(Writes);
     let keyed = Upstream::new([Act::Answer]).tool(Idempotent).layer(IdempotencyLayer::new());

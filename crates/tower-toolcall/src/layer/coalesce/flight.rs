@@ -5,7 +5,10 @@
 use std::{
     future::{poll_fn, ready},
     pin::Pin,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     task::Poll,
 };
 
@@ -42,6 +45,15 @@ pub(super) struct Listing<U> {
     outcome: WeakShared<Outcome<U>>,
     began: Moment,
     leader: Option<Caller>,
+    departures: Arc<Departures>,
+}
+
+/// A read has no deadline, so a steady flow of calls could keep one that hangs alive, and all wait for it in vain.
+#[derive(Default)]
+struct Departures {
+    leader_has_left: AtomicBool,
+    /// Another call has given up since, so nobody joins any more.
+    is_overdue: AtomicBool,
 }
 
 /// The call that the read is made as.
@@ -49,12 +61,14 @@ pub(super) struct Leader<U> {
     outcome: Shared<Outcome<U>>,
     work: Work<U>,
     race: Race,
+    departures: Arc<Departures>,
 }
 
 /// A call that has joined another's read.
 pub(super) struct Follower<U> {
     outcome: Shared<Outcome<U>>,
     has_the_same_caller: bool,
+    departures: Arc<Departures>,
 }
 
 pub(super) enum Place<U> {
@@ -71,9 +85,11 @@ impl<U: Clone + Send + Sync + 'static> Place<U> {
         send: impl FnOnce(Call<T>) -> ResponseFuture<U>,
     ) -> Self {
         let mut table = lock(flights);
-        let fresh = table.get(&key).filter(|listing| !call.caller_has_written_since(listing.began));
+        let open = table.get(&key).filter(|listing| !listing.departures.is_overdue.load(SeqCst));
+        let fresh = open.filter(|listing| !call.caller_has_written_since(listing.began));
         if let Some((outcome, listing)) = fresh.and_then(|listing| Some((listing.outcome.upgrade()?, listing))) {
-            return Self::Follower(Follower { outcome, has_the_same_caller: listing.leader.as_ref() == call.caller() });
+            let has_the_same_caller = listing.leader.as_ref() == call.caller();
+            return Self::Follower(Follower { outcome, has_the_same_caller, departures: listing.departures.clone() });
         }
         let (race, began, number) = (Race::new(), Moment::now(), table.next_number());
         let (read, entrant) = race.enter(call.clone().without_deadline());
@@ -81,8 +97,9 @@ impl<U: Clone + Send + Sync + 'static> Place<U> {
         let listed = Listed { flights: flights.clone(), key: key.clone(), number };
         let outcome = drive(work.clone(), entrant, call.context().clone(), listed).boxed().shared();
         let weak = outcome.downgrade().expect("the read has not been polled");
-        table.open(key, number, Listing { outcome: weak, began, leader: call.caller().cloned() });
-        Self::Leader(Leader { outcome, work, race })
+        let (leader, departures) = (call.caller().cloned(), Arc::<Departures>::default());
+        table.open(key, number, Listing { outcome: weak, began, leader, departures: departures.clone() });
+        Self::Leader(Leader { outcome, work, race, departures })
     }
 }
 
@@ -145,15 +162,24 @@ impl<U> Drop for Leader<U> {
         // Another thread may be about to count a write, which the leader's error has to tell of.
         let _not_polled = lock(&self.work);
         self.race.close();
+        self.departures.leader_has_left.store(true, SeqCst);
     }
 }
 
 impl<U: Clone> Follower<U> {
     /// `None` if the result is not this call's too, so that it has to make a read of its own.
-    pub(super) async fn result(self) -> Option<Result<Reply<U>, Error>> {
+    pub(super) async fn result(mut self) -> Option<Result<Reply<U>, Error>> {
+        let result = (&mut self.outcome).await;
         let is_about_the_caller = |error: &Error| error.was_turned_away() || error.kind() == ErrorKind::Denied;
         let is_personal =
             |error: &Error| error.is_open_ended() || (!self.has_the_same_caller && is_about_the_caller(error));
-        self.outcome.await.filter(|result| !result.as_ref().is_err_and(is_personal))
+        result.filter(|result| !result.as_ref().is_err_and(is_personal))
+    }
+}
+
+impl<U> Drop for Follower<U> {
+    fn drop(&mut self) {
+        let Departures { leader_has_left, is_overdue } = &*self.departures;
+        is_overdue.fetch_or(leader_has_left.load(SeqCst), SeqCst);
     }
 }
