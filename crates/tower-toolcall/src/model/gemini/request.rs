@@ -15,7 +15,7 @@ use crate::model::{
 pub(super) fn encode(request: &Request<'_>) -> Value {
     let prompt = request.prompt;
     let system = prompt.instructions.as_deref().filter(|text| !text.trim().is_empty());
-    let mut body = object([("contents", contents(request).into())]);
+    let mut body = object([("contents", contents(request))]);
     set_given(
         &mut body,
         [
