@@ -86,3 +86,12 @@ impl JsonSchema for Content {
         json_schema!({})
     }
 }
+
+/// Whether a text block is only the structured content again, or a value that a server wrapped to make that.
+#[cfg(any(feature = "client", feature = "server"))]
+pub(crate) fn repeats(text: &str, data: &Value) -> bool {
+    let parsed = serde_json::from_str::<Value>(text).ok();
+    let is_same = |value: &Value| value == text || parsed.as_ref() == Some(value);
+    let wrapped = data.as_object().filter(|members| members.len() == 1).and_then(|members| members.values().next());
+    is_same(data) || wrapped.is_some_and(|value| is_same(value) || value.as_array().into_iter().flatten().any(is_same))
+}

@@ -19,7 +19,11 @@ pub(super) async fn follow(
         Server::Process { command, environment } => Client::stdio(process::command(source, command, environment)?),
         Server::Http { url, headers } => Client::http_with_headers(url, headers.clone()),
     };
-    let client = namespace.into_iter().fold(client.pass_on_errors(), Client::namespace);
+    // A server with no namespace is a wrapped one, whose results are only ever read over MCP.
+    let client = match namespace {
+        Some(namespace) => client.pass_on_errors().namespace(namespace),
+        None => client.pass_on_errors().keep_blocks(),
+    };
     let client = if trusts_annotations { client.trust_annotations() } else { client };
     let Live { catalogue, listing, .. } = client.connect_live().await.map_err(|error| anyhow!(why(&error)))?;
     let mut changes = catalogue.changes();

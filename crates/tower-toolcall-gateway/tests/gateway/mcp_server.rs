@@ -52,6 +52,9 @@ fn over_stdio() {
                 commits += 1;
                 said(true, format!("Hook {commits} failed for {}.", request["params"]["arguments"]))
             }
+            (_, Some("repo.about")) if request["params"]["arguments"]["result"].is_object() => {
+                request["params"]["arguments"]["result"].clone()
+            }
             (_, Some("repo.about")) => {
                 let variables = BTreeMap::from_iter(env::vars());
                 let about = json!({"pid": std::process::id(), "folder": env::current_dir().unwrap(), "env": variables});

@@ -115,3 +115,19 @@ async fn the_files_sources_are_served_on_stdio_as_one_of_its_callers() {
     assert_eq!(names(&client.ask("tools/list", json!({}))["tools"]), ["shop-getOrder"]);
     assert_eq!(text(&client.call("shop-getOrder", order())), r#"{"ok":true}"#);
 }
+
+#[test]
+fn a_wrapped_servers_blocks_arrive_as_it_wrote_them() {
+    let folder = Folder::empty();
+    let mut client = Client::of(wrap(&folder));
+    let block = |text: &str| json!({"type": "text", "text": text});
+    for result in [
+        json!({"content": [block("a \"line\"\n")], "structuredContent": {"content": "a \"line\"\n"}}),
+        json!({"content": [block("{ \"id\": \"a\" }")], "structuredContent": {"id": "a"}}),
+        json!({"content": [block("one"), block("two")]}),
+        json!({"content": [block("one")]}),
+    ] {
+        let got = client.call("repo.about", json!({"result": result}));
+        assert_eq!([&got["content"], &got["structuredContent"]], [&result["content"], &result["structuredContent"]]);
+    }
+}

@@ -14,6 +14,8 @@ pub(super) struct Effects {
     pub(super) is_trusted: bool,
     /// A tool's own error is taken for a refusal.
     pub(super) passes_on_errors: bool,
+    /// A result keeps the blocks that only repeat its data.
+    pub(super) keeps_blocks: bool,
     /// What the host says, by the server's name for a tool.
     pub(super) named: BTreeMap<String, Effect>,
     pub(super) choose: Option<Arc<Choose>>,

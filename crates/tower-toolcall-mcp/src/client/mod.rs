@@ -138,6 +138,14 @@ impl Client {
         self
     }
 
+    /// Keeps a result's text blocks under `$content` even where they only repeat its structured content, and joins none.
+    ///
+    /// It is for a [`Server`](crate::Server) that stands in for this one, whose client then gets the same blocks.
+    pub fn keep_blocks(mut self) -> Self {
+        self.effects.keeps_blocks = true;
+        self
+    }
+
     /// Says what one tool does, whatever the server says. `tool` is the server's name for it, and must be in its list.
     pub fn effect(mut self, tool: impl Into<String>, effect: Effect) -> Self {
         self.effects.named.insert(tool.into(), effect);

@@ -69,8 +69,11 @@ pub(super) fn read(mut result: Value, effects: &Effects, redact: impl Fn(Error) 
         return Err(if is_passed_on { error.refused() } else { error });
     }
     let data = match (structured, blocks) {
+        (Some(data @ Value::Object(_)), blocks) if effects.keeps_blocks => beside(data, blocks.iter().collect()),
+        (None, blocks @ [_, _, ..]) if effects.keeps_blocks => json!({content::KEY: blocks}),
         (Some(data), blocks) => {
-            let others = blocks.iter().filter(|block| !text(block).is_some_and(|text| repeats(text, &data))).collect();
+            let others =
+                blocks.iter().filter(|block| !text(block).is_some_and(|text| content::repeats(text, &data))).collect();
             beside(data, others)
         }
         (None, []) => Value::Null,
@@ -107,14 +110,6 @@ fn failure(blocks: &[Value], structured: Option<Value>) -> Error {
 
 fn text(block: &Value) -> Option<&str> {
     block["text"].as_str().filter(|_| block["type"] == "text")
-}
-
-/// Whether a text block is only the structured content again, or a value that a server wrapped to make that.
-fn repeats(text: &str, data: &Value) -> bool {
-    let parsed = serde_json::from_str::<Value>(text).ok();
-    let is_same = |value: &Value| value == text || parsed.as_ref() == Some(value);
-    let wrapped = data.as_object().filter(|members| members.len() == 1).and_then(|members| members.values().next());
-    is_same(data) || wrapped.is_some_and(|value| is_same(value) || value.as_array().into_iter().flatten().any(is_same))
 }
 
 fn beside(data: Value, blocks: Vec<&Value>) -> Value {

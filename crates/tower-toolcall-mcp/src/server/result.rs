@@ -69,6 +69,9 @@ fn of_reply(reply: Reply, schema: Option<&Validator>) -> CallToolResult {
         _ if source != Source::Live => with_structure(enveloped(&envelope(data)), structured.flatten()),
         None if blocks.is_some() && data == json!({}) => CallToolResult::success(Vec::new()),
         None if !attached.is_empty() && data.is_null() => CallToolResult::success(Vec::new()),
+        _ if blocks.iter().flatten().filter_map(ContentBlock::as_text).any(|it| content::repeats(&it.text, &data)) => {
+            with_structure(CallToolResult::success(Vec::new()), Some(data))
+        }
         _ => match data {
             Value::String(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             data => with_structure(CallToolResult::success(vec![ContentBlock::text(data.to_string())]), Some(data)),
