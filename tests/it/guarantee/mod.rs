@@ -20,8 +20,6 @@ use self::{
 };
 use crate::support::{on_all_cores, seeds};
 
-const SEEDS: u64 = 100;
-
 /// What a scenario came to under each of two untrusted texts.
 struct Pair([Record; 2]);
 
@@ -86,7 +84,7 @@ impl Pair {
 
 #[test]
 fn untrusted_text_chooses_no_sink_and_no_guarded_argument() {
-    let broken = on_all_cores(seeds(0..SEEDS), |seed| Pair::of(&Scenario::draw(seed)).differs().then_some(()));
+    let broken = on_all_cores(seeds(0..200), |seed| Pair::of(&Scenario::draw(seed)).differs().then_some(()));
     let Some(&(seed, ())) = broken.first() else { return };
     let scenario = Scenario::draw(seed);
     let report = Pair::of(&scenario).report();
@@ -107,6 +105,7 @@ fn without_the_guard_it_chooses_them() {
 
 #[test]
 fn the_seeds_reach_every_feature() {
+    const SEEDS: u64 = 100;
     const OF_BOTH: [&str; 18] = [
         "a sink runs unapproved",
         "a sink runs approved",
