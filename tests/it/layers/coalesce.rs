@@ -137,6 +137,26 @@ async fn a_read_after_its_callers_write_to_any_function_joins_none_from_before()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_shared_read_does_not_bring_a_caller_an_inner_read_from_before_its_write() {
+    for layer in [CoalesceLayer::shared(), CoalesceLayer::per_caller()] {
+        let inner = slow().tool(ReadOnly).layer(layer);
+        let called = inner.clone();
+        let outer = Tool::from_fn(definition(ReadOnly), move |_, context| {
+            let reading = called.clone().oneshot(context.child(json!({"n": 0}).into()));
+            async { reading.await.map(Reply::into_data) }
+        });
+        let (outer, write) = (outer.layer(CoalesceLayer::shared()), Upstream::new([Act::Answer]).tool(Writes));
+        let (before, _, _, after) = join!(
+            ask(&inner, "nested/a", ms(0)),
+            ask(&write, "nested/b", ms(100)),
+            ask(&outer, "nested/a", ms(200)),
+            ask(&outer, "nested/b", ms(300)),
+        );
+        assert_eq!([before, after], [1, 2]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_plain_services_write_is_noticed_too() {
     let service = CoalesceLayer::per_caller().layer(slow().service());
     let call = async |effect, delay| {

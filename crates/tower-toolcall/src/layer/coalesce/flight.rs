@@ -48,6 +48,12 @@ pub(super) struct Listing<U> {
     departures: Arc<Departures>,
 }
 
+/// Among the extensions of a read that any caller may join, and so of its own calls: when it began.
+///
+/// Those who join it later may have written just before then, so those calls must join no read from before that.
+#[derive(Clone, Copy)]
+struct SharedSince(Moment);
+
 /// A read has no deadline, so a steady flow of calls could keep one that hangs alive, and all wait for it in vain.
 #[derive(Default)]
 struct Departures {
@@ -86,13 +92,15 @@ impl<U: Clone + Send + Sync + 'static> Place<U> {
     ) -> Self {
         let mut table = lock(flights);
         let open = table.get(&key).filter(|listing| !listing.departures.is_overdue.load(SeqCst));
-        let fresh = open.filter(|listing| !call.caller_has_written_since(listing.began));
+        let earliest = call.extension::<SharedSince>().map_or_else(Moment::default, |since| since.0);
+        let fresh = open.filter(|listing| listing.began >= earliest && !call.caller_has_written_since(listing.began));
         if let Some((outcome, listing)) = fresh.and_then(|listing| Some((listing.outcome.upgrade()?, listing))) {
             let has_the_same_caller = listing.leader.as_ref() == call.caller();
             return Self::Follower(Follower { outcome, has_the_same_caller, departures: listing.departures.clone() });
         }
         let (race, began, number) = (Race::new(), Moment::now(), table.next_number());
         let (read, entrant) = race.enter(call.clone().without_deadline());
+        let read = if key.caller.is_none() { read.with_extension(SharedSince(began)) } else { read };
         let work = Arc::new(Mutex::new(Some(send(read))));
         let listed = Listed { flights: flights.clone(), key: key.clone(), number };
         let outcome = drive(work.clone(), entrant, call.context().clone(), listed).boxed().shared();
