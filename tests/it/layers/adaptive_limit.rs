@@ -1,19 +1,21 @@
-use std::sync::Arc;
+use std::{f64::consts::TAU, sync::Arc};
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use tokio::{
     sync::Semaphore,
+    task::JoinSet,
     time::{Instant, sleep, timeout},
 };
-use tower::ServiceBuilder;
+use tower::{Layer, Service, ServiceBuilder, service_fn};
 use tower_toolcall::{
+    Call,
     Effect::{ReadOnly, Writes},
     Error,
     ErrorKind::*,
-    Source, Tool,
+    Reply, Source, Tool,
     layer::{
-        AdaptiveLimitLayer, CircuitBreakerLayer, CircuitState, FallbackLayer, IdempotencyLayer, RateLimitLayer,
-        RetryLayer,
+        AdaptiveLimitLayer, CircuitBreakerLayer, CircuitState, FallbackLayer, HedgeLayer, IdempotencyLayer,
+        RateLimitLayer, RetryLayer,
     },
 };
 
@@ -92,6 +94,78 @@ async fn one_callers_own_rate_limit_or_haste_lowers_nobodys_limit() {
         join_all((0..10).map(|_| send(&tool, call(0).with_caller("ada").with_deadline(Instant::now() + ms(5))))).await;
     }
     assert_eq!(limiter.limit(), limit);
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_are_cancelled_before_any_answer_lower_nobodys_limit() {
+    let limiter = AdaptiveLimitLayer::new().shared();
+    let tool = Upstream::new([after(ms(50), Act::Answer)]).tool(ReadOnly).layer(&limiter);
+    for _ in 0..10 {
+        assert!(timeout(ms(5), admitted(&tool, 8)).await.is_err());
+    }
+    assert_eq!(admitted(&tool, 20).await, 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_attempts_that_a_hedge_cancels_do_not_lower_the_limit() {
+    let (upstream, limiter) = (Upstream::new([after(ms(50), Act::Answer)]), AdaptiveLimitLayer::new().shared());
+    let tool = upstream.tool(ReadOnly).layer(&limiter).layer(HedgeLayer::after(ms(100)));
+    admitted(&tool, 20).await;
+    let limit = limiter.limit();
+    for _ in 0..10 {
+        upstream.then([Act::Hang, after(ms(50), Act::Answer)]);
+        assert_eq!(code(&tool).await, "OK");
+    }
+    assert_eq!((limiter.limit(), upstream.runs()), (limit, 40));
+}
+
+/// The benchmark's overload, with requests that take `spread()` times 50 ms: the answers within 150 ms, over the capacity.
+async fn goodput(spread: fn() -> f64) -> f64 {
+    let workers = Arc::new(Semaphore::new(20));
+    let queue = workers.clone();
+    let mut service = AdaptiveLimitLayer::new().layer(service_fn(move |_: Call<()>| {
+        let queue = queue.clone();
+        async move {
+            let _worker = queue.acquire().await;
+            sleep(ms((50.0 * spread()).round() as u64)).await;
+            Ok::<_, Error>(Reply::new(()))
+        }
+    }));
+    tokio::spawn(async move {
+        sleep(secs(30)).await;
+        workers.acquire_many(10).await.unwrap().forget();
+    });
+    let (mut calls, mut due, begin) = (JoinSet::new(), 0.0, Instant::now());
+    while due < 60_000.0 {
+        due += exponential() / 1.2;
+        tokio::time::sleep_until(begin + ms(due as u64)).await;
+        let start = Instant::now();
+        calls.spawn(service.call(Call::new(())).map(move |reply| reply.is_ok() && start.elapsed() <= ms(150)));
+    }
+    calls.join_all().await.into_iter().filter(|is_in_time| *is_in_time).count() as f64 / 18_000.0
+}
+
+fn exponential() -> f64 {
+    -(1.0 - fastrand::f64()).ln()
+}
+
+/// Its mean is 1, and so is the deviation of its logarithm.
+fn log_normal() -> f64 {
+    ((2.0 * exponential()).sqrt() * (TAU * fastrand::f64()).cos() - 0.5).exp()
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "simulates a million calls"]
+async fn latencies_that_vary_much_are_not_taken_for_room_to_grow() {
+    for (name, spread) in [("exponential", exponential as fn() -> f64), ("log-normal", log_normal)] {
+        let mut mean = 0.0;
+        for seed in 0..8 {
+            fastrand::seed(seed);
+            mean += goodput(spread).await / 8.0;
+        }
+        println!("{name} {mean:.3}");
+        assert!(mean >= 0.82, "{name}: {mean}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

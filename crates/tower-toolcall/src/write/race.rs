@@ -20,7 +20,7 @@ use crate::{Call, CallContext};
 /// let (first, second) = (race.enter(call.clone()), race.enter(call));
 ///
 /// second.0.report_progress(Progress::new(1)).await;
-/// assert!(second.1.has_won());
+/// assert!(second.1.has_won() && first.0.has_lost_a_race());
 /// assert!(first.0.child(()).begin_write(None).is_err());
 /// # }
 /// ```
@@ -89,6 +89,11 @@ impl Lane {
         *self.race.0.winner.get_or_init(|| Some(self.number)) == Some(self.number)
     }
 
+    fn has_lost(&self) -> bool {
+        let winner = self.race.0.winner.get().copied().flatten();
+        winner.is_some_and(|winner| winner != self.number) || self.outer.as_ref().is_some_and(|outer| outer.has_lost())
+    }
+
     fn act(&self) -> bool {
         self.has_acted.store(true, SeqCst);
         self.win() && self.outer.as_ref().is_none_or(|outer| outer.act())
@@ -96,6 +101,11 @@ impl Lane {
 }
 
 impl CallContext {
+    /// Whether another attempt has won a [`Race`] that this call is in. If the call is then dropped, nobody gave up on it.
+    pub fn has_lost_a_race(&self) -> bool {
+        self.extension::<Arc<Lane>>().is_some_and(|lane| lane.has_lost())
+    }
+
     /// Says that the call is about to stream or write. It may, unless it has lost a race.
     pub(crate) fn try_to_act(&self) -> bool {
         self.extension::<Arc<Lane>>().is_none_or(|lane| lane.act())

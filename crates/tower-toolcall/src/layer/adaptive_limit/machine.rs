@@ -80,6 +80,10 @@ pub(super) struct Machine {
     settling: usize,
     /// In seconds.
     baseline: Option<f64>,
+    /// The latency of the last round.
+    last_latency: f64,
+    /// That of the quickest answer, which stands in for the baseline until there is one.
+    quickest: Option<f64>,
     /// A probe has found the baseline, or confirmed it.
     is_baseline_sure: bool,
     rounds_to_check: u32,
@@ -99,6 +103,8 @@ impl Machine {
             round: Round::default(),
             settling: 0,
             baseline: None,
+            last_latency: 0.0,
+            quickest: None,
             is_baseline_sure: false,
             rounds_to_check: 0,
             step: TARGET - 1.0,
@@ -138,12 +144,14 @@ impl Machine {
         let latency = now - start;
         match ending {
             Ending::Answered => {
+                self.quickest = Some(self.quickest.unwrap_or(f64::MAX).min(latency.as_secs_f64()));
                 if let Some(latency) = self.round.answer(latency, self.limit) {
                     let limit = self.after_round(latency);
+                    self.last_latency = latency;
                     self.begin_round(limit);
                 }
             }
-            Ending::GivenUp if self.baseline.is_some_and(|usual| latency.as_secs_f64() < CONGESTED * usual) => {}
+            Ending::GivenUp if !self.was_held_up(latency.as_secs_f64()) => {}
             Ending::PushedBack | Ending::GivenUp => {
                 if self.round.push_back(self.limit) {
                     let limit = self.back_off();
@@ -152,6 +160,13 @@ impl Machine {
             }
             Ending::Unrevealing => {}
         }
+    }
+
+    /// Whether a call that was given up after `latency` is a sign of load, rather than of its caller's haste.
+    fn was_held_up(&self, latency: f64) -> bool {
+        let is_long = |usual: f64| latency >= CONGESTED * usual;
+        // An upstream that is overloaded from the start may never give the answers for a baseline.
+        self.baseline.map_or_else(|| self.round.has_shed && self.quickest.is_none_or(is_long), is_long)
     }
 
     fn begin_round(&mut self, limit: usize) {
@@ -190,7 +205,8 @@ impl Machine {
             }
             (_, false) => {
                 self.phase = Phase::Steady;
-                self.grow(ratio)
+                // Only a probe takes growth back, so one round that was quick by chance must not cause any.
+                self.grow(latency.max(self.last_latency) / baseline)
             }
         }
     }
@@ -219,7 +235,8 @@ impl Machine {
         }
         let has_risen = self.baseline.is_some_and(|baseline| latency > baseline * QUEUED);
         self.rounds_to_check = if has_risen { CHECK_AGAIN } else { CHECK_EVERY };
-        let baseline = reached.map_or(latency, |baseline| baseline.min(latency));
+        // The lower of the two would creep down with each probe, until chance alone looked like a queue.
+        let baseline = reached.unwrap_or(latency);
         (self.phase, self.baseline, self.is_baseline_sure) = (Phase::Steady, Some(baseline), !has_risen);
         // By Little's law, this many calls in flight give the target latency.
         (TARGET * (throughput * baseline).max(self.limit as f64)).round() as usize
@@ -298,6 +315,17 @@ mod tests {
         assert_eq!(offer(&mut machine, 30, 50, |_| (Ending::PushedBack, MS)).pop(), Some(3));
         machine.admit(machine.last_end.unwrap() + IDLE);
         assert_eq!(machine.limit, 20);
+    }
+
+    #[test]
+    fn before_there_is_a_baseline_calls_that_are_given_up_lower_only_a_limit_that_sheds() {
+        let limit_after = |answers, demand, millis: u32| {
+            let mut machine = Machine::new(Bounds::default());
+            offer(&mut machine, 1, answers, queueing(1000, 50));
+            offer(&mut machine, 1, demand, |_| (Ending::GivenUp, millis * MS))[0]
+        };
+        assert_eq!([limit_after(0, 20, 500), limit_after(1, 30, 60)], [20, 20]);
+        assert_eq!([limit_after(0, 30, 60), limit_after(1, 30, 500)], [15, 15]);
     }
 
     #[test]

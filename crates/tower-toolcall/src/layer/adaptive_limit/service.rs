@@ -47,7 +47,7 @@ where
             let future = WhenReady::refused(Error::from(ErrorKind::Overloaded).not_started());
             return ResponseFuture { future, permit: None, context };
         }
-        let permit = Some(Permit { limiter: self.limiter.clone(), start, ending: Ending::GivenUp });
+        let permit = Some(Permit { limiter: self.limiter.clone(), call: context.clone(), start, ending: None });
         ResponseFuture { future: WhenReady::new(self.inner.clone(), call), permit, context }
     }
 }
@@ -55,13 +55,17 @@ where
 /// An admitted call. It reports when dropped, so a call that is cancelled frees its place.
 struct Permit {
     limiter: AdaptiveLimiter,
+    call: CallContext,
     start: Instant,
-    ending: Ending,
+    ending: Option<Ending>,
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        lock(&self.limiter.0).release(self.ending, self.start, Instant::now());
+        // A hedge cancels the slower attempt at any load, and the other one shows how the upstream does.
+        let cancelled = || if self.call.has_lost_a_race() { Ending::Unrevealing } else { Ending::GivenUp };
+        let ending = self.ending.unwrap_or_else(cancelled);
+        lock(&self.limiter.0).release(ending, self.start, Instant::now());
     }
 }
 
@@ -88,7 +92,7 @@ where
         let this = self.project();
         let result = ready!(this.future.poll(cx));
         if let Some(mut permit) = this.permit.take() {
-            permit.ending = ending(&result, this.context);
+            permit.ending = Some(ending(&result, this.context));
         }
         Poll::Ready(result.map_err(|error| this.context.pass_on(error)))
     }
