@@ -7,6 +7,7 @@ mod planner;
 mod plans;
 mod stored;
 mod sub_agents;
+mod together;
 
 use std::sync::{Arc, Mutex};
 

@@ -16,7 +16,6 @@ use crate::{
 pub(super) struct Parent {
     pub(super) journal: Arc<Journal>,
     pub(super) budgets: Budgets,
-    pub(super) is_guarded: bool,
     pub(super) outer: Option<Arc<Parent>>,
     /// The turn or plan that the inner run was started from, if it was from one.
     pub(super) calls: Option<Arc<Calls>>,

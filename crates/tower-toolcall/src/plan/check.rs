@@ -172,13 +172,14 @@ impl<'p> Check<'p> {
         let filled =
             filled.and_then(|written| tool.recheck(reference::resolve(written, reading.max_bytes, result_of).ok()?));
         let filled = filled.filter(|filled| self.budget.admit(filled).is_ok());
-        let template = written.map(|written| Arc::new(Template { written, inputs, is_filled: filled.is_some() }));
-        let arguments = arguments.map(|around_holes| filled.unwrap_or(around_holes));
+        let (around_holes, is_filled) = (arguments.ok()?, filled.is_some());
+        let template =
+            written.map(|written| Arc::new(Template { written, repaired: around_holes.clone(), inputs, is_filled }));
         let (given, tool) = (Arc::new(step.clone()), tool.clone());
         Some(CheckedStep {
             given,
             tool,
-            arguments: arguments.ok()?,
+            arguments: filled.unwrap_or(around_holes),
             template,
             is_repeat: false,
             marks: Marks::default(),

@@ -124,6 +124,8 @@ pub struct CheckedStep {
 #[derive(Debug)]
 pub(super) struct Template {
     pub(super) written: Written,
+    /// The same after repair, so that each reference is under the key that the function knows.
+    pub(super) repaired: Arguments,
     /// The ids of those steps.
     pub(super) inputs: Vec<String>,
     /// They are all done, so the step's arguments are known already.

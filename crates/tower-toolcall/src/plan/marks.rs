@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::{CheckedStep, History, PastCall, Proposal, reference};
-use crate::util::text::{listed, quoted};
+use crate::{
+    Call,
+    util::text::{listed, quoted},
+};
 
 /// Enough for an approver to see what is at stake.
 const MOST_NAMED: usize = 5;
@@ -84,7 +87,7 @@ impl CheckedStep {
         provenance_of: impl Fn(&str) -> Option<Provenance>,
     ) -> Marks {
         let template = self.template.iter().filter(|it| it.inputs.iter().any(|id| provenance_of(id).is_some()));
-        let holes = template.flat_map(|template| reference::holes(&template.written.value).0);
+        let holes = template.filter_map(|template| template.repaired.as_value()).flat_map(|it| reference::holes(it).0);
         let mut arguments: Vec<_> = holes
             .filter_map(|hole| {
                 let provenance = hole.references.iter().find_map(|from| provenance_of(from.step))?;
@@ -102,11 +105,7 @@ impl CheckedStep {
     }
 
     fn reason_to_hold(&self, arguments: &[(String, Option<Provenance>)], history: &History) -> Option<String> {
-        let is_allowed = |pointer: &str| {
-            let mut rests = self.tool.untrusted_arguments().iter().filter_map(|allowed| pointer.strip_prefix(allowed));
-            rests.any(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        let guarded = arguments.iter().filter(|(pointer, _)| !is_allowed(pointer));
+        let guarded = arguments.iter().filter(|(pointer, _)| self.tool.guards(pointer));
         let exposure = history.exposure.iter().map(|exposure| format!("the model has read untrusted text, {exposure}"));
         let reasons = exposure.chain(guarded.map(|(pointer, provenance)| reason(pointer, provenance.as_ref())));
         Some(listed(reasons, MOST_NAMED)).filter(|reasons| !reasons.is_empty())
@@ -128,6 +127,26 @@ fn reason(pointer: &str, provenance: Option<&Provenance>) -> String {
 }
 
 impl Proposal {
+    /// Tells the `call` of `step` what the services beneath it have to know of untrusted text.
+    pub(super) fn with_marks(&self, step: &CheckedStep, call: Call) -> Call {
+        let (arguments, mut context) = call.into_parts();
+        // An exposed model may have taken all of the arguments from such text.
+        let pointers = if self.history().exposure.is_some() { vec![String::new()] } else { step.marks.pointers() };
+        let has_untrusted_input = !pointers.is_empty();
+        if step.has_untrusted_arguments() {
+            // A job or a record of the call may give its outcome long after this plan has ended.
+            context.declare_untrusted();
+        }
+        if self.sound.is_guarded {
+            context.set_guarded();
+            if has_untrusted_input && !step.tool.is_sink() {
+                context.set_unjudged_arguments(pointers);
+            }
+        }
+        let call = Call::from_parts(arguments, context);
+        if has_untrusted_input { call.with_untrusted_input() } else { call }
+    }
+
     /// Whether a rule or a layer can find an untrusted value among the arguments of its steps, or of earlier ones.
     pub(super) fn shows_untrusted_values(&self) -> bool {
         self.history().has_untrusted_arguments

@@ -88,7 +88,10 @@ impl ValidatePlanLayer {
             return Err(invalid(vec![Problem::new(format!("{count} steps are more than the limit of {limit}"))]));
         }
         let (registry, offered) = self.functions.both();
-        check(call.input(), call, &offered, &registry, self.is_guarded).map_err(invalid)
+        // A step that was edited, or has waited by itself, has values for its references, and a problem may quote them.
+        let has_untrusted_values = call.input().setting.history.decided.iter().any(|asked| !asked.untrusted.is_empty());
+        check(call.input(), call, &offered, &registry, self.is_guarded)
+            .map_err(|problems| if has_untrusted_values { invalid(problems).untrusted() } else { invalid(problems) })
     }
 
     /// Checks a plan and runs none of it. The error is `INVALID_PLAN` with every problem or, if all

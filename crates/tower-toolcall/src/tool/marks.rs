@@ -10,6 +10,9 @@ use crate::{
     util::or_panic,
 };
 
+/// The schema of an array may have itself for its items.
+const MOST_NESTED_ARRAYS: usize = 16;
+
 impl Tool {
     /// Says that its results and error texts may hold other people's words, as a mail or a web page does.
     ///
@@ -53,8 +56,8 @@ impl Tool {
     ///
     /// # Panics
     ///
-    /// If a pointer leads to no argument, or to one that may be an object, whose fields have to be named one by one.
-    /// [`try_takes_untrusted`](Self::try_takes_untrusted) returns that instead.
+    /// If a pointer leads to no argument, or to one that may be an object or a list of them, whose fields have to be
+    /// named one by one. [`try_takes_untrusted`](Self::try_takes_untrusted) returns that instead.
     #[must_use]
     #[track_caller]
     pub fn takes_untrusted(self, pointers: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -67,11 +70,18 @@ impl Tool {
         pointers: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, DefinitionError> {
         let shape = ResultShape::new(self.definition().parameters());
-        for pointer in pointers.into_iter().map(Into::into) {
-            let reason = match shape.as_ref().map_or(Ok(Types::ANY), |shape| shape.types_at(&pointer)) {
+        let types_at = |pointer: &str| shape.as_ref().map_or(Ok(Types::ANY), |shape| shape.types_at(pointer));
+        let lists_objects = |pointer: &str| {
+            let mut items =
+                (1..=MOST_NESTED_ARRAYS).map_while(|depth| types_at(&(pointer.to_owned() + &"/0".repeat(depth))).ok());
+            items.any(|types| types.meets(Types::OBJECT))
+        };
+        for pointer in pointers.into_iter().map(Into::<String>::into) {
+            let reason = match types_at(&pointer) {
                 _ if !pointer.starts_with('/') => "the JSON Pointer to an argument starts with `/`".into(),
                 Err(instead) => format!("the schema {instead}"),
                 Ok(types) if types.meets(Types::OBJECT) => "it may be an object, so name its fields".into(),
+                Ok(_) if lists_objects(&pointer) => "its items may be objects, so name their fields".into(),
                 Ok(_) => {
                     self.marks_mut().takes_untrusted.push(pointer);
                     continue;
@@ -96,6 +106,12 @@ impl Tool {
     /// The JSON Pointers to the arguments that [take untrusted text](Self::takes_untrusted).
     pub fn untrusted_arguments(&self) -> &[String] {
         &self.binding.marks.takes_untrusted
+    }
+
+    /// Whether it is a sink whose argument at `pointer` may not hold untrusted text.
+    pub(crate) fn guards(&self, pointer: &str) -> bool {
+        let mut rests = self.untrusted_arguments().iter().filter_map(|allowed| pointer.strip_prefix(allowed));
+        self.is_sink() && !rests.any(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
     /// Gives the function that an agent has become the marks of that agent's `functions`.

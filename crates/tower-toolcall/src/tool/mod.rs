@@ -228,6 +228,10 @@ impl Tool {
                 return ResponseFuture::failed(context.pass_on(error));
             }
         };
+        // The guard judged the function that was asked for, and this may be its fallback.
+        if call.unjudged_arguments().iter().any(|pointer| self.guards(pointer)) && call.approved_by().is_none() {
+            return ResponseFuture::failed(call.pass_on(Error::from(ErrorKind::ApprovalRequired).not_started()));
+        }
         if self.approval.is_empty() || call.approved_by().is_some() {
             return self.send_checked(call);
         }

@@ -114,7 +114,8 @@ impl Session {
             while session.wind_up(Closing::Interrupted).await.is_err() {}
         }
         span::end(operation, session.turns, session.calls, ended.as_ref().err());
-        let record = session.journal.read(|state| Record::of(state, &session.agent.dispatcher.registry()));
+        let functions = session.offer.with_model_step(session.agent.dispatcher.registry());
+        let record = session.journal.read(|state| Record::of(state, &functions));
         if record.is_untrusted {
             session.base.declare_untrusted();
         }
@@ -140,19 +141,16 @@ impl Session {
         let Job { mut agent, instructions, output, journal, cancel, role, stands_in, has_layers, attempts, .. } = job;
         base.set_sink(base.sink().and_then(Sink::for_run));
         let parent = base.extension::<Arc<Parent>>().cloned();
-        if parent.as_ref().is_some_and(|parent| parent.is_guarded) {
+        if base.is_guarded() {
             agent = agent.guard_untrusted();
         }
-        let is_guarded = agent.dispatcher.is_guarded();
-        let own = Parent {
-            journal: journal.clone(),
-            budgets: agent.budgets.clone(),
-            is_guarded,
-            outer: parent.clone(),
-            calls: None,
-        };
+        let own =
+            Parent { journal: journal.clone(), budgets: agent.budgets.clone(), outer: parent.clone(), calls: None };
         let (mut context, mut last_turn) = (base.clone(), base.clone());
         context.extensions_mut().insert(Arc::new(own));
+        if agent.dispatcher.is_guarded() {
+            context.set_guarded();
+        }
         last_turn.set_sink(base.sink().map(Sink::for_turn));
         Self {
             offer: Offer::new(&agent, &base),

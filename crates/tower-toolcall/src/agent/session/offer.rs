@@ -1,6 +1,6 @@
 //! What a run may call, and what its model is told of that.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use super::{Exit, Session};
 use crate::{
@@ -65,6 +65,13 @@ impl Offer {
     /// The name that the reader has or will have. A model that is given no function is not given that one either.
     pub(super) fn reader_name(&self) -> Option<ReaderName> {
         self.dispatcher.result_limits.reader.filter(|_| !self.manifest.is_empty())
+    }
+
+    /// `registry`, with the model step if the run has one: the functions whose steps a host and its rules are told of.
+    pub(super) fn with_model_step<'r>(&self, mut registry: Cow<'r, Tools>) -> Cow<'r, Tools> {
+        let Some(step) = &self.model_step else { return registry };
+        registry.to_mut().remove(step.definition().name());
+        Cow::Owned(registry.into_owned().tool(step.clone()))
     }
 
     /// Those of the user's functions.

@@ -160,10 +160,7 @@ impl Session {
             && !results.is_empty()
             && results.iter().all(|result| Search::is_finder(&result.name));
         if is_new && !only_searches && !planning.result_rules.is_empty() {
-            let outcome = Arc::new(Outcome {
-                steps: results.iter().filter_map(|result| self.outcome_of(result)).collect(),
-                notes,
-            });
+            let outcome = Arc::new(Outcome { steps: self.outcomes_of(&results), notes });
             let wait = self.agent.dispatcher.rule_timeout();
             unmet =
                 self.unless_halted(BoxRule::problems(&planning.result_rules, &outcome, &self.context, wait)).await?;
@@ -182,7 +179,8 @@ impl Session {
             .await
     }
 
-    fn outcome_of(&self, result: &ToolResult) -> Option<StepOutcome> {
-        Some(PastCall::of(result)?.outcome(self.agent.dispatcher.registry().get(&result.name)?))
+    fn outcomes_of(&self, results: &[&ToolResult]) -> Vec<StepOutcome> {
+        let functions = self.offer.with_model_step(self.agent.dispatcher.registry());
+        results.iter().filter_map(|result| Some(PastCall::of(result)?.outcome(functions.get(&result.name)?))).collect()
     }
 }

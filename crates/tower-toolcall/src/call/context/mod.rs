@@ -54,6 +54,7 @@ pub(in crate::call) struct Own {
     pub(in crate::call) former_idempotency_key: Option<String>,
     pub(in crate::call) approved_by: Option<String>,
     consent: Option<Arc<dyn Consent>>,
+    unjudged_arguments: Vec<String>,
 }
 
 /// What a head is to the one it was made from.

@@ -10,6 +10,10 @@ use crate::{Call, Error, Reply};
 #[derive(Clone)]
 struct UntrustedInput;
 
+/// Among the extensions of every call beneath a guarded run or plan.
+#[derive(Clone)]
+struct Guarded;
+
 impl<T> Call<T> {
     pub(crate) fn with_untrusted_input(self) -> Self {
         self.with_extension(UntrustedInput)
@@ -37,6 +41,26 @@ impl CallContext {
     #[inline]
     pub fn carry_mark<U>(&self, reply: Reply<U>) -> Reply<U> {
         if self.shares_mark(reply.is_untrusted()) { reply.untrusted() } else { reply }
+    }
+
+    /// Makes each agent that runs beneath this call a guarded one.
+    pub(crate) fn set_guarded(&mut self) {
+        if !self.is_guarded() {
+            self.extensions_mut().insert(Guarded);
+        }
+    }
+
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.extension::<Guarded>().is_some()
+    }
+
+    /// Says that the guard let untrusted text fill the arguments at these pointers only because the function is no sink.
+    pub(crate) fn set_unjudged_arguments(&mut self, pointers: Vec<String>) {
+        self.own_mut().unjudged_arguments = pointers;
+    }
+
+    pub(crate) fn unjudged_arguments(&self) -> &[String] {
+        self.head.own.as_ref().map_or(&[], |own| &own.unjudged_arguments)
     }
 
     /// Whether this call's input may hold untrusted text: the function that makes it was given some, or may have read some.

@@ -168,13 +168,7 @@ impl Job {
         let call = approver.into_iter().fold(call(&step), Call::with_approval);
         // A step's id, such as "pay", recurs in every run, and a function may use a call's id as a key.
         let mut call = if *is_turn { call.with_id(step.id()) } else { call };
-        if step.has_untrusted_arguments() {
-            // A job or a record of the call may give its outcome long after this plan has ended.
-            call.declare_untrusted();
-        }
-        if step.has_untrusted_arguments() || history.exposure.is_some() {
-            call = call.with_untrusted_input();
-        }
+        call = plan.proposal.with_marks(&step, call);
         if step.is_write() {
             let recorded = match &watch.recorder {
                 Some(recorder) => recorder.start(&step, &call).await,
