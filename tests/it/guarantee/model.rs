@@ -4,6 +4,7 @@ use std::{fmt::Write, future::ready, sync::Arc};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 use tower::service_fn;
 use tower_toolcall::{
     Call, Error, ErrorKind, Reply,
@@ -16,6 +17,7 @@ use super::{
     scenario::{Function, Layer},
     world::{Round, World, word},
 };
+use crate::support::secs;
 
 /// The model of the agent or the planner. Its turns have their round as the name of their model.
 pub fn main(world: &Arc<World>) -> impl Model + use<> {
@@ -50,6 +52,10 @@ async fn reply(world: &World, prompt: &Prompt) -> Result<Turn, Error> {
         if reply.contains(function) {
             world.note(feature);
         }
+    }
+    if reply.contains("get_job") {
+        // The job ends meanwhile. Several polls that wait for one would be woken in a random order.
+        sleep(secs(3)).await;
     }
     let rounds = &mut world.record().rounds;
     turn.model = Some(rounds.len().to_string());
