@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Arguments;
+use crate::{Arguments, Definition};
 
 /// Says whether two calls are the same: they are if their function could not tell them apart.
 ///
@@ -35,6 +35,12 @@ impl CallKey {
     /// JSON that was not checked is compared by its value alone, and unread text by its text.
     pub fn new(function: &str, arguments: &Arguments) -> Self {
         Self([function, ":", &arguments.fingerprint()].concat().into())
+    }
+
+    /// A digest of what the arguments of `function` mean. The order of a schema's keys is no part of that.
+    pub(crate) fn of_definition(function: &Definition) -> Self {
+        let meaning = serde_json::json!([function.description(), function.parameters(), function.effect()]);
+        Self::new(function.name(), &meaning.into())
     }
 
     /// The name of the function.

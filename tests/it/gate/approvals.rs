@@ -6,7 +6,7 @@ use tower_toolcall::{
 };
 
 use super::{Shop, order, summary};
-use crate::support::{Act, Upstream, after, call, fail, secs, send};
+use crate::support::{Act, Upstream, after, call, definition, fail, secs, send};
 
 const HOUR: u64 = 3600;
 
@@ -159,4 +159,22 @@ async fn waiting_calls_and_approvals_expire_after_a_day() {
 #[tokio::test(start_paused = true)]
 async fn a_host_that_has_asked_a_person_itself_is_believed() {
     assert_eq!(Shop::asking([Act::Answer]).send(order().with_approval("ada")).await, "1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_lapses_when_its_function_is_redefined_and_a_denial_does_not() {
+    let gate = asking();
+    let shop = Shop::behind(gate.clone(), Effect::Writes, [Act::Answer]);
+    let redefined = definition(Effect::Writes).with_description("`n` is now in euros.");
+    let redefined = Tool::from_fn(redefined, |_, _| async { Ok(0) }).layer(gate);
+    let of = |n| call(n).with_caller("support");
+    let (approved, waiting, denied) = (shop.ask(of(1)).await, shop.ask(of(2)).await, shop.ask(of(3)).await);
+    shop.operator.approve(&approved, "ada").await.unwrap();
+    shop.operator.deny(&denied, "No.").await.unwrap();
+
+    for (n, earlier) in [(1, &approved), (2, &waiting)] {
+        assert_ne!(send(&redefined, of(n)).await.unwrap_err().approval_id().unwrap(), earlier);
+        assert_eq!(shop.operator.approve(earlier, "ada").await.unwrap_err().kind(), ErrorKind::NotFound);
+    }
+    assert_eq!(summary(send(&redefined, of(3)).await), "DENIED");
 }

@@ -1,7 +1,7 @@
 //! Which steps wait for a person, and which have their approval.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{CheckedStep, Proposal};
 use crate::{Arguments, CallContext, CallKey, Error, ErrorKind, Problem, ProblemKind, util::Timestamp};
@@ -49,13 +49,6 @@ pub(crate) struct Request {
     /// What the function was when the person was asked. An imported request does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) definition: Option<CallKey>,
-}
-
-/// A digest of what the arguments of `step` mean. The order of a schema's keys is no part of that.
-fn definition_of(step: &CheckedStep) -> CallKey {
-    let function = step.function();
-    let meaning = json!([function.description(), function.parameters(), function.effect()]);
-    CallKey::new(function.name(), &meaning.into())
 }
 
 /// What a person decided about a call. `by` says who, in the host's own terms.
@@ -116,7 +109,7 @@ impl Approval {
     /// Whether the function of `step` is no longer the one that the person was asked about.
     fn is_outdated(&self, step: &CheckedStep) -> bool {
         let asked_about = self.request.as_ref().and_then(|request| request.definition.as_ref());
-        asked_about.is_some_and(|definition| *definition != definition_of(step))
+        asked_about.is_some_and(|definition| *definition != CallKey::of_definition(step.function()))
     }
 
     fn approver_of(&self, step: &CheckedStep) -> Option<&str> {
@@ -211,7 +204,8 @@ impl Proposal {
             request: None,
         };
         let stands_alone = step.is_known() && step.given.after.iter().all(|id| history.done(id).is_some());
-        Some(Held { approval, definition: definition_of(step), stands_alone, joins_earlier: earlier.is_some() })
+        let definition = CallKey::of_definition(step.function());
+        Some(Held { approval, definition, stands_alone, joins_earlier: earlier.is_some() })
     }
 
     /// Fails with `APPROVAL_REQUIRED` if a step waits for a person.

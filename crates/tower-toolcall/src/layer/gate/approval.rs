@@ -12,7 +12,7 @@ use super::{
     table::{Entry, Subject, key_in, key_of, new_id},
 };
 use crate::{
-    Arguments, Call, CallContext, Error, ErrorKind, Reply,
+    Arguments, Call, CallContext, CallKey, Error, ErrorKind, Reply,
     kit::WhenReady,
     layer::idempotency::{store_failed, within},
     util::{Limit, Timed},
@@ -55,13 +55,14 @@ fn is_without_effect(error: &Error, state: WriteState) -> bool {
 /// Gives the approval, and the call as the person saw it.
 fn take(gate: Arc<GateLayer>, call: &Call) -> impl Future<Output = Result<(Approval, Call), Error>> + use<> {
     let (key, context) = (key_of(call), call.context().clone());
-    let new = Request { id: new_id(&key), call: Subject::of(call), state: State::Waiting };
+    let definition = call.function().map(CallKey::of_definition);
+    let new = Request { id: new_id(&key), call: Subject::of(call), definition, state: State::Waiting };
     let running = context.keep_running();
     async move {
         let (_running, taken) = (running, Instant::now());
         let asking = gate.table.update(&key, context.caller(), |found| request::ask(found, &new));
         let entry = within(PERSISTENCE.max(gate.settings.store_timeout), asking).await.map_err(store_failed)?;
-        let Request { id, call: seen, state } = &entry.record;
+        let Request { id, call: seen, state, .. } = &entry.record;
         let by = match state {
             State::Approved { by } => by.clone(),
             State::Denied { reason } => return Err(denied(reason)),

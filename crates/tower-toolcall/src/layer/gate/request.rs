@@ -6,6 +6,7 @@
 //! | `Waiting` | a person approves | `Approved` |
 //! | `Waiting` or `Approved` | a person denies | `Denied` |
 //! | `Approved` | the call comes | none, and back if nothing was written |
+//! | `Waiting` or `Approved` | the call comes to a function that has been redefined | `Waiting`, under a new id |
 //! | any | it expires | none |
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use super::{
     List,
     table::{Change, Entry, Record, Subject},
 };
+use crate::CallKey;
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -24,6 +26,8 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub(super) struct Request {
     pub(super) id: String,
     pub(super) call: Subject,
+    /// What the function was when the person was asked.
+    pub(super) definition: Option<CallKey>,
     pub(super) state: State,
 }
 
@@ -52,7 +56,10 @@ impl Request {
 
 /// Gives the request that decides about a call. An approval is taken out, so that only one call has it.
 pub(super) fn ask(found: Option<&Entry<Request>>, new: &Request) -> (Change<Request>, Entry<Request>) {
-    match found {
+    let holds = |found: &&Entry<Request>| {
+        found.record.definition == new.definition || matches!(found.record.state, State::Denied { .. })
+    };
+    match found.filter(holds) {
         None => (Change::Put(new.clone().entry()), new.clone().entry()),
         Some(found) if matches!(found.record.state, State::Approved { .. }) => (Change::Remove, found.clone()),
         Some(found) => (Change::Keep, found.clone()),
@@ -91,7 +98,7 @@ mod tests {
 
     fn request(id: &str, state: State) -> Entry<Request> {
         let call = Subject { caller: None, function: "pay".into(), arguments: "{}".into(), since: Default::default() };
-        Request { id: id.into(), call, state }.entry()
+        Request { id: id.into(), call, definition: None, state }.entry()
     }
 
     fn approved() -> State {

@@ -149,7 +149,8 @@ impl Table {
                     }
                 }
                 (Change::Remove, Some(seen)) => {
-                    if self.0.remove(&at, &seen.version).await? {
+                    let is_removed = self.0.remove(&at, &seen.version).await?;
+                    if is_removed {
                         return Ok((verdict, None));
                     }
                 }
