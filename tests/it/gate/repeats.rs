@@ -5,6 +5,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tower::ServiceBuilder;
 use tower_toolcall::{
     Call, Effect, Error, ErrorKind, Reply, Source, Tool,
+    background::Jobs,
     layer::{DeadlineLayer, FallbackLayer, GateLayer, RetryLayer, from_fn},
 };
 
@@ -218,4 +219,13 @@ async fn only_writes_are_recorded_and_those_need_a_caller_and_a_function() {
     );
     let around = ServiceBuilder::new().layer(GateLayer::new()).service(upstream.tool(Effect::Writes));
     assert_eq!(summary(send(&around, order()).await), "MISCONFIGURED");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_result_of_a_write_that_became_a_job_goes_to_one_repeat() {
+    let shop = Shop::new([slow(2), Act::Answer]);
+    let tool = shop.tool.clone().layer(Jobs::new().layer(secs(1)));
+    assert_eq!(summary(send(&tool, order()).await), "IN_PROGRESS");
+    sleep(secs(10)).await;
+    assert_eq!([summary(send(&tool, order()).await), summary(send(&tool, order()).await)], ["earlier 1", "2"]);
 }

@@ -75,6 +75,7 @@ pub(crate) struct Ledger {
     counter: AtomicU8,
     pub(super) derived: Derived,
     is_untrusted: AtomicBool,
+    has_become_a_job: AtomicBool,
     /// Made on first use, so that a read which succeeds allocates nothing.
     entries: OnceLock<Box<Entries>>,
 }
@@ -247,7 +248,13 @@ impl CallContext {
     /// Says that the call goes on as a job, so that nothing answers in its place until the guard is dropped.
     pub fn declare_ongoing(&self) -> Ongoing {
         self.declare_keyed();
+        self.ledger().has_become_a_job.store(true, SeqCst);
         Ongoing(self.clone())
+    }
+
+    /// Whether a layer further out has [answered the call already](Self::declare_ongoing), without its result.
+    pub fn has_become_a_job(&self) -> bool {
+        self.own_ledgers().any(|ledger| ledger.has_become_a_job.load(SeqCst))
     }
 
     pub(super) fn counting(&self) -> Counting<'_> {

@@ -134,7 +134,10 @@ where
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::ResultLost) {
             return result;
         }
-        caller.0.clone().answer(context.keep_running());
+        // A job only keeps the result, and its client may send the call again in place of asking for that.
+        if !context.has_become_a_job() {
+            caller.0.clone().answer(context.keep_running());
+        }
         if !caller.0.is_repeat() {
             return result;
         }
