@@ -16,6 +16,9 @@ use crate::{
 
 const COLUMNS: &str = "version, json, list, due_at - {now}, expires_at - {now}";
 
+/// How many of one caller's calls may wait for a person. Those that arrive at the same moment can pass it together.
+const MAX_WAITING: i64 = 256;
+
 /// A statement with the key as `$1`.
 fn of_key(sql: impl Into<String>, key: &str) -> Statement {
     Statement::new(sql).bind(Sha256::digest(key).to_vec())
@@ -46,20 +49,36 @@ fn read(row: &dyn database::Row) -> Result<Row, BoxError> {
     })
 }
 
+impl SqlStore {
+    /// A call that waits costs its caller nothing, and is kept for a day with its arguments.
+    async fn ensure_room_to_wait(&self, caller: &[u8]) -> Result<(), BoxError> {
+        let sql = "SELECT count(*) FROM toolcall_gate WHERE list = 1 AND caller = $1 AND expires_at > {now}";
+        let waiting = self.database.read(Statement::new(sql).bind(caller.to_vec()), |row| row.integer(0)).await?;
+        if waiting.iter().any(|waiting| *waiting >= MAX_WAITING) {
+            return Err(format!("{MAX_WAITING} calls of this caller already wait for approval").into());
+        }
+        Ok(())
+    }
+}
+
 impl GateStore for SqlStore {
     async fn get(&self, key: &str) -> Result<Option<Row>, BoxError> {
         let sql = format!("SELECT {COLUMNS} FROM toolcall_gate WHERE key = $1 AND expires_at > {{now}}");
         Ok(self.database.read(of_key(sql, key), read).await?.pop())
     }
 
-    async fn insert(&self, key: &str, row: &Row, _: Option<&Caller>) -> Result<bool, BoxError> {
+    async fn insert(&self, key: &str, row: &Row, caller: Option<&Caller>) -> Result<bool, BoxError> {
         self.ensure_durable()?;
-        let sql = "INSERT INTO toolcall_gate (key, version, json, list, due_at, expires_at)
-                   VALUES ($1, $2, $3, $4, {now} + $5, {now} + $6)
+        let caller = caller.map(|caller| Sha256::digest(caller.as_str()).to_vec()).unwrap_or_else(|| vec![0]);
+        if row.list == Some(List::Waiting) {
+            self.ensure_room_to_wait(&caller).await?;
+        }
+        let sql = "INSERT INTO toolcall_gate (key, version, json, list, due_at, expires_at, caller)
+                   VALUES ($1, $2, $3, $4, {now} + $5, {now} + $6, $7)
                    ON CONFLICT (key) DO UPDATE
-                       SET version = $2, json = $3, list = $4, due_at = {now} + $5, expires_at = {now} + $6
+                       SET version = $2, json = $3, list = $4, due_at = {now} + $5, expires_at = {now} + $6, caller = $7
                    WHERE toolcall_gate.expires_at <= {now}";
-        let is_new = self.database.write(with_row(sql, key, row)).await? > 0;
+        let is_new = self.database.write(with_row(sql, key, row).bind(caller)).await? > 0;
         if is_new {
             self.sweep_now_and_then();
         }

@@ -41,6 +41,7 @@ macro_rules! on_both {
 on_both!(
     the_suites_pass,
     replicas_and_an_operator_share_a_gate,
+    one_caller_has_only_so_many_calls_that_wait,
     stores_that_open_a_new_database_at_once_share_it,
     only_old_conversations_that_are_finished_are_deleted,
     a_conversation_is_kept_until_its_writes_are_settled,
@@ -53,6 +54,19 @@ async fn the_suites_pass(url: &str) {
     check_conversation_store(&store).await;
     check_store(&store).await;
     check_gate_store(&store).await;
+}
+
+async fn one_caller_has_only_so_many_calls_that_wait(url: &str) {
+    let gate = GateLayer::new().store(SqlStore::open(url).await.unwrap()).approval_when(|_, _| true);
+    let (operator, tool) = (gate.operator(), Upstream::new([Act::Answer]).tool(Effect::ReadOnly).layer(gate));
+    let code = async |caller: &str, n| send(&tool, call(n).with_caller(caller)).await.unwrap_err().kind().code();
+    for n in 0..256 {
+        assert_eq!(code("hog", n).await, "APPROVAL_REQUIRED");
+    }
+    let codes = [code("hog", -1).await, code("hog", 0).await, code("other", -1).await];
+    assert_eq!(codes, ["OVERLOADED", "APPROVAL_REQUIRED", "APPROVAL_REQUIRED"]);
+    operator.deny(&operator.waiting(1).await.unwrap()[0].id, "").await.unwrap();
+    assert_eq!(code("hog", -1).await, "APPROVAL_REQUIRED");
 }
 
 async fn replicas_and_an_operator_share_a_gate(url: &str) {

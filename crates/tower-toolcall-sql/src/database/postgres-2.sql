@@ -3,12 +3,14 @@
 CREATE TABLE toolcall_gate (
     key bytea NOT NULL PRIMARY KEY,
     version bytea NOT NULL,
+    caller bytea NOT NULL,
     list bigint NOT NULL,
     due_at bigint NOT NULL,
     expires_at bigint NOT NULL,
     json bytea NOT NULL
 );
 CREATE INDEX toolcall_gate_lists ON toolcall_gate (list, due_at) WHERE list > 0;
+CREATE INDEX toolcall_gate_waiting ON toolcall_gate (caller) WHERE list = 1;
 CREATE INDEX toolcall_gate_expiry ON toolcall_gate (expires_at);
 
 UPDATE toolcall_schema SET version = 2;
