@@ -39,6 +39,8 @@ pub(super) struct CallRecords {
 struct Progress {
     /// The record as this call last saw it. Before its first look, the guess is that there is none.
     seen: Option<Seen<Write>>,
+    /// The id of its own write, until that has been logged as unknown.
+    started: Option<String>,
     awaited: Option<String>,
     /// The write whose result this call has.
     answers: Option<String>,
@@ -189,6 +191,7 @@ fn lease_if_any(write: Option<&Started>, lease: Lease<'_>) -> (Change<Write>, bo
 impl IdempotencyStore for CallRecords {
     async fn claim(&self, key: &str, fingerprint: &str, lease: Lease<'_>) -> Result<Claim, BoxError> {
         let start = self.start(key, fingerprint, lease);
+        self.progress().started = start.started().map(|write| write.id.clone());
         if self.filed_under.is_some() {
             return self.admit(&start).await;
         }
@@ -208,6 +211,10 @@ impl IdempotencyStore for CallRecords {
     }
 
     async fn renew(&self, key: &str, lease: Lease<'_>) -> Result<bool, BoxError> {
+        let abandoned = self.progress().started.take_if(|_| lease.duration.is_zero());
+        if let Some(id) = abandoned {
+            tracing::warn!(id, function = self.call.function, "a write has an unknown outcome");
+        }
         self.update(key, |found| lease_if_any(owned_by(found, lease.owner), lease)).await
     }
 

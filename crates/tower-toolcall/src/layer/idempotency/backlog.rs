@@ -64,7 +64,7 @@ impl Update {
     /// Tries until the store answers. The caller waits for the first try, and a shutdown for a while longer.
     pub(super) async fn deliver(self: Arc<Self>, first_try: oneshot::Sender<()>, shutdown: Running) {
         let (key, start) = (&self.record.key, Instant::now());
-        if matches!(self.change, Change::Abandon) {
+        if matches!(self.change, Change::Abandon) && self.record.settings.logs_unknown {
             tracing::warn!(key, "a keyed write has an unknown outcome");
         }
         let mut was_owned = self.send().await;

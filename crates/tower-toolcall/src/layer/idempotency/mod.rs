@@ -81,6 +81,8 @@ pub struct IdempotencyLayer {
     store_timeout: Duration,
     backlog: Arc<Backlog>,
     jobs: Arc<Jobs>,
+    /// A gate logs an unknown write itself, under the id by which an operator settles it.
+    logs_unknown: bool,
 }
 
 /// What became of a write whose outcome was unknown.
@@ -112,6 +114,7 @@ impl IdempotencyLayer {
             store_timeout,
             backlog: Arc::default(),
             jobs: Arc::default(),
+            logs_unknown: true,
         }
     }
 
@@ -214,7 +217,7 @@ impl IdempotencyLayer {
 
     /// The same layer on one call's view of its store. Unlike [`store`](Self::store), it keeps the backlog and the jobs.
     pub(super) fn through(&self, view: impl IdempotencyStore) -> Self {
-        Self { store: AnyStore::new(view), ..self.clone() }
+        Self { store: AnyStore::new(view), logs_unknown: false, ..self.clone() }
     }
 
     pub(super) fn into_records(self) -> impl Records {
