@@ -41,7 +41,7 @@ impl std::error::Error for ToolError {}
 
 /// `redact` is for the text of an error.
 pub(super) fn read(mut result: Value, effects: &Effects, redact: impl Fn(Error) -> Error) -> Result<Reply, Error> {
-    let (is_trusted, is_passed_on) = (effects.is_trusted, effects.passes_on_errors);
+    let (is_trusted, mut is_passed_on) = (effects.is_trusted, effects.passes_on_errors);
     if !result.is_object() || !matches!(result["content"], Value::Null | Value::Array(_)) {
         return Err(failure::unreadable("it is not the result of a tool"));
     }
@@ -60,7 +60,9 @@ pub(super) fn read(mut result: Value, effects: &Effects, redact: impl Fn(Error) 
             return Err(redact(error).nothing_written());
         }
         Some(Err(error)) if is_trusted => return Err(redact(error)),
-        _ => {}
+        // It takes no trust to believe that a write may have happened.
+        Some(Err(error)) => is_passed_on &= !error.is_open_ended() && error.kind() != ErrorKind::ResultLost,
+        None => {}
     }
     if is_error {
         let error = redact(failure(blocks, structured));
