@@ -12,10 +12,10 @@ use tower_toolcall_redis::RedisStore;
 use tower_toolcall_sql::SqlStore;
 
 use crate::{
-    config::{Config, Origin},
+    config::{Config, Origin, Policy, on},
     console::Latest,
     functions::{Functions, States, Unmatched},
-    sources::{Recipe, Source, State},
+    sources::{Function, Offer, Recipe, Source, State},
     watch::Reloads,
 };
 
@@ -160,11 +160,35 @@ impl Supervisor {
         let sources = self.sources_for(&config, PATIENCE, |_| true).await;
         let states = states(&sources);
         ensure_fit(&config, &states)?;
+        self.ensure_approvals_stay(&config, &states)?;
         for key in config.needs_restart_after(&self.config) {
             tracing::warn!("`{key}` has changed, which takes a restart");
         }
         (self.config, self.sources) = (Arc::new(config), sources);
         self.serve(states)
+    }
+
+    /// An approval that picks nothing may be meant for a source that is down. That must not be how another source is
+    /// let off: one that is withheld, or one with a function that needs approval now and would not.
+    fn ensure_approvals_stay(&self, config: &Config, states: &States) -> anyhow::Result<()> {
+        let status = self.status.borrow();
+        let asks = |config: &Config, function: &Function| {
+            on(&Policy::of(&function.names(), &config.policies).approval).cloned()
+        };
+        let is_let_off = |name: &String, offer: &Offer| {
+            let is_eased = |function: &Function| {
+                asks(&self.config, function).is_some_and(|now| asks(config, function) != Some(now))
+            };
+            status.sources.get(name).is_some_and(|source| source.withheld.is_some())
+                || offer.functions.iter().any(is_eased)
+        };
+        for approval in Unmatched::all(config, states).iter().filter(|found| found.is_for_approval) {
+            let mut candidates = states.iter().filter(|(name, _)| approval.could_be_for(&config.sources[*name]));
+            if candidates.any(|(name, state)| state.offer().is_some_and(|offer| is_let_off(name, offer))) {
+                bail!(approval.explain(config, states));
+            }
+        }
+        Ok(())
     }
 
     /// Keeps each source that has not changed, and starts the others.

@@ -9,7 +9,7 @@ use tower_toolcall::{Arguments, Call, Envelope, Error, ErrorKind, Invocation, Re
 use super::{own_caller, print};
 use crate::{
     cli,
-    config::Origin,
+    config::{Config, Origin, on},
     gateway::{Gateway, Supervisor},
     secrets, signals,
     sources::State,
@@ -25,10 +25,10 @@ pub async fn run(file: Option<PathBuf>, asked: cli::Call) -> anyhow::Result<Exit
         "-" => io::read_to_string(io::stdin()).context("cannot read the arguments")?,
         _ => asked.arguments,
     };
-    let source = asked.name.split_once('-').map(|(source, _)| source).filter(|name| config.sources.contains_key(*name));
+    let needed = sources_needed_for(&asked.name, &config);
     let (caller, store) = (own_caller(&origin, "operator"), store::open(&config).await?);
     let mut supervisor = Supervisor::new(config, store, &caller)?;
-    let states = supervisor.connect(Duration::MAX, |name| source.is_none_or(|source| source == name)).await;
+    let states = supervisor.connect(Duration::MAX, |name| needed.iter().any(|needed| needed == name)).await;
     supervisor.accept(states)?;
     let gateway = supervisor.gateway();
 
@@ -40,6 +40,21 @@ pub async fn run(file: Option<PathBuf>, asked: cli::Call) -> anyhow::Result<Exit
     gateway.catalogue.writes_finished().await;
     printed?;
     Ok(if envelope.is_some_and(|envelope| envelope.is_success()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The function's own source, and any other that shares an approval's pattern with it. Without those, a typo in the
+/// pattern would pass for one that is meant for a source which is down.
+fn sources_needed_for(function: &str, config: &Config) -> Vec<String> {
+    let Some(own) =
+        function.split_once('-').map(|(source, _)| source).filter(|name| config.sources.contains_key(*name))
+    else {
+        return config.sources.keys().cloned().collect();
+    };
+    let approvals = config.policies.iter().filter(|policy| on(&policy.approval).is_some());
+    let patterns = approvals.flat_map(|policy| policy.patterns.iter());
+    let shared = Vec::from_iter(patterns.filter(|pattern| pattern.could_pick_in(Some(own))));
+    let is_needed = |name: &str| name == own || shared.iter().any(|pattern| pattern.could_pick_in(Some(name)));
+    config.sources.keys().filter(|name| is_needed(name)).cloned().collect()
 }
 
 async fn send(gateway: &Gateway, call: Call<Invocation>) -> Result<Reply, Error> {

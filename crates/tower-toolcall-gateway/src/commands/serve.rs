@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use axum::Router;
 use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
@@ -11,7 +11,7 @@ use tower_toolcall::layer::gate::Operator;
 use super::{own_caller, print, serve_stdio, summary};
 use crate::{
     cli::Serve,
-    config::Origin,
+    config::{Config, Origin, did_you_mean},
     console::Console,
     gateway::{Gateway, PATIENCE, Supervisor},
     http, signals, store, telemetry,
@@ -27,10 +27,13 @@ pub async fn run(file: Option<PathBuf>, serve: Serve) -> anyhow::Result<ExitCode
     let config = origin.load()?;
     let address = (!serve.stdio).then(|| config.address()).transpose()?;
     let metrics = address.map(|_| telemetry::collect_metrics()).transpose()?;
-    let caller = serve.caller.unwrap_or_else(|| own_caller(&origin, "local"));
+    serve.caller.iter().try_for_each(|name| ensure_known(name, &config))?;
+    // Only the gateway's own caller may call everything, so one that a reload takes out of the file gains nothing.
+    let own = own_caller(&origin, "local");
+    let caller = serve.caller.unwrap_or_else(|| own.clone());
     let store = store::open(&config).await?;
     let operator = Operator::new(store.clone());
-    let mut supervisor = Supervisor::new(config, store, &caller)?;
+    let mut supervisor = Supervisor::new(config, store, &own)?;
     let Some(states) = stop.run_until_cancelled(supervisor.connect(PATIENCE, |_| true)).await else {
         return Ok(ExitCode::SUCCESS);
     };
@@ -48,6 +51,14 @@ pub async fn run(file: Option<PathBuf>, serve: Serve) -> anyhow::Result<ExitCode
     print(summary::of(&gateway, &console, listener.local_addr()?))?;
     serve_http(listener, http::router(&gateway, &console, &caller, metrics, stop.clone()), &gateway, stop).await;
     Ok(ExitCode::SUCCESS)
+}
+
+fn ensure_known(caller: &str, config: &Config) -> anyhow::Result<()> {
+    if !config.callers.is_empty() && !config.callers.contains_key(caller) {
+        let advice = did_you_mean(caller, config.callers.keys().map(String::as_str));
+        bail!(config.at("callers", format_args!("--caller names `{caller}`, which is not a caller here.{advice}")));
+    }
+    Ok(())
 }
 
 async fn serve_http(listener: TcpListener, router: Router, gateway: &Gateway, stop: CancellationToken) {

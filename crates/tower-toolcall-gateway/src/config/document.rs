@@ -97,9 +97,9 @@ impl Document {
             DeValue::String(text) if text.contains("${") => {
                 // The address is printed at start-up, for clients to use.
                 let is_secret = *path != ["listen"];
-                let expanded = variables::expand(text, |value| {
+                let expanded = variables::expand(text, |name, value| {
                     if is_secret {
-                        secrets::add(value);
+                        secrets::add_named(name, value);
                         secrets::add_in_url(value);
                     }
                 });

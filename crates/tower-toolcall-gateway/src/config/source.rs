@@ -187,7 +187,7 @@ fn checked_url(key: &str, url: &str) -> Result<String, SettingsError> {
 }
 
 fn checked_header((name, value): (&String, &String)) -> Result<(HeaderName, HeaderValue), SettingsError> {
-    secrets::add_header(value);
+    secrets::add_header(name, value);
     let bad = |problem| SettingsError::new(name, problem).under("headers");
     let value = value.trim().parse().map_err(|_| bad("must have no line break or other control character"))?;
     // A whole header in the place of its name must not be quoted.

@@ -4,8 +4,8 @@ use std::env::{self, VarError};
 
 use super::spelling::did_you_mean;
 
-/// Fills in `${NAME}` and `${NAME:-default}`, and tells `found` of each variable's value. `$${` stands for `${`.
-pub fn expand(text: &str, mut found: impl FnMut(&str)) -> Result<String, String> {
+/// Fills in `${NAME}` and `${NAME:-default}`, and tells `found` of each variable's name and value. `$${` stands for `${`.
+pub fn expand(text: &str, mut found: impl FnMut(&str, &str)) -> Result<String, String> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
@@ -22,7 +22,7 @@ pub fn expand(text: &str, mut found: impl FnMut(&str)) -> Result<String, String>
         let value = match (env::var(name), default) {
             (Ok(value), Some(default)) if value.is_empty() => default.to_owned(),
             (Ok(value), _) => {
-                found(&value);
+                found(name, &value);
                 value
             }
             (Err(VarError::NotPresent), Some(default)) => default.to_owned(),

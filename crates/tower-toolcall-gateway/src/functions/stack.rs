@@ -3,17 +3,21 @@
 use std::borrow::Cow;
 
 use tokio::time::Instant;
-use tower::{limit::GlobalConcurrencyLimitLayer, util::MapErrLayer};
+use tower::{
+    limit::GlobalConcurrencyLimitLayer,
+    util::{MapRequestLayer, MapResultLayer},
+};
 use tower_toolcall::{
     Call, Caller, Effect, Error, Reply, Tool,
     background::Jobs,
     layer::{
         AdaptiveLimitSettings, CircuitBreaker, CircuitBreakerSettings, GateLayer, KeyedBreakerSettings, Next,
         RateLimitSettings, RetrySettings, SettingsError, adaptive_limit::AdaptiveLimiter, breaker::KeyedCircuitBreaker,
-        from_fn, rate_limit::RateLimiter,
+        from_fn, idempotency::KeySource, rate_limit::RateLimiter,
     },
 };
 use tower_toolcall_redis::RedisStore;
+use uuid::Uuid;
 
 use super::memo::Memo;
 use crate::{
@@ -83,11 +87,12 @@ impl Stack {
         let retry = policy.retry.as_ref().map_or_else(|| Some(RetrySettings::default()), |retry| retry.0.clone());
         let permits = |calls: &u32| Ok::<_, SettingsError>(GlobalConcurrencyLimitLayer::new(*calls as usize));
         let gate = gate(&tool, policy, shared)?;
+        let has_keys_from_arguments = policy.idempotency.as_ref().is_some_and(|keys| keys.key != KeySource::Call);
         let (of_refused, of_the_rest) = (shared.latest.clone(), shared.latest.clone());
         let tool = tool.on_invalid_arguments(move |call, error| of_refused.begin(call, &[]).end(Err(error)));
         Ok(stacked!(
             // Beneath the gate, so that no secret is stored either.
-            tool.layer(MapErrLayer::new(redacted)),
+            tool.layer(MapResultLayer::new(redacted)),
             self.permits.get(on(&policy.concurrency), permits)?,
             self.adaptive_limit
                 .get(on(&policy.adaptive_limit), |settings| settings.build().map(|limit| limit.shared()))?,
@@ -98,6 +103,7 @@ impl Stack {
             // Outside retry, so that it counts calls, and a caller who is over it is told so at once.
             self.limiter.get(on(&policy.rate_limit), |settings| shared.limiter(&name, settings))?,
             on(&policy.coalesce).map(|coalesce| coalesce.build()).transpose()?,
+            has_keys_from_arguments.then(|| MapRequestLayer::new(with_a_random_key)),
             gate,
             on(&policy.deadline).map(|deadline| deadline.build()).transpose()?,
             on(&policy.stale).map(|stale| stale.build()).transpose()?,
@@ -117,12 +123,17 @@ fn gate(tool: &Tool, policy: &Policy, shared: &Shared) -> Result<Option<GateLaye
     })
 }
 
-/// An upstream may quote the request that it turned down.
-fn redacted(error: Error) -> Error {
-    match secrets::redact(error.message()) {
+/// An upstream may quote the request, or its own settings.
+fn redacted(outcome: Result<Reply, Error>) -> Result<Reply, Error> {
+    outcome.map(|reply| reply.map(secrets::redact_result)).map_err(|error| match secrets::redact(error.message()) {
         Cow::Owned(message) => error.with_message(message),
         Cow::Borrowed(_) => error,
-    }
+    })
+}
+
+/// An upstream that was sent a digest of the arguments would swallow a second write which the gate has let through.
+fn with_a_random_key(call: Call) -> Call {
+    if call.idempotency_key().is_some() { call.with_idempotency_key(Uuid::new_v4().to_string()) } else { call }
 }
 
 /// One line for each write and each failure. Arguments and results are left out, as they may be personal.

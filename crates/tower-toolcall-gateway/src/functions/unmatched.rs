@@ -41,7 +41,7 @@ impl<'a> Unmatched<'a> {
     pub fn explain(&self, config: &Config, states: &States) -> String {
         let pattern = self.pattern.as_str();
         let advice = if self.awaits_a_source(config, states) {
-            " Its source is down.".to_owned()
+            " A source that it could be meant for is down.".to_owned()
         } else {
             did_you_mean(pattern, names(states))
         };

@@ -156,3 +156,28 @@ async fn reads_can_be_hedged_joined_and_limited_while_writes_stay_single() {
     assert_eq!([hedged, first, second, write], ["OK"; 4]);
     assert_eq!([shop.count("/orders/7").await, shop.count("/files/a").await, shop.count("/refunds").await], [2, 1, 1]);
 }
+
+#[tokio::test]
+async fn a_second_write_has_another_key_upstream_though_the_gates_key_is_from_the_arguments() {
+    for policy in ["", "[[policy]]\nmatch = \"*\"\nidempotency = { key = \"all_arguments\", keep = \"1ms\" }"] {
+        let shop = Shop::start().await;
+        let folder = Folder::with(&shop.settings(&format!("idempotency_header = \"Idempotency-Key\"\n{policy}")));
+        for _ in 0..2 {
+            assert!(folder.run(&["call", "shop-createRefund", &refund(5).to_string()]).await.is_success);
+        }
+        let requests = shop.requests("/refunds").await;
+        assert_ne!(requests[0].headers["idempotency-key"], requests[1].headers["idempotency-key"], "{policy}");
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_write_is_logged_with_the_id_that_settles_it() {
+    let shop = Shop::start().await;
+    shop.answer("/refunds", ResponseTemplate::new(504), 1).await;
+    let folder = Folder::with(&shop.settings(""));
+    let gateway = folder.serve().await;
+    assert_eq!(gateway.code("shop-createRefund", refund(5)).await, "OUTCOME_UNKNOWN");
+    let listed = folder.run(&["unknown", "list", "--json"]).await.json();
+    let log = gateway.log();
+    assert!(log.contains(listed[0]["id"].as_str().unwrap()) && !log.contains("keyed"), "{log}");
+}

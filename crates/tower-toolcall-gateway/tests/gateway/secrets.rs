@@ -90,3 +90,13 @@ async fn an_error_in_the_file_quotes_no_value() {
         assert!(!format!("{ran:?}").contains(MARK), "{ran:?}");
     }
 }
+
+#[tokio::test]
+async fn a_result_loses_its_credentials_and_keeps_the_other_values() {
+    let env = r#"env = { API_KEY = "key-hunter2", OTHER = "${GIT_TOKEN}", GIT_AUTHOR_NAME = "A. N. Author", AT = "${PLACE}" }"#;
+    let folder = Folder::with(&mcp_server::settings(env));
+    let gateway = folder.serve_with(&[], &[("GIT_TOKEN", "token-hunter2"), ("PLACE", "/srv/documents")]).await;
+    let about = gateway.call("git-repo_about", json!({})).await["data"]["env"].take();
+    let values = ["API_KEY", "OTHER", "GIT_AUTHOR_NAME", "AT"].map(|name| about[name].as_str().unwrap());
+    assert_eq!(values, ["[redacted]", "[redacted]", "A. N. Author", "/srv/documents"]);
+}

@@ -1,9 +1,10 @@
 //! Sources that are down, join late or change, and the patterns that are meant for them.
 
 use serde_json::json;
+use wiremock::ResponseTemplate;
 
 use crate::{
-    fixture::{Folder, Shop, envelope, order, until},
+    fixture::{Folder, Shop, envelope, order, refund, until},
     mcp_server::{self, Crm},
 };
 
@@ -83,4 +84,43 @@ async fn a_servers_own_error_does_not_hold_back_the_same_call() {
 async fn a_program_that_is_missing_is_named_as_the_cause() {
     let folder = Folder::with("[sources.git]\ncommand = [\"./no-such-server\"]");
     folder.run(&["check"]).await.failed_with(&["toolcall.toml:1:", "could not be started", "No such file"]);
+}
+
+#[tokio::test]
+async fn a_write_that_another_gateway_has_in_doubt_is_not_sent_to_it_again() {
+    let shop = Shop::start().await;
+    shop.answer("/refunds", ResponseTemplate::new(504), 1).await;
+    let back = Folder::with(&shop.settings(""));
+    let behind = back.serve().await;
+    let front = Folder::with(&format!("[sources.back]\nurl = \"{}/mcp\"", behind.url));
+    let gateway = front.serve().await;
+    let name = gateway.names().await.into_iter().find(|name| name.ends_with("createRefund")).unwrap();
+    let codes = [gateway.code(&name, refund(5)).await, gateway.code(&name, refund(5)).await];
+    assert_eq!((codes, shop.count("/refunds").await), (["OUTCOME_UNKNOWN"; 2].map(String::from), 1));
+}
+
+#[tokio::test]
+async fn a_source_that_is_down_does_not_let_a_reload_switch_off_the_approval_of_another() {
+    let (shop, crm) = (Shop::start().await, Crm::down().await);
+    let settings = |pattern| shop.settings(&crm.settings(&APPROVAL.replace("crm-delete*", pattern)));
+    let folder = Folder::with(&settings("*-createRefund"));
+    let gateway = folder.serve().await;
+    gateway.reloads_after(|| folder.write("toolcall.toml", settings("*-createRefnud"))).await;
+    assert_eq!(gateway.code("shop-createRefund", refund(5)).await, "APPROVAL_REQUIRED");
+
+    crm.offer(&["find"]);
+    folder.run(&["call", "shop-createRefund", &refund(5).to_string()]).await.failed_with(&["picks no function"]);
+    assert_eq!(shop.count("/refunds").await, 0);
+}
+
+#[tokio::test]
+async fn a_reload_does_not_serve_a_source_that_is_withheld() {
+    let (crm, other) = (Crm::down().await, Crm::down().await);
+    let other = other.settings(&APPROVAL.replace("crm-", "*-")).replace("sources.crm", "sources.other");
+    let folder = Folder::with(&crm.settings(&other));
+    let gateway = folder.serve().await;
+    crm.offer(&["removeContact"]);
+    gateway.logs("a source is not served").await;
+    gateway.reloads_after(|| gateway.signal(rustix::process::Signal::HUP)).await;
+    assert_eq!(gateway.code("crm-removeContact", json!({})).await, "UNKNOWN_FUNCTION");
 }

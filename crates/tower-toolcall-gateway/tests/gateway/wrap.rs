@@ -109,6 +109,7 @@ async fn a_server_that_does_not_start_ends_wrap_with_its_own_words() {
 async fn the_files_sources_are_served_on_stdio_as_one_of_its_callers() {
     let shop = Shop::start().await;
     let folder = Folder::with(&shop.settings("[callers.a]\ntoken = \"token-a\"\nallow = \"shop-getOrder\""));
+    folder.run(&["serve", "--stdio", "--caller", "b"]).await.failed_with(&["`b`, which is not a caller"]);
     let mut own = Client::of(folder.command(&["serve", "--stdio"]));
     assert_eq!(names(&own.ask("tools/list", json!({}))["tools"]).len(), 4);
     let mut client = Client::of(folder.command(&["serve", "--stdio", "--caller", "a"]));
