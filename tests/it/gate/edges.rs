@@ -5,13 +5,20 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use axum::body::{Body, to_bytes};
 use http::Request;
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    io::{AsyncWriteExt, duplex, sink},
+    time::{Instant, sleep, timeout},
+};
 use tower::ServiceExt;
 use tower_toolcall::{Caller, Effect, Envelope, Reply, Tool, Tools, layer::GateLayer};
+use tower_toolcall_mcp::Server;
 
 use super::Shop;
 use crate::{
-    mcp::fixture::{Wire, call, client_of_script, one, text},
+    mcp::{
+        fixture::{Wire, call, client_of_script, one, text},
+        http as over_http,
+    },
     support::{Act, after, definition, secs},
 };
 
@@ -67,6 +74,43 @@ async fn over_mcp_a_call_waits_for_approval_and_a_client_that_cancelled_gets_its
     let repeat = wire.call("probe", json!({})).await;
     assert_eq!((text(&repeat), &repeat["content"][1]["text"]), (json!(1), &json!(Reply::EARLIER)));
     assert_eq!((&repeat["isError"], shop.upstream.runs()), (&json!(false), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn over_mcp_and_http_a_client_that_cancels_and_keeps_its_connection_gets_its_result() {
+    for (sender, id, expected) in [("support", 1, "earlier 1"), ("support", 2, "2"), ("another", 1, "2")] {
+        let shop = Shop::new([after(secs(2), Act::Answer), Act::Answer]);
+        let service = Server::new(one(shop.tool.clone())).into_http();
+        let post = |caller: &str, message: Value| {
+            let mut request = over_http::post(&message);
+            request.extensions_mut().insert(Caller::from(caller));
+            request
+        };
+        let giving_up = async {
+            sleep(secs(1)).await;
+            let cancel = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}});
+            assert_eq!(service.clone().oneshot(post(sender, cancel)).await.unwrap().status(), 202);
+        };
+        let first = over_http::answer(&service, post("support", call("probe", json!({"n": 7}))));
+        assert_eq!(text(&tokio::join!(first, giving_up).0["result"]), 1);
+        let start = Instant::now();
+        assert_eq!(shop.order().await, expected, "request {id} of {sender}");
+        assert!(start.elapsed() < secs(1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_stdio_a_client_that_closes_its_end_during_a_write_has_left_but_a_pipe_has_not() {
+    for (closes_after, expected) in [(1, "earlier 1"), (0, "2")] {
+        let shop = Shop::new([after(secs(2), Act::Answer), Act::Answer]);
+        let (mut near, far) = duplex(1 << 16);
+        let serving = tokio::spawn(Server::new(one(shop.tool.clone())).on_behalf_of("support").serve(far, sink()));
+        near.write_all(format!("{}\n", call("probe", json!({"n": 7}))).as_bytes()).await.unwrap();
+        sleep(secs(closes_after)).await;
+        drop(near);
+        serving.await.unwrap().unwrap();
+        assert_eq!(shop.order().await, expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]

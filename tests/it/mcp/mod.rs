@@ -1,7 +1,7 @@
 mod calls;
 mod client;
 pub mod fixture;
-mod http;
+pub mod http;
 mod keys;
 mod listing;
 mod reconnecting;

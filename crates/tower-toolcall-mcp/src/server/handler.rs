@@ -3,11 +3,12 @@ use std::sync::Arc;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CacheScope, CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ServerConfig,
-        SubscriptionFilter,
+        CacheScope, CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, RequestId,
+        ServerConfig, SubscriptionFilter,
     },
     service::{RequestContext, SubscriptionContext},
 };
+use serde::Deserialize;
 use serde_json::Value;
 use tower::ServiceExt;
 use tower_toolcall::{Call, Catalogue, Error, Invocation, Reply, Search, Tools, plan::Dispatcher};
@@ -15,6 +16,7 @@ use tracing::{Instrument, Span};
 
 use super::{
     Aliases, Identify, Server,
+    awaited::Awaited,
     changes::ListWatch,
     disconnect, key,
     listing::{Listing, Listings},
@@ -37,6 +39,7 @@ struct Shared {
     identify: Identify,
     aliases: Aliases,
     page_size: usize,
+    awaited: Awaited,
 }
 
 /// The fixed few functions that are listed in place of all the others.
@@ -64,7 +67,21 @@ impl Handler {
             identify,
             aliases,
             page_size,
+            awaited: Awaited::default(),
         }))
+    }
+
+    pub(super) fn awaited(&self) -> &Awaited {
+        &self.0.awaited
+    }
+
+    /// Takes note of `notifications/cancelled` over HTTP, which rmcp drops where there is no session.
+    pub(super) fn notice(&self, message: &[u8], extensions: http::Extensions) -> Option<()> {
+        let message: Value = serde_json::from_slice(message).ok()?;
+        let request = (message["method"] == "notifications/cancelled").then(|| &message["params"]["requestId"])?;
+        let sender = self.0.identify.call_with(extensions).ok()?;
+        self.0.awaited.give_up(sender.caller(), &RequestId::deserialize(request).ok()?);
+        Some(())
     }
 
     /// Follows the list of `caller`, if that can change.
@@ -191,6 +208,7 @@ impl ServerHandler for Handler {
                 Err(error) => return Ok(result::failure(error, &call).into()),
             };
         let context = call.context().clone();
+        let _listed = self.0.awaited.list(request.id.clone(), context.clone());
         let span = trace.as_ref().map_or_else(Span::none, TraceContext::span);
         let call = trace.into_iter().fold(call, Call::with_extension);
         let running = run(dispatcher, call.map(|()| invocation), &request).instrument(span);

@@ -2,12 +2,12 @@ use std::{
     convert::Infallible,
     fmt,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::{Context, Poll},
     time::Duration,
 };
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, Full, combinators::BoxBody};
@@ -22,12 +22,16 @@ use tower::Service;
 
 use super::{Handler, disconnect, keep_alive};
 
+/// This much of each body is kept, as it may turn out to be a notification.
+const LONGEST_NOTIFICATION: usize = 8 << 10;
+
 type Inner = StreamableHttpService<Handler, NeverSessionManager>;
 
 /// MCP's streamable HTTP transport, from [`Server::into_http`](super::Server::into_http). It answers on any path.
 #[derive(Clone)]
 pub struct HttpService {
     inner: Arc<Inner>,
+    handler: Handler,
     body_timeout: Duration,
 }
 
@@ -39,7 +43,9 @@ impl HttpService {
             .with_json_response(true)
             .with_allowed_hosts(hosts)
             .with_allowed_origins(origins);
-        Self { inner: Arc::new(Inner::new(move || Ok(handler.clone()), Arc::default(), config)), body_timeout }
+        let shared = handler.clone();
+        let inner = Arc::new(Inner::new(move || Ok(shared.clone()), Arc::default(), config));
+        Self { inner, handler, body_timeout }
     }
 }
 
@@ -58,15 +64,27 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         // rmcp checks the head, reads the body and drops it before anything runs. The body holds `reading`.
         let (reading, read) = oneshot::channel::<()>();
+        let start = Arc::new(Mutex::new(Vec::new()));
         let request = request.map(|body| {
+            let start = start.clone();
             body.map_frame(move |frame| {
                 let _held = &reading;
+                let (mut start, data) = (lock(&start), frame.data_ref().map_or(&[][..], Buf::chunk));
+                let room = LONGEST_NOTIFICATION - start.len();
+                start.extend_from_slice(&data[..data.len().min(room)]);
                 frame
             })
         });
-        let Self { inner, body_timeout } = self.clone();
-        let mut response =
-            disconnect::watch(request, |request| Box::pin(async move { Ok(inner.handle(request).await) }));
+        let (Self { inner, handler, body_timeout }, extensions) = (self.clone(), request.extensions().clone());
+        let mut response = disconnect::watch(request, |request| {
+            Box::pin(async move {
+                let response = inner.handle(request).await;
+                if response.status() == StatusCode::ACCEPTED {
+                    handler.notice(&lock(&start), extensions);
+                }
+                Ok(response)
+            })
+        });
         Box::pin(async move {
             let silence = async {
                 let _dropped = timeout(body_timeout, read).await.ok()?;
@@ -80,6 +98,10 @@ where
             }
         })
     }
+}
+
+fn lock(bytes: &Mutex<Vec<u8>>) -> MutexGuard<'_, Vec<u8>> {
+    bytes.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn too_slow() -> Response<BoxBody<Bytes, Infallible>> {

@@ -1,4 +1,5 @@
 mod aliases;
+mod awaited;
 mod caller;
 mod changes;
 mod disconnect;
@@ -175,6 +176,7 @@ impl Server {
     ) -> io::Result<()> {
         let handler = Handler::new(&self);
         let watch = handler.watch(self.identify.call_with(::http::Extensions::new()).map_err(io::Error::other)?);
+        let input = handler.awaited().until_the_end_of(input);
         let ended = match handler.serve((input, output)).await {
             Ok(running) => {
                 let telling = changes::tell_unasked(watch, running.peer().clone());

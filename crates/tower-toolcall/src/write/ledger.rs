@@ -75,7 +75,7 @@ pub(crate) struct Ledger {
     counter: AtomicU8,
     pub(super) derived: Derived,
     is_untrusted: AtomicBool,
-    has_become_a_job: AtomicBool,
+    is_unawaited: AtomicBool,
     /// Made on first use, so that a read which succeeds allocates nothing.
     entries: OnceLock<Box<Entries>>,
 }
@@ -248,13 +248,18 @@ impl CallContext {
     /// Says that the call goes on as a job, so that nothing answers in its place until the guard is dropped.
     pub fn declare_ongoing(&self) -> Ongoing {
         self.declare_keyed();
-        self.ledger().has_become_a_job.store(true, SeqCst);
+        self.declare_unawaited();
         Ongoing(self.clone())
     }
 
-    /// Whether a layer further out has [answered the call already](Self::declare_ongoing), without its result.
-    pub fn has_become_a_job(&self) -> bool {
-        self.own_ledgers().any(|ledger| ledger.has_become_a_job.load(SeqCst))
+    /// Says that the call goes on, but that its client may never read the result, and so may send the call again.
+    pub fn declare_unawaited(&self) {
+        self.ledger().is_unawaited.store(true, SeqCst);
+    }
+
+    /// Whether the call's client has [given up on it](Self::declare_unawaited), or it has become a job.
+    pub fn is_unawaited(&self) -> bool {
+        self.own_ledgers().any(|ledger| ledger.is_unawaited.load(SeqCst))
     }
 
     pub(super) fn counting(&self) -> Counting<'_> {

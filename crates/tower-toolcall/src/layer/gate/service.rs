@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
+use futures_util::{FutureExt, future::BoxFuture};
 use pin_project_lite::pin_project;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service, service_fn};
@@ -122,9 +122,13 @@ where
     let (records, context) = (Arc::new(CallRecords::unkeyed(gate, &call)), call.context().clone());
     let keeper = gate.keeper.through(records.clone()).wait(LONGEST_WAIT);
     let noting = records.clone();
-    let inner = service_fn(move |call| {
-        let records = noting.clone();
-        WhenReady::new(inner.clone(), call).inspect_err(move |error| records.note_failure(error))
+    let inner = service_fn(move |call: Call| {
+        let (records, context) = (noting.clone(), call.context().clone());
+        WhenReady::new(inner.clone(), call).inspect(move |result| match result {
+            Err(error) => records.note_failure(error),
+            Ok(_) if context.is_unawaited() => records.leave(),
+            Ok(_) => {}
+        })
     });
     // The function may pass its key upstream, where one made from the arguments would swallow a deliberate second write.
     let reply = keeper.layer(inner).call(call.with_idempotency_key(random_id()));
@@ -134,8 +138,7 @@ where
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::ResultLost) {
             return result;
         }
-        // A job only keeps the result, and its client may send the call again in place of asking for that.
-        if !context.has_become_a_job() {
+        if !context.is_unawaited() {
             caller.0.clone().answer(context.keep_running());
         }
         if !caller.0.is_repeat() {
