@@ -23,7 +23,7 @@ from werkzeug.test import EnvironBuilder
 from werkzeug.wrappers import Request
 
 import arguments
-from judges import ORIGIN, judge_deep_objects, judge_for
+from judges import ORIGIN, judge_completeness, judge_deep_objects, judge_for
 
 METHODS = {"get", "put", "post", "delete", "options", "head", "patch", "trace"}
 COLUMNS = ["operations", "functions", "in every dialect", "requests", "accepted", "or read back"]
@@ -71,7 +71,9 @@ def check(replay: str, path: Path) -> Report:
                     continue
                 print(json.dumps({"name": function["name"], "arguments": given}), file=ours.stdin, flush=True)
                 sent, operation = json.loads(ours.stdout.readline()), (function["method"].lower(), function["path"])
-                if not (complaint := complaint_of(lambda: judge(*operation, as_request(sent)))):
+                if loss := complaint_of(lambda: judge_completeness(as_request(sent), given)):
+                    report.faults.append(f"{label}: {loss}")
+                elif not (complaint := complaint_of(lambda: judge(*operation, as_request(sent)))):
                     report.counts.update(["accepted", "or read back"])
                 elif not (
                     second := complaint_of(lambda: judge_deep_objects(document, *operation, as_request(sent), given))

@@ -1,11 +1,14 @@
 """Other people's validators, which judge a request by the document and know nothing of our schemas."""
 
+import base64
 import json
 import math
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import unquote
 
 import qs_codec
 from bravado_core.operation import Operation
@@ -72,6 +75,32 @@ def judge_deep_objects(
     if operation.get("requestBody", {}).get("required") and "body" not in given:
         raise ValueError("the body is missing")
     OAS30WriteValidator(schema).validate(given)
+
+
+def judge_completeness(request: Request, given: dict[str, Any]) -> None:
+    """A validator takes a request that has lost its optional arguments, so each value is looked for as well."""
+    if request.is_json and "body" in given:
+        if request.get_json() != given["body"]:
+            raise ValueError("the body is not the one that was given")
+        given = given | {"body": None}
+    texts = [request.path, *(value for name, value in request.headers if name != "Cookie")]
+    texts += [unquote(request.headers.get("Cookie", ""))]
+    for fields in (request.args, request.form):
+        texts += [value for _, value in fields.items(multi=True)]
+    contents = [file.read() for _, file in request.files.items(multi=True)] + [request.get_data()]
+    for content in contents:
+        texts += [content.decode(errors="replace"), base64.b64encode(content).decode()]
+    for value, times in Counter(scalars(given)).items():
+        if sum(text.count(value) for text in texts) < times:
+            raise ValueError(f"{value!r} was given {times} times, and is sent less often")
+
+
+def scalars(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from scalars(member)
+    elif value is not None:
+        yield as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def as_text(value: Any) -> Any:
