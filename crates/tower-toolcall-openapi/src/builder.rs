@@ -19,12 +19,12 @@ use crate::{
     call::{self, Transport, Upstream},
     document::{self, Document},
     operation::{
-        Reader,
+        Hideable, Reader, api_keys,
         names::{MAX_NAMESPACE_LEN, is_name_char},
         operations,
     },
     schema::Patterns,
-    secrets::Secrets,
+    secrets::{Scope, Secrets},
 };
 
 type Customize = dyn Fn(&mut Operation) + Send + Sync;
@@ -146,7 +146,7 @@ impl OpenApi {
         &self.document.paths
     }
 
-    /// Replaces every `servers` entry, `host` and `basePath`. A query or a password in it is sent, and is a secret.
+    /// Replaces every `servers` entry, `host` and `basePath`. A password or a [query](Self::query) in it is sent.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.base_url = Some(url.into());
         self
@@ -158,7 +158,10 @@ impl OpenApi {
         self
     }
 
-    /// Sends a header with every request. The model cannot set it, and its value is a [secret](Self::secret).
+    /// Sends a header with every request. The model cannot set it, and its value is [sensitive](Self::sensitive).
+    ///
+    /// It is a [secret](Self::secret) if the document has it as an API key, or its name has a word such as `auth`, `key`
+    /// or `token`.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
@@ -170,13 +173,21 @@ impl OpenApi {
         self
     }
 
-    /// Blanks a value out of the error bodies that the model is shown, if it has at least four bytes.
+    /// Blanks a value out of results, if it has at least eight bytes, and out of error bodies, if it has four.
     pub fn secret(mut self, value: impl Into<String>) -> Self {
-        self.secrets.add(&value.into());
+        self.secrets.add(&value.into(), Scope::Everywhere);
+        self
+    }
+
+    /// Blanks a value out of error bodies only. This is for one that a result may rightly hold, such as an account's id.
+    pub fn sensitive(mut self, value: impl Into<String>) -> Self {
+        self.secrets.add(&value.into(), Scope::Errors);
         self
     }
 
     /// Keeps a parameter, or a property at the top of a body, from the model in every operation. It is not sent.
+    ///
+    /// `name` is as the document has it. One that no operation has is an error, since a typo must not expose it.
     pub fn hide(mut self, name: impl Into<String>) -> Self {
         self.hidden.push(name.into());
         self
@@ -265,6 +276,7 @@ impl OpenApi {
             servers: &servers,
             headers: &upstream.headers,
             hidden: &self.hidden,
+            hideable: Hideable::default(),
             key_header: key_header.transpose()?,
             max_bytes: self.max_definition_bytes,
             patterns: Patterns::default(),
@@ -290,6 +302,7 @@ impl OpenApi {
                 }
             }
         }
+        reader.hideable.check(&self.hidden).map_err(|reason| OpenApiError::setting("hide", reason))?;
         Ok(functions)
     }
 
@@ -307,18 +320,22 @@ impl OpenApi {
         let (mut headers, mut secrets) = (HeaderMap::new(), self.secrets.clone());
         let basic =
             servers.main.credentials.as_ref().map(|credentials| format!("Basic {}", STANDARD.encode(credentials)));
+        let scope = |name: &str| {
+            let is_api_key = api_keys(&self.document).any(|(_, key)| key.eq_ignore_ascii_case(name));
+            if is_api_key { Scope::Everywhere } else { Scope::of(name) }
+        };
         let given = self.headers.iter().map(|(name, value)| (name.as_str(), value));
         for (name, value) in basic.iter().map(|basic| ("authorization", basic)).chain(given) {
             // A key that was read from a file ends in a line break.
             let (name, value) = (header_name("header", name)?, value.trim());
-            secrets.add_header(value);
+            secrets.add_header(value, scope(name.as_str()));
             let mut value = HeaderValue::from_str(value).map_err(|_| {
                 OpenApiError::setting("header", format!("{name:?} has a line break or another control character"))
             })?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        servers.main.query.iter().for_each(|(_, value)| secrets.add(value));
+        servers.main.query.iter().for_each(|(name, value)| secrets.add(value, scope(name)));
         Ok(Upstream {
             transport: self.transport.clone(),
             headers,

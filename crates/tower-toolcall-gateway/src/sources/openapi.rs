@@ -69,7 +69,7 @@ fn convert(mut document: OpenApi, api: Api, Recipe { namespace, policies, .. }: 
     document = api.idempotency_header.into_iter().fold(document, OpenApi::idempotency_header);
     document = api.max_response_bytes.into_iter().fold(document, OpenApi::max_response_bytes);
     // It quotes only the start of an error's body, and half of a secret would not be recognised afterwards.
-    document = crate::secrets::distinct().into_iter().fold(document, OpenApi::secret);
+    document = crate::secrets::distinct().into_iter().fold(document, OpenApi::sensitive);
     let made = document
         .customize(move |operation| {
             let policy = Policy::of(&[operation.name()], &policies);

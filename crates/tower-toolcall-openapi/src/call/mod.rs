@@ -62,7 +62,7 @@ impl Function {
             Some(_) if writes => keyed::send(|| attempt(request.clone()), effect, timeout).await?,
             _ => attempt(request).await.map_err(|failure| failure.error)?,
         };
-        response::reply(response, upstream.max_response_bytes).await.map_err(Error::after_write)
+        response::reply(response, &upstream.secrets, upstream.max_response_bytes).await.map_err(Error::after_write)
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) async fn accepted(
 async fn quote(mut body: Body, secrets: &Secrets, wait: Duration) -> Option<String> {
     let mut start = Vec::new();
     let reading = tokio::time::timeout(wait, read(&mut body, &mut start, 8 * QUOTE_BYTES)).await;
-    let text = secrets.redact(&String::from_utf8_lossy(&start), !matches!(reading, Ok(Ok(true))));
+    let text = secrets.redact_error(&String::from_utf8_lossy(&start), !matches!(reading, Ok(Ok(true))));
     let words: Vec<_> = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty()).collect();
     (!words.is_empty() && !start.contains(&0)).then(|| shortened(words.join(" "), QUOTE_BYTES))
 }
@@ -65,7 +65,7 @@ async fn read(body: &mut Body, bytes: &mut Vec<u8>, most: usize) -> Result<bool,
     Ok(true)
 }
 
-pub(super) async fn reply(response: Response<Body>, max_bytes: usize) -> Result<Reply, Error> {
+pub(super) async fn reply(response: Response<Body>, secrets: &Secrets, max_bytes: usize) -> Result<Reply, Error> {
     let (head, mut body) = response.into_parts();
     let mut bytes = Vec::new();
     if !read(&mut body, &mut bytes, max_bytes).await? {
@@ -78,21 +78,28 @@ pub(super) async fn reply(response: Response<Body>, max_bytes: usize) -> Result<
     }
     let label = head.headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok()).unwrap_or_default();
     let kind = (!label.is_empty()).then(|| Kind::of(label));
+    let redacted = |mut data: Value| {
+        secrets.redact_data(&mut data);
+        Ok(Reply::new(data))
+    };
     if !matches!(kind, Some(Kind::Bytes | Kind::Multipart)) {
         let charset =
             label.parse::<Mime>().ok().and_then(|it| Encoding::for_label(it.get_param("charset")?.as_str().as_bytes()));
         let (text, _, is_malformed) = charset.unwrap_or(UTF_8).decode(&bytes);
         if matches!(kind, Some(Kind::Json) | None) {
             match serde_json::from_str(&text) {
-                Ok(data) => return Ok(Reply::new(data)),
+                Ok(data) => return redacted(data),
                 // JSON that broke off is no result. A plain `OK` under JSON's label is one.
                 Err(error) if kind.is_some() && text.trim_start().starts_with(['{', '[']) => return Err(error.into()),
                 Err(_) => {}
             }
         }
         if !is_malformed && !text.contains('\0') {
-            return Ok(Reply::new(text.into()));
+            return redacted(text.into());
         }
+    }
+    if let Some(text) = std::str::from_utf8(&bytes).ok().and_then(|text| secrets.redact_text(text)) {
+        bytes = text.into();
     }
     let attachment = Attachment::new(label, bytes).named(file_name(&head.headers).unwrap_or_default());
     Ok(Reply::new(Value::Null).with_attachment(attachment))

@@ -16,13 +16,18 @@ pub(super) fn parse(text: &str) -> Result<Value, String> {
     // Descriptions that were pasted from elsewhere have control characters, which YAML forbids.
     let is_stray = |c: char| c.is_control() && !matches!(c, '\t' | '\n' | '\r');
     let text = if text.contains(is_stray) { text.replace(is_stray, " ").into() } else { Cow::Borrowed(text) };
-    let mut documents: Vec<Json> =
-        serde_saphyr::from_str_multiple_with_options(&text, options()).map_err(|error| match error.to_string() {
-            cause if cause.contains("budget") || cause.contains("limit") => {
-                format!("it is past a limit on its depth or its aliases: {cause}")
-            }
-            cause => format!("it is not valid YAML: {cause}"),
-        })?;
+    let read = |text: &str| serde_saphyr::from_str_multiple_with_options::<Json, Vec<_>>(text, options());
+    let outcome = match read(&text) {
+        // Java's writers put this tag on a date, and the parser gives no untyped value for it. Columns stay as they are.
+        Err(_) if text.contains("!!timestamp") => read(&text.replace("!!timestamp", "!!str      ")),
+        outcome => outcome,
+    };
+    let mut documents = outcome.map_err(|error| match error.to_string() {
+        cause if cause.contains("budget") || cause.contains("limit") => {
+            format!("it is past a limit on its depth or its aliases: {cause}")
+        }
+        cause => format!("it is not valid YAML: {cause}"),
+    })?;
     match documents.len() {
         0 | 1 => Ok(documents.pop().map(|Json(value)| value).unwrap_or_default()),
         count => Err(format!("it holds {count} YAML documents, with `---` between them; give each its own file")),

@@ -1,6 +1,6 @@
 //! A request's body: which of its media types is used, and what the model gives for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use http::HeaderValue;
 use serde_json::{Value, json};
@@ -62,6 +62,8 @@ pub(crate) struct Body {
     pub(crate) kind: Kind,
     pub(crate) media_type: String,
     pub(crate) fields: BTreeMap<String, Field>,
+    /// The properties at its top that the model is offered.
+    pub(crate) properties: BTreeSet<String>,
 }
 
 /// A body as the document has it.
@@ -162,7 +164,11 @@ impl<'d> DeclaredBody<'d> {
             Kind::Json => {}
             Kind::Form if schema["type"] == "string" => {}
             Kind::Form => drop(schema.as_object_mut().map(|it| it.entry("type").or_insert("object".into()))),
-            Kind::Multipart if schema["type"] == "string" => {
+            Kind::Multipart if schema["type"] == "string" || schema["type"] == "array" => {
+                // Jira describes its uploads as a list of the objects that its server makes of them.
+                if schema["type"] == "array" {
+                    schema["items"] = json!({"format": "binary"});
+                }
                 schema = json!({"type": "object", "properties": {"file": schema}, "required": ["file"]});
                 mark_files(&mut schema, &mut fields);
             }
@@ -171,7 +177,8 @@ impl<'d> DeclaredBody<'d> {
             Kind::Text => schema = as_text(&schema, &media_type),
             Kind::Bytes => schema = as_file(&schema),
         }
-        Ok(Some((Body { kind, media_type, fields }, schema)))
+        let properties = property_names(&schema);
+        Ok(Some((Body { kind, media_type, fields, properties }, schema)))
     }
 
     fn schema(&self, converter: &mut Converter<'d, '_>) -> Result<Value, Fault> {
@@ -187,9 +194,17 @@ impl<'d> DeclaredBody<'d> {
     }
 }
 
-/// Plain JSON comes before types such as `application/json-patch+json`, which generators list beside it.
-pub(super) fn rank(media_type: &str) -> (Kind, bool) {
-    (Kind::of(media_type), !media_type.starts_with(JSON) || media_type.contains('+'))
+/// Plain JSON comes before the types that generators list beside it. JSON Patch comes last of those, as it is a list of
+/// steps, and Kubernetes offers it for a schema that is an object.
+pub(super) fn rank(media_type: &str) -> (Kind, bool, bool) {
+    (Kind::of(media_type), media_type.contains("json-patch"), !media_type.starts_with(JSON) || media_type.contains('+'))
+}
+
+/// Those of an object's schema, and of its branches.
+fn property_names(schema: &Value) -> BTreeSet<String> {
+    let own = schema["properties"].as_object().into_iter().flat_map(Object::keys).cloned();
+    let branches = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| list(&schema[keyword]));
+    own.chain(branches.flat_map(property_names)).collect()
 }
 
 /// A type that can be sent, for a range such as `*/*`.

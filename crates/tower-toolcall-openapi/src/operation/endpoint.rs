@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tower_toolcall::Definition;
 
 use super::{
-    Operation,
+    Hideable, Operation,
     body::{Body, DeclaredBody},
     names,
     parameter::{Declared, Format, Location, Parameter},
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     address::{Address, Servers},
     document::Document,
-    schema::{Converter, Detail, Fault, Object, Patterns, size},
+    schema::{Converter, Detail, Fault, Object, Patterns, drop_properties, size},
     text::{flag, prose, shortened},
 };
 
@@ -51,6 +51,7 @@ pub(crate) struct Reader<'d> {
     pub(crate) servers: &'d Servers,
     pub(crate) headers: &'d HeaderMap,
     pub(crate) hidden: &'d [String],
+    pub(crate) hideable: Hideable,
     pub(crate) key_header: Option<HeaderName>,
     pub(crate) max_bytes: usize,
     pub(crate) patterns: Patterns,
@@ -71,8 +72,11 @@ impl<'d> Reader<'d> {
             ));
         }
         let (document, method) = (self.document, operation.method.clone());
-        let address = self.servers.of(owners)?;
         let mut declared = Declared::all(document, owners)?;
+        for parameter in declared.iter().filter(|parameter| parameter.location != Location::Body) {
+            self.hideable.add(&parameter.name, parameter.location == Location::Header);
+        }
+        let address = self.servers.of(owners)?;
         let takes_body = !matches!(method, Method::GET | Method::HEAD);
         // The form of a GET is its query.
         for parameter in declared.iter_mut().filter(|parameter| parameter.location == Location::Form && !takes_body) {
@@ -81,6 +85,7 @@ impl<'d> Reader<'d> {
         let in_body = declared.extract_if(.., |it| matches!(it.location, Location::Body | Location::Form)).collect();
         let body = if takes_body { DeclaredBody::of(document, owners[0], in_body)? } else { None };
         let template = template_for(&operation.path, &mut declared)?;
+        template.placeholders().for_each(|name| self.hideable.add(name, false));
 
         let declared_key = self.declared_key(&declared);
         let (declares_key, key_header) = (declared_key.is_some(), declared_key.or_else(|| self.key_header.clone()));
@@ -114,14 +119,16 @@ impl<'d> Reader<'d> {
             definition = definition.with_significant_defaults("/body");
         }
 
-        let parameters =
-            declared.into_iter().zip(arguments).map(|(Declared { name, location, format, .. }, argument)| Parameter {
+        let parameters = declared.into_iter().zip(arguments).map(
+            |(Declared { name, location, format, is_required, .. }, argument)| Parameter {
+                is_required,
                 allows_slash: operation.with_slashes.contains(&name),
                 name,
                 argument,
                 location,
                 format,
-            });
+            },
+        );
         let (parameters, accept) = (parameters.collect(), accept.and_then(|accept| accept.parse().ok()));
         Ok((
             definition,
@@ -136,21 +143,13 @@ impl<'d> Reader<'d> {
     }
 
     fn withheld(&self, address: &Address, template: &Template) -> Vec<(Location, String)> {
-        let root = &self.document.root;
-        let components = self.document.get(root, "components").unwrap_or(&Value::Null);
-        let schemes = [(components, "securitySchemes"), (root, "securityDefinitions")];
-        let schemes = schemes.into_iter().filter_map(|(owner, key)| self.document.entries(owner, key).ok()).flatten();
-        let api_keys = schemes.filter_map(|(_, scheme)| {
-            let scheme = self.document.follow(scheme).ok().filter(|scheme| scheme["type"] == "apiKey")?;
-            Some((Location::parse(scheme["in"].as_str()?)?, scheme["name"].as_str()?))
-        });
         let everywhere = [Location::Path, Location::Query, Location::Header, Location::Cookie, Location::Body];
         let hidden = self.hidden.iter().flat_map(|name| everywhere.map(|location| (location, name.as_str())));
         let headers = self.headers.keys().map(|name| (Location::Header, name.as_str()));
         let cookies = self.headers.get_all(http::header::COOKIE).iter().filter_map(|value| value.to_str().ok());
         let cookies = cookies.flat_map(|value| value.split(';')).filter_map(|cookie| cookie.split_once('='));
         let query = address.query.iter().map(|(name, _)| name).chain(template.query.iter().map(|(name, _)| name));
-        (api_keys.chain(hidden).chain(headers))
+        (api_keys(self.document).chain(hidden).chain(headers))
             .chain(cookies.map(|(name, _)| (Location::Cookie, name.trim())))
             .chain(query.map(|name| (Location::Query, name.as_str())))
             .map(|(location, name)| (location, name.to_owned()))
@@ -167,15 +166,21 @@ impl<'d> Reader<'d> {
             let mut converter = Converter::new(self.document, &mut self.patterns, detail);
             let (mut properties, mut required, mut sent) = (Object::new(), Vec::new(), None);
             for (parameter, argument) in parameters.iter().zip(arguments) {
-                properties.insert(argument.clone(), converter.convert(parameter.schema, parameter.description)?);
+                let mut schema = converter.convert(parameter.schema, parameter.description)?;
+                if let Some(object) = schema.as_object_mut().filter(|_| parameter.is_spread()) {
+                    converter.top_names().iter().for_each(|name| self.hideable.add(name, false));
+                    drop_properties(object, &|name| self.hidden.iter().any(|hidden| hidden == name));
+                }
+                properties.insert(argument.clone(), schema);
                 required.extend(parameter.is_required.then_some(argument.as_str()));
             }
-            if let Some(declared) = body
-                && let Some((body, schema)) = declared.convert(&mut converter, self.hidden)?
-            {
-                properties.insert("body".into(), schema);
-                required.extend(declared.is_required.then_some("body"));
-                sent = Some(body);
+            if let Some(declared) = body {
+                if let Some((body, schema)) = declared.convert(&mut converter, self.hidden)? {
+                    properties.insert("body".into(), schema);
+                    required.extend(declared.is_required.then_some("body"));
+                    sent = Some(body);
+                }
+                converter.top_names().iter().for_each(|name| self.hideable.add(name, false));
             }
             let mut schema =
                 Object::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
@@ -189,6 +194,17 @@ impl<'d> Reader<'d> {
             Fault::Broken(reason) => reason,
         })
     }
+}
+
+/// The place and name of each `apiKey` scheme's parameter.
+pub(crate) fn api_keys(document: &Document) -> impl Iterator<Item = (Location, &str)> {
+    let components = document.get(&document.root, "components").unwrap_or(&Value::Null);
+    let schemes = [(components, "securitySchemes"), (&document.root, "securityDefinitions")];
+    let schemes = schemes.into_iter().filter_map(move |(owner, key)| document.entries(owner, key).ok()).flatten();
+    schemes.filter_map(move |(_, scheme)| {
+        let scheme = document.follow(scheme).ok().filter(|scheme| scheme["type"] == "apiKey")?;
+        Some((Location::parse(scheme["in"].as_str()?)?, scheme["name"].as_str()?))
+    })
 }
 
 /// Reads the path, and makes the path parameters those that it has, whatever the document declares.

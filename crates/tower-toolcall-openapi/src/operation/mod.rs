@@ -2,6 +2,7 @@
 
 pub(crate) mod body;
 mod endpoint;
+mod hideable;
 pub(crate) mod names;
 pub(crate) mod parameter;
 mod result;
@@ -11,8 +12,11 @@ use http::Method;
 use serde_json::Value;
 use tower_toolcall::Effect;
 
-pub(crate) use self::endpoint::{Endpoint, Reader};
 use self::template::Template;
+pub(crate) use self::{
+    endpoint::{Endpoint, Reader, api_keys},
+    hideable::Hideable,
+};
 use crate::{document::Document, text::scalar};
 
 const METHODS: [Method; 8] = [
@@ -83,7 +87,9 @@ pub(crate) fn operations<'d>(
     namespace: Option<&str>,
 ) -> Result<Vec<(Operation, Owners<'d>)>, String> {
     let mut found = Vec::new();
-    for (path, written) in document.entries(&document.root, "paths")?.filter(|(path, _)| !path.starts_with("x-")) {
+    // Azure lists apart the operations that differ only in their query.
+    let paths = document.entries(&document.root, "paths")?.chain(document.entries(&document.root, "x-ms-paths")?);
+    for (path, written) in paths.filter(|(path, _)| !path.starts_with("x-")) {
         let item = match document.follow(written) {
             Ok(item) => item,
             // Its methods are unknown, so one entry stands for them all.

@@ -113,6 +113,12 @@ impl<'d> Declared<'d> {
         Ok(all)
     }
 
+    /// Whether each property of an object is sent as a parameter of its own.
+    pub(super) fn is_spread(&self) -> bool {
+        matches!(self.location, Location::Query | Location::Cookie)
+            && matches!(self.format, Format { style: Style::Joined(_), explode: true, .. })
+    }
+
     fn new(document: &'d Document, written: &'d Value) -> Result<Self, String> {
         let declared = document.follow(written)?;
         let location = declared["in"].as_str().and_then(Location::parse);
@@ -140,5 +146,6 @@ pub(crate) struct Parameter {
     pub(crate) argument: String,
     pub(crate) location: Location,
     pub(crate) format: Format,
+    pub(crate) is_required: bool,
     pub(crate) allows_slash: bool,
 }

@@ -64,7 +64,7 @@ fn pieces(mut rest: &str, is_declared: &impl Fn(&str) -> bool) -> Vec<Piece> {
     let text =
         |text: &str| (!text.is_empty()).then(|| Piece::Text(utf8_percent_encode(text, NOT_IN_A_URL).to_string()));
     let mut pieces = Vec::new();
-    while let Some((before, (name, after))) = rest.split_once('{').and_then(|(a, b)| Some((a, b.split_once('}')?))) {
+    while let Some((before, (name, after))) = rest.split_once('{').and_then(|(a, b)| Some((a, until_closed(b)?))) {
         // Routers write `{+name}`, `{name*}`, `{name=**}` and `{name:int}`.
         let bare = name.split(['=', ':']).next().unwrap_or(name).trim_matches(['+', '*', ' ']);
         pieces.extend(text(before));
@@ -73,4 +73,13 @@ fn pieces(mut rest: &str, is_declared: &impl Fn(&str) -> bool) -> Vec<Piece> {
     }
     pieces.extend(text(rest));
     pieces
+}
+
+/// What stands before and after the brace that closes a placeholder. A pattern such as `id:[0-9]{3}` has its own.
+fn until_closed(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 1;
+    text.split_once(|c: char| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        depth == 0
+    })
 }

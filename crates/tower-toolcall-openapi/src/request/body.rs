@@ -9,14 +9,11 @@ use tower_toolcall::{Error, message::Attachment};
 use uuid::Uuid;
 
 use super::{
-    pointer,
+    check_nested_keys, may_set, pointer,
     style::{Escape, pairs, text},
 };
 use crate::{
-    operation::{
-        body::{BYTES, Body, Field, JSON, Kind},
-        parameter::Style,
-    },
+    operation::body::{BYTES, Body, Field, JSON, Kind},
     schema::Object,
     text::{escaped, list},
 };
@@ -27,8 +24,14 @@ pub(super) fn encode(
     value: &Value,
     is_withheld: &dyn Fn(&str) -> bool,
 ) -> Result<(String, Vec<u8>), Error> {
-    if let Some(name) = value.as_object().into_iter().flat_map(Object::keys).find(|name| is_withheld(name)) {
-        return Err(Error::invalid_argument(pointer(&["body", name]), "this property cannot be set; leave it out"));
+    // No schema has checked these, so none may stand in for a property that is hidden or has limits.
+    for key in value.as_object().into_iter().flat_map(Object::keys).filter(|key| !body.properties.contains(*key)) {
+        let reason = match body.properties.iter().find(|name| may_set(key, name)) {
+            Some(name) => format!("give this as the property {name:?}"),
+            None if is_withheld(key) => "this property cannot be set; leave it out".to_owned(),
+            None => continue,
+        };
+        return Err(Error::invalid_argument(pointer(&["body", key]), reason));
     }
     let form = Form { body, is_withheld };
     let bytes = match (body.kind, value) {
@@ -64,9 +67,12 @@ impl Form<'_> {
     /// The pairs of a field that has a style.
     fn styled(&self, name: &str, value: &Value, escape: Escape) -> Result<Option<Vec<(String, String)>>, Error> {
         let Some(format) = self.field(name).format else { return Ok(None) };
+        check_nested_keys(&["body", name], value, format)?;
         let pairs = pairs(name, value, format, escape);
-        let is_taken = |key: &str| (self.is_withheld)(key) || (key != name && self.body.fields.contains_key(key));
-        match pairs.iter().find(|(key, _)| format.style != Style::DeepObject && is_taken(key)) {
+        let is_taken = |key: &str| {
+            (self.is_withheld)(key) || self.body.properties.iter().any(|other| other != name && may_set(key, other))
+        };
+        match pairs.iter().find(|(key, _)| key != name && is_taken(key)) {
             Some((key, _)) => Err(super::name_is_taken(&["body", name], key)),
             None => Ok(Some(pairs)),
         }

@@ -16,7 +16,7 @@ use self::style::Escape;
 use crate::{
     operation::{
         Endpoint,
-        parameter::{Location, Parameter},
+        parameter::{Format, Location, Parameter, Style},
         template::{Piece, is_dots},
     },
     text::escaped,
@@ -45,8 +45,8 @@ impl Endpoint {
         Ok(request)
     }
 
-    fn withholds(&self, location: Location, name: &str) -> bool {
-        self.withheld.iter().any(|(at, withheld)| *at == location && withheld == name)
+    fn withholds(&self, location: Location, key: &str) -> bool {
+        self.withheld.iter().any(|(at, withheld)| *at == location && may_set(key, withheld))
     }
 
     /// The parameters in one location that have a value. `null` is none.
@@ -90,10 +90,22 @@ impl Endpoint {
     fn pairs(&self, location: Location, arguments: &Value) -> Result<Vec<String>, Error> {
         let mut all = Vec::new();
         for (parameter, value) in self.given(location, arguments) {
+            check_nested_keys(&[&parameter.argument], value, parameter.format)?;
+            // A list of no ids would be sent as no filter at all.
+            if parameter.format.explode
+                && matches!(parameter.format.style, Style::Joined(_))
+                && value.as_array().is_some_and(Vec::is_empty)
+                && (parameter.is_required || self.method == Method::DELETE)
+            {
+                let reason = "an empty list cannot be sent here; give at least one item";
+                return Err(Error::invalid_argument(pointer(&[&parameter.argument]), reason));
+            }
             for (name, value) in style::pairs(&parameter.name, value, parameter.format, Escape::Percent) {
                 // An exploded object's keys are names of their own, and so could set what is hidden or is checked elsewhere.
-                let is_declared =
-                    || self.parameters.iter().any(|other| other.location == location && other.name == name);
+                let is_declared = || {
+                    let mut others = self.parameters.iter().filter(|other| other.name != parameter.name);
+                    others.any(|other| other.location == location && may_set(&name, &other.name))
+                };
                 if name != parameter.name && (self.withholds(location, &name) || is_declared()) {
                     return Err(name_is_taken(&[&parameter.argument], &name));
                 }
@@ -141,6 +153,27 @@ fn in_path(parameter: &Parameter, escaped: String) -> Result<String, Error> {
         refuse("this is part of a path, so it cannot start or end with `/`, or contain `//`")
     } else {
         Ok(escaped.replace("%2F", "/"))
+    }
+}
+
+/// Whether a server may take `key` for `name`, or for a part of it. Those in Go and .NET ignore case.
+fn may_set(key: &str, name: &str) -> bool {
+    key.eq_ignore_ascii_case(name) || key.split_once('[').is_some_and(|(root, _)| root.eq_ignore_ascii_case(name))
+}
+
+/// In a `deepObject`, the key `a][b` would set a nested value that no schema has seen.
+fn check_nested_keys(at: &[&str], value: &Value, format: Format) -> Result<(), Error> {
+    match value {
+        _ if format.style != Style::DeepObject => Ok(()),
+        Value::Array(items) => items.iter().try_for_each(|item| check_nested_keys(at, item, format)),
+        Value::Object(members) => members.iter().try_for_each(|(key, member)| {
+            if key.contains(['[', ']']) {
+                let reason = format!("the key {key:?} cannot have `[` or `]`; give a nested object instead");
+                return Err(Error::invalid_argument(pointer(at), reason));
+            }
+            check_nested_keys(at, member, format)
+        }),
+        _ => Ok(()),
     }
 }
 

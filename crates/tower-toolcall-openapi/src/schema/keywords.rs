@@ -43,6 +43,8 @@ pub(super) fn copy_type(from: &Value, to: &mut Object) {
     }
     match kinds[..] {
         [] => {}
+        // Kubernetes reads `80` as a port's number, and `"80"` as its name.
+        ["string"] if from["format"] == "int-or-string" => drop(to.insert("type".into(), json!(["integer", "string"]))),
         [only] => drop(to.insert("type".into(), only.into())),
         _ => drop(to.insert("type".into(), kinds.into())),
     }

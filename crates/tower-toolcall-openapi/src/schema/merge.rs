@@ -8,8 +8,12 @@ use serde_json::{Value, json};
 use super::Object;
 use crate::text::list;
 
-pub(super) fn merge(schema: &mut Object, part: Object) {
+pub(super) fn merge(schema: &mut Object, mut part: Object) {
     let mut apart = Object::new();
+    // A `then` or an `else` belongs to its own `if`.
+    if schema.contains_key("if") {
+        apart.extend(["if", "then", "else"].into_iter().filter_map(|keyword| part.remove_entry(keyword)));
+    }
     for (keyword, new) in part {
         let Some(old) = schema.get_mut(&keyword).filter(|old| **old != new) else {
             schema.insert(keyword, new);

@@ -8,6 +8,7 @@ mod detail;
 mod discriminator;
 mod keywords;
 mod merge;
+mod overlap;
 
 use std::ptr;
 
@@ -43,6 +44,7 @@ pub(crate) struct Converter<'d, 'p> {
     recurring: Vec<(&'d Value, String)>,
     /// How often something that the document asks for has been left out.
     omissions: usize,
+    top_names: Vec<&'d str>,
 }
 
 /// Where in the arguments the value that a schema describes lies.
@@ -66,17 +68,24 @@ impl Place {
 
 impl<'d, 'p> Converter<'d, 'p> {
     pub(crate) fn new(document: &'d Document, patterns: &'p mut Patterns, detail: Detail) -> Self {
-        Self { document, patterns, detail, nesting: 0, open: Vec::new(), recurring: Vec::new(), omissions: 0 }
+        let (open, recurring, top_names) = Default::default();
+        Self { document, patterns, detail, nesting: 0, open, recurring, omissions: 0, top_names }
     }
 
     /// The schema of an argument or a result. A `description` takes the place of the schema's own.
     pub(crate) fn convert(&mut self, schema: &'d Value, description: &Value) -> Result<Value, Fault> {
+        self.top_names.clear();
         let mut converted = self.whole(schema, Place::default())?;
         if let Some(description) = self.description(description, Place::default()) {
             self.spend(description.len())?;
             converted["description"] = description.into();
         }
         Ok(converted)
+    }
+
+    /// The properties at the top of the schema that was converted last, with those that were left out.
+    pub(crate) fn top_names(&self) -> &[&'d str] {
+        &self.top_names
     }
 
     /// The `$defs` that the converted schemas use.
@@ -243,6 +252,7 @@ impl<'d, 'p> Converter<'d, 'p> {
         required.retain(|name| !name.is_boolean());
         for (name, property) in self.document.entries(schema, "properties")? {
             self.spend(name.len() + 4)?;
+            self.top_names.extend((place.steps == 0).then_some(name.as_str()));
             if !self.detail.is_outline && self.is_read_only(property, 3) {
                 self.omissions += 1;
                 properties.insert(name.clone(), json!({"readOnly": true}));
@@ -354,7 +364,10 @@ impl<'d, 'p> Converter<'d, 'p> {
                 branches.extend((!branches.contains(&branch)).then_some(branch));
             }
             // Branches that have lost what told them apart may both hold.
-            let is_exact = omissions == self.omissions && discriminator.is_none() && !self.detail.is_outline;
+            let is_exact = omissions == self.omissions
+                && discriminator.is_none()
+                && !self.detail.is_outline
+                && !(keyword == "oneOf" && overlap::has_unusable_branch(&branches));
             let keyword = if is_exact { keyword } else { "anyOf" };
             if is_exact || !branches.contains(&json!({})) {
                 merge(to, Object::from_iter([(keyword.to_owned(), branches.into())]));

@@ -87,3 +87,36 @@ fn a_default_that_a_patch_sends_makes_another_call() {
         assert_eq!(checked.canonical().get("body"), Some(&kept));
     }
 }
+
+#[tokio::test]
+async fn an_unlisted_key_cannot_stand_in_for_a_property() {
+    let properties =
+        json!({"cents": {"maximum": 5}, "fee": {"properties": {"cents": {"maximum": 5}}}, "more": {}, "admin": {}});
+    let encoding = json!({"fee": {"style": "deepObject"}, "more": {"explode": true}});
+    let content = json!({"schema": {"properties": properties}, "encoding": encoding});
+    let api = |media_type: &str| Api::new(one("post", "/", with_body(media_type, content.clone())).hide("admin"));
+    for body in [json!({"Cents": 99}), json!({"ADMIN": true})] {
+        api("application/json").assert_refuses(json!({"body": body})).await;
+    }
+    for body in [json!({"fee[cents]": 99}), json!({"fee": {"cents]": 99}}), json!({"more": {"cents": 99}})] {
+        api(FORM).assert_refuses(json!({"body": body})).await;
+    }
+    assert_eq!(api(FORM).body(json!({"fee": {"cents": 5}, "other": 1})).await, "fee%5Bcents%5D=5&other=1");
+}
+
+#[tokio::test]
+async fn an_object_is_not_sent_as_a_json_patch_if_there_is_a_choice() {
+    let schema = json!({"schema": {"properties": {"port": {"type": "string", "format": "int-or-string"}}}});
+    let content = json!({"application/json-patch+json": schema, "application/merge-patch+json": schema});
+    let api = Api::new(one("patch", "/", json!({"requestBody": {"content": content}})));
+    assert_eq!(api.body(json!({"port": 80})).await, r#"{"port":80}"#);
+    assert_eq!(api.sent()[0].headers()["content-type"], "application/merge-patch+json");
+}
+
+#[tokio::test]
+async fn a_multipart_body_that_is_a_list_is_a_list_of_files() {
+    let schema = json!({"type": "array", "items": {"properties": {"originalFilename": {"type": "string"}}}});
+    let api = Api::new(one("post", "/", with_body("multipart/form-data", json!({"schema": schema}))));
+    let body = api.body(json!({"file": ["aGk=", "aGk="]})).await;
+    assert_eq!((body.matches("name=\"file\"; filename=").count(), body.matches("\r\nhi\r\n").count()), (2, 2));
+}

@@ -138,3 +138,9 @@ async fn references_lead_to_files_under_the_documents_folder_only() {
     assert!(functions.skipped.iter().all(|skipped| skipped.reason.contains("folder")), "{:?}", functions.skipped);
     assert_eq!(functions.tools.manifest()[0].parameters()["properties"]["n"]["maximum"], 5);
 }
+
+#[test]
+fn a_date_with_a_tag_is_text() {
+    let api = Api::new(OpenApi::from_text(&YAML.replace("2024-01-02", "!!timestamp '2024-01-02'")).unwrap());
+    assert_eq!(api.schema()["properties"]["2024"]["default"], "2024-01-02");
+}

@@ -120,3 +120,10 @@ fn a_description_is_short_plain_text() {
     let description = api.tools.get("op").unwrap().definition().description();
     assert!(description.starts_with("Pay. Takes n < 5. It goes on.") && description.len() <= 1024, "{description}");
 }
+
+#[tokio::test]
+async fn the_paths_that_azure_lists_apart_are_read() {
+    let paths = json!({"/{container}?comp=list": {"get": {"operationId": "op"}}});
+    let api = Api::new(document(json!({"swagger": "2.0", "paths": {}, "x-ms-paths": paths})));
+    assert_eq!(api.uri(json!({"container": "a"})).await, "/a?comp=list");
+}

@@ -117,7 +117,7 @@ async fn a_value_cannot_add_a_header_a_cookie_or_a_parameter() {
     let mut reserved = text("q", "query");
     reserved["allowReserved"] = true.into();
     let filter = json!({"name": "filter", "in": "query", "schema": {"type": "object"}});
-    let parameters = json!([text("X-Note", "header"), text("c", "cookie"), reserved, filter]);
+    let parameters = json!([text("X-Note", "header"), text("c", "cookie"), text("admin", "query"), reserved, filter]);
     let api = Api::new(one("get", "/", json!({"parameters": parameters})).hide("admin").header("Cookie", "session=1"));
     api.assert_refuses(json!({"X-Note": "a\r\nX-Admin: 1"})).await;
     api.assert_refuses(json!({"filter": {"admin": true}})).await;
@@ -158,6 +158,7 @@ async fn paths_are_read_as_they_are_really_written() {
         ("/a/{id}?q={q}", "/a/7?q=x"),
         ("/a/{id}{?q}", "/a/7?q=x"),
         ("a/:id", "/a/7?q=x"),
+        ("/a/{id:[0-9]{1,3}}/b", "/a/7/b?q=x"),
         ("/é b/{id}.json", "/%C3%A9%20b/7.json?q=x"),
     ] {
         let api = Api::new(one("get", path, json!({"parameters": parameters})));
@@ -172,4 +173,45 @@ async fn a_parameter_may_be_json_or_null_or_a_large_number() {
     let api = Api::new(one("get", "/", json!({"parameters": [json, number]})));
     assert_eq!(api.uri(json!({"f": {"a": 1}, "n": null})).await, "/?f=%7B%22a%22%3A1%7D");
     assert_eq!(api.uri(json!({"n": 1e21})).await, "/?n=1000000000000000000000");
+}
+
+#[test]
+fn a_hidden_name_that_matches_nothing_is_an_error() {
+    let properties = json!({"owner": {"properties": {"nested": {}}}, "id": {"readOnly": true}});
+    let mut operation = with_body("application/json", json!({"schema": {"properties": properties}}));
+    let page = json!({"name": "page", "in": "query", "schema": {"properties": {"size": {}, "sort": {}}}});
+    operation["parameters"] = json!([text("is_admin", "query"), text("X-Debug", "header"), page]);
+    let api = one("post", "/", operation).base_url("http://shop.test");
+
+    let hiding =
+        Api::new(["is_admin", "x-debug", "owner", "id", "size"].into_iter().fold(api.clone(), |api, it| api.hide(it)));
+    assert_eq!(hiding.arguments(), ["body", "page"]);
+    assert_eq!(hiding.schema()["properties"]["page"]["properties"], json!({"sort": {}}));
+    for (name, ending) in [("isAdmin", "did you mean \"is_admin\"?"), ("nested", "at the top of a body")] {
+        let error = api.clone().hide(name).build().unwrap_err().to_string();
+        assert!(error.starts_with(&format!("`hide` names {name:?}")) && error.ends_with(ending), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_cannot_set_another_parameter_in_another_spelling() {
+    let deep = json!({"name": "deep", "in": "query", "style": "deepObject", "schema": {"type": "object"}});
+    let spread = json!({"name": "spread", "in": "query", "schema": {"type": "object"}});
+    let api = Api::new(one("get", "/", json!({"parameters": [deep, spread, text("admin", "query")]})).hide("admin"));
+    for key in ["Admin", "admin[]", "deep[a]"] {
+        api.assert_refuses(json!({"spread": {key: 1}})).await;
+    }
+    api.assert_refuses(json!({"deep": {"a": [{"b][c": 1}]}})).await;
+    assert_eq!(api.uri(json!({"deep": {"admin": 1}, "spread": {"a": 2}})).await, "/?deep%5Badmin%5D=1&a=2");
+}
+
+#[tokio::test]
+async fn an_empty_list_does_not_turn_into_no_filter() {
+    let api = |method: &str, required: bool| {
+        let ids = json!({"name": "ids", "in": "query", "required": required, "schema": {"type": "array"}});
+        Api::new(one(method, "/", json!({"parameters": [ids]})))
+    };
+    api("delete", false).assert_refuses(json!({"ids": []})).await;
+    api("post", true).assert_refuses(json!({"ids": []})).await;
+    assert_eq!(api("get", false).uri(json!({"ids": []})).await, "/");
 }

@@ -73,3 +73,33 @@ async fn secrets_are_blanked_in_a_quoted_body() {
         assert_eq!(api.sent()[0].headers()["authorization"], "Basic YWRhOnpxcGFzcw==");
     }
 }
+
+#[tokio::test]
+async fn a_token_that_an_error_spells_with_json_escapes_is_blanked() {
+    let api = one("get", "/", json!({})).header("X-Token", "zq+zq=");
+    let api = Api::answering(api, [response(400, JSON, r#"{"bad": "zq\u002Bzq\u003d"}"#)]);
+    assert!(api.call(json!({})).await.unwrap_err().message().ends_with(r#"{"bad": "[redacted]"}"#));
+}
+
+#[tokio::test]
+async fn credentials_are_blanked_in_a_result_and_other_settings_are_not() {
+    let schemes = json!({"a": {"type": "apiKey", "in": "query", "name": "code"}});
+    let paths = json!({"/": {"get": {"operationId": "op"}}});
+    let api = document(json!({"openapi": "3.1.0", "paths": paths, "components": {"securitySchemes": schemes}}))
+        .base_url("http://account-17:zq-password@shop.test/?code=zq-the-code")
+        .header("X-Api-Key", "zq+the+key")
+        .header("Shop-Version", "2024-06-20")
+        .secret("zq-another")
+        .sensitive("acme-corporation");
+    let kept = "account-17 of acme-corporation, 2024-06-20";
+    let echo = format!(r#"{{"zq-another": ["zq\u002Bthe+key", "/?code=zq-the-code", "zq-password", "{kept}"]}}"#);
+    let text = || "key zq+the+key";
+    let answers =
+        [response(200, JSON, echo), response(200, "text/plain", text()), response(200, "application/x-env", text())];
+    let api = Api::answering(api, answers);
+
+    let expected = json!({"[redacted]": ["[redacted]", "/?code=[redacted]", "[redacted]", kept]});
+    assert_eq!(api.call(json!({})).await.unwrap().data(), &expected);
+    assert_eq!(api.call(json!({})).await.unwrap().data(), "key [redacted]");
+    assert_eq!(api.call(json!({})).await.unwrap().attachments()[0].bytes(), b"key [redacted]");
+}

@@ -137,3 +137,26 @@ fn a_branch_in_a_cycle_keeps_its_own_tag() {
     let sum = |op: &str| json!({"op": "+", "of": [{"op": op, "of": [{"op": "1"}]}]});
     assert_takes(&Api::new(taking(to("Sum"), schemas)), &[sum("+")], &[sum("Sum")]);
 }
+
+#[test]
+fn a_one_of_is_strict_unless_a_branch_could_never_be_used() {
+    let subtype =
+        |own: &str| json!({"required": ["kind"], "properties": {"kind": {"type": "string"}, own: {"type": "integer"}}});
+    let text = |format: &str| json!({"type": "string", "format": format});
+    for (branches, fitting, other) in [
+        (json!([subtype("lives"), subtype("tricks")]), json!({"kind": "cat", "lives": 9}), json!({"lives": 9})),
+        (json!([text("ipv4"), text("ipv6")]), json!("::1"), json!(1)),
+        (json!([{"type": "integer"}, {"type": "number"}]), json!(1), json!("a")),
+        (json!([{"required": ["a"]}, {"required": ["b"]}]), json!({"a": 1}), json!({"a": 1, "b": 1})),
+    ] {
+        assert_takes(&Api::new(taking(json!({"oneOf": branches}), json!({}))), &[fitting], &[other]);
+    }
+}
+
+#[test]
+fn each_condition_of_an_all_of_keeps_its_own_branches() {
+    let has = |name: &str| json!({"required": [name]});
+    let parts = json!([{"if": has("a"), "then": has("x")}, {"if": has("b"), "then": has("x"), "else": has("z")}]);
+    let api = Api::new(taking(json!({"allOf": parts}), json!({})));
+    assert_takes(&api, &[json!({"b": 1, "x": 1}), json!({"z": 1})], &[json!({"b": 1, "z": 1}), json!({})]);
+}
