@@ -2,6 +2,7 @@
 
 mod approvals;
 mod edges;
+mod openapi;
 mod repeats;
 mod stores;
 mod storm;
