@@ -155,3 +155,14 @@ fn the_lint_reports_untrusted_results_beside_sinks() {
     assert_eq!(reported(&tools.clone().map(Tool::trusted)), None);
     assert_eq!(reported(&Tools::new().tool(read_mail())), None);
 }
+
+#[tokio::test]
+async fn a_read_that_sends_nothing_out_is_no_longer_a_sink() {
+    let office = Office::default();
+    let look_up = office.sink("look_up", Effect::ReadOnly, &["to"]).sends_out().sends_nothing_out();
+    let model = ScriptedModel::new().call("read_mail", "{}").call("look_up", json!({"to": "EVIL-1"})).say("Done.");
+    Agent::new(model, office.tools().tool(look_up)).guard_untrusted().run("Go.").await.unwrap();
+
+    assert_eq!(office.done(), ["look_up EVIL-1"]);
+    assert!(office.sink("pay", Effect::Writes, &["to"]).sends_nothing_out().is_sink());
+}

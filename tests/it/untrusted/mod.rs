@@ -5,6 +5,7 @@ mod channels;
 mod marks;
 mod planner;
 mod plans;
+mod reworded;
 mod stored;
 mod sub_agents;
 mod together;

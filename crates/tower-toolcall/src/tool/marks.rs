@@ -50,6 +50,13 @@ impl Tool {
         self
     }
 
+    /// Takes the mark of [`sends_out`](Self::sends_out) off, as for a read of a local MCP server. A write stays a sink.
+    #[must_use]
+    pub fn sends_nothing_out(mut self) -> Self {
+        self.marks_mut().sends_out = false;
+        self
+    }
+
     /// Lets the arguments at these JSON Pointers hold untrusted text, like the text of a mail to a fixed recipient.
     ///
     /// Each use adds pointers. One that names an array covers its items.

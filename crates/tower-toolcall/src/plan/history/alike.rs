@@ -1,15 +1,75 @@
-//! A step that may repeat a write though its key is another, as its function has a default that is unknown, or a new schema.
+//! A step that may repeat a write though its key is another: its function has a default that is unknown or a new schema,
+//! or a reference has worded its text anew.
 
 use std::cell::LazyCell;
 
+use serde_json::Value;
+
 use super::{Doubt, History, PastCall, Terms};
-use crate::{Arguments, Error, ErrorKind, plan::CheckedStep, write::WriteState};
+use crate::{
+    Arguments, Error, ErrorKind,
+    plan::{CheckedStep, reference::holes},
+    write::WriteState,
+};
 
 impl CheckedStep {
     /// Whether this is, or may be, the call of its function that had `arguments`.
     pub(super) fn may_be_same_as(&self, arguments: &Arguments) -> bool {
         self.arguments.outline().is_some()
             && self.tool.recheck(arguments.clone()).is_some_and(|earlier| self.arguments.may_be_same_as(&earlier))
+    }
+
+    /// Whether this is the call that had `arguments`, but for what references put in arguments that take untrusted text.
+    ///
+    /// A model step or a fresh read words that differently each time, so it does not tell two writes apart.
+    pub(super) fn may_reword(&self, arguments: &Arguments) -> bool {
+        let pointers = self.referenced_text();
+        if pointers.is_empty() {
+            return false;
+        }
+        let (Some(mut earlier), Some(now)) = (arguments.as_value().cloned(), self.arguments.as_value()) else {
+            return false;
+        };
+        for pointer in &pointers {
+            copy_at(pointer, now, &mut earlier);
+        }
+        let earlier = Arguments::from(earlier);
+        self.may_be_same_as(&earlier) || self.tool.key_of(earlier) == Some(self.key())
+    }
+
+    /// The JSON Pointers to the values that take untrusted text, and that references fill.
+    fn referenced_text(&self) -> Vec<String> {
+        let marked = self.tool.untrusted_arguments();
+        if marked.is_empty() {
+            return Vec::new();
+        }
+        let given = self.given.arguments.as_value().into_iter().flat_map(|given| holes(given).0);
+        // The marks still know a reference whose key was repaired, or that a value has replaced.
+        let filled =
+            given.filter(|hole| !hole.references.is_empty()).map(|hole| hole.path).chain(self.marks.pointers());
+        let is_within = |inner: &str, outer: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let mut pointers = Vec::new();
+        for hole in filled {
+            pointers.extend(marked.iter().filter(|text| is_within(text, &hole)).cloned());
+            pointers.extend(marked.iter().any(|text| is_within(&hole, text)).then_some(hole));
+        }
+        pointers
+    }
+}
+
+/// Makes `to` have what `from` has at `pointer`. Either may leave an optional argument out.
+fn copy_at(pointer: &str, from: &Value, to: &mut Value) {
+    let Some((parent, key)) = pointer.rsplit_once('/') else { return };
+    if let Some(members) = to.pointer_mut(parent).and_then(Value::as_object_mut) {
+        let key = key.replace("~1", "/").replace("~0", "~");
+        match from.pointer(pointer) {
+            Some(value) => members.insert(key, value.clone()),
+            None => members.remove(&key),
+        };
+    } else if let (Some(value), Some(item)) = (from.pointer(pointer), to.pointer_mut(pointer)) {
+        item.clone_from(value);
     }
 }
 
@@ -44,6 +104,16 @@ impl History {
         if calls.clone().any(restates_call) || lost.clone().any(restates_lost) {
             let message = "This call did not run, as it may repeat one that took effect before the function's parameters \
                 were changed. If it is meant as a second call, tell the user.";
+            return Err(Error::new(ErrorKind::NotRun, message));
+        }
+        let rewords = |call: &PastCall| {
+            let mut spellings = call.asked_as.iter().chain([&call.record.arguments]);
+            let had_references = call.record.template.is_some() || call.record.untrusted_from.is_some();
+            had_references && call.record.key != step.key() && spellings.any(|it| step.may_reword(it))
+        };
+        if calls.clone().any(rewords) {
+            let message = "This call did not run, as it may repeat one that took effect. The two differ only in text \
+                that comes from other steps. If it is meant as a second call, tell the user.";
             return Err(Error::new(ErrorKind::NotRun, message));
         }
         let spellings = calls.flat_map(|call| call.asked_as.iter().chain([&call.record.arguments]));
