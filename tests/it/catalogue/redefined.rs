@@ -147,3 +147,17 @@ async fn a_write_is_not_made_again_in_the_capitals_that_a_new_schema_asks_for() 
     }
     assert_eq!(payments.count(), 2);
 }
+
+#[tokio::test]
+async fn nor_with_its_separators_though_a_number_keeps_its_sign_and_point() {
+    for (before, now, code) in [("by-card", "by_card", "RESULT_LOST"), ("1.5", "15", "OK"), ("-5", "5", "OK")] {
+        let only_takes =
+            |text: &str| json!({"properties": {"how": {"type": "string", "pattern": format!("^{text}$")}}});
+        let payments = Payments::default();
+        let tools = only(payments.tool(Effect::Writes, only_takes(before), Some(ErrorKind::ResultLost)));
+        let model = script().call("pay", json!({"how": before})).say("Paid.");
+        let answer = Agent::new(model, tools).run("Pay.").await.unwrap();
+        let changed = payments.tool(Effect::Writes, only_takes(now), None);
+        assert_eq!(code_of(answer.conversation(), &changed, json!({"how": now})).await, code);
+    }
+}

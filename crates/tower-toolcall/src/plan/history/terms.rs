@@ -57,7 +57,10 @@ fn differ(this: &Value, that: &Value) -> bool {
 }
 
 fn has_same_letters(this: &str, that: &str) -> bool {
-    let [these, those] = [this, that].map(|text| text.chars().filter(|it| !matches!(it, '_' | ' ')));
+    // A number keeps its sign and its point.
+    let is_word = this.contains(char::is_alphabetic);
+    let is_kept = |it: &char| !(matches!(it, '_' | ' ') || (is_word && matches!(it, '-' | '.')));
+    let [these, those] = [this, that].map(|text| text.chars().filter(is_kept));
     these.flat_map(char::to_lowercase).eq(those.flat_map(char::to_lowercase))
 }
 
