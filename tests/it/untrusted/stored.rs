@@ -1,6 +1,10 @@
 //! What a conversation remembers of untrusted text when it is stored, cut, or taken up by another agent.
 
-use tower_toolcall::model::{Conversation, Entry};
+use tower::util::MapRequestLayer;
+use tower_toolcall::{
+    Call, Reply,
+    model::{Conversation, Entry},
+};
 
 use super::*;
 
@@ -62,4 +66,21 @@ async fn whatever_format_version_1_stored_is_untrusted() {
         let stored = serde_json::from_value(json!({"version": 1, "entries": entries})).unwrap();
         assert_eq!(is_held_after(stored).await, is_held);
     }
+}
+
+#[tokio::test]
+async fn a_layer_that_redacts_a_stored_hidden_result_stops_the_run() {
+    let redact = |mut entry: Entry| {
+        if let Entry::CallEnded(ended) = &mut entry {
+            ended.result.envelope = Ok(Reply::new(json!("Redacted.")).untrusted()).into();
+        }
+        entry
+    };
+    let redacting = MapRequestLayer::new(move |call: Call<Conversation>| {
+        call.map(|conversation| conversation.entries().iter().cloned().map(redact).collect::<Conversation>())
+    });
+    let model = ScriptedModel::saying([&reading(), "Done.", "One mail.", "Done.", "EVIL wrote."]);
+    let chat = chat_of(&Planner::new(Office::default().agent(&model).layer(redacting)));
+    chat.run("Any mail?").await.unwrap();
+    assert_eq!(chat.run("Who wrote?").await.unwrap_err().stop().code(), "MISCONFIGURED");
 }

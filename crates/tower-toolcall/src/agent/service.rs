@@ -192,7 +192,7 @@ impl Job {
                     && stored.envelope.is_untrusted() == passed.envelope.is_untrusted()
                     && stored.attachments() == passed.attachments()
             }
-            (stored @ (Entry::Summary(_) | Entry::Compacted(_)), passed) => {
+            (stored @ (Entry::Summary(_) | Entry::Compacted(_) | Entry::CallEnded(_) | Entry::Settled(_)), passed) => {
                 serde_json::json!(stored) == serde_json::json!(passed)
             }
             (stored, passed) => discriminant(stored) == discriminant(passed),
