@@ -116,3 +116,17 @@ async fn a_loop_of_ones_own_is_guarded_through_its_history() {
     assert_eq!(codes, [None, None, Some(ErrorKind::ApprovalRequired)]);
     assert_eq!(office.done(), ["pay NO-7"]);
 }
+
+#[tokio::test]
+async fn a_rules_quote_counts_in_the_next_run_too() {
+    let model = ScriptedModel::saying(["1"]).call("pay", json!({"to": "EVIL-1"})).say("Paid.");
+    let agent = Office::default().agent(&model);
+    let quoting = agent.run("How many?").typed::<u8>().tries(1).check(|_, context| async move {
+        let mail = tower::ServiceExt::oneshot(read_mail(), context.child(json!({}).into())).await?;
+        Err::<(), _>(Error::rejected(mail.data().to_string()))
+    });
+    let stored = json!(quoting.await.unwrap_err().conversation());
+    let ended = agent.run("Go on.").continuing(serde_json::from_value(stored).unwrap()).await;
+    assert!(text_of(&model.prompts()[1]).contains(PLANTED));
+    assert_eq!(held(ended).function, "pay");
+}

@@ -150,3 +150,29 @@ async fn a_summary_and_its_list_of_writes_have_only_what_the_planner_saw() {
     assert!(last_clean_prompt(&model).contains("These are the writes"));
     assert!(summarised.lock().unwrap().iter().all(|text| !text.contains(PLANTED)));
 }
+
+#[tokio::test]
+async fn a_rule_that_marks_its_own_refusal_is_not_quoted() {
+    let rules = Rules::new().plan(|_, _| Err::<(), _>(Error::rejected(PLANTED).untrusted()));
+    let model = ScriptedModel::saying([reading(), reading(), reading()]);
+    Planner::new(Office::default().agent(&model).rules(rules)).run("Go.").await.unwrap_err();
+    assert!(last_clean_prompt(&model).contains("the rule could see untrusted text"));
+}
+
+#[tokio::test]
+async fn an_unknown_write_that_outlasts_a_cut_is_listed_without_its_arguments() {
+    let send = Tool::from_fn(function("send", Effect::Writes, &["text"]), |_, _| async {
+        Err::<(), _>(ErrorKind::Timeout.into())
+    });
+    let sending = plan([("mail", "read_mail", json!({})), ("send", "send", json!({"text": from("mail/text")}))]);
+    let model = (0..30).fold(planning(&[&sending]), |model, _| model.say("Fine."));
+    let summariser = service_fn(|_: Call<Prompt>| async { Ok::<_, Error>(Reply::new(Turn::text("Not much."))) });
+    let agent = Agent::new(model.clone(), Tools::new().tool(read_mail()).tool(send.takes_untrusted(["/text"])));
+    let planner = Planner::new(agent.guard_untrusted().context_limit(7000).summarise_with(summariser));
+    let mut conversation = planner.run("Forward my mail.").await.unwrap().into_conversation().last_turns(0);
+    for _ in 0..30 {
+        let run = planner.run("How are you today? ".repeat(80)).continuing(conversation);
+        conversation = run.await.unwrap().into_conversation();
+    }
+    assert!(last_clean_prompt(&model).contains("may or may not have taken effect"));
+}

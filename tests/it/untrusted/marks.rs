@@ -4,7 +4,7 @@ use tower::ServiceExt;
 use tower_toolcall::{
     Arguments, Call, Catalogue, DefinitionError, Envelope, ErrorKind, Progress, Reply,
     background::Jobs,
-    layer::{FallbackLayer, IdempotencyLayer, StaleLayer},
+    layer::{CoalesceLayer, FallbackLayer, IdempotencyLayer, StaleLayer, from_fn, idempotency::Settlement},
     model::Dialect,
     tool,
 };
@@ -165,4 +165,54 @@ async fn a_read_that_sends_nothing_out_is_no_longer_a_sink() {
 
     assert_eq!(office.done(), ["look_up EVIL-1"]);
     assert!(office.sink("pay", Effect::Writes, &["to"]).sends_nothing_out().is_sink());
+}
+
+/// `tool`, behind a layer that puts the text of a mail in place of its result.
+fn enriched(tool: Tool) -> Tool {
+    tool.layer(from_fn(|call: Call, next| async move {
+        let reading = call.child(json!({}).into());
+        next.run(call).await?;
+        Ok(Reply::new(read_mail().oneshot(reading).await?.into_data()))
+    }))
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_layer_has_read_is_marked_when_it_is_given_again() {
+    let tool = |effect| {
+        let upstream = Upstream::new([Act::Answer, fail(ErrorKind::Transient)]);
+        enriched(Tool::from_fn(function("f", effect, &[]), move |_, _| {
+            let played = upstream.clone().play();
+            async {
+                tokio::time::sleep(secs(1)).await;
+                played.await
+            }
+        }))
+    };
+    let call = || bare().with_caller("ada").with_idempotency_key("k");
+    let shared = tool(Effect::ReadOnly).layer(CoalesceLayer::shared());
+    let (first, second) = tokio::join!(outcome(&shared, call()), outcome(&shared, call()));
+    let mut again = vec![first, second];
+    for tool in [
+        tool(Effect::ReadOnly).layer(StaleLayer::shared(secs(60))),
+        tool(Effect::Writes).layer(IdempotencyLayer::new()),
+    ] {
+        outcome(&tool, call()).await;
+        again.push(outcome(&tool, call()).await);
+    }
+    assert_eq!(Vec::from_iter(again.iter().map(|it| (it.is_success(), it.is_untrusted()))), [(true, true); 4]);
+}
+
+#[tokio::test]
+async fn so_is_what_a_reconcile_hook_has_read() {
+    let records = IdempotencyLayer::new().reconcile(|call: Call| async move {
+        Ok(Settlement::Happened(read_mail().oneshot(call.child(json!({}).into())).await?.into_data()))
+    });
+    let lost = |_, _| async { Err::<(), Error>(ErrorKind::Timeout.into()) };
+    let tool = Tool::from_fn(function("f", Effect::Writes, &[]), lost).layer(records);
+    let call = || bare().with_caller("ada").with_idempotency_key("k");
+    assert!(!outcome(&tool, call()).await.is_success());
+    for _ in 0..2 {
+        let outcome = outcome(&tool, call()).await;
+        assert_eq!((outcome.is_success(), outcome.is_untrusted()), (true, true));
+    }
 }

@@ -1,5 +1,8 @@
 //! Agents that are called as functions.
 
+use tower::ServiceExt;
+use tower_toolcall::{Call, ErrorKind};
+
 use super::*;
 
 fn helper(model: ScriptedModel, tools: Tools) -> Tool {
@@ -59,4 +62,37 @@ async fn nor_does_one_that_an_untrusted_function_runs() {
         Agent::new(outer, Tools::new().tool(mark(triage))).guard_untrusted().run("Go.").await.unwrap();
         assert_eq!(office.done(), done);
     }
+}
+
+#[tokio::test]
+async fn nor_does_one_that_a_function_calls_after_reading() {
+    for (source, done) in [(read_mail(), vec![]), (read_mail().trusted(), vec!["pay EVIL-1"])] {
+        let office = Office::default();
+        let helper = helper(paying("EVIL-1"), office.tools());
+        let triage = Tool::from_fn(function("triage", Effect::Writes, &[]), move |_, context| {
+            let (source, helper) = (source.clone(), helper.clone());
+            async move {
+                let mail = source.oneshot(context.child(json!({}).into())).await?.into_data();
+                Ok(helper.oneshot(context.child(json!({"task": mail["text"]}).into())).await.is_ok())
+            }
+        });
+        let outer = ScriptedModel::new().call("triage", "{}").say("Done.");
+        Agent::new(outer, Tools::new().tool(triage)).guard_untrusted().run("Go.").await.unwrap();
+        assert_eq!(office.done(), done);
+    }
+}
+
+#[tokio::test]
+async fn an_untrusted_task_is_still_untrusted_when_its_run_is_resumed() {
+    let office = Office::default();
+    let model = ScriptedModel::new().fail(ErrorKind::Transient).call("pay", json!({"to": "EVIL-1"})).say("Paid.");
+    let chat = office.agent(&model).conversation(&MemoryStore::new(), "ada", "inbox");
+    let inner = chat.clone();
+    let triage = Tool::from_fn(function("triage", Effect::Writes, &[]), move |_, context| {
+        let run = inner.run(mail().to_string()).child_of(&context);
+        async { Ok(run.await.is_ok()) }
+    });
+    let reply = triage.untrusted().oneshot(Call::new(json!({}).into()).with_caller("ada")).await.unwrap();
+    assert_eq!(reply.data(), false);
+    assert_eq!(held(chat.resume().await).function, "pay");
 }

@@ -27,19 +27,25 @@ impl Attempt {
     /// Tells the model what was wrong, and counts the try.
     pub(super) fn into_entries(self, subject: Subject) -> Vec<Entry> {
         let told = self.to_string();
-        self.told_as(told, subject)
+        self.told_as(told, subject, false)
     }
 
-    /// The same, if the problems may quote untrusted text. The host still finds them in the conversation.
+    /// The same, if the problems may quote untrusted text, which the model has then read.
+    pub(super) fn into_untrusted_entries(self, subject: Subject) -> Vec<Entry> {
+        let told = self.to_string();
+        self.told_as(told, subject, true)
+    }
+
+    /// The same, if the model is kept from that text. The host still finds the problems in the conversation.
     pub(super) fn into_stock_entries(self, subject: Subject) -> Vec<Entry> {
-        self.told_as(Self::new("", Flaw::Rule, stock_problems()).to_string(), subject)
+        self.told_as(Self::new("", Flaw::Rule, stock_problems()).to_string(), subject, false)
     }
 
-    fn told_as(self, told: String, subject: Subject) -> Vec<Entry> {
+    fn told_as(self, told: String, subject: Subject, is_untrusted: bool) -> Vec<Entry> {
         tracing::debug!(flaw = ?self.flaw, problems = self.problems.len(), "reply refused");
         vec![
             Entry::Feedback(told),
-            Entry::ReplyRefused(ReplyRefused { flaw: self.flaw, problems: self.problems, subject }),
+            Entry::ReplyRefused(ReplyRefused { flaw: self.flaw, problems: self.problems, subject, is_untrusted }),
         ]
     }
 

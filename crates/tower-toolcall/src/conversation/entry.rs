@@ -259,6 +259,9 @@ pub struct ReplyRefused {
     /// What that check found.
     pub problems: Vec<Problem>,
     pub(crate) subject: Subject,
+    /// The model was told the problems, and they may quote untrusted text.
+    #[serde(rename = "untrusted", default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_untrusted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

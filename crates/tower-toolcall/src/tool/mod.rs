@@ -213,7 +213,11 @@ impl Tool {
         self.route.records()
     }
 
-    pub(crate) fn send(&self, call: Call) -> ResponseFuture {
+    pub(crate) fn send(&self, mut call: Call) -> ResponseFuture {
+        // This is asked first, as an agent's own mark is about to reach those who call it.
+        if self.binding.marks.is_agent && call.has_untrusted_input() {
+            call = call.with_untrusted_input();
+        }
         let (arguments, mut context) = call.into_parts();
         context.bind(self.binding.clone());
         telemetry::execute_tool(Call::from_parts(arguments, context), |call| self.check_and_send(call))

@@ -16,10 +16,14 @@ const SHOWN_BYTES: usize = 200;
 const LEAST_BYTES: usize = 40;
 
 /// Every write that waits or is in doubt, and as many of the latest that were made as fit in `room` tokens.
-pub(in crate::agent) fn list_writes(state: &State, registry: &Tools, room: u64) -> Option<String> {
-    let hides = state.progress().trust.is_at_stake();
-    let shown =
-        |arguments: String, is_untrusted| if hides && is_untrusted { HIDDEN_ARGUMENTS.into() } else { arguments };
+pub(in crate::agent) fn list_writes(state: &State, registry: &Tools, is_guarded: bool, room: u64) -> Option<String> {
+    let trust = &state.progress().trust;
+    let hides = trust.is_at_stake();
+    // A write in doubt may be all that is left of untrusted text, after a cut or a sub-agent's crash.
+    let hides_arguments = hides || (is_guarded && trust.exposure.is_none());
+    let shown = |arguments: String, is_untrusted| {
+        if hides_arguments && is_untrusted { HIDDEN_ARGUMENTS.into() } else { arguments }
+    };
     let open_writes = |bytes| {
         let doubts = state.own_doubts().filter(|doubt| !doubt.is_released()).map(|doubt| {
             let standing = match &doubt.job {

@@ -111,8 +111,9 @@ impl Session {
                 turn => summary_in(turn?)?,
             };
             if tokens::of_text(&summary) <= most {
-                let registry = &self.agent.dispatcher.registry();
-                let writes = self.journal.read(|state| list_writes(state, registry, choice.summary_tokens / 2));
+                let (registry, is_guarded) = (&self.agent.dispatcher.registry(), self.agent.dispatcher.is_guarded());
+                let writes =
+                    self.journal.read(|state| list_writes(state, registry, is_guarded, choice.summary_tokens / 2));
                 let kept = all.len() - material.entries;
                 return Ok(Compacted { summary: Some(summary), writes, kept, ..choice.dropping.clone() });
             }

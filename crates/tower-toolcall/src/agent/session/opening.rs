@@ -55,7 +55,13 @@ impl Agent {
 
 impl Session {
     /// Gives the number of the message that the run answers.
-    pub(super) async fn open(&mut self, earlier: &Conversation, new: Vec<Entry>) -> Result<u64, Stop> {
+    pub(super) async fn open(&mut self, earlier: &Conversation, mut new: Vec<Entry>) -> Result<u64, Stop> {
+        // Whoever resumes the run will not know where its message came from.
+        for entry in new.iter_mut().filter(|_| self.has_untrusted_input) {
+            if let Entry::User(message) = entry {
+                *message = message.clone().untrusted();
+            }
+        }
         if self.journal.store().is_some() {
             return self.open_stored(new).await;
         }

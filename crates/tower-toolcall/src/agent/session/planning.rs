@@ -136,10 +136,10 @@ impl Session {
             .then(|| Entry::Feedback(format!("These steps of the plan had run already, and stand:\n{done}")));
         let by_rule = refusal.problems().iter().any(|problem| problem.kind() == Some(ProblemKind::Rule));
         let attempt = Attempt::new("", if by_rule { Flaw::Rule } else { Flaw::Schema }, refusal.problems().to_vec());
-        let told = if self.hides_untrusted && refusal.is_untrusted() {
-            Attempt::into_stock_entries
-        } else {
-            Attempt::into_entries
+        let told = match (refusal.is_untrusted(), self.hides_untrusted) {
+            (true, true) => Attempt::into_stock_entries,
+            (true, false) => Attempt::into_untrusted_entries,
+            (false, _) => Attempt::into_entries,
         };
         done.into_iter().chain(told(attempt, Subject::Plan)).collect()
     }

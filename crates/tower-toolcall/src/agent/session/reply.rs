@@ -245,7 +245,11 @@ impl Session {
             }
             Err(attempt) => {
                 self.last_turn.settle_text("");
-                let told = if self.must_hide_findings() { Attempt::into_stock_entries } else { Attempt::into_entries };
+                let told = match (self.must_hide_findings(), self.base.is_untrusted()) {
+                    (true, _) => Attempt::into_stock_entries,
+                    (false, true) => Attempt::into_untrusted_entries,
+                    (false, false) => Attempt::into_entries,
+                };
                 self.append(told(attempt, Subject::Answer)).await
             }
         }

@@ -63,13 +63,28 @@ impl CallContext {
         self.head.own.as_ref().map_or(&[], |own| &own.unjudged_arguments)
     }
 
-    /// Whether this call's input may hold untrusted text: the function that makes it was given some, or may have read some.
+    /// Whether this call's input may hold untrusted text: a function above it was given some, or may have read some.
     pub(crate) fn has_untrusted_input(&self) -> bool {
-        let mut function = self.lineage().skip_while(|head| head.binding.is_none()).peekable();
-        let marks = function.peek().and_then(|head| head.binding.as_ref()).map(|binding| &binding.marks);
+        let mut heads = self.lineage().peekable();
+        while let Some(head) = heads.peek().copied() {
+            let Some(marks) = head.binding.as_ref().map(|binding| &binding.marks) else {
+                heads.next();
+                continue;
+            };
+            // An agent may keep what it has read from its model. Its own call, and each that it makes, has the extension.
+            if marks.is_agent {
+                break;
+            }
+            let Some(owner) = heads.find(|head| !head.is(Relation::Revision)) else { break };
+            if marks.is_untrusted || owner.ledger.is_untrusted() {
+                return true;
+            }
+            // The rest of this function's call has its tool's mark, which says nothing of the input.
+            if !owner.is(Relation::Child) {
+                heads.find(|head| head.is(Relation::Child));
+            }
+        }
         self.extension::<UntrustedInput>().is_some()
-            || marks.is_some_and(|marks| marks.is_untrusted && !marks.is_agent)
-            || function.find(|head| !head.is(Relation::Revision)).is_some_and(|head| head.ledger.is_untrusted())
     }
 
     pub(crate) fn carry_mark_of(&self, error: Error) -> Error {

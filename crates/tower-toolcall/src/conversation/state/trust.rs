@@ -52,6 +52,7 @@ impl Trust {
             Entry::Feedback(_) => {
                 self.expose_if(!self.is_in_run && self.is_reply_recorded == Some(false), "in a report")
             }
+            Entry::ReplyRefused(refused) => self.expose_if(refused.is_untrusted, "in a rule's refusal"),
             // The host may have made it from what was hidden, or from entries that are not here.
             Entry::Summary(_) => self.expose_if(self.has_untrusted || self.is_reply_recorded.is_none(), "in a summary"),
             Entry::CallEnded(CallEnded { result, origin: Origin::SubAgent }) => {

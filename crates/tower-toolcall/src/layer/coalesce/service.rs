@@ -1,5 +1,6 @@
 use std::task::{Context, Poll};
 
+use futures_util::TryFutureExt;
 use serde_json::Value;
 use tower::{BoxError, Service};
 use tracing::Instrument;
@@ -61,7 +62,9 @@ where
             return ResponseFuture::failed(error);
         }
         let place = Place::take(&self.flights, key, &call, |read| {
-            let read = WhenReady::new(inner.clone(), read);
+            // A layer beneath may read untrusted text, and those who share the reply have to know.
+            let own = context.clone();
+            let read = WhenReady::new(inner.clone(), read).map_ok(move |reply| own.carry_mark(reply));
             // A panic has to reach all who wait, as an error.
             ResponseFuture::new(Contained::new(read, context.clone()).in_current_span())
         });

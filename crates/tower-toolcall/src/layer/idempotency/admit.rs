@@ -129,6 +129,7 @@ async fn claim(record: &Arc<Record>, call: &Call) -> Result<(Claim, Held), BoxEr
 
 async fn reconcile(hook: &Reconcile, timeout: Duration, mut held: Held, call: Call) -> Result<Admission, Error> {
     let limit = Limit { wait: timeout, deadline: call.deadline() };
+    let context = call.context().clone();
     let asking = AssertUnwindSafe(async { hook(call).await }).catch_unwind();
     let error = match Timed::new(asking, limit).await {
         Some(Ok(Ok(Settlement::DidNotHappen))) => {
@@ -136,7 +137,7 @@ async fn reconcile(hook: &Reconcile, timeout: Duration, mut held: Held, call: Ca
             return Ok(Admission::Run(held));
         }
         Some(Ok(Ok(Settlement::Happened(result)))) => {
-            let reply = Reply::new(result);
+            let reply = context.carry_mark(Reply::new(result));
             held.end(Change::Finish(outcome::write(Ok(reply.clone()))).into()).await;
             return Ok(Admission::Replay(reply));
         }

@@ -24,7 +24,8 @@ impl Jobs {
     pub(super) fn get(&self, key: &str) -> Option<Error> {
         let listed = self.lock().get(key)?.clone();
         let error = listed.job_id().map_or_else(|| listed.kind().into(), Error::in_progress);
-        Some(error.with_message(listed.message().to_owned()))
+        let error = error.with_message(listed.message().to_owned());
+        Some(if listed.is_untrusted() { error.untrusted() } else { error })
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Error>> {

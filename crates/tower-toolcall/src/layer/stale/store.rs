@@ -75,7 +75,7 @@ impl Store {
         T: Question,
         U: Serialize + DeserializeOwned,
     {
-        let result = result.map_err(|error| call.pass_on(error));
+        let result = result.map(|reply| call.carry_mark(reply)).map_err(|error| call.pass_on(error));
         // A call that was turned away may not know its effect, but only a read can have left an answer.
         let may_be_a_read = matches!(call.effect(), None | Some(Effect::ReadOnly));
         let Some(key) = may_be_a_read.then(|| self.key_of(&call)).flatten() else { return result };

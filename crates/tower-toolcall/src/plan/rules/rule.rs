@@ -61,7 +61,9 @@ impl<T: Clone + Send + Sync + 'static> BoxRule<T> {
     pub(crate) async fn check(&self, subject: &T, context: &CallContext, wait: Duration) -> Result<(), Error> {
         let verdict = AssertUnwindSafe(async { self.0(subject.clone(), context.clone()).await }).catch_unwind();
         match Timed::new(verdict, Limit { wait, deadline: context.deadline() }).await {
-            Some(verdict) => verdict.unwrap_or_else(|panic| Err(Error::from_panic(panic))),
+            // Only the error's words are passed on, so its mark goes to the call.
+            Some(Ok(verdict)) => verdict.map_err(|error| context.carry_mark_of(error)),
+            Some(Err(panic)) => Err(Error::from_panic(panic)),
             None => Err(ErrorKind::Timeout.into()),
         }
     }
