@@ -51,7 +51,7 @@ pub fn tools(upstream_url: String, redis: Option<RedisStore>) -> reqwest::Result
     let protect = |tool: Tool| {
         let (once, breaker) = (IdempotencyLayer::new(), CircuitBreakerLayer::new());
         let (once, breaker) = match &redis {
-            Some(redis) => (once.store(redis.clone()), breaker.shared_in(redis.clone(), tool.definition().name())),
+            Some(redis) => (once.store(redis.clone()), breaker.store(redis.clone(), tool.definition().name())),
             None => (once, breaker.shared()),
         };
         // Reads pass through the idempotency layer.

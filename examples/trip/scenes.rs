@@ -33,7 +33,7 @@ pub async fn play() -> Result<()> {
 async fn refused_draft() -> Result<()> {
     println!("\n1. With one try: a draft with an invented function and a wrong field is refused, and nothing runs");
     let (server, upstream) = (ScriptedModel::saying([DRAFT]).serve().await, Upstream::start().await);
-    let run = planner(server.client(), &upstream)?.plans_only().tries(1).run(REQUEST);
+    let run = planner(server.client(), &upstream)?.plans_only().attempts(1).run(REQUEST);
     let Err(error) = run_and_print(run).await else { bail!("the draft was accepted") };
     upstream.print_requests();
     let Stop::Invalid(attempts) = error.stop() else { return Err(error.into()) };

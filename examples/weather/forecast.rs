@@ -55,7 +55,7 @@ impl Weather {
         let forecast = get_forecast::with_state(api).layer(
             ServiceBuilder::new()
                 .layer(FallbackLayer::json(Forecast { sky: "unknown".into(), highs_celsius: Vec::new() }))
-                .layer(StaleLayer::shared(Duration::from_secs(600)))
+                .layer(StaleLayer::across_callers(Duration::from_secs(600)))
                 .layer(RetryLayer::new())
                 .layer(breaker.clone())
                 .concurrency_limit(8),

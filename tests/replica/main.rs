@@ -46,7 +46,7 @@ async fn main() -> anyhow::Result<()> {
     let upstream = Upstream { client: reqwest::Client::builder().no_proxy().build()?, url: url.clone() };
     let once = IdempotencyLayer::new().store(redis.clone()).lease(seconds(3)).store_timeout(seconds(5));
     let limit = RateLimitLayer::per_caller(100_000, seconds(60)).store(redis.clone(), "reads");
-    let breaker = CircuitBreakerLayer::new().consecutive(3).open_for(seconds(3), seconds(60)).shared_in(redis, "reads");
+    let breaker = CircuitBreakerLayer::new().consecutive(3).open_for(seconds(3), seconds(60)).store(redis, "reads");
     let tools = Tools::new()
         .tool(write::with_state(upstream.clone()).timeout(seconds(5)).layer(once))
         .tool(read::with_state(upstream).layer(ServiceBuilder::new().layer(breaker.clone()).layer(limit)));

@@ -9,7 +9,7 @@
 //! # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
 //! let redis = RedisStore::open(std::env::var("REDIS_URL")?, "shop")?;
 //! let tools = Tools::new()
-//!     .layer(CircuitBreakerLayer::new().shared_in(redis.clone(), "payments"))
+//!     .layer(CircuitBreakerLayer::new().store(redis.clone(), "payments"))
 //!     .layer(RateLimitLayer::per_caller(60, Duration::from_secs(60)).store(redis, "tools"));
 //! # Ok(()) }
 //! ```

@@ -297,7 +297,7 @@ impl<'de> Deserialize<'de> for Envelope {
                 Some(Degraded::Stale) => Source::Stale { age: Duration::from_secs(wire.age_seconds.unwrap_or(0)) },
                 Some(Degraded::Fallback) => Source::Fallback,
             };
-            let reply = Reply::new(wire.data.map(WireData::into_value).unwrap_or_default()).with_source(source);
+            let reply = Reply::new(wire.data.map(WireData::into_value).unwrap_or_default()).served_from(source);
             let reply = if wire.earlier.is_some() { reply.earlier() } else { reply };
             return Ok(Self::from(Ok(reply.with_attachments(wire.attachments.into_iter().map(|stored| stored.0)))));
         }

@@ -58,7 +58,7 @@ impl<U> Reply<U> {
     }
 
     /// Says where the data came from.
-    pub fn with_source(mut self, source: Source) -> Self {
+    pub fn served_from(mut self, source: Source) -> Self {
         if source != self.source() {
             self.extras.get_or_insert_default().source = source;
         }

@@ -53,7 +53,9 @@ async fn a_run_stops_once_its_money_is_spent_and_resuming_it_grants_no_more() {
 async fn a_budget_for_the_conversation_counts_every_run_stored_or_not() {
     for (budget, stop) in [(Budget::tokens(2 * MILLION), "TOKEN_LIMIT"), (Budget::money(8.0, prices()), "COST_LIMIT")] {
         let model = ScriptedModel::from_iter(vec![by("large", Turn::text("Yes.")); 3]);
-        let agent = Agent::new(model.clone(), Tools::new()).budget(budget.per_conversation()).max_tokens(9 * MILLION);
+        let agent = Agent::new(model.clone(), Tools::new())
+            .budget(budget.per_conversation())
+            .budget(Budget::tokens(9 * MILLION));
         let (first, chat) = (agent.run("One.").await.unwrap(), chat(&agent, &store()));
         let second = agent.run("Two.").continuing(first.into_conversation()).await.unwrap();
         assert_eq!(second.usage().total(), MILLION);
@@ -65,7 +67,7 @@ async fn a_budget_for_the_conversation_counts_every_run_stored_or_not() {
 #[tokio::test]
 async fn a_later_budget_of_the_same_kind_replaces_the_earlier() {
     let model = looking("large");
-    let agent = Bank::default().agent(model.clone()).max_tokens(1).budget(Budget::tokens(2 * MILLION));
+    let agent = Bank::default().agent(model.clone()).budget(Budget::tokens(1)).budget(Budget::tokens(2 * MILLION));
     assert!(matches!(agent.run("Go.").await.unwrap_err().stop(), Stop::TokenLimit));
     assert_eq!(model.prompts().len(), 2);
 }

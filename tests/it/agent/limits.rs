@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use tower_toolcall::{
     Agent, Call, Effect, Envelope, Error, ErrorKind, Reply, Source, Tool, Tools,
-    agent::Stop,
+    agent::{Budget, Stop},
     model::{Entry, Finish, Turn, Usage},
     plan::{Dispatcher, History, ToolCall},
 };
@@ -29,7 +29,7 @@ async fn each_limit_stops_the_run_with_its_usage_and_a_result_for_every_call() {
     let limited = [
         (agent().max_turns(2), "TurnLimit", "OK"),
         (agent().max_calls(3), "CallLimit", "NOT_RUN"),
-        (agent().max_tokens(16), "TokenLimit", "OK"),
+        (agent().budget(Budget::tokens(16)), "TokenLimit", "OK"),
     ];
     for (agent, stop, last) in limited {
         let error = agent.run("Go").await.unwrap_err();
@@ -91,7 +91,7 @@ async fn a_large_result_is_cut_for_the_model_and_whole_for_the_program() {
 #[test]
 fn a_cut_envelope_is_json_within_the_limit_and_keeps_its_source_and_its_wait() {
     let text = "a\"\\\n\u{1}€🌧".repeat(100);
-    let stale = Envelope::from(Ok(Reply::new(json!([text])).with_source(Source::Stale { age: secs(7) })));
+    let stale = Envelope::from(Ok(Reply::new(json!([text])).served_from(Source::Stale { age: secs(7) })));
     let limited = Envelope::from(Err(Error::new(ErrorKind::RateLimited, text).with_retry_after(secs(7))));
     for limit in 300..400 {
         for (envelope, seconds) in [(&stale, "/ageSeconds"), (&limited, "/error/retryAfterSeconds")] {

@@ -119,7 +119,7 @@ async fn a_broken_rule_on_results_still_stands_after_a_wait() {
 async fn an_agent_that_took_over_waits_too() {
     let bank = Bank::default();
     let model = script().say(plan([("a", "invented", order(1))])).call("refund", order(1)).say("Done.");
-    let chat = planned(&bank.planner(model, Rules::new()).tries(1), &store());
+    let chat = planned(&bank.planner(model, Rules::new()).attempts(1), &store());
     waits(&chat, chat.run("Refund.")).await;
     assert!(bank.ran().is_empty());
     assert_eq!(approved(&chat).await.await.unwrap().text(), "Done.");

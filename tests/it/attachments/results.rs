@@ -142,7 +142,7 @@ async fn a_new_image_with_the_same_data_is_progress() {
 #[tokio::test]
 async fn a_stale_answer_and_a_recorded_write_keep_their_attachments() {
     let failing = |run| if run == 0 { drawing(0) } else { Err(ErrorKind::Transient.into()) };
-    let stale = giving(Effect::ReadOnly, failing).layer(StaleLayer::shared(secs(60)));
+    let stale = giving(Effect::ReadOnly, failing).layer(StaleLayer::across_callers(secs(60)));
     send(&stale, call(1)).await.unwrap();
     let reply = send(&stale, call(1)).await.unwrap();
     assert!(matches!(reply.source(), Source::Stale { .. }) && reply.attachments() == [png(&[0])]);

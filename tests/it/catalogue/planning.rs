@@ -37,7 +37,7 @@ async fn a_plan_meets_the_functions_that_its_model_was_given() {
 async fn a_search_is_not_the_plan_that_a_run_has_to_have() {
     let searched = || script().say(plan([("s", "find_functions", json!({"query": "note"}))])).say("It is noted.");
     let bank = Bank::default();
-    let error = planner(&bank, searched()).plans_only().tries(1).run("Go.").await.unwrap_err();
+    let error = planner(&bank, searched()).plans_only().attempts(1).run("Go.").await.unwrap_err();
     assert!(matches!(error.stop(), Stop::Invalid(_)), "{error:?}");
 
     let model = searched().say(plan([("a", "note", order(1))])).say("Now it is.");

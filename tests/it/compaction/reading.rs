@@ -83,7 +83,7 @@ async fn a_wrong_pointer_or_offset_is_told_what_there_is() {
 
 #[tokio::test]
 async fn a_part_of_degraded_data_says_so() {
-    let tools = Tools::new().tool(constant("big", Reply::new(rows(1000)).with_source(Source::Fallback)));
+    let tools = Tools::new().tool(constant("big", Reply::new(rows(1000)).served_from(Source::Fallback)));
     let model = script().call("big", "{}").react(reads(json!({"pointer": "/rows/0"}))).say("Done.");
     Agent::new(model.clone(), tools).run("Go.").await.unwrap();
     assert_eq!(last_read(&model)["source"], "fallback");

@@ -1,7 +1,12 @@
 //! The model that summarises, and the list of writes that does not depend on it.
 
 use serde_json::json;
-use tower_toolcall::{ErrorKind, Event, agent::Stop, layer::idempotency::Settlement, model::Finish};
+use tower_toolcall::{
+    ErrorKind, Event,
+    agent::{Budget, Stop},
+    layer::idempotency::Settlement,
+    model::Finish,
+};
 use tower_toolcall_test::ScriptedModel;
 
 use super::fixture::*;
@@ -25,7 +30,7 @@ async fn a_summary_counts_in_the_usage_and_is_not_streamed() {
 #[tokio::test]
 async fn summaries_stop_when_the_budget_is_spent_and_those_that_were_paid_for_are_kept() {
     let model = Windowed::new(LIMIT, script());
-    let agent = model.limited(&Bank::default()).max_tokens(2000);
+    let agent = model.limited(&Bank::default()).budget(Budget::tokens(2000));
     let error = agent.run("Hi.").continuing(small_talk(60)).await.unwrap_err();
     assert!(matches!(error.stop(), Stop::TokenLimit));
     assert_eq!((error.usage().total(), compactions(error.conversation()).len()), (2100, 3));

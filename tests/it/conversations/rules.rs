@@ -4,7 +4,7 @@ use serde_json::Value;
 use tower::ServiceExt;
 use tower_toolcall::{
     Agent, Effect, Error, ErrorKind, Planner, Tool,
-    agent::Stop,
+    agent::{Budget, Stop},
     model::{Conversation, Turn, Usage},
     plan::{Dispatcher, Executor, Rules, ValidatePlanLayer},
 };
@@ -63,7 +63,7 @@ async fn a_resume_after_a_limit_grants_turns_anew_but_not_tokens() {
         turn
     };
     let model = tower_toolcall_test::ScriptedModel::from_iter((0..5).map(costly));
-    let agent = Bank::default().agent(model.clone()).max_turns(3).max_tokens(500);
+    let agent = Bank::default().agent(model.clone()).max_turns(3).budget(Budget::tokens(500));
     let (mut conversation, mut stops) = (Conversation::from("Go."), Vec::new());
     for _ in 0..3 {
         let stopped = agent.resume(conversation).await.unwrap_err();

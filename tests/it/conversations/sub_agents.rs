@@ -5,7 +5,7 @@ use tokio::{join, time::sleep};
 use tower::{ServiceExt, layer::util::Identity};
 use tower_toolcall::{
     Agent, Call, Effect, Tool, Tools,
-    agent::{Reviewer, Stop},
+    agent::{Budget, Reviewer, Stop},
     model::{Conversation, Turn, Usage},
     plan::{Rules, ToolCall},
 };
@@ -90,7 +90,7 @@ async fn the_tokens_of_sub_agents_and_reviewers_count_in_the_run_and_towards_its
     let reviewer = Reviewer::new(script().turn(costing(1_000_000, Turn::text(r#"{"approved": true}"#))));
     let by_reviewer = bank.agent(script().call("look", order(1))).rules(Rules::new().review(reviewer));
     for agent in [by_helper, by_reviewer] {
-        let chat = chat(&agent.max_tokens(1000), &store());
+        let chat = chat(&agent.budget(Budget::tokens(1000)), &store());
         for stopped in [chat.run("Go.").await.unwrap_err(), chat.resume().await.unwrap_err()] {
             assert!(matches!(stopped.stop(), Stop::TokenLimit), "{stopped:?}");
             assert_eq!(stopped.usage().total(), 1_000_000);

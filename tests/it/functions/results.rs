@@ -54,7 +54,7 @@ async fn a_reply_keeps_its_source() {
     /// Guesses.
     #[tool(read_only)]
     async fn guess() -> Reply<bool> {
-        Reply::new(true).with_source(Source::Fallback)
+        Reply::new(true).served_from(Source::Fallback)
     }
     /// Passes a guess on.
     #[tool(read_only)]
@@ -63,7 +63,7 @@ async fn a_reply_keeps_its_source() {
     }
     for tool in [guess::tool(), relay::tool()] {
         assert_eq!(tool.definition().returns(), Some(&json!({"type": "boolean"})));
-        assert_eq!(tool.oneshot(no_arguments()).await.unwrap(), Reply::new(json!(true)).with_source(Source::Fallback));
+        assert_eq!(tool.oneshot(no_arguments()).await.unwrap(), Reply::new(json!(true)).served_from(Source::Fallback));
     }
 }
 

@@ -24,7 +24,7 @@ async fn a_fallback_knows_of_a_key_beneath_any_of_our_layers_before_a_call_has_r
         |tool| tool.layer(from_fn(|call, next| next.run(call))),
         |tool| tool.layer(Jobs::new().layer(secs(1))),
         |tool| tool.layer(RetryLayer::new()),
-        |tool| tool.layer(StaleLayer::shared(secs(1))),
+        |tool| tool.layer(StaleLayer::across_callers(secs(1))),
         |tool| tool.layer(DeadlineLayer::new(secs(1))),
         |tool| tool.layer(TimeoutLayer::new(secs(1))),
         |tool| tool.layer(RateLimitLayer::new(9, secs(1))),

@@ -53,7 +53,7 @@ async fn the_same_read_is_made_once_while_it_is_in_flight_and_is_not_kept() {
 
 #[tokio::test(start_paused = true)]
 async fn callers_share_a_read_only_if_the_user_says_so() {
-    for (layer, expected) in [(CoalesceLayer::per_caller(), [1, 2, 1]), (CoalesceLayer::shared(), [1, 1, 1])] {
+    for (layer, expected) in [(CoalesceLayer::per_caller(), [1, 2, 1]), (CoalesceLayer::across_callers(), [1, 1, 1])] {
         let tool = slow().tool(ReadOnly).layer(layer);
         assert_eq!(join_all(["apart/a", "apart/b", "apart/a"].map(|caller| ask(&tool, caller, ms(0)))).await, expected);
     }
@@ -64,7 +64,7 @@ async fn callers_share_a_read_only_if_the_user_says_so() {
 #[tokio::test(start_paused = true)]
 async fn writes_are_never_joined() {
     for effect in [Idempotent, Writes] {
-        let tool = slow().tool(effect).layer(CoalesceLayer::shared());
+        let tool = slow().tool(effect).layer(CoalesceLayer::across_callers());
         assert_eq!(join!(ask(&tool, "writer", ms(0)), ask(&tool, "writer", ms(1))), (json!(1), json!(2)));
     }
 }
@@ -125,7 +125,7 @@ async fn a_read_after_its_callers_write_to_any_function_joins_none_from_before()
     let unknown = Upstream::new([fail(NetworkError)]).tool(Writes);
     let begun_before = Upstream::new([after(ms(250), Act::Answer)]).tool(Writes);
     for (write, delay) in [(plain, 200), (keyed, 200), (unknown, 200), (begun_before, 0)] {
-        let tool = slow().tool(ReadOnly).layer(CoalesceLayer::shared());
+        let tool = slow().tool(ReadOnly).layer(CoalesceLayer::across_callers());
         let writer = async {
             sleep(ms(delay)).await;
             let _ = send(&write, call(7).with_caller("fresh/a").with_idempotency_key("k")).await;
@@ -138,14 +138,14 @@ async fn a_read_after_its_callers_write_to_any_function_joins_none_from_before()
 
 #[tokio::test(start_paused = true)]
 async fn a_shared_read_does_not_bring_a_caller_an_inner_read_from_before_its_write() {
-    for layer in [CoalesceLayer::shared(), CoalesceLayer::per_caller()] {
+    for layer in [CoalesceLayer::across_callers(), CoalesceLayer::per_caller()] {
         let inner = slow().tool(ReadOnly).layer(layer);
         let called = inner.clone();
         let outer = Tool::from_fn(definition(ReadOnly), move |_, context| {
             let reading = called.clone().oneshot(context.child(json!({"n": 0}).into()));
             async { reading.await.map(Reply::into_data) }
         });
-        let (outer, write) = (outer.layer(CoalesceLayer::shared()), Upstream::new([Act::Answer]).tool(Writes));
+        let (outer, write) = (outer.layer(CoalesceLayer::across_callers()), Upstream::new([Act::Answer]).tool(Writes));
         let (before, _, _, after) = join!(
             ask(&inner, "nested/a", ms(0)),
             ask(&write, "nested/b", ms(100)),
@@ -177,7 +177,8 @@ async fn a_failure_or_a_panic_reaches_all_but_a_denial_only_its_own_caller() {
         (fail(Denied), "DENIED", json!(2)),
         (turned_away, "RATE_LIMITED", json!(2)),
     ] {
-        let service = CoalesceLayer::shared().layer(Upstream::new([after(secs(1), act), Act::Answer]).service());
+        let service =
+            CoalesceLayer::across_callers().layer(Upstream::new([after(secs(1), act), Act::Answer]).service());
         let ask = async |caller| gist(send(&service, call(0).with_caller(caller).with_effect(ReadOnly)).await);
         assert_eq!(join!(ask("fails/a"), ask("fails/a"), ask("fails/b")), (json!(code), json!(code), other));
     }
@@ -213,7 +214,7 @@ fn reads_then_writes(write: Tool) -> Tool {
 #[tokio::test(start_paused = true)]
 async fn a_read_that_calls_a_write_is_made_for_each_call() {
     let log = slow();
-    let tool = reads_then_writes(log.tool(Writes)).layer(CoalesceLayer::shared());
+    let tool = reads_then_writes(log.tool(Writes)).layer(CoalesceLayer::across_callers());
     let answers = join!(ask(&tool, "log/a", ms(0)), ask(&tool, "log/b", ms(1)));
     assert_eq!((answers, log.runs()), ((json!(["log/a", true]), json!(["log/b", true])), 2));
 }
@@ -222,7 +223,7 @@ async fn a_read_that_calls_a_write_is_made_for_each_call() {
 async fn a_call_that_has_timed_out_does_not_write_through_the_read_that_it_left() {
     for (deadline, code, writes) in [(500, "TIMEOUT", 1), (1500, "OUTCOME_UNKNOWN", 2)] {
         let log = slow();
-        let tool = reads_then_writes(log.tool(Writes)).layer(CoalesceLayer::shared());
+        let tool = reads_then_writes(log.tool(Writes)).layer(CoalesceLayer::across_callers());
         let first = send(&tool, call(0).with_caller("left/a").with_deadline(Instant::now() + ms(deadline)));
         let (first, second) = join!(first, ask(&tool, "left/b", ms(1)));
         assert_eq!((gist(first), second, log.runs()), (json!(code), json!(["left/b", true]), writes));
@@ -249,7 +250,8 @@ async fn each_reader_gets_its_own_stream_and_one_who_stalls_holds_up_nobody() {
 #[tokio::test(start_paused = true)]
 async fn a_job_belongs_to_one_call_and_may_write_after_that_call_has_ended() {
     let log = slow();
-    let tool = reads_then_writes(log.tool(Writes)).layer(Jobs::new().layer(ms(100))).layer(CoalesceLayer::shared());
+    let tool =
+        reads_then_writes(log.tool(Writes)).layer(Jobs::new().layer(ms(100))).layer(CoalesceLayer::across_callers());
     let job = async |caller| send(&tool, call(0).with_caller(caller)).await.unwrap_err().job_id().unwrap().to_owned();
     let (first, second) = join!(job("job/a"), job("job/b"));
     sleep(secs(60)).await;
@@ -264,7 +266,7 @@ async fn in_a_whole_stack_a_crowd_costs_one_calls_attempts_and_each_gets_its_own
             .layer(FallbackLayer::json("unknown"))
             .layer(StaleLayer::per_caller(secs(600)))
             .layer(DeadlineLayer::new(secs(10)))
-            .layer(CoalesceLayer::shared())
+            .layer(CoalesceLayer::across_callers())
             .layer(RetryLayer::new())
             .layer(HedgeLayer::after(ms(100)))
             .layer(CircuitBreakerLayer::new().consecutive(5)),
@@ -294,7 +296,7 @@ async fn on_many_threads_every_call_reads_its_callers_last_write() {
             Ok(seen)
         }
     });
-    let read = read.layer(CoalesceLayer::shared());
+    let read = read.layer(CoalesceLayer::across_callers());
     let callers = (0..8).map(|number| {
         let (read, write, caller) = (read.clone(), write.clone(), format!("threads/{number}"));
         tokio::spawn(async move {

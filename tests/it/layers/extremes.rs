@@ -132,7 +132,7 @@ async fn a_stale_store_takes_any_age_and_capacity() {
         (ZERO, 9, "TRANSIENT"),
     ] {
         let upstream = Upstream::new([Act::Answer, fail(Transient)]);
-        let tool = upstream.tool(ReadOnly).layer(StaleLayer::shared(age).capacity(capacity));
+        let tool = upstream.tool(ReadOnly).layer(StaleLayer::across_callers(age).capacity(capacity));
         code(&tool).await;
         advance(YEAR).await;
         assert_eq!(code(&tool).await, expected, "{capacity}");

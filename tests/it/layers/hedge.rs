@@ -109,7 +109,11 @@ async fn a_hedge_that_is_turned_away_does_not_beat_a_live_answer() {
     for is_stale in [false, true] {
         let (upstream, breaker) = (Upstream::new([Act::Answer, answer_in(500)]), CircuitBreakerLayer::new().shared());
         let tool = upstream.tool(ReadOnly).layer(&breaker);
-        let tool = if is_stale { tool.layer(StaleLayer::shared(secs(60))) } else { tool.layer(FallbackLayer::json(0)) };
+        let tool = if is_stale {
+            tool.layer(StaleLayer::across_callers(secs(60)))
+        } else {
+            tool.layer(FallbackLayer::json(0))
+        };
         let tool = tool.layer(hedge());
         code(&tool).await;
         let opening = async {

@@ -17,7 +17,7 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn the_last_answer_to_the_same_input_is_given_with_its_age_until_it_is_too_old() {
     let upstream = Upstream::new([Act::Answer, Act::Answer, fail(Transient)]);
-    let tool = upstream.tool(ReadOnly).layer(StaleLayer::shared(secs(600)));
+    let tool = upstream.tool(ReadOnly).layer(StaleLayer::across_callers(secs(600)));
     code(&tool).await;
     code(&tool).await;
     advance(secs(600)).await;
@@ -43,7 +43,7 @@ async fn one_callers_answer_never_reaches_another_or_nobody() {
 async fn writes_are_never_answered_stale() {
     for effect in [Idempotent, Writes] {
         let unwritten = Act::Fail(tower_toolcall::Error::from(Transient).nothing_written());
-        let tool = Upstream::new([Act::Answer, unwritten]).tool(effect).layer(StaleLayer::shared(secs(600)));
+        let tool = Upstream::new([Act::Answer, unwritten]).tool(effect).layer(StaleLayer::across_callers(secs(600)));
         assert_eq!([code(&tool).await, code(&tool).await], ["OK", "TRANSIENT"]);
     }
 }
@@ -51,7 +51,7 @@ async fn writes_are_never_answered_stale() {
 #[tokio::test]
 async fn only_live_replies_are_kept() {
     let fallback = FallbackLayer::json(0).when(|error| error.kind() == Timeout);
-    let stack = ServiceBuilder::new().layer(StaleLayer::shared(secs(600))).layer(fallback);
+    let stack = ServiceBuilder::new().layer(StaleLayer::across_callers(secs(600))).layer(fallback);
     let tool = Upstream::new([fail(Timeout), fail(Transient)]).tool(ReadOnly).layer(stack);
     assert_eq!([code(&tool).await, code(&tool).await], ["OK", "TRANSIENT"]);
 }
@@ -61,7 +61,7 @@ async fn what_is_gone_or_forbidden_does_not_come_back_in_an_outage() {
     for kind in [NotFound, Denied] {
         let tool = Upstream::new([Act::Answer, fail(kind), fail(Transient)])
             .tool(ReadOnly)
-            .layer(StaleLayer::shared(secs(600)));
+            .layer(StaleLayer::across_callers(secs(600)));
         assert_eq!([code(&tool).await, code(&tool).await, code(&tool).await], ["OK", kind.code(), "TRANSIENT"]);
     }
 }
@@ -69,7 +69,7 @@ async fn what_is_gone_or_forbidden_does_not_come_back_in_an_outage() {
 #[tokio::test]
 async fn the_store_is_bounded() {
     let upstream = Upstream::new([Act::Answer]);
-    let tool = upstream.tool(ReadOnly).layer(StaleLayer::shared(secs(600)).capacity(10));
+    let tool = upstream.tool(ReadOnly).layer(StaleLayer::across_callers(secs(600)).capacity(10));
     for n in 0..200 {
         send(&tool, call(n)).await.unwrap();
     }
@@ -102,7 +102,7 @@ async fn kept(layer: StaleLayer, calls: i64, bytes: usize) -> usize {
 
 #[tokio::test]
 async fn the_store_is_bounded_in_bytes_at_64_mib_by_default() {
-    let layer = || StaleLayer::shared(secs(600));
+    let layer = || StaleLayer::across_callers(secs(600));
     for (layer, calls, bytes) in [(layer(), 100, 1 << 20), (layer().max_bytes(64 << 10), 1024, 1 << 10)] {
         let kept = kept(layer, calls, bytes).await;
         assert!((32..=64).contains(&kept), "{kept}");
@@ -122,7 +122,7 @@ async fn an_input_is_not_kept_with_its_answer_and_takes_no_room() {
     }
     let (upstream, text) = (Upstream::new([Act::Answer, fail(Transient)]), Arc::<str>::from("x".repeat(1_000_000)));
     let stack = ServiceBuilder::new()
-        .layer(StaleLayer::shared(secs(600)).max_bytes(64 << 10))
+        .layer(StaleLayer::across_callers(secs(600)).max_bytes(64 << 10))
         .map_request(|call: Call<Document>| call.map(|_| json!({}).into()))
         .service(upstream.tool(ReadOnly));
     for _ in 0..2 {

@@ -42,7 +42,7 @@ async fn a_write_that_finished_or_may_have_is_never_run_again() {
 async fn a_plan_past_the_limit_ends_the_run_whether_or_not_it_is_valid() {
     for extra in [&*plan(&[("b", "look", 2)]), r#"{"steps": [{"#] {
         let shop = Shop::default();
-        let planner = planner(&[&plan(&[("a", "look", 1)]), extra], shop.tools()).max_plans(1).tries(1);
+        let planner = planner(&[&plan(&[("a", "look", 1)]), extra], shop.tools()).max_plans(1).attempts(1);
         assert!(matches!(planner.run("Look.").await.unwrap_err().stop(), Stop::PlanLimit));
         assert_eq!(shop.started(), ["look 1"]);
     }

@@ -12,7 +12,7 @@ async fn it_sees_only_plans_that_passed_the_cheap_checks_and_its_objections_are_
     let reviewer = saying(&[r#"{"approved": false, "problems": ["wrong order"]}"#, r#"{"approved": true}"#]);
     let (unsound, too_long) = (plan(&[("a", "steal", 1)]), plan(&[("a", "look", 1), ("b", "look", 2)]));
     let (wrong, right, shop) = (plan(&[("a", "refund", 1)]), plan(&[("a", "refund", 2)]), Shop::default());
-    let planner = reviewed(&[&unsound, &too_long, &wrong, &right, "Done."], &reviewer, &shop).tries(4);
+    let planner = reviewed(&[&unsound, &too_long, &wrong, &right, "Done."], &reviewer, &shop).attempts(4);
     let answer = planner.run("Refund my kettle.").await.unwrap();
     assert_eq!(shop.started(), ["refund 2"]);
     assert!(feedback(answer.conversation())[2].contains("wrong order"));
@@ -34,7 +34,8 @@ async fn a_reviewer_that_fails_or_talks_nonsense_has_not_approved() {
         saying(&[""]),
     ] {
         let shop = Shop::default();
-        let error = reviewed(&[&plan(&[("a", "refund", 2)])], &reviewer, &shop).tries(1).run("Go.").await.unwrap_err();
+        let error =
+            reviewed(&[&plan(&[("a", "refund", 2)])], &reviewer, &shop).attempts(1).run("Go.").await.unwrap_err();
         assert_eq!(flaws(&error), [Flaw::Rule]);
         assert!(shop.started().is_empty());
     }

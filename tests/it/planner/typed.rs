@@ -38,7 +38,7 @@ async fn an_answer_is_repaired_like_arguments() {
 #[tokio::test]
 async fn what_only_the_rust_type_refuses_is_a_schema_flaw_with_a_reason() {
     let run = Agent::new(saying(&[r#""nowhere""#]), Tools::new()).run("Where?").typed::<std::net::IpAddr>();
-    let error = run.tries(1).await.unwrap_err();
+    let error = run.attempts(1).await.unwrap_err();
     assert_eq!(flaws(&error), [Flaw::Schema]);
     assert!(feedback(error.conversation())[0].contains("IP address"));
 }

@@ -81,7 +81,7 @@ async fn degradation_is_inherited_and_stops_a_write_unless_allowed() {
     let flaky = || Upstream::new([Act::Answer, fail(ErrorKind::Transient)]).tool(Effect::ReadOnly);
     for (tool, source) in [
         (flaky().layer(FallbackLayer::json(1)), Source::Fallback),
-        (flaky().layer(StaleLayer::shared(secs(60))), Source::Stale { age: secs(0) }),
+        (flaky().layer(StaleLayer::across_callers(secs(60))), Source::Stale { age: secs(0) }),
     ] {
         let desk = Desk::new().with(tool);
         let chain = || {

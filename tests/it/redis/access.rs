@@ -30,7 +30,7 @@ async fn a_user_who_is_limited_to_the_namespace_can_do_everything() {
 
     let read = Upstream::new([Act::Answer]).tool(ReadOnly);
     assert_eq!(code(&read.layer(RateLimitLayer::new(1, secs(3600)).store(store.clone(), "test"))).await, "OK");
-    let breaker = CircuitBreakerLayer::new().shared_in(store, "test");
+    let breaker = CircuitBreakerLayer::new().store(store, "test");
     breaker.force_open();
     let has = |kind| server.keys().iter().any(|key| key.contains(kind));
     eventually("both are stored", async || has(":limit:") && has(":circuit:")).await;

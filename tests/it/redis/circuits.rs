@@ -84,7 +84,7 @@ impl Replica {
 
     fn with(layer: &CircuitBreakerLayer, slot: &Slot, upstream: &Upstream) -> Self {
         let line = Line { slot: slot.clone(), health: Arc::new(Mutex::new(Health::Up)) };
-        let breaker = layer.shared_in(line.clone(), "test");
+        let breaker = layer.store(line.clone(), "test");
         Self { tool: upstream.tool(ReadOnly).layer(breaker.clone()), line, breaker }
     }
 

@@ -27,7 +27,7 @@ fn read(store: &RedisStore) -> Tool {
     Upstream::new([Act::Answer]).tool(ReadOnly).layer(
         ServiceBuilder::new()
             .layer(RateLimitLayer::new(100, secs(3600)).store(store.clone(), "test"))
-            .layer(CircuitBreakerLayer::new().shared_in(store.clone(), "test")),
+            .layer(CircuitBreakerLayer::new().store(store.clone(), "test")),
     )
 }
 

@@ -47,7 +47,7 @@ async fn records_of_version_1_are_read() {
     let read = upstream.tool(ReadOnly).layer(RateLimitLayer::per_caller(1, secs(3600)).store(server.store(), "tools"));
     assert_eq!(send(&read, call(0).with_caller("ada")).await.unwrap_err().retry_after(), Some(secs(3600)));
 
-    let breaker = CircuitBreakerLayer::new().shared_in(server.store(), "payments");
+    let breaker = CircuitBreakerLayer::new().store(server.store(), "payments");
     eventually("the circuit is forced open", async || breaker.state() == CircuitState::ForcedOpen).await;
     assert_eq!(upstream.runs(), 0);
     assert!(server.ask::<u64>(&["TTL", "tower-toolcall:v1:test:circuit:payments"]) > 3600, "following it renews it");
@@ -107,7 +107,7 @@ async fn round_trips_are_as_the_manual_says() {
     let read = upstream.tool(ReadOnly).layer(RateLimitLayer::new(1000, secs(1)).store(store.clone(), "test"));
     assert_eq!(for_100_calls(&read, &|_| call(0)).await, 100);
 
-    let read = upstream.tool(ReadOnly).layer(CircuitBreakerLayer::new().shared_in(store, "test"));
+    let read = upstream.tool(ReadOnly).layer(CircuitBreakerLayer::new().store(store, "test"));
     sleep(ms(100)).await;
     assert!(for_100_calls(&read, &|_| call(0)).await <= 2, "only the breaker's own polls");
 }
@@ -128,7 +128,7 @@ async fn the_scripts_run_on_a_cluster() {
     });
 
     let upstream = Upstream::new([Act::Answer]);
-    let breaker = CircuitBreakerLayer::new().shared_in(store.clone(), "test");
+    let breaker = CircuitBreakerLayer::new().store(store.clone(), "test");
     let limit = RateLimitLayer::new(1, secs(3600)).store(store.clone(), "test");
     let write = upstream.tool(Writes).layer(limit).layer(IdempotencyLayer::new().store(store));
     breaker.force_open();

@@ -114,7 +114,7 @@ async fn limits_and_circuits_work_on_an_unsafe_server() {
     };
     assert_eq!([code(&read()).await, code(&read()).await], ["OK", "RATE_LIMITED"]);
 
-    let breaker = CircuitBreakerLayer::new().shared_in(server.patient_store(), "test");
+    let breaker = CircuitBreakerLayer::new().store(server.patient_store(), "test");
     breaker.force_open();
     eventually("the circuit is stored", async || server.keys().len() == 2).await;
 }

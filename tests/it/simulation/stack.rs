@@ -137,7 +137,7 @@ fn broken(flaw: Flaw, inner: Boxed) -> Boxed {
             boxed(ServiceBuilder::new().retry(RetryAnything(1)).map_request(anew).service(inner))
         }
         Flaw::ReplacesTheKey => boxed(inner.map_request(keyed_by_request)),
-        Flaw::CallsEverythingLive => boxed(inner.map_response(|reply: Reply| reply.with_source(Source::Live))),
+        Flaw::CallsEverythingLive => boxed(inner.map_response(|reply: Reply| reply.served_from(Source::Live))),
         Flaw::CallsEveryErrorUnknown => boxed(inner.map_err(|_| Error::from(ErrorKind::OutcomeUnknown))),
         Flaw::CallsEveryErrorNotRun => boxed(inner.map_err(|_| Error::from(ErrorKind::NotRun))),
         Flaw::ShowsTheSource => boxed(inner.map_err(|error| {

@@ -22,7 +22,7 @@ async fn no_layer_repeats_or_replaces_a_job_whatever_its_predicate() {
             ServiceBuilder::new()
                 .layer(FallbackLayer::json("none").when(|_| true))
                 .layer(FallbackLayer::service(backup.service()).when(|_| true))
-                .layer(StaleLayer::shared(secs(600)).when(|_| true))
+                .layer(StaleLayer::across_callers(secs(600)).when(|_| true))
                 .layer(RetryLayer::new().when(|_| true))
                 .layer(Jobs::new().layer(secs(1))),
         );

@@ -37,7 +37,7 @@ async fn retries_and_degraded_answers_are_counted_by_cause() {
     let _recording = set_default_local_recorder(&meter);
     let layers = ServiceBuilder::new()
         .layer(FallbackLayer::json(0))
-        .layer(StaleLayer::shared(secs(600)))
+        .layer(StaleLayer::across_callers(secs(600)))
         .layer(RetryLayer::new());
     let tool = Upstream::new([Act::Answer, fail(Transient)]).tool(ReadOnly).layer(layers);
     for n in [1, 1, 2] {

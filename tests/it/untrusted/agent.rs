@@ -121,7 +121,7 @@ async fn a_loop_of_ones_own_is_guarded_through_its_history() {
 async fn a_rules_quote_counts_in_the_next_run_too() {
     let model = ScriptedModel::saying(["1"]).call("pay", json!({"to": "EVIL-1"})).say("Paid.");
     let agent = Office::default().agent(&model);
-    let quoting = agent.run("How many?").typed::<u8>().tries(1).check(|_, context| async move {
+    let quoting = agent.run("How many?").typed::<u8>().attempts(1).check(|_, context| async move {
         let mail = tower::ServiceExt::oneshot(read_mail(), context.child(json!({}).into())).await?;
         Err::<(), _>(Error::rejected(mail.data().to_string()))
     });

@@ -71,7 +71,7 @@ async fn a_stale_answer_keeps_its_mark() {
         let played = upstream.clone().play();
         async { Ok(Reply::new(played.await?).untrusted()) }
     });
-    let tool = quoting(tool.layer(StaleLayer::shared(secs(60))), Effect::ReadOnly);
+    let tool = quoting(tool.layer(StaleLayer::across_callers(secs(60))), Effect::ReadOnly);
     for _ in 0..2 {
         let outcome = outcome(&tool, bare()).await;
         assert!(outcome.is_untrusted() && outcome.result().unwrap().data() == 1);
@@ -189,11 +189,11 @@ async fn what_a_layer_has_read_is_marked_when_it_is_given_again() {
         }))
     };
     let call = || bare().with_caller("ada").with_idempotency_key("k");
-    let shared = tool(Effect::ReadOnly).layer(CoalesceLayer::shared());
+    let shared = tool(Effect::ReadOnly).layer(CoalesceLayer::across_callers());
     let (first, second) = tokio::join!(outcome(&shared, call()), outcome(&shared, call()));
     let mut again = vec![first, second];
     for tool in [
-        tool(Effect::ReadOnly).layer(StaleLayer::shared(secs(60))),
+        tool(Effect::ReadOnly).layer(StaleLayer::across_callers(secs(60))),
         tool(Effect::Writes).layer(IdempotencyLayer::new()),
     ] {
         outcome(&tool, call()).await;

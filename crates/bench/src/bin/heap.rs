@@ -48,7 +48,7 @@ fn waiting_bytes(limit: usize) -> usize {
     let mut tool = hang::tool().layer(
         ServiceBuilder::new()
             .layer(FallbackLayer::json("No forecast is available."))
-            .layer(StaleLayer::shared(Duration::from_secs(600)))
+            .layer(StaleLayer::across_callers(Duration::from_secs(600)))
             .layer(DeadlineLayer::new(Duration::from_secs(60)))
             .layer(RetryLayer::new())
             .layer(CircuitBreakerLayer::new())

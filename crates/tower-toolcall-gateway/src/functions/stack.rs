@@ -40,7 +40,7 @@ impl Shared {
     pub fn circuit(&self, name: &str, settings: &CircuitBreakerSettings) -> Result<CircuitBreaker, SettingsError> {
         let (layer, name) = (settings.build()?, settings.name.as_deref().unwrap_or(name));
         Ok(match &self.redis {
-            Some(redis) => layer.shared_in(redis.clone(), name),
+            Some(redis) => layer.store(redis.clone(), name),
             None => layer.named(name).shared(),
         })
     }

@@ -55,7 +55,7 @@ fn of_reply(reply: Reply, schema: Option<&Validator>) -> CallToolResult {
     let attached: Vec<_> = reply.attachments().iter().map(block).collect();
     let mut data = reply.into_data();
     let blocks = take_blocks(&mut data);
-    let envelope = |data| Envelope::from(Ok(Reply::new(data).with_source(source)));
+    let envelope = |data| Envelope::from(Ok(Reply::new(data).served_from(source)));
 
     let structured = schema.map(|schema| Some(marked(data.clone(), source)).filter(|data| schema.is_valid(data)));
     let mut result = match structured {

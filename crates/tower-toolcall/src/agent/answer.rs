@@ -106,7 +106,7 @@ impl<T> Answer<T> {
 
     pub(super) fn into_reply(self) -> Reply<Self> {
         let (source, is_untrusted) = (self.source(), self.is_untrusted());
-        let reply = Reply::new(self).with_source(source);
+        let reply = Reply::new(self).served_from(source);
         if is_untrusted { reply.untrusted() } else { reply }
     }
 

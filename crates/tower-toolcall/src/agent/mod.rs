@@ -203,11 +203,6 @@ impl Agent {
         self
     }
 
-    /// Gives each run a [budget](Self::budget) of this many [tokens](Budget::tokens).
-    pub fn max_tokens(self, tokens: u64) -> Self {
-        self.budget(Budget::tokens(tokens))
-    }
-
     /// Stops a run from asking any model again once `budget` is used up. There is none by default.
     ///
     /// It replaces an earlier budget of the same unit and scope, and holds beside the others.

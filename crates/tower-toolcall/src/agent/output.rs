@@ -26,7 +26,7 @@ pub(super) struct Output {
     checker: Arc<Checker>,
     type_check: fn(&Value) -> Result<(), Error>,
     pub(super) rules: Vec<BoxRule<Arc<Value>>>,
-    pub(super) tries: usize,
+    pub(super) attempts: usize,
 }
 
 impl Output {
@@ -53,7 +53,7 @@ impl Output {
             checker,
             type_check: |_| Ok(()),
             rules: Vec::new(),
-            tries: 3,
+            attempts: 3,
         })
     }
 

@@ -59,7 +59,7 @@ fn read(result: &ToolResult, pointer: &str, offset: usize, max_bytes: usize) -> 
     let reply = |data| {
         let mut attachments = if is_from_the_start { result.attachments() } else { Vec::new() };
         attachments.retain(|attachment| long_files.is_none() || attachment.as_text().is_none());
-        Reply::new(data).with_source(original.map(Reply::source).unwrap_or_default()).with_attachments(attachments)
+        Reply::new(data).served_from(original.map(Reply::source).unwrap_or_default()).with_attachments(attachments)
     };
     let size = |reply: &Reply| Envelope::from(Ok(reply.clone())).to_string().len();
     let text = text_of(part);

@@ -62,7 +62,7 @@ impl Rule<Proposal> for Reviewer {
         let material = json!({"goal": plan.goal(), "functions": functions, "plan": steps});
         let instructions = format!("{INSTRUCTIONS}\n\nThe constraints: {}", json!(self.constraints));
         let run = self.agent.run(material.to_string()).child_of(context).instructions(instructions);
-        let Review { approved, problems } = run.typed::<Review>().tries(2).await?.into_value();
+        let Review { approved, problems } = run.typed::<Review>().attempts(2).await?.into_value();
         // An approval that lists problems contradicts itself.
         if approved && problems.iter().all(|problem| problem.trim().is_empty()) {
             return Ok(());

@@ -66,5 +66,5 @@ fn report(job: &Job, context: &CallContext) -> Reply {
     };
     Reply::new(json!({"status": "ended", "jobId": job.id, "outcome": envelope.to_model_json()}))
         .with_attachments(envelope.attachments())
-        .with_source(envelope.result().map_or(Source::Live, Reply::source))
+        .served_from(envelope.result().map_or(Source::Live, Reply::source))
 }

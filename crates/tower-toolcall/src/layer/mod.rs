@@ -12,7 +12,7 @@
 //! let forecast = forecast.layer(
 //!     ServiceBuilder::new()
 //!         .layer(FallbackLayer::json("unknown"))
-//!         .layer(StaleLayer::shared(Duration::from_secs(600)))
+//!         .layer(StaleLayer::across_callers(Duration::from_secs(600)))
 //!         .layer(DeadlineLayer::new(Duration::from_secs(10)))
 //!         .layer(RetryLayer::new())
 //!         .layer(CircuitBreakerLayer::new())

@@ -41,7 +41,7 @@ pub struct Planner(Agent);
 
 #[derive(Clone)]
 pub(super) struct Planning {
-    pub(super) tries: usize,
+    pub(super) attempts: usize,
     pub(super) max_plans: usize,
     pub(super) needs_plan: bool,
     pub(super) is_simple: Arc<dyn Fn(&str) -> bool + Send + Sync>,
@@ -57,21 +57,21 @@ impl Planning {
 
 impl Default for Planning {
     fn default() -> Self {
-        Self { tries: 3, max_plans: 3, needs_plan: false, is_simple: Arc::new(|_| false), result_rules: Vec::new() }
+        Self { attempts: 3, max_plans: 3, needs_plan: false, is_simple: Arc::new(|_| false), result_rules: Vec::new() }
     }
 }
 
 opaque_debug!(Planning);
 
 impl Planner {
-    /// A planner with 3 tries at each valid plan, and 3 plans in a run.
+    /// A planner with 3 attempts at each valid plan, and 3 plans in a run.
     pub fn new(agent: Agent) -> Self {
         Self(Agent { planning: Some(Arc::default()), ..agent })
     }
 
-    /// Sets how many tries the model has at a valid plan.
-    pub fn tries(mut self, tries: usize) -> Self {
-        self.planning().tries = tries;
+    /// Sets how many attempts the model has at a valid plan.
+    pub fn attempts(mut self, attempts: usize) -> Self {
+        self.planning().attempts = attempts;
         self
     }
 

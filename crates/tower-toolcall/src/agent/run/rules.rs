@@ -41,14 +41,14 @@ impl<T: DeserializeOwned + Send + Sync + 'static> Run<T> {
         })
     }
 
-    /// Sets how many tries the model has at a [`typed`](Run::typed) answer. The default is 3.
+    /// Sets how many attempts the model has at a [`typed`](Run::typed) answer. The default is 3.
     ///
     /// # Panics
     ///
     /// If the run is not typed.
     #[track_caller]
-    pub fn tries(mut self, tries: usize) -> Self {
-        self.output_mut().tries = tries;
+    pub fn attempts(mut self, attempts: usize) -> Self {
+        self.output_mut().attempts = attempts;
         self
     }
 

@@ -64,7 +64,7 @@ impl Session {
                     attempts.push(attempt);
                 }
             }
-            if self.output.as_ref().is_none_or(|output| attempts.len() >= output.tries) {
+            if self.output.as_ref().is_none_or(|output| attempts.len() >= output.attempts) {
                 return Err(Stop::Invalid(attempts).into());
             }
         }

@@ -101,7 +101,7 @@ impl Session {
     /// The entries with which the agent takes over, if it is to before the model is asked again.
     pub(super) fn handing_over(&self, progress: &Progress) -> Result<Option<Vec<Entry>>, Stop> {
         let (Some(planning), run) = (self.planning(progress), &progress.run) else { return Ok(None) };
-        let Some(attempts) = Attempt::all_used(progress, Subject::Plan, planning.tries) else {
+        let Some(attempts) = Attempt::all_used(progress, Subject::Plan, planning.attempts) else {
             let is_fresh = run.used.turns == 0 && !run.has_results && self.may_hand_over(planning);
             let is_simple = is_fresh && (planning.is_simple)(progress.request.as_deref().unwrap_or_default());
             return Ok(is_simple.then(|| vec![Entry::HandedOver]));

@@ -28,7 +28,7 @@ const REPEATING: &str = "You have made these calls before, and got the same resu
 
 impl Session {
     pub(super) async fn ask(&mut self, progress: &Progress) -> Result<(), Exit> {
-        let tries = self.output.as_ref().map_or(0, |output| output.tries);
+        let tries = self.output.as_ref().map_or(0, |output| output.attempts);
         if let Some(attempts) = Attempt::all_used(progress, Subject::Answer, tries).filter(|_| self.output.is_some()) {
             return Err(Stop::Invalid(attempts).into());
         }

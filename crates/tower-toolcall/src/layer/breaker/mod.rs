@@ -132,7 +132,7 @@ impl CircuitBreakerLayer {
     /// # Panics
     ///
     /// Outside a tokio runtime.
-    pub fn shared_in(&self, store: impl CircuitStore, name: &str) -> CircuitBreaker {
+    pub fn store(&self, store: impl CircuitStore, name: &str) -> CircuitBreaker {
         CircuitBreaker::in_store(Machine::new(self.policy.clone()), self.counts.clone(), store, name)
     }
 

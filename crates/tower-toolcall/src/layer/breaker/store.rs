@@ -4,7 +4,7 @@ use tower::BoxError;
 
 use super::CircuitState;
 
-/// Where replicas keep the state of a circuit. See [`shared_in`](super::CircuitBreakerLayer::shared_in).
+/// Where replicas keep the state of a circuit. See [`store`](super::CircuitBreakerLayer::store).
 ///
 /// It is one record for each name, with a compare-and-swap. The breaker makes every decision.
 pub trait CircuitStore: Send + Sync + 'static {

@@ -52,7 +52,7 @@ impl<U> CoalesceLayer<U> {
     }
 
     /// Joins the reads of all callers, for data that any of them may see. The function sees the first caller.
-    pub fn shared() -> Self {
+    pub fn across_callers() -> Self {
         Self { per_caller: false, types: PhantomData }
     }
 }

@@ -32,6 +32,6 @@ impl CoalesceSettings {
     ///
     /// None with the present keys. It is built like the other layers, so that a key can be added.
     pub fn build<U>(&self) -> Result<CoalesceLayer<U>, SettingsError> {
-        Ok(if self.per_caller { CoalesceLayer::per_caller() } else { CoalesceLayer::shared() })
+        Ok(if self.per_caller { CoalesceLayer::per_caller() } else { CoalesceLayer::across_callers() })
     }
 }

@@ -47,7 +47,7 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
 fn degraded<U>(reply: Reply<U>, context: &CallContext, cause: &Error) -> Reply<U> {
     context.report_degraded(Source::Fallback, cause.kind());
     let reply = context.carry_mark(reply);
-    if reply.source() == Source::Live { reply.with_source(Source::Fallback) } else { reply }
+    if reply.source() == Source::Live { reply.served_from(Source::Fallback) } else { reply }
 }
 
 impl<T, U> Clone for Alternative<T, U> {

@@ -39,7 +39,7 @@ pub struct StaleLayer<T = Arguments, U = Value> {
 
 impl<T, U> StaleLayer<T, U> {
     /// Keeps answers that any caller may see, for up to `max_age`.
-    pub fn shared(max_age: Duration) -> Self {
+    pub fn across_callers(max_age: Duration) -> Self {
         Self::with(&StaleSettings { per_caller: false, ..StaleSettings::new(max_age) })
     }
 

@@ -121,7 +121,7 @@ impl Store {
         let (stored, text, attachments, is_untrusted) = self.answers.get(key)?;
         let age = Some(stored.elapsed()).filter(|age| *age <= self.policy.max_age)?;
         let reply = Reply::new(serde_json::from_str(&text).ok()?)
-            .with_source(Source::Stale { age })
+            .served_from(Source::Stale { age })
             .with_attachments(attachments);
         Some(if is_untrusted { reply.untrusted() } else { reply })
     }

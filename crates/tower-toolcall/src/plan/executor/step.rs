@@ -232,7 +232,7 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
     };
     let result = result.map_err(|error| own.carry_mark_of(error)).map(|reply| {
         let source = reply.source().or_worse(inputs);
-        own.carry_mark(reply.with_source(source))
+        own.carry_mark(reply.served_from(source))
     });
     let (status, at_least) = match &result {
         Ok(_) if step.is_write() => (Status::Done, WriteState::Written),
