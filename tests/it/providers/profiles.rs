@@ -190,7 +190,7 @@ async fn a_prompt_chooses_its_function_and_its_settings() {
             json!([{"type": "none"}, {"type": "any"}, {"type": "tool", "name": "f0"}]),
         ),
     ] {
-        let client = api.client().base_url(PROXY).budget(Budget::tokens(100)).effort(Effort::High);
+        let client = api.client().base_url(PROXY).max_tokens(100).effort(Effort::High);
         for (at, choice) in
             [ToolChoice::None, ToolChoice::Required, ToolChoice::Function("f0".into())].into_iter().enumerate()
         {

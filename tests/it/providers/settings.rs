@@ -26,7 +26,7 @@ async fn each_api_gets_its_own_names_for_the_settings() {
         (Anthropic, ("x-api-key", "k"), json!({"max_tokens": 9, "cache_control": {"type": "ephemeral"}})),
     ] {
         let model = greeter(api);
-        ask(model.client(api).api_key("k\n").budget(Budget::tokens(9)).temperature(0.5).top_p(0.25)).await.unwrap();
+        ask(model.client(api).api_key("k\n").max_tokens(9).temperature(0.5).top_p(0.25)).await.unwrap();
         let (head, mut body) = model.last().into_parts();
         body.as_object_mut().unwrap().retain(|key, _| !["model", "messages", "input"].contains(&&**key));
         assert_eq!((body, head.uri.path(), head.headers[name].to_str().unwrap()), (expected, api.path(), key));
@@ -40,7 +40,7 @@ async fn azure_gets_its_query_and_its_header() {
     for rest in ["", "/", "/chat/completions"] {
         let model = greeter(Chat);
         let client = model.client(Chat).base_url(format!("{deployment}{rest}?api-version=1\n")).header("api-key", "k");
-        ask(client.budget(Budget::tokens(9))).await.unwrap();
+        ask(client.max_tokens(9)).await.unwrap();
         let request = model.last();
         assert_eq!(request.uri().to_string(), format!("{deployment}/chat/completions?api-version=1"));
         assert!(request.headers()["api-key"] == "k" && !request.headers().contains_key("authorization"));
