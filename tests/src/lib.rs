@@ -57,6 +57,10 @@ mod gateway_file {}
 mod gate {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/glossary.md")]
+mod glossary {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/http.md")]
 mod http {}
 
