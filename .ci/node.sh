@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# What the checks that are written in TypeScript share. Source it from the root of the repository.
+
+fail() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+# Sets `chromium` to the browser's program: from the PATH, named in CHROMIUM, or from apt-get as root.
+find_chromium() {
+    if ! chromium=$(command -v "${CHROMIUM:-chromium}"); then
+        ((EUID == 0)) && command -v apt-get >/dev/null || fail "install Chromium, or name its program in CHROMIUM"
+        apt-get update --quiet=2
+        DEBIAN_FRONTEND=noninteractive apt-get install --quiet=2 --no-install-recommends chromium fonts-liberation >/dev/null
+        chromium=$(command -v chromium)
+    fi
+}
+
+# built_program GIVEN PATH CARGO_ARGUMENTS...
+# Prints the full path of the program GIVEN. If that is empty, builds the one at PATH under the debug directory.
+built_program() {
+    local program=$1
+    if [[ -z $program ]]; then
+        cargo build --locked --workspace --all-features "${@:3}" >&2 || return
+        program="${CARGO_TARGET_DIR:-target}/debug/$2"
+    fi
+    realpath --canonicalize-existing "$program"
+}
+
+# enter_node_project SOURCES PACKAGES...
+# Compiles a copy of the directory SOURCES against these npm packages, and changes to that copy, `dir`, which is
+# removed on exit. The packages, and Node if there is none of version 20 or later, are kept in the user's cache.
+enter_node_project() {
+    local -r cache="${XDG_CACHE_HOME:-$HOME/.cache}/tower-toolcall"
+    local -r packages=("${@:2}" typescript@7.1.2 @types/node@22.20.8)
+    local installed
+    installed="$cache/npm-$(cksum <<<"${packages[*]}" | cut -d ' ' -f 1)"
+
+    if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null; then
+        if [[ ! -x $cache/node/bin/node ]]; then
+            command -v micromamba >/dev/null || fail "install Node 20 or later, or micromamba"
+            micromamba create --yes --quiet --prefix "$cache/node" --channel conda-forge 'nodejs>=22'
+        fi
+        PATH="$cache/node/bin:$PATH"
+    fi
+    if [[ ! -e $installed/complete ]]; then
+        npm install --silent --ignore-scripts --prefix "$installed" "${packages[@]}"
+        touch "$installed/complete"
+    fi
+
+    dir=$(mktemp -d)
+    trap 'rm -r "$dir"' EXIT
+    cp "$1"/* "$dir"
+    ln -s "$installed/node_modules" "$dir/node_modules"
+    cd "$dir" || return
+    node_modules/.bin/tsc --strict --skipLibCheck --module nodenext --target es2022 --types node ./*.mts
+}
