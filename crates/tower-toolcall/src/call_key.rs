@@ -37,8 +37,16 @@ impl CallKey {
         Self([function, ":", &arguments.fingerprint()].concat().into())
     }
 
-    /// A digest of what the arguments of `function` mean. The order of a schema's keys is no part of that.
-    pub(crate) fn of_definition(function: &Definition) -> Self {
+    /// A digest of what a call to `function` means: its name, description, parameters and effect.
+    ///
+    /// Keep it beside an approval, to notice that the function has changed since. The order of a schema's keys is no part of it.
+    ///
+    /// ```
+    /// # use tower_toolcall::{CallKey, Definition, serde_json::json};
+    /// let key = |description| CallKey::of_definition(&Definition::new("pay", description, json!({})));
+    /// assert_ne!(key("Pays in cents."), key("Pays in euros."));
+    /// ```
+    pub fn of_definition(function: &Definition) -> Self {
         let meaning = serde_json::json!([function.description(), function.parameters(), function.effect()]);
         Self::new(function.name(), &meaning.into())
     }

@@ -75,7 +75,8 @@ async fn a_fallback_that_is_a_sink_gets_no_untrusted_text_unasked() {
     Agent::new(finishing(model), looking_up(&office, |web| web)).guard_untrusted().run("Go.").await.unwrap();
     assert_eq!(office.done(), ["web NO-7"]);
 
-    let marks: [(fn(Tool) -> Tool, usize); 2] = [(|web| web, 0), (|web| web.takes_untrusted(["/to"]), 1)];
+    type Mark = fn(Tool) -> Tool;
+    let marks: [(Mark, usize); 2] = [(|web| web, 0), (|web| web.takes_untrusted(["/to"]), 1)];
     for (mark, runs) in marks {
         let (office, model) = (Office::default(), passing("look", json!({"to": from("mail/iban")})));
         planner_of(&model, looking_up(&office, mark)).run("Go.").await.unwrap();
