@@ -31,4 +31,5 @@ mod slow;
 mod sql;
 mod support;
 mod telemetry;
+mod ui;
 mod untrusted;

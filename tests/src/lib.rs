@@ -29,6 +29,10 @@ mod attachments {}
 mod catalogue {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/chat-ui.md")]
+mod chat_ui {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/console.md")]
 mod console {}
 

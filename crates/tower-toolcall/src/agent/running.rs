@@ -19,7 +19,20 @@ type Ending = Result<Answer, RunError>;
 
 /// The future of a [`Run`](super::Run), which goes on in a task of its own once this is first polled.
 ///
-/// Dropping it cancels the run, unless that is in a store.
+/// Dropping it cancels the run, unless that is in a store. Awaiting a run makes one for you, so name it only to spawn
+/// or store it.
+///
+/// ```
+/// use tower_toolcall::agent::RunFuture;
+/// # use tower_toolcall::{Agent, Call, Error, Reply, Tools, model::{Prompt, Turn}};
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// # let model = tower::service_fn(|_: Call<Prompt>| async { Ok::<_, Error>(Reply::new(Turn::text("It is sunny."))) });
+/// # let agent = Agent::new(model, Tools::new());
+///
+/// let future: RunFuture = agent.run("How is the weather?").into_future();
+/// assert_eq!(tokio::spawn(future).await.unwrap()?.text(), "It is sunny.");
+/// # Ok(()) }
+/// ```
 #[must_use = "futures do nothing unless polled"]
 pub struct RunFuture<T = ()> {
     job: Box<Job>,
@@ -71,6 +84,19 @@ impl<T> Drop for RunFuture<T> {
 ///
 /// The run starts when the stream is first read, and does not wait for its reader: one who falls behind misses
 /// progress and items, and gets text in larger pieces. Dropping the stream cancels the run, unless that is in a store.
+///
+/// ```
+/// use tower_toolcall::{Event, agent::RunStream};
+/// # use tower_toolcall::{Agent, Call, Error, Reply, Tools, model::{Prompt, Turn}};
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// # let model = tower::service_fn(|_: Call<Prompt>| async { Ok::<_, Error>(Reply::new(Turn::text("It is sunny."))) });
+/// # let agent = Agent::new(model, Tools::new());
+///
+/// let mut run: RunStream = agent.run("How is the weather?").stream();
+/// assert!(matches!(run.next().await, Some(Event::Text(text)) if text == "It is sunny."));
+/// assert_eq!(run.finish().await?.text(), "It is sunny.");
+/// # Ok(()) }
+/// ```
 #[must_use = "streams do nothing unless polled"]
 pub struct RunStream<T = ()> {
     events: Option<Events>,
@@ -103,12 +129,28 @@ impl<T: DeserializeOwned> RunStream<T> {
         self
     }
 
+    /// The conversation as the run has it.
+    #[cfg(feature = "http")]
+    pub(crate) fn journal(&self) -> std::sync::Arc<crate::conversation::Journal> {
+        self.run.job.journal.clone()
+    }
+
+    /// The next event before [`Event::Done`], if one is ready.
+    #[cfg(feature = "http")]
+    pub(crate) fn try_next(&mut self) -> Option<Event> {
+        self.events.as_mut()?.try_next()
+    }
+
     /// The next event, or `None` after [`Event::Done`].
     pub async fn next(&mut self) -> Option<Event> {
         StreamExt::next(self).await
     }
 
     /// Runs to the end, skipping any events that are left, and gives the answer.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the run ends without an answer, and [`RunError::stop`] says why.
     pub async fn finish(self) -> Result<Answer<T>, RunError> {
         drop(self.events);
         match self.ended {

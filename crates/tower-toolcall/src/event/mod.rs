@@ -9,13 +9,32 @@ pub use self::sink::Events;
 pub(crate) use self::{sink::Sink, text::Screen};
 use crate::{Envelope, Error, ErrorKind, Repair};
 
-/// Something that happened in a call or a run, as it happened. An `id` is a call's.
+/// Something that happened in a call or a run, reported as it happens.
+///
+/// [`Run::stream`](crate::agent::Run::stream) gives the events of a run, and [`Call::with_events`](crate::Call::with_events)
+/// those of one call. A reader that shows text must handle both of its events:
+///
+/// ```
+/// use tower_toolcall::Event;
+///
+/// fn show(text: &mut String, event: Event) {
+///     match event {
+///         Event::Text(more) => text.push_str(&more),
+///         Event::TextDiscarded(end) => text.truncate(text.len() - end.len()),
+///         _ => {}
+///     }
+/// }
+///
+/// let mut text = String::from("Let me see. It is lost");
+/// show(&mut text, Event::TextDiscarded("It is lost".into()));
+/// assert_eq!(text, "Let me see. ");
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
     /// More of the model's text.
     Text(String),
-    /// The turn failed or has to be corrected, so this, the end of the text so far, is to be taken back.
+    /// The turn failed or has to be corrected. Remove this text from the end of what has been shown.
     TextDiscarded(String),
     /// The model asked for a call.
     #[non_exhaustive]
@@ -27,12 +46,12 @@ pub enum Event {
         /// The arguments, as the model wrote them.
         arguments: String,
     },
-    /// A call was misspelt, and runs as repaired.
+    /// A call's name or arguments were repaired before it ran.
     #[non_exhaustive]
     CallRepaired {
         /// The call's id.
         id: String,
-        /// What was put right.
+        /// What was repaired.
         repairs: Vec<Repair>,
     },
     /// A call, or another in its turn, failed a check or a rule. It is that call's last event.
@@ -60,13 +79,13 @@ pub enum Event {
     Retrying {
         /// The call's id.
         id: String,
-        /// The function's name. A model has none.
+        /// The function's name. There is none if the attempt was a request to the model.
         name: Option<String>,
         /// The number of the attempt that failed, from 1.
         attempt: u32,
         /// How it failed.
         cause: ErrorKind,
-        /// The wait before the next.
+        /// The wait before the next attempt.
         wait: Duration,
     },
     /// A function says how far it has got.
@@ -74,7 +93,7 @@ pub enum Event {
     Progress {
         /// The call's id.
         id: String,
-        /// How far.
+        /// How far it has got.
         progress: Progress,
     },
     /// A function that returns a stream gave an item.
@@ -103,8 +122,14 @@ pub enum Event {
     },
 }
 
-/// How far a function has got.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+/// How far a function has got, for [`CallContext::report_progress`](crate::CallContext::report_progress).
+///
+/// ```
+/// let progress = tower_toolcall::Progress::new(3).of(10).with_message("Reading page 3");
+/// assert_eq!((progress.done, progress.total), (3.0, Some(10.0)));
+/// ```
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[must_use]
 #[non_exhaustive]
 pub struct Progress {
     /// The work that is done, in any unit.
@@ -116,7 +141,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// This much is done.
+    /// Says how much of the work is done, in any unit.
     pub fn new(done: impl Into<f64>) -> Self {
         Self { done: done.into(), total: None, message: None }
     }

@@ -23,7 +23,8 @@ type Queued = Option<(Event, Option<OwnedSemaphorePermit>)>;
 
 /// The events of a call and its children, from [`Call::with_events`](crate::Call::with_events).
 ///
-/// A reader that falls behind holds up a read that streams to it. A write and an agent's run go on without it.
+/// If the reader falls behind, a read-only function waits for it. A write or an agent's run goes on, and the reader
+/// misses some progress and items.
 #[derive(Debug)]
 pub struct Events(mpsc::UnboundedReceiver<Queued>);
 
@@ -34,7 +35,7 @@ impl Events {
         (Sink { queue, room, spare, attempt: None, is_taken: false }, Self(events))
     }
 
-    /// Takes the events of `context`, to pass them on. A run is as welcome to report there as it was before.
+    /// Takes the events of `context`, to pass them on. A run may report to the new sink if it could to the old one.
     pub(crate) fn divert(context: &mut CallContext) -> Self {
         let (sink, events) = Self::channel();
         context.set_sink(Some(Sink { is_taken: context.sink().is_none_or(|sink| sink.is_taken), ..sink }));
@@ -100,7 +101,8 @@ impl Sink {
 impl CallContext {
     /// Tells whoever reads the call's events how far it has got.
     ///
-    /// If that reader is far behind, a read that was called directly waits for it. Any other call goes on without it.
+    /// If that reader is far behind, a read that was called directly waits for it. Any other call goes on, and the
+    /// report may be dropped.
     pub async fn report_progress(&self, progress: Progress) {
         self.emit(|| Event::Progress { id: self.id().to_owned(), progress }).await;
     }

@@ -60,12 +60,25 @@ impl Sink {
 }
 
 impl CallContext {
-    /// Whether somebody reads this model call's text as it comes.
+    /// Whether somebody reads this model call's text as it comes. If not, a model of your own need not stream.
+    ///
+    /// ```
+    /// use tower_toolcall::{Call, Error, Reply, model::{Prompt, Turn}};
+    ///
+    /// async fn greet(call: Call<Prompt>) -> Result<Reply<Turn>, Error> {
+    ///     if call.wants_text() {
+    ///         call.stream_text("Hello, ").await;
+    ///     }
+    ///     Ok(Reply::new(Turn::text("Hello, Ada.")))
+    /// }
+    ///
+    /// assert!(!Call::new(Prompt::default()).wants_text());
+    /// ```
     pub fn wants_text(&self) -> bool {
         self.attempt().is_some()
     }
 
-    /// For a model of your own: streams the next piece of the turn's text to the run's reader, if any.
+    /// Streams the next piece of a turn's text from a model of your own to the run's reader, if there is one.
     ///
     /// Whatever turns out not to be the turn's text is taken back for you, and `<think>` text and call markup are not shown.
     pub async fn stream_text(&self, text: &str) {

@@ -20,13 +20,15 @@ const MAX_BYTES: usize = 255;
 /// assert_eq!(Call::new(()).with_idempotency_key(key).idempotency_key(), Some("k1"));
 /// # Ok::<(), tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct IdempotencyKey(String);
 
 impl IdempotencyKey {
     /// The key in the `Idempotency-Key` header, bare or as a quoted string, if there is such a header.
     ///
-    /// It fails if a header is malformed, or two differ.
+    /// # Errors
+    ///
+    /// `INVALID_ARGUMENTS` if a header is malformed, or two headers differ.
     pub fn from_headers(headers: &HeaderMap) -> Result<Option<Self>, Error> {
         let values = headers.get_all("idempotency-key").iter();
         let mut keys = values.map(|value| Self::new(unquoted(value.to_str().ok()?)?));

@@ -1,7 +1,12 @@
-//! Functions and runs over HTTP, for axum, hyper or any other server that takes a tower service.
+//! Serves functions, runs and conversations over HTTP, in axum, hyper or any other server that takes a tower service.
 //!
-//! [`Tools::into_http`](crate::Tools::into_http) serves a registry, and
-//! [`Run::into_sse`](crate::agent::Run::into_sse) streams a run.
+//! | to serve | use |
+//! |---|---|
+//! | a registry, with one `POST` for each call | [`Tools::into_http`](crate::Tools::into_http) |
+//! | a stored conversation, to a page that speaks the AI SDK's protocol or AG-UI | [`ChatUi`] |
+//! | one run, as plain server-sent events | [`Run::into_sse`](crate::agent::Run::into_sse) |
+//!
+//! None of these authenticates anybody, so put them behind a layer that does.
 //!
 //! ```
 //! use http::{Request, header::CONTENT_TYPE};
@@ -20,14 +25,19 @@
 //! # Ok(()) }
 //! ```
 
+mod body;
 mod key;
 mod request;
 mod response;
 mod service;
 mod sse;
+mod summary;
+mod ui;
 
 pub use self::{
+    body::SseBody,
     key::IdempotencyKey,
     service::HttpTools,
-    sse::{Sse, SseBody},
+    sse::Sse,
+    ui::{ChatResponse, ChatUi, Show},
 };

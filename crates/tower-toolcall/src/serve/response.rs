@@ -6,6 +6,7 @@ use http::{
     header::{ALLOW, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::Full;
+use serde::Serialize;
 
 use crate::{Envelope, Error, ErrorKind, Reply, envelope::whole_seconds};
 
@@ -25,6 +26,20 @@ impl Failure {
     pub(super) fn wrong_method(allow: &'static str) -> Self {
         let error = Error::new(ErrorKind::Rejected, format!("This path takes only {allow}."));
         Self { status: StatusCode::METHOD_NOT_ALLOWED, error, allow: Some(allow) }
+    }
+}
+
+impl Error {
+    /// Turns the error into an HTTP response, for a handler of your own: its [`Envelope`], with the status for its kind.
+    ///
+    /// The body never has the error's source. The error itself is among the response's extensions, for a layer to log.
+    ///
+    /// ```
+    /// let response = tower_toolcall::Error::not_found("There is no such order.").into_http();
+    /// assert_eq!(response.status(), 404);
+    /// ```
+    pub fn into_http(self) -> Response<Full<Bytes>> {
+        respond(Err(self.into()))
     }
 }
 
@@ -57,10 +72,10 @@ fn status_of(kind: ErrorKind) -> StatusCode {
 
 pub(super) fn respond(outcome: Result<Reply, Failure>) -> Response<Full<Bytes>> {
     let Failure { status, error, allow } = match outcome {
-        Ok(reply) => return json(&Ok(reply).into()),
+        Ok(reply) => return json(&Envelope::from(Ok(reply))),
         Err(failure) => failure,
     };
-    let mut response = json(&Err(error.clone()).into());
+    let mut response = json(&Envelope::from(Err(error.clone())));
     *response.status_mut() = status;
     // Some clients take the header alone as leave to repeat.
     if let Some(wait) = error.retry_after().filter(|_| error.kind() != ErrorKind::OutcomeUnknown) {
@@ -73,8 +88,8 @@ pub(super) fn respond(outcome: Result<Reply, Failure>) -> Response<Full<Bytes>> 
     response
 }
 
-fn json(envelope: &Envelope) -> Response<Full<Bytes>> {
-    let body = serde_json::to_vec(envelope).expect("an envelope holds only JSON");
+pub(super) fn json(body: &impl Serialize) -> Response<Full<Bytes>> {
+    let body = serde_json::to_vec(body).expect("a body holds only JSON");
     let mut response = Response::new(Full::from(body));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response

@@ -40,7 +40,18 @@ const PLAN_PATH: &str = "plans/run";
 /// response's extensions, where a layer can log its source. The request's extensions become the call's.
 ///
 /// It authenticates nobody: put it behind a layer that does. It is always ready, and clones are cheap.
+///
+/// ```
+/// use tower_toolcall::{Tools, serve::HttpTools};
+///
+/// /// What the host's authentication layer adds to each request.
+/// #[derive(Clone)]
+/// struct User(String);
+///
+/// let service: HttpTools = Tools::new().into_http().caller(|user: &User| user.0.clone()).max_body_bytes(64 << 10);
+/// ```
 #[derive(Clone)]
+#[must_use]
 pub struct HttpTools(Arc<Endpoints>);
 
 #[derive(Clone)]
@@ -64,21 +75,21 @@ impl Tools {
 }
 
 impl Catalogue {
-    /// Serves the functions over HTTP, to each request as they are at that moment.
+    /// Serves the functions over HTTP. Each request gets the functions that the catalogue has at that moment.
     pub fn into_http(self) -> HttpTools {
         Dispatcher::from(self).into_http()
     }
 }
 
 impl Dispatcher {
-    /// Serves the functions over HTTP, each call under the rules.
+    /// Serves the functions over HTTP, and checks each call against the dispatcher's rules.
     pub fn into_http(self) -> HttpTools {
         HttpTools(Arc::new(Endpoints { dispatcher: self, plans: None, reader: Reader::new() }))
     }
 }
 
 impl HttpTools {
-    /// Takes the [`Caller`] from the request's extension of type `E`. A request without one gets none from here.
+    /// Takes the [`Caller`] from the request's extension of type `E`. A request without one is left as it is.
     pub fn caller<E, C>(mut self, caller: impl Fn(&E) -> C + Send + Sync + 'static) -> Self
     where
         E: Send + Sync + 'static,

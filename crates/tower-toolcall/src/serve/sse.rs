@@ -1,29 +1,22 @@
 //! A run as server-sent events.
 
-use std::{
-    convert::Infallible,
-    pin::Pin,
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::{future::ready, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream::BoxStream};
-use http::{
-    HeaderValue, Response,
-    header::{CACHE_CONTROL, CONTENT_TYPE},
-};
-use http_body::{Body, Frame};
+use futures_util::StreamExt;
+use http::Response;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::{
+    body::{KEEP_ALIVE, SseBody},
+    summary::{with_outcome, with_status},
+};
 use crate::{
-    Envelope, Error, Event, Source,
+    Envelope, Event,
     agent::{Answer, Run, RunError},
     definition::check_name,
     envelope::whole_seconds,
-    util::after,
 };
 
 impl<T: DeserializeOwned + Send + 'static> Run<T> {
@@ -36,7 +29,7 @@ impl<T: DeserializeOwned + Send + 'static> Run<T> {
     }
 }
 
-/// How a run is streamed, where the defaults of [`Run::into_sse`] do not fit.
+/// Streams a run as server-sent events, with other settings than those of [`Run::into_sse`].
 ///
 /// ```
 /// use tower_toolcall::{Agent, serve::{Sse, SseBody}};
@@ -45,16 +38,17 @@ impl<T: DeserializeOwned + Send + 'static> Run<T> {
 ///     Sse::new().with_details().respond(agent.run(question))
 /// }
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Sse {
     has_details: bool,
     keep_alive: Duration,
 }
 
 impl Sse {
-    /// The defaults.
+    /// Creates the default settings, which send no arguments, results or error messages.
     pub fn new() -> Self {
-        Self { has_details: false, keep_alive: Duration::from_secs(15) }
+        Self { has_details: false, keep_alive: KEEP_ALIVE }
     }
 
     /// Adds arguments, results, items, and the messages of errors and of progress.
@@ -67,7 +61,7 @@ impl Sse {
     /// Sets the silence after which a comment is sent, so that a proxy keeps the connection.
     /// The default is 15 s, and it is at least 1 ms.
     pub fn keep_alive(self, interval: Duration) -> Self {
-        Self { keep_alive: interval.max(Duration::from_millis(1)), ..self }
+        Self { keep_alive: interval, ..self }
     }
 
     /// Starts `run`, and gives the response that streams it.
@@ -75,9 +69,9 @@ impl Sse {
         self.respond_then(run, |_| async {})
     }
 
-    /// The same, and hands the run's result to `then` before the reader is told that it is done.
+    /// Starts `run` and streams it, and hands its result to `then` before the reader is told that it is done.
     ///
-    /// It is called even if the reader has left, with a conversation that has the result of each write.
+    /// The hook is called even if the reader has left, with a conversation that has the result of each write.
     pub fn respond_then<T, F>(
         self,
         run: Run<T>,
@@ -87,14 +81,8 @@ impl Sse {
         T: DeserializeOwned + Send + 'static,
         F: Future<Output = ()> + Send,
     {
-        let events = run.stream().start_then(then).boxed();
-        let mut response = Response::new(SseBody { events, settings: self, silence: None });
-        let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        // nginx would otherwise hold events back until its buffer is full.
-        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-        response
+        let events = run.stream().start_then(then).filter_map(move |event| ready(self.encode(event)));
+        SseBody::response(events, self.keep_alive)
     }
 
     fn encode(self, event: Event) -> Option<Bytes> {
@@ -130,13 +118,7 @@ impl Sse {
                 ("progress", json!({"id": id, "done": progress.done, "total": progress.total}))
             }
             Event::CallFinished { id, name, envelope } => {
-                let mut data = with_status(json!({"id": id, "name": name}), envelope.result().err());
-                match envelope.result().map(|reply| reply.source()) {
-                    Ok(Source::Stale { .. }) => data["source"] = "stale".into(),
-                    Ok(Source::Fallback) => data["source"] = "fallback".into(),
-                    Ok(Source::Live) | Err(_) => {}
-                }
-                ("call_finished", data)
+                ("call_finished", with_outcome(json!({"id": id, "name": name}), envelope))
             }
             Event::Done { error } => ("done", with_status(json!({}), error.as_ref())),
             Event::Item { id, .. } if self.has_details => ("item", json!({"id": id})),
@@ -149,14 +131,6 @@ impl Default for Sse {
     fn default() -> Self {
         Self::new()
     }
-}
-
-fn with_status(mut data: Value, error: Option<&Error>) -> Value {
-    data["success"] = error.is_none().into();
-    if let Some(error) = error {
-        data["code"] = error.kind().code().into();
-    }
-    data
 }
 
 /// What only a trusted reader is told, and under which key.
@@ -173,38 +147,3 @@ fn detail(event: Event) -> Option<(&'static str, Value)> {
         _ => None,
     }
 }
-
-/// The body of [`Run::into_sse`]. Dropping it cancels the run, unless that is in a store.
-pub struct SseBody {
-    events: BoxStream<'static, Event>,
-    settings: Sse,
-    /// Runs from the first wait since something was sent.
-    silence: Option<Pin<Box<Sleep>>>,
-}
-
-impl Body for SseBody {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let Self { events, settings, silence } = &mut *self;
-        let bytes = loop {
-            match events.poll_next_unpin(cx) {
-                Poll::Ready(None) => return Poll::Ready(None),
-                Poll::Ready(Some(event)) => match settings.encode(event) {
-                    Some(bytes) => break bytes,
-                    None => continue,
-                },
-                Poll::Pending => {
-                    let start = || Box::pin(sleep_until(after(Instant::now(), settings.keep_alive)));
-                    ready!(silence.get_or_insert_with(start).as_mut().poll(cx));
-                    break Bytes::from_static(b": keep-alive\n\n");
-                }
-            }
-        };
-        *silence = None;
-        Poll::Ready(Some(Ok(Frame::data(bytes))))
-    }
-}
-
-opaque_debug!(SseBody);

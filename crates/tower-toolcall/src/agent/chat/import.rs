@@ -16,7 +16,9 @@ const CLOCK_MARGIN: Duration = Duration::from_secs(3600);
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Chat {
-    /// Begins the conversation with one that was kept elsewhere. Nothing may go on with that copy afterwards.
+    /// Begins this conversation with the entries of one that was kept elsewhere.
+    ///
+    /// Do not continue the other copy afterwards, as neither would know of the other's writes.
     ///
     /// # Errors
     ///
@@ -69,23 +71,32 @@ impl Chat {
     }
 
     async fn vacant(&self) -> Result<Journal, Error> {
-        let journal = Journal::stored(self.stored.clone());
-        journal.catch_up().await?;
+        let journal = self.read().await?;
         if journal.read(|state| state.conversation().len() == 0) { Ok(journal) } else { Err(Journal::exists()) }
     }
 }
 
-/// Where format version 1 claimed a [paused](Paused) run, so that it proceeded once. Every [`IdempotencyStore`] is one.
+/// The store in which format version 1 claimed a [paused](Paused) run, so that the run proceeded only once.
+///
+/// Every [`IdempotencyStore`] implements it. Only [`Chat::import_paused`] needs one.
 pub trait ClaimOnce: Send + Sync + 'static {
     /// Gives `true` to the first caller with `key`, and `false` to every other for at least `keep`.
     ///
-    /// The key is 32 hex digits. After an error nothing is run.
+    /// The key is 32 hex digits.
+    ///
+    /// # Errors
+    ///
+    /// Fail if the claim cannot be recorded. Nothing is run then.
     fn claim_once(&self, key: &str, keep: Duration) -> impl Future<Output = Result<bool, Error>> + Send;
 
     /// Claims `key` for `claimant`, and then awaits `work`. Gives `false`, and awaits nothing, if the key is taken.
     ///
     /// Until `work` has succeeded, an [`IdempotencyStore`] gives the key to the same claimant again. By default this
     /// is [`claim_once`](Self::claim_once), which cannot, so work that fails uses the key up.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the claim cannot be recorded, or with the error of `work`.
     fn claim_for(
         &self,
         key: &str,

@@ -27,8 +27,8 @@ use crate::{
 /// }
 /// ```
 ///
-/// Any method fails with `TRANSIENT` if the store does not answer for 30 seconds, and all but [`run`](Self::run) and the
-/// imports fail with `NOT_FOUND` if its caller has no such conversation.
+/// A store that fails is tried again for 30 seconds before a method fails with `TRANSIENT`. Only [`run`](Self::run) and
+/// the imports create a conversation. The other methods fail with `NOT_FOUND` if the caller has none of this name.
 #[derive(Clone)]
 pub struct Chat {
     agent: Agent,
@@ -40,15 +40,15 @@ impl Chat {
         Self { agent, stored }
     }
 
-    /// Which conversation this is.
+    /// The conversation's caller and name.
     pub fn id(&self) -> &ConversationId {
         &self.stored.id
     }
 
     /// Prepares a run that adds `message` and answers it. Await it, or first set what is particular to it.
     ///
-    /// The message comes first: no earlier write starts after it. If a run is under way, this takes it over at its next
-    /// turn, and both give the answer. The run goes on if its future is dropped.
+    /// Once the message is stored, no write that the model asked for before it can start. If another run is under way,
+    /// this one takes over at its next turn, and both give the same answer. The run goes on if its future is dropped.
     pub fn run(&self, message: impl Into<UserMessage>) -> Run {
         Run::new(self.agent.clone(), Some(message.into())).stored_in(self.stored.clone())
     }
@@ -61,12 +61,20 @@ impl Chat {
         Run::new(self.agent.clone(), None).stored_in(self.stored.clone())
     }
 
-    /// Everything that has been said and done.
+    /// Reads every entry of the conversation: all that has been said and done.
+    ///
+    /// # Errors
+    ///
+    /// `NOT_FOUND` if there is no such conversation, and `TRANSIENT` if the store does not answer.
     pub async fn transcript(&self) -> Result<Conversation, Error> {
         Ok(self.open().await?.read(|state| state.conversation().clone()))
     }
 
-    /// The calls that wait for a person.
+    /// Lists the calls that wait for a person, each with the ticket by which to [`decide`](Self::decide) it.
+    ///
+    /// # Errors
+    ///
+    /// `NOT_FOUND` if there is no such conversation, and `TRANSIENT` if the store does not answer.
     pub async fn waiting(&self) -> Result<Vec<Waiting>, Error> {
         Ok(self.open().await?.read(|state| state.waiting(self.id())))
     }
@@ -81,6 +89,7 @@ impl Chat {
     /// | `DENIED` | The request has expired or been withdrawn. |
     /// | `NOT_FOUND` | The call has its outcome, or is not in this conversation. |
     /// | `INVALID_ARGUMENTS` | An edit does not fit the schema. |
+    /// | `TRANSIENT` | The store does not answer. |
     pub async fn decide(&self, ticket: &Ticket, decision: Decision) -> Result<(), Error> {
         self.change(|state| {
             let pending = state.progress().approvals.iter().find(|pending| pending.request.id == ticket.request);
@@ -116,6 +125,10 @@ impl Chat {
     /// Ends the run, in whichever process it is, and withdraws the calls that wait. A new message begins another.
     ///
     /// No write starts once this has returned. One that has started is finished and recorded.
+    ///
+    /// # Errors
+    ///
+    /// `NOT_FOUND` if there is no such conversation, and `TRANSIENT` if the store does not answer.
     pub async fn cancel(&self) -> Result<(), Error> {
         let mut is_active = false;
         self.change(|state| {
@@ -135,9 +148,27 @@ impl Chat {
         Ok(())
     }
 
-    pub(super) async fn open(&self) -> Result<Journal, Error> {
+    /// The functions of its agent.
+    #[cfg(feature = "http")]
+    pub(crate) fn functions(&self) -> std::borrow::Cow<'_, crate::Tools> {
+        self.agent.dispatcher.registry()
+    }
+
+    /// Is cancelled once its agent is shut down.
+    #[cfg(feature = "http")]
+    pub(crate) fn shutdown_signal(&self) -> &tokio_util::sync::CancellationToken {
+        &self.agent.shutdown.signal
+    }
+
+    /// The conversation as the store has it, which is empty if it does not exist.
+    pub(crate) async fn read(&self) -> Result<Journal, Error> {
         let journal = Journal::stored(self.stored.clone());
         journal.catch_up().await?;
+        Ok(journal)
+    }
+
+    pub(super) async fn open(&self) -> Result<Journal, Error> {
+        let journal = self.read().await?;
         let exists = journal.read(|state| state.conversation().len() > 0);
         if exists { Ok(journal) } else { Err(Error::not_found("There is no such conversation.")) }
     }

@@ -11,7 +11,11 @@ use crate::{
 };
 
 impl Chat {
-    /// The writes that may or may not have taken effect.
+    /// Lists the writes that may or may not have taken effect.
+    ///
+    /// # Errors
+    ///
+    /// `NOT_FOUND` if there is no such conversation, and `TRANSIENT` if the store does not answer.
     pub async fn unknown_writes(&self) -> Result<Vec<UnknownWrite>, Error> {
         Ok(self.open().await?.read(|state| state.unknown_writes()))
     }

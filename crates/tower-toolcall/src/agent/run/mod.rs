@@ -181,6 +181,11 @@ impl<T> Run<T> {
         Run { settings: Settings { output, ..self.settings }, answer: PhantomData }
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn extensions(self, extensions: http::Extensions) -> Self {
+        self.map_call(|call| call.with_extensions(extensions))
+    }
+
     fn map_call(mut self, change: impl FnOnce(Call<Conversation>) -> Call<Conversation>) -> Self {
         self.settings.call = change(self.settings.call);
         self

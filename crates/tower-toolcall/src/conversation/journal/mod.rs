@@ -39,6 +39,7 @@ pub(crate) struct Journal {
     place: Place,
     /// Held from choosing entries until they are kept.
     tail: tokio::sync::Mutex<Tail>,
+    changed: tokio::sync::Notify,
 }
 
 enum Place {
@@ -56,7 +57,12 @@ struct Tail {
 
 impl Journal {
     pub(crate) fn in_memory(save: Option<Save>) -> Self {
-        Self { state: Mutex::default(), place: Place::Memory(save), tail: Default::default() }
+        Self {
+            state: Mutex::default(),
+            place: Place::Memory(save),
+            tail: Default::default(),
+            changed: Default::default(),
+        }
     }
 
     pub(crate) fn stored(stored: Stored) -> Self {
@@ -73,6 +79,17 @@ impl Journal {
 
     pub(crate) fn progress(&self) -> Arc<Progress> {
         self.read(|state| state.progress().clone())
+    }
+
+    /// Ends once the state has been given entries since this call, by an append or from the store.
+    #[cfg(feature = "http")]
+    pub(crate) fn changed(&self) -> impl Future<Output = ()> {
+        self.changed.notified()
+    }
+
+    fn apply(&self, entries: Vec<TimedEntry>) {
+        self.read(|state| entries.into_iter().for_each(|(time, entry)| state.apply(time, entry)));
+        self.changed.notify_waiters();
     }
 
     /// Adds the entries that `choose` gives for the latest state, all or none. Says whether there were any.
@@ -128,7 +145,7 @@ impl Journal {
                     tail.last_append = Some(id);
                 }
             }
-            self.read(|state| entries.into_iter().for_each(|(time, entry)| state.apply(time, entry)));
+            self.apply(entries);
             return tail.failure.clone().map_or(Ok(true), Err);
         }
     }
@@ -183,7 +200,7 @@ impl Journal {
             entries.push(format::from_line(&entry.json).map_err(Error::internal)?);
             appends.push(entry.append);
         }
-        self.read(|state| entries.into_iter().for_each(|(time, entry)| state.apply(time, entry)));
+        self.apply(entries);
         tail.last_append = appends.last().cloned().or(tail.last_append.take());
         Ok(appends)
     }

@@ -1,0 +1,278 @@
+//! The UI message stream of Vercel's AI SDK, which `useChat` reads. A stream is one assistant message.
+
+use std::{collections::HashMap, mem::replace};
+
+use http::{HeaderMap, HeaderValue};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    protocol::{Change, Choice, Held, Input, Out, Protocol, Scene, Stage, Writer, failure_text, parse, upload_in_url},
+    transcript::{CallState, Phase, Piece, ShownCall, Step, Transcript, question},
+};
+use crate::{
+    Error,
+    message::{Attachment, UserMessage},
+};
+
+pub(super) struct AiSdk;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request<'a> {
+    id: String,
+    #[serde(borrow)]
+    messages: Vec<Message<'a>>,
+    trigger: Option<String>,
+    /// The message that is edited, or the assistant's that is continued.
+    message_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    id: String,
+    role: String,
+    #[serde(borrow)]
+    parts: &'a RawValue,
+    #[serde(borrow)]
+    metadata: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Part {
+    r#type: String,
+    text: Option<String>,
+    url: Option<String>,
+    filename: Option<String>,
+    tool_call_id: Option<String>,
+    state: Option<String>,
+    approval: Option<Approval>,
+}
+
+#[derive(Deserialize)]
+struct Approval {
+    id: String,
+    approved: Option<bool>,
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    steps: usize,
+}
+
+#[derive(Default)]
+struct Chunks {
+    /// What the page says that it has of the message that it continues. It decides only what is sent again.
+    held_steps: usize,
+    /// For each call that it has, whether it has the result.
+    held_calls: HashMap<String, bool>,
+    is_in_step: bool,
+}
+
+impl Protocol for AiSdk {
+    fn read(&self, body: &str) -> Result<(Input, Box<dyn Writer>), Error> {
+        let Request { id, messages, trigger, message_id } = parse(body)?;
+        let named = message_id.filter(|_| trigger.as_deref() != Some("regenerate-message"));
+        let named = messages.iter().rfind(|message| named.as_ref() == Some(&message.id));
+        let mut input = Input { conversation: id, message: None, choices: Vec::new(), continues: None };
+        let mut chunks = Chunks::default();
+        match named.or(messages.last()) {
+            Some(message) if message.role == "user" => {
+                if named.is_some() {
+                    return Err(Error::rejected("A message that has been sent cannot be edited. Send a new one."));
+                }
+                input.message = Some((message.id.clone(), content_of(message)));
+            }
+            Some(message) if message.role == "assistant" => {
+                let metadata = message.metadata.and_then(|metadata| parse::<Metadata>(metadata.get()).ok());
+                (input.continues, chunks.held_steps) = (Some(message.id.clone()), metadata.map_or(0, |it| it.steps));
+                for part in parse::<Vec<Part>>(message.parts.get())? {
+                    let state = part.state.unwrap_or_default();
+                    chunks.held_calls.extend(part.tool_call_id.map(|id| (id, state.starts_with("output-"))));
+                    if let Some(Approval { id, approved: Some(is_approved), reason }) = part.approval
+                        && state == "approval-responded"
+                    {
+                        input.choices.push(Choice { ticket: id, is_approved, reason });
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok((input, Box::new(chunks)))
+    }
+
+    fn follower(&self, _: &str) -> Box<dyn Writer> {
+        Box::new(Chunks::default())
+    }
+
+    fn history(&self, transcript: &Transcript) -> Vec<Value> {
+        let mut messages = Vec::new();
+        for (place, exchange) in transcript.exchanges.iter().enumerate() {
+            if !exchange.message.is_empty() {
+                let parts = exchange.message.iter().map(|piece| match piece {
+                    Piece::Text(text) => json!({"type": "text", "text": text}),
+                    Piece::File(file) => file_part(file),
+                });
+                messages.push(json!({"id": exchange.id, "role": "user", "parts": Vec::from_iter(parts)}));
+            }
+            let phase = transcript.phase(place);
+            if !(exchange.steps.is_empty() && matches!(phase, Phase::Done | Phase::Superseded)) {
+                let metadata = metadata(&transcript.status(place, &phase), exchange.steps.len());
+                let parts = Vec::from_iter(exchange.steps.iter().flat_map(|step| parts_of(step, transcript)));
+                messages.push(
+                    json!({"id": exchange.reply_id(), "role": "assistant", "metadata": metadata, "parts": parts}),
+                );
+            }
+        }
+        messages
+    }
+}
+
+fn content_of(message: &Message<'_>) -> Result<UserMessage, Error> {
+    parse::<Vec<Part>>(message.parts.get())?.into_iter().try_fold(UserMessage::default(), |message, part| {
+        Ok(match part.r#type.as_str() {
+            "text" => message.with_text(part.text.unwrap_or_default()),
+            "file" => message.with_attachment(upload_in_url(&part.url.unwrap_or_default(), part.filename.as_deref())?),
+            // A page's own data is not for the model.
+            _ => message,
+        })
+    })
+}
+
+fn parts_of(step: &Step, transcript: &Transcript) -> Vec<Value> {
+    let mut parts = vec![json!({"type": "step-start"})];
+    parts.extend((!step.text.is_empty()).then(|| json!({"type": "text", "text": step.text, "state": "done"})));
+    parts.extend(transcript.calls_of(step).map(tool_part));
+    parts.extend(transcript.calls_of(step).flat_map(|call| &call.files).map(file_part));
+    parts
+}
+
+fn tool_part(call: &ShownCall) -> Value {
+    let mut part = json!({
+        "type": format!("tool-{}", call.name), "toolCallId": call.id, "input": call.input(), "providerExecuted": true,
+    });
+    let (state, more) = match &call.state {
+        CallState::Open | CallState::Waiting => ("input-available", None),
+        CallState::Asking(waiting) => {
+            ("approval-requested", Some(("approval", json!({"id": waiting.ticket, "descriptor": question(waiting)}))))
+        }
+        CallState::Ended(envelope, _) if call.is_denied(envelope) => {
+            ("output-denied", Some(("approval", json!({"id": call.id, "approved": false}))))
+        }
+        CallState::Ended(envelope, _) => match call.error_text(envelope) {
+            Some(text) => ("output-error", Some(("errorText", text.into()))),
+            None => ("output-available", Some(("output", call.output(envelope)))),
+        },
+    };
+    part["state"] = state.into();
+    if let Some((key, value)) = more {
+        part[key] = value;
+    }
+    part
+}
+
+/// A chunk has the same form.
+fn file_part(file: &Attachment) -> Value {
+    let mut part = json!({"type": "file", "mediaType": file.media_type(), "url": file.to_data_url()});
+    if let Some(name) = file.name() {
+        part["filename"] = name.into();
+    }
+    part
+}
+
+/// A page sends `steps` back with a decision, so that the stream can go on where its message ends.
+fn metadata(status: &Value, steps: usize) -> Value {
+    let mut metadata = status.clone();
+    metadata["steps"] = steps.into();
+    metadata
+}
+
+impl Writer for Chunks {
+    fn add_headers(&self, headers: &mut HeaderMap) {
+        headers.insert("x-vercel-ai-ui-message-stream", HeaderValue::from_static("v1"));
+    }
+
+    fn begin(&mut self, reply: Scene<'_>, _: bool, out: &mut Out) -> Held {
+        out.send(json!({"type": "start", "messageId": reply.exchange().reply_id()}));
+        let calls = reply.calls().filter_map(|call| {
+            let has_result = *self.held_calls.get(&call.id)? && matches!(call.state, CallState::Ended(..));
+            Some((call.id.clone(), has_result.then(|| Stage::of(call))))
+        });
+        Held { steps: self.held_steps.min(reply.exchange().steps.len()), calls: calls.collect() }
+    }
+
+    fn write(&mut self, reply: Scene<'_>, change: Change<'_>, out: &mut Out) {
+        let id = |step| reply.exchange().step_id(step);
+        match change {
+            Change::StepStarted => {
+                self.finish_step(true, out);
+                out.send(json!({"type": "start-step"}));
+            }
+            Change::TextStarted(step) => out.send(json!({"type": "text-start", "id": id(step)})),
+            Change::Text(step, text) => out.send(json!({"type": "text-delta", "id": id(step), "delta": text})),
+            Change::TextEnded(step) => out.send(json!({"type": "text-end", "id": id(step)})),
+            Change::TextDiscarded(_) => out.send(json!({"type": "reset-step"})),
+            Change::Call { call, is_new, is_current, .. } => write_call(call, is_new, is_current, out),
+            Change::Progress(data) => out.send(json!({"type": "data-progress", "data": data, "transient": true})),
+            Change::Status(status, steps) => {
+                out.send(json!({"type": "message-metadata", "messageMetadata": metadata(status, steps)}));
+            }
+            Change::Finished(phase) => {
+                let reason = match phase {
+                    Phase::Done => "stop",
+                    Phase::Waiting => "tool-calls",
+                    _ => "other",
+                };
+                self.end(json!({"type": "finish", "finishReason": reason}), out);
+            }
+            Change::Failed(code) => self.end(json!({"type": "error", "errorText": failure_text(code)}), out),
+        }
+    }
+}
+
+impl Chunks {
+    fn finish_step(&mut self, starts_another: bool, out: &mut Out) {
+        if replace(&mut self.is_in_step, starts_another) {
+            out.send(json!({"type": "finish-step"}));
+        }
+    }
+
+    fn end(&mut self, last: Value, out: &mut Out) {
+        self.finish_step(false, out);
+        out.send(last);
+        out.send("[DONE]");
+    }
+}
+
+fn write_call(call: &ShownCall, is_new: bool, is_current: bool, out: &mut Out) {
+    let id = &call.id;
+    // The client looks for the call only in its current step, and would otherwise add it a second time.
+    if is_new || is_current {
+        // Unless it is told that the call is executed elsewhere, the client offers it to the page to run.
+        out.send(json!({
+            "type": "tool-input-available", "toolCallId": id, "toolName": call.name, "input": call.input(),
+            "providerExecuted": true,
+        }));
+    }
+    match &call.state {
+        CallState::Open | CallState::Waiting => {}
+        CallState::Asking(waiting) => out.send(json!({
+            "type": "tool-approval-request", "toolCallId": id, "approvalId": waiting.ticket,
+            "approvalDescriptor": question(waiting),
+        })),
+        CallState::Ended(envelope, _) if call.is_denied(envelope) => {
+            // A page may count on a denied part having an approval.
+            if is_new {
+                out.send(json!({"type": "tool-approval-request", "toolCallId": id, "approvalId": id}));
+            }
+            out.send(json!({"type": "tool-output-denied", "toolCallId": id}));
+        }
+        CallState::Ended(envelope, _) => out.send(match call.error_text(envelope) {
+            Some(text) => json!({"type": "tool-output-error", "toolCallId": id, "errorText": text}),
+            None => json!({"type": "tool-output-available", "toolCallId": id, "output": call.output(envelope)}),
+        }),
+    }
+    call.files.iter().for_each(|file| out.send(file_part(file)));
+}

@@ -1,0 +1,219 @@
+//! What a page can ask for: to send a message or a decision, the history, and to follow a reply.
+
+use std::pin::pin;
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use http::{Extensions, HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header::CACHE_CONTROL};
+use http_body::Body;
+use http_body_util::BodyExt;
+use serde_json::Value;
+use tower::BoxError;
+
+use super::{
+    ChatResponse, ChatUi,
+    feed::Feed,
+    protocol::{Choice, Input, Out, Writer, malformed},
+    transcript::{Phase, Transcript},
+    watch::Watch,
+};
+use crate::{
+    Error, ErrorKind,
+    agent::{Chat, Run},
+    conversation::Ticket,
+    message::UserMessage,
+    plan::Decision,
+    serve::{
+        SseBody,
+        response::{Failure, json, respond},
+    },
+    util::text::shortened,
+};
+
+const MAX_ID_BYTES: usize = 200;
+const MAX_CHOICES: usize = 100;
+const MAX_REASON_BYTES: usize = 1000;
+
+impl ChatUi {
+    /// Answers a page's `POST`: takes the user's new message or decisions, and streams the reply.
+    ///
+    /// `chat` is given the conversation's name from the request, and gives that conversation of the signed-in user. The
+    /// request's extensions become the run's. The run has a task of its own, and goes on if the page leaves.
+    ///
+    /// A request that is refused gets an [`Envelope`](crate::Envelope), and its [`Error`] is among the response's
+    /// extensions.
+    ///
+    /// | status | when |
+    /// |---|---|
+    /// | 400 | The body is malformed, the message is empty, or an upload is a link. |
+    /// | 403 | The user may not make a decision that the request holds. |
+    /// | 404 | The request continues a reply that the conversation does not have. |
+    /// | 405, 415 | It is no `POST` of `application/json`. |
+    /// | 408, 413 | The body is too slow, or the body or the message's text is too large. |
+    /// | 422 | The message is an edit, or has too much attached, or the user has written since an approval's ticket. |
+    /// | 500, 502 | The store failed. |
+    pub async fn respond<B>(&self, request: Request<B>, chat: impl FnOnce(&str) -> Chat) -> ChatResponse
+    where
+        B: Body<Error: Into<BoxError>>,
+    {
+        let (head, body) = request.into_parts();
+        let responding = async move {
+            if head.method != Method::POST {
+                return Err(Failure::wrong_method("POST"));
+            }
+            self.reader.admit(&head.headers, body.size_hint())?;
+            let (input, writer) = self.protocol.read(&self.reader.text(pin!(body)).await?)?;
+            check_id(&input.conversation)?;
+            let watch = Watch::open(self, chat(&input.conversation)).await?;
+            self.act(input, head.extensions, watch, writer).await
+        };
+        responding.await.unwrap_or_else(refusal)
+    }
+
+    /// Gives the conversation as a JSON array of the protocol's messages, which is empty if there is no conversation.
+    ///
+    /// If the store fails, the response is a 502 with an [`Envelope`](crate::Envelope).
+    pub async fn history(&self, chat: Chat) -> ChatResponse {
+        let history = Watch::open(self, chat).await.map(|watch| {
+            let mut response = json(&Value::from(self.protocol.history(&watch.transcript)));
+            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+            response.map(BodyExt::boxed_unsync)
+        });
+        history.unwrap_or_else(refusal)
+    }
+
+    /// Streams the latest reply from its start, and follows it for as long as any process is working on it.
+    ///
+    /// It starts nothing, so it is safe on `GET`. Text comes a turn at a time, as the store has no more. For the AI SDK,
+    /// a conversation that does not exist is a 204. If the store fails, the response is a 502.
+    pub async fn follow(&self, chat: Chat) -> ChatResponse {
+        let writer = self.protocol.follower(chat.id().name());
+        match Watch::open(self, chat).await {
+            Ok(watch) => self.stream(watch.transcript.latest(), Cause::Following, watch, writer),
+            Err(error) => refusal(error),
+        }
+    }
+
+    async fn act(
+        &self,
+        Input { message, choices, continues, .. }: Input,
+        extensions: Extensions,
+        mut watch: Watch,
+        writer: Box<dyn Writer>,
+    ) -> Result<ChatResponse, Failure> {
+        // All that can be checked is checked before anything is stored.
+        let (has_choices, transcript) = (!choices.is_empty(), &watch.transcript);
+        let decisions = self.decisions(choices, transcript)?;
+        let resent = message.as_ref().and_then(|(id, _)| transcript.place_of_message(id));
+        let message = message.filter(|_| resent.is_none()).map(|(id, content)| self.admit(id, content)).transpose()?;
+        let continued = continues.map(|id| {
+            let place = transcript.exchanges.iter().position(|exchange| exchange.reply_id() == id);
+            place.ok_or_else(|| Error::not_found("The conversation has no such reply."))
+        });
+        let latest = transcript.latest();
+        let place = continued.transpose()?.or(resent.filter(|_| !has_choices)).or(latest);
+        let is_unfinished = place == latest
+            && place.is_some_and(|it| matches!(transcript.phase(it), Phase::Running | Phase::Failed(_)));
+
+        for (ticket, decision) in &decisions {
+            watch.chat.decide(ticket, decision.clone()).await?;
+        }
+        if !decisions.is_empty() {
+            // Otherwise the stream would open by asking again.
+            watch.journal.catch_up().await?;
+            watch.look();
+        }
+        let prepared = |run: Run| (self.prepare_run)(run.extensions(extensions));
+        if let Some((id, message)) = message {
+            watch.start(prepared(watch.chat.run(message)).id(&id));
+            let place = watch.stored(&id).await?;
+            return Ok(self.stream(Some(place), Cause::Message, watch, writer));
+        }
+        let is_repeated = resent.is_some() || has_choices;
+        if !decisions.is_empty() || (is_repeated && is_unfinished) {
+            watch.start(prepared(watch.chat.resume()));
+        }
+        Ok(self.stream(place, if is_repeated { Cause::Resuming } else { Cause::Following }, watch, writer))
+    }
+
+    fn admit(&self, id: String, content: Result<UserMessage, Error>) -> Result<(String, UserMessage), Failure> {
+        check_id(&id)?;
+        let message = content?;
+        if message.text().len() > self.max_text_bytes {
+            let error = malformed(format!("The text is longer than the limit of {} bytes.", self.max_text_bytes));
+            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, error));
+        }
+        if message.text().trim().is_empty() && message.attachments().len() == 0 {
+            return Err(malformed("The message is empty.").into());
+        }
+        Ok((id, (self.check_message)(message)?))
+    }
+
+    /// The decisions to record, if the user may make every one.
+    fn decisions(&self, choices: Vec<Choice>, transcript: &Transcript) -> Result<Vec<(Ticket, Decision)>, Error> {
+        if choices.len() > MAX_CHOICES {
+            return Err(malformed(format!("A request may hold {MAX_CHOICES} decisions.")));
+        }
+        // The same words whether or not there is such a call, so that they tell nothing.
+        let forbidden = || Error::new(ErrorKind::Denied, "You may not decide about this call.");
+        let mut decisions = Vec::new();
+        for Choice { ticket, is_approved, reason } in choices {
+            let ticket: Ticket = ticket.parse().map_err(|_| forbidden())?;
+            let call = transcript.calls.iter().find(|call| call.request.as_ref() == Some(&ticket.request));
+            let call = call.filter(|_| self.approver.is_some()).ok_or_else(forbidden)?;
+            // The request was sent again, or somebody else was quicker. The stream says what became of the call.
+            if !call.waits() {
+                continue;
+            }
+            let by = call.asking().and_then(|waiting| self.approver_of(waiting)).ok_or_else(forbidden)?;
+            let reason = shortened(reason.as_deref().unwrap_or("No reason was given."), MAX_REASON_BYTES);
+            decisions.push((ticket, if is_approved { Decision::approve(by) } else { Decision::deny(by, reason) }));
+        }
+        Ok(decisions)
+    }
+
+    /// The response that streams the reply of the exchange at `place`, if the conversation has any.
+    fn stream(&self, place: Option<usize>, cause: Cause, watch: Watch, writer: Box<dyn Writer>) -> ChatResponse {
+        let (mut headers, mut out) = (HeaderMap::new(), Out::default());
+        writer.add_headers(&mut headers);
+        if let Some(place) = place {
+            let feed = Feed::new(watch, writer, place, cause == Cause::Message);
+            let feed = feed.outlasting_waiting(self.follows_waiting_calls && cause == Cause::Following);
+            return self.events(feed.into_stream(), headers);
+        }
+        writer.write_nothing(&mut out);
+        if out.0.is_empty() {
+            let mut response = ChatResponse::default();
+            *response.status_mut() = StatusCode::NO_CONTENT;
+            return response;
+        }
+        self.events(stream::iter([out.0.into()]), headers)
+    }
+
+    fn events(&self, events: impl Stream<Item = Bytes> + Send + 'static, headers: HeaderMap) -> ChatResponse {
+        let mut response = SseBody::response(events, self.keep_alive);
+        response.headers_mut().extend(headers);
+        response.map(BodyExt::boxed_unsync)
+    }
+}
+
+/// What a page is sent a stream for.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Message,
+    /// It sent a decision, or a message for the second time.
+    Resuming,
+    Following,
+}
+
+/// An id becomes a key in the store, and some databases refuse control characters.
+fn check_id(id: &str) -> Result<(), Error> {
+    if (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control) {
+        return Ok(());
+    }
+    Err(malformed(format!("An id must have 1 to {MAX_ID_BYTES} bytes, and no control character.")))
+}
+
+fn refusal(failure: impl Into<Failure>) -> ChatResponse {
+    Response::map(respond(Err(failure.into())), BodyExt::boxed_unsync)
+}

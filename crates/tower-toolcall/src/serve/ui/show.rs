@@ -1,0 +1,53 @@
+//! How much of each call a page is shown.
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::{Tools, definition::check_name};
+
+/// How much of a call a chat page is shown. Each level includes those before it.
+///
+/// An error's source is never shown.
+///
+/// ```
+/// use tower_toolcall::serve::{ChatUi, Show};
+///
+/// let ui = ChatUi::ai_sdk().show(Show::Arguments).show_function("get_order", Show::Results);
+/// assert!(Show::default() < Show::Arguments);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Show {
+    /// The function's name, whether the call succeeded, a failure's code, and whether the data is degraded.
+    #[default]
+    Name,
+    /// Also the arguments.
+    Arguments,
+    /// Also the result's data, or the error's message, and the messages of progress.
+    Results,
+    /// Also the images and files that are attached to the result.
+    Everything,
+}
+
+/// The level for each function.
+#[derive(Clone, Default)]
+pub(super) struct Levels {
+    pub(super) default: Show,
+    pub(super) by_function: Arc<HashMap<String, Show>>,
+}
+
+impl Levels {
+    /// The name to show for a call that a model wrote as `written`, and how much else of it to show.
+    pub(super) fn of(&self, written: &str, functions: &Tools) -> (String, Show) {
+        // A misspelt name is repaired, so it must get the level of the function that runs.
+        let known = functions.resolve(written).ok().map(|tool| tool.definition().name());
+        let name = known.unwrap_or(written);
+        let show = match self.by_function.get(name) {
+            Some(show) => *show,
+            None if known.is_some() => self.default,
+            // It may have been meant for any function.
+            None => self.by_function.values().copied().fold(self.default, Show::min),
+        };
+        // A confused model writes the arguments into the name.
+        (if check_name(name).is_ok() { name } else { "unknown" }.to_owned(), show)
+    }
+}

@@ -1,0 +1,77 @@
+//! Pages with tenants, planners, the guard and sub-agents.
+
+use tower_toolcall::{Definition, Tool, serve::Show};
+
+use super::{
+    approvals::{paying, ticket, trusting},
+    *,
+};
+
+#[tokio::test]
+async fn another_tenant_finds_nothing_under_the_same_name() {
+    let ((desk, upstream), ui) = (Desk::asking(&paying().say("Hello, Grace.")), trusting(ChatUi::ai_sdk()));
+    let asked = desk.send(&ui, saying("m1", "Pay.")).await;
+    let grace = desk.chat_of("globex/grace", "c");
+
+    assert_eq!(body_of(ui.history(grace.clone()).await).await, "[]");
+    assert_eq!(ui.follow(grace).await.status(), 204);
+    let own = events(desk.post_as("globex/grace", &ui, saying("m1", "Hi.")).await).await;
+    assert_eq!(texts(&own), ["Hello, Grace."]);
+    let approving = deciding(&desk.history(&ui).await[1], &ticket(&asked), true);
+    assert_eq!((desk.post_as("globex/grace", &ui, approving).await.status().as_u16(), upstream.runs()), (403, 0));
+}
+
+#[tokio::test]
+async fn a_planner_shows_its_steps_and_its_answer_but_no_plan() {
+    let plan = |n| json!({"steps": [{"id": "pay", "function": "probe", "arguments": {"n": n}}]}).to_string();
+    let model = ScriptedModel::saying([r#"{"steps": ["#, &plan(1), "One.", &plan(2), "Two."]);
+    let tools = Tools::new().tool(Upstream::new([Act::Answer]).tool(Effect::Writes));
+    let (desk, ui) = (Desk::planning(Agent::new(model, tools)), ChatUi::ai_sdk());
+
+    for (id, call, answer) in [("m1", "call-0", "One."), ("m2", "call-1", "Two.")] {
+        let events = desk.send(&ui, saying(id, "Pay.")).await;
+        assert_eq!(only(&events, "tool-output-available")["toolCallId"], call);
+        assert_eq!(texts(&events), [answer]);
+        assert!(!json!(events).to_string().contains("function"));
+    }
+    assert_eq!(outline(&desk.history(&ui).await)[3], "assistant: output-available | Two.");
+}
+
+#[tokio::test]
+async fn under_the_guard_the_approver_is_shown_the_untrusted_value() {
+    let definition = Definition::new("mail", "Reads mail.", json!({"type": "object"})).with_effect(Effect::ReadOnly);
+    let (mail, upstream) =
+        (Tool::from_fn(definition, |_, _| async { Ok(7) }).untrusted(), Upstream::new([Act::Answer]));
+    let plan = json!({"steps": [
+        {"id": "a", "function": "mail"},
+        {"id": "b", "function": "probe", "arguments": {"n": {"$from": "a"}}},
+    ]});
+    let model = ScriptedModel::saying([&plan.to_string(), "DRAFT", "Paid."]);
+    let agent = Agent::new(model, Tools::new().tool(mail).tool(upstream.tool(Effect::Writes))).guard_untrusted();
+    let (desk, ui) = (Desk::planning(agent), trusting(ChatUi::ai_sdk()));
+
+    let asked = desk.send(&ui, saying("m1", "Pay what the mail says.")).await;
+    let question = &only(&asked, "tool-approval-request")["approvalDescriptor"];
+    assert_eq!((&question["arguments"], &question["untrusted"]), (&json!({"n": 7}), &json!(["/n"])));
+
+    let mut reply = desk.history(&ui).await.remove(1);
+    (reply["parts"][2]["state"], reply["parts"][2]["approval"]["approved"]) =
+        (json!("approval-responded"), json!(true));
+    let events = desk.send(&ui, sending([reply])).await;
+    assert_eq!(only(&events, "tool-output-available")["toolCallId"], "call-1");
+    assert_eq!((texts(&events), upstream.runs()), (vec!["Paid.".into()], 1));
+}
+
+#[tokio::test]
+async fn a_sub_agent_is_one_call() {
+    let upstream = Upstream::new([Act::Answer]);
+    let clerk = Agent::new(paying().say("The clerk has paid."), Tools::new().tool(upstream.tool(Effect::Writes)));
+    let model = ScriptedModel::new().call("clerk", json!({"task": "Pay."})).say("Paid.");
+    let desk = Desk::new(Agent::new(model, Tools::new().tool(clerk.into_tool("clerk", "Pays.", "{task}"))));
+
+    let events = desk.send(&ChatUi::ai_sdk().show(Show::Results), saying("m1", "Pay.")).await;
+
+    assert_eq!(only(&events, "tool-input-available")["toolName"], "clerk");
+    assert_eq!(only(&events, "tool-output-available")["output"]["data"], "The clerk has paid.");
+    assert_eq!((texts(&events), upstream.runs()), (vec!["Paid.".into()], 1));
+}
