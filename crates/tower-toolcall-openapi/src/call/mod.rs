@@ -31,8 +31,11 @@ pub(crate) fn tool(
     upstream: Arc<Upstream>,
 ) -> Result<Tool, DefinitionError> {
     let effect = definition.effect();
+    let takes_arguments = !endpoint.parameters.is_empty() || endpoint.body.is_some();
     let function = Arc::new(Function { upstream, endpoint });
     let tool = Tool::try_new(definition, tower::service_fn(move |call| function.clone().call(call)))?.untrusted();
+    // A write gets the mark too, so that it is still a sink if the host later declares it a read.
+    let tool = if takes_arguments { tool.sends_out() } else { tool };
     if effect == Effect::ReadOnly {
         return Ok(tool);
     }

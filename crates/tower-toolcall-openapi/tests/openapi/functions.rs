@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use tower_toolcall::Effect;
+use tower_toolcall::{Effect, Tool, Tools};
 use tower_toolcall_openapi::{Functions, OpenApi, OpenApiError};
 
 use crate::support::*;
@@ -102,6 +102,30 @@ fn a_bad_setting_is_named_and_not_quoted() {
 #[test]
 fn functions_are_untrusted() {
     assert!(with_paths(json!({"/": {"get": {}, "put": {}}})).tools().unwrap().iter().all(|tool| tool.is_untrusted()));
+}
+
+#[test]
+fn a_read_is_a_sink_if_the_model_chooses_any_of_its_request() {
+    let with = |name: &str, place: &str| json!({"get": {"parameters": [{"name": name, "in": place}]}});
+    let paths = json!({
+        "/cookie": with("q", "cookie"),
+        "/header": with("q", "header"),
+        "/hidden": with("account", "query"),
+        "/path/{id}": {"get": {}},
+        "/plain": {"get": {}},
+        "/query": with("q", "query"),
+        "/search": {"post": with_body("application/json", json!({"schema": {"type": "string"}}))},
+    });
+    let tools = with_paths(paths).hide("account").tools().unwrap().map(|tool| tool.with_effect(Effect::ReadOnly));
+    let sinks = |tools: &Tools| {
+        let mut names =
+            Vec::from_iter(tools.iter().filter(|it| it.is_sink()).map(|it| it.definition().name().to_owned()));
+        names.sort();
+        names
+    };
+    assert_eq!(tools.len(), 7);
+    assert_eq!(sinks(&tools), ["get_cookie", "get_header", "get_path__id_", "get_query", "post_search"]);
+    assert!(sinks(&tools.map(Tool::sends_nothing_out)).is_empty());
 }
 
 #[test]
