@@ -158,6 +158,19 @@ async fn reads_can_be_hedged_joined_and_limited_while_writes_stay_single() {
 }
 
 #[tokio::test]
+async fn a_read_that_joins_another_does_not_count_against_the_rate_limit() {
+    let shop = Shop::start().await;
+    shop.answer("/orders/7", ok().set_delay(Duration::from_secs(1)), 1).await;
+    let more = "[[policy]]\nmatch = \"shop-getOrder\"\ncoalesce = true\nrate_limit = { calls = 2, period = \"1h\" }";
+    let folder = Folder::with(&shop.settings(more));
+    let gateway = folder.serve().await;
+    let read = || gateway.code("shop-getOrder", order());
+    let (first, joined) = tokio::join!(read(), read());
+    assert_eq!([first, joined, read().await, read().await], ["OK", "OK", "OK", "RATE_LIMITED"]);
+    assert_eq!(shop.count("/orders/7").await, 2);
+}
+
+#[tokio::test]
 async fn a_second_write_has_another_key_upstream_though_the_gates_key_is_from_the_arguments() {
     for policy in ["", "[[policy]]\nmatch = \"*\"\nidempotency = { key = \"all_arguments\", keep = \"1ms\" }"] {
         let shop = Shop::start().await;
