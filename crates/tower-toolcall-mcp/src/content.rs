@@ -24,16 +24,17 @@ pub(crate) const KEY: &str = "$content";
 ///     Content::new().text("Highs in Celsius").image(png, "image/png")
 /// }
 /// ```
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
 pub struct Content(Vec<Value>);
 
 impl Content {
-    /// A result with no blocks yet.
+    /// Creates a result with no blocks.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds text.
+    /// Adds a block of text.
     pub fn text(self, text: impl AsRef<str>) -> Self {
         self.with(json!({"type": "text", "text": text.as_ref()}))
     }
@@ -59,7 +60,7 @@ impl Content {
         self.with(json!({"type": "resource", "resource": {"uri": uri, "blob": blob, "mimeType": media_type}}))
     }
 
-    /// Points to a document that the client can fetch.
+    /// Adds a link to a document that the client can fetch.
     pub fn link(self, uri: &str, name: &str) -> Self {
         self.with(json!({"type": "resource_link", "uri": uri, "name": name}))
     }

@@ -8,7 +8,7 @@ const STATE: &str = "tracestate";
 /// The length up to which the W3C asks that a `tracestate` be passed on.
 const MAX_STATE_LEN: usize = 512;
 
-/// The trace that a call belongs to, as an extension of the call.
+/// The W3C trace context of a call, which travels as one of the call's extensions.
 ///
 /// A [`Server`](crate::Server) attaches the one that its client sent, and a [`Client`](crate::Client) sends the one that it
 /// finds. With the feature `opentelemetry` they also join their spans to it, and a call needs no such extension.
@@ -19,8 +19,9 @@ const MAX_STATE_LEN: usize = 512;
 ///
 /// let trace = TraceContext::new("00-0123456789abcdef0123456789abcdef-0123456789abcdef-01").unwrap();
 /// let call = Call::new(()).with_extension(trace.with_state("shop=7"));
+/// assert_eq!(call.extension::<TraceContext>().unwrap().state(), Some("shop=7"));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TraceContext {
     trace_id: u128,
     parent_id: u64,
@@ -29,7 +30,7 @@ pub struct TraceContext {
 }
 
 impl TraceContext {
-    /// Reads a `traceparent`, if it is valid.
+    /// Parses a `traceparent`, or returns `None` if it is not valid.
     pub fn new(traceparent: &str) -> Option<Self> {
         let mut fields = traceparent.trim().split('-');
         let mut hex = |len| {
@@ -50,12 +51,12 @@ impl TraceContext {
         Self { state: is_usable.then(|| tracestate.to_owned()), ..self }
     }
 
-    /// Its `traceparent`.
+    /// Returns the `traceparent`.
     pub fn parent(&self) -> String {
         format!("00-{:032x}-{:016x}-{:02x}", self.trace_id, self.parent_id, self.flags)
     }
 
-    /// Its `tracestate`.
+    /// Returns the `tracestate`, if there is one.
     pub fn state(&self) -> Option<&str> {
         self.state.as_deref()
     }

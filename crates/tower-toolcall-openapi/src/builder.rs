@@ -29,7 +29,7 @@ use crate::{
 
 type Customize = dyn Fn(&mut Operation) + Send + Sync;
 
-/// An OpenAPI document, and how its operations are to be called. Clones share the document.
+/// A builder that turns an OpenAPI document into functions. Clones share the document.
 ///
 /// Any tower HTTP service can take the requests, so an axum app can offer its own router with no socket:
 ///
@@ -72,15 +72,15 @@ pub struct OpenApi {
     transport: Transport,
 }
 
-/// What was made of a document.
+/// The functions that [`OpenApi::build`] made from a document, and the operations that it left out.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Functions {
-    /// A tool for each of the operations.
+    /// The registry, with a function for each of `operations`.
     pub tools: Tools,
     /// The operations that became functions.
     pub operations: Vec<Operation>,
-    /// Those that did not.
+    /// The operations that could not be converted.
     pub skipped: Vec<Skipped>,
 }
 
@@ -94,7 +94,7 @@ pub struct Skipped {
     pub method: Method,
     /// Its path as the document has it.
     pub path: String,
-    /// Why not.
+    /// Why the operation could not be converted.
     pub reason: String,
 }
 
@@ -103,17 +103,31 @@ impl OpenApi {
     pub const MAX_BYTES: usize = document::MAX_BYTES;
 
     /// Reads a JSON or YAML file, and the files in or under its folder that its `$ref`s name. This blocks.
+    ///
+    /// # Errors
+    ///
+    /// [`OpenApiError::Document`] if the file cannot be read, or for any of the reasons of
+    /// [`from_bytes`](Self::from_bytes).
     pub fn from_path(path: impl AsRef<Path>) -> Result<Self, OpenApiError> {
         let path = path.as_ref();
         Document::from_path(path).map(Self::new).map_err(|reason| unusable(Some(path), reason))
     }
 
-    /// Reads JSON or YAML. An operation that needs another file is skipped.
+    /// Reads JSON or YAML from text. An operation whose `$ref` names another file is skipped.
+    ///
+    /// # Errors
+    ///
+    /// [`OpenApiError::Document`] for any of the reasons of [`from_bytes`](Self::from_bytes).
     pub fn from_text(text: &str) -> Result<Self, OpenApiError> {
         Self::from_bytes(text.as_bytes())
     }
 
-    /// The same for bytes, such as those of a download. They are UTF-8, or UTF-16 with a byte-order mark.
+    /// Reads JSON or YAML from bytes, such as a download. They must be UTF-8, or UTF-16 with a byte-order mark.
+    ///
+    /// # Errors
+    ///
+    /// [`OpenApiError::Document`] if the document cannot be parsed, is not OpenAPI or Swagger of a supported version,
+    /// or passes a limit on its size, depth or YAML aliases.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, OpenApiError> {
         Document::from_bytes(bytes).map(Self::new).map_err(|reason| unusable(None, reason))
     }
@@ -136,23 +150,25 @@ impl OpenApi {
         }
     }
 
-    /// The API's title.
+    /// Returns the API's title, if the document has one.
     pub fn title(&self) -> Option<&str> {
         self.document.root["info"]["title"].as_str()
     }
 
-    /// The document's file, and each that it refers to. A change to any may change the functions.
+    /// Returns the document's file and each file that it refers to. A change to any of them may change the functions.
     pub fn files(&self) -> &[PathBuf] {
         &self.document.paths
     }
 
-    /// Replaces every `servers` entry, `host` and `basePath`. A password or a [query](Self::query) in it is sent.
+    /// Sets the API's address, in place of every `servers` entry, `host` and `basePath` of the document.
+    ///
+    /// A password or a [query](Self::query) in the URL is sent with every request.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.base_url = Some(url.into());
         self
     }
 
-    /// Says where the document came from, which is what a relative `servers` entry is relative to.
+    /// Sets the URL that the document came from. A relative `servers` entry is resolved against it.
     pub fn fetched_from(mut self, url: impl Into<String>) -> Self {
         self.fetched_from = Some(url.into());
         self
@@ -167,19 +183,20 @@ impl OpenApi {
         self
     }
 
-    /// The same for a query parameter.
+    /// Sends a query parameter with every request. Its value is protected as that of a [header](Self::header) is.
     pub fn query(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.query.push((name.into(), value.into()));
         self
     }
 
-    /// Blanks a value out of results, if it has at least eight bytes, and out of error bodies, if it has four.
+    /// Redacts `value` from results, if it has at least eight bytes, and from error bodies, if it has at least four.
     pub fn secret(mut self, value: impl Into<String>) -> Self {
         self.secrets.add(&value.into(), Scope::Everywhere);
         self
     }
 
-    /// Blanks a value out of error bodies only. This is for one that a result may rightly hold, such as an account's id.
+    /// Redacts `value` from error bodies only. Use this for a value that a result may rightly hold, such as an
+    /// account's id.
     pub fn sensitive(mut self, value: impl Into<String>) -> Self {
         self.secrets.add(&value.into(), Scope::Errors);
         self
@@ -193,7 +210,7 @@ impl OpenApi {
         self
     }
 
-    /// Names the header by which the API knows a repeated write, where its document does not declare `Idempotency-Key`.
+    /// Names the header in which the API takes an idempotency key, if its document does not declare `Idempotency-Key`.
     ///
     /// Every write then has a key, and a failed attempt is sent again with it. So name one only if the API honours it.
     pub fn idempotency_header(mut self, name: impl Into<String>) -> Self {
@@ -222,7 +239,7 @@ impl OpenApi {
         self
     }
 
-    /// Lets `customize` change each operation before its tool is made.
+    /// Lets `customize` change each operation before its function is made.
     ///
     /// ```
     /// use tower_toolcall::Effect;
@@ -254,7 +271,11 @@ impl OpenApi {
         self
     }
 
-    /// A tool for each operation. One that is skipped is logged at `WARN`.
+    /// Returns a registry with a function for each operation. An operation that is skipped is logged at `WARN`.
+    ///
+    /// # Errors
+    ///
+    /// The same as those of [`build`](Self::build).
     pub fn tools(self) -> Result<Tools, OpenApiError> {
         let Functions { tools, skipped, .. } = self.build()?;
         for Skipped { name, reason, .. } in skipped {
@@ -263,7 +284,32 @@ impl OpenApi {
         Ok(tools)
     }
 
-    /// The tools, with the operation behind each, and those that were skipped.
+    /// Returns the registry, together with the operation behind each function and the operations that were skipped.
+    ///
+    /// ```
+    /// use tower_toolcall_openapi::{OpenApi, Skipped};
+    ///
+    /// const DOCUMENT: &str = "
+    /// openapi: 3.1.0
+    /// paths:
+    ///   /orders: {get: {operationId: listOrders}}
+    ///   /stock: {get: {operationId: getStock, parameters: [{in: query}]}}
+    /// ";
+    ///
+    /// let functions = OpenApi::from_text(DOCUMENT)?.base_url("https://shop.example.com").build()?;
+    /// assert_eq!(functions.operations[0].name(), "listOrders");
+    ///
+    /// let Skipped { name, reason, .. } = &functions.skipped[0];
+    /// assert_eq!(name, "getStock");
+    /// assert!(reason.contains("no name"));
+    /// # Ok::<_, tower_toolcall_openapi::OpenApiError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`OpenApiError::Setting`] if the API has no usable address, if a header or the namespace is not legal, or if
+    ///   [`hide`](Self::hide) names something that no operation has.
+    /// - [`OpenApiError::Document`] if the document's `paths` cannot be read, or hold no operation.
     pub fn build(self) -> Result<Functions, OpenApiError> {
         let (document, namespace) = (&*self.document, self.checked_namespace()?);
         let (base_url, fetched_from) = (self.base_url.as_deref(), self.fetched_from.as_deref());

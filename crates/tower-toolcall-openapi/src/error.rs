@@ -1,6 +1,6 @@
-/// Why a document gives no functions at all. It never quotes a header's value or an address.
+/// The reason why a document gives no functions at all. It never quotes a header's value or an address.
 ///
-/// A fault in one operation is no such error: that operation is [skipped](crate::Skipped).
+/// A fault in one operation is not an error: that operation is [skipped](crate::Skipped).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenApiError {

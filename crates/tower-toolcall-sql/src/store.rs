@@ -17,7 +17,8 @@ use crate::{
     records,
 };
 
-/// A [`ConversationStore`], an [`IdempotencyStore`] and a [`GateStore`] in SQLite or Postgres. Clones are the same store.
+/// A [`ConversationStore`], an [`IdempotencyStore`] and a [`GateStore`] in SQLite or Postgres. Clones share their
+/// connections.
 ///
 /// ```
 /// use tower_toolcall::conversation::ConversationStore;
@@ -39,7 +40,7 @@ pub struct SqlStore {
     pub(crate) database: Arc<Database>,
     /// How many expiring records this process has made.
     pub(crate) claims: Arc<AtomicU64>,
-    /// The one that the database has, unless it has been accepted.
+    /// The database's risk, unless the host has accepted it.
     risk: Option<Risk>,
 }
 
@@ -75,17 +76,23 @@ impl SqlStore {
         Ok(Self::new(database))
     }
 
-    /// Like [`open`](Self::open), with a pool of your own. Each connection goes back with the settings that it had.
+    /// Opens the store on a SQLite pool of your own. Each connection goes back to the pool with the settings that it
+    /// had.
     ///
     /// # Errors
     ///
-    /// Also `MISCONFIGURED` if a file has the `journal_mode` `OFF` or `MEMORY`, with which a crash can corrupt it.
+    /// Those of [`open`](Self::open). It is also `MISCONFIGURED` if a file has the `journal_mode` `OFF` or `MEMORY`,
+    /// with which a crash can corrupt it.
     #[cfg(feature = "sqlite")]
     pub async fn from_sqlite(pool: sqlx::SqlitePool) -> Result<Self, Error> {
         Ok(Self::new(Database::Sqlite(Sqlite::new(pool).await?)))
     }
 
-    /// Like [`open`](Self::open), with a pool of your own. Its `search_path` says which schema has the tables.
+    /// Opens the store on a Postgres pool of your own. The pool's `search_path` says which schema has the tables.
+    ///
+    /// # Errors
+    ///
+    /// The same as those of [`open`](Self::open).
     #[cfg(feature = "postgres")]
     pub async fn from_postgres(pool: sqlx::PgPool) -> Result<Self, Error> {
         Ok(Self::new(Database::Postgres(Postgres::new(pool).await?)))
@@ -95,7 +102,8 @@ impl SqlStore {
         Self { risk: database.risk(), database: Arc::new(database), claims: Arc::default() }
     }
 
-    /// Lets the store work in spite of `risk`. A write whose entry or record is lost that way can run a second time.
+    /// Lets the store work in spite of `risk`. If the database then loses a write's record, that write can run a second
+    /// time.
     ///
     /// ```no_run
     /// use tower_toolcall_sql::{Risk, SqlStore};
@@ -110,7 +118,7 @@ impl SqlStore {
         self
     }
 
-    /// Comes before each change on the strength of which a write may start.
+    /// Must be called before each change that lets a write start.
     pub(crate) fn ensure_durable(&self) -> Result<(), Error> {
         match self.risk {
             None => Ok(()),
@@ -120,17 +128,25 @@ impl SqlStore {
         }
     }
 
-    /// Deletes the conversations to which nothing has been added for `age`, and says how many there were.
+    /// Deletes the conversations to which nothing has been added for `age`, and returns how many it deleted.
     ///
-    /// One that waits for a person, has work left, has a write in doubt or is leased is kept. It deletes 100 at a time,
-    /// so that no run is held up for long.
+    /// A conversation is kept if it waits for a person, has work left, has a write of unknown outcome or is leased.
+    /// The others are deleted 100 at a time, so that no run is held up for long.
+    ///
+    /// # Errors
+    ///
+    /// `TRANSIENT` if the database fails. The batches before the failure stay deleted.
     pub async fn delete_conversations_older_than(&self, age: Duration) -> Result<u64, Error> {
         self.in_batches(conversations::BATCH, || conversations::delete_old(age)).await
     }
 
-    /// Deletes the records of keyed writes and of gates that have expired, 1,000 at a time, and says how many there were.
+    /// Deletes the expired records of keyed writes and of gates, 1,000 at a time, and returns how many it deleted.
     ///
     /// A store that is in use also does this by itself, with one batch for every 100 new records.
+    ///
+    /// # Errors
+    ///
+    /// `TRANSIENT` if the database fails. The batches before the failure stay deleted.
     pub async fn delete_expired_records(&self) -> Result<u64, Error> {
         let mut total = 0;
         for table in records::EXPIRING {

@@ -16,7 +16,7 @@ const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 const NOW: Option<Duration> = Some(Duration::ZERO);
 const RIVALS: usize = 16;
 
-/// Tests that `store` does all that [`ConversationStore`] asks.
+/// Tests that a store of conversations keeps the contract of [`ConversationStore`].
 ///
 /// ```
 /// use tower_toolcall::conversation::MemoryStore;

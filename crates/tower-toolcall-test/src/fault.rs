@@ -16,15 +16,33 @@ use tower_toolcall::{
 
 use crate::lock;
 
-/// What goes wrong with one call. It strikes before the inner service is called, unless it is [`after_run`](Self::after_run).
+/// One thing that goes wrong with a call, for a [`FaultLayer`] to inject.
+///
+/// By default it happens before the inner service is called, so even a write can be retried. See
+/// [`after_run`](Self::after_run) for the other case.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::ErrorKind;
+/// use tower_toolcall_test::{Fault, FaultLayer};
+///
+/// // The first call works, the second is slow, and the third runs but loses its reply.
+/// let faults = FaultLayer::script([
+///     Fault::none(),
+///     Fault::delay(Duration::from_secs(5)),
+///     Fault::error(ErrorKind::NetworkError).after_run(),
+/// ]);
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Fault {
-    harm: Harm,
+    kind: Kind,
     is_after_run: bool,
 }
 
 #[derive(Clone, Debug)]
-enum Harm {
+enum Kind {
     None,
     Error(Error),
     Delay(Duration),
@@ -33,57 +51,57 @@ enum Harm {
 }
 
 impl Fault {
-    /// Lets a call of a script through.
+    /// Lets the call through unharmed. Use it to skip a call in a [script](FaultLayer::script).
     pub fn none() -> Self {
-        Self::new(Harm::None)
+        Self::new(Kind::None)
     }
 
-    /// Fails with an [`Error`] or an [`ErrorKind`].
+    /// Fails the call with an [`Error`] or an [`ErrorKind`].
     pub fn error(error: impl Into<Error>) -> Self {
-        Self::new(Harm::Error(error.into()))
+        Self::new(Kind::Error(error.into()))
     }
 
-    /// Waits, and then goes on.
+    /// Delays the call, which then goes on.
     pub fn delay(delay: Duration) -> Self {
-        Self::new(Harm::Delay(delay))
+        Self::new(Kind::Delay(delay))
     }
 
-    /// Waits until the call's deadline, or for ever.
+    /// Makes the call wait until its deadline, or for ever if it has none.
     ///
-    /// A tool's own timeout is beneath all its layers, so it does not end this or a delay. Put a
+    /// A function's own timeout is inside all its layers, so it ends neither a hang nor a delay. Put a
     /// [`TimeoutLayer`](tower_toolcall::layer::TimeoutLayer) outside the fault to stand for it.
     pub fn hang() -> Self {
-        Self::new(Harm::Hang)
+        Self::new(Kind::Hang)
     }
 
-    /// Panics. As with a function's own panic, the layers outside see `INTERNAL`.
+    /// Makes the call panic. As with a function's own panic, the layers outside see `INTERNAL`.
     pub fn panic() -> Self {
-        Self::new(Harm::Panic)
+        Self::new(Kind::Panic)
     }
 
-    /// Strikes once the inner service has answered, as when a write happens and its reply is lost.
+    /// Injects the fault after the inner service has answered, as when a write happens and its reply is lost.
     pub fn after_run(self) -> Self {
         Self { is_after_run: true, ..self }
     }
 
-    fn new(harm: Harm) -> Self {
-        Self { harm, is_after_run: false }
+    fn new(kind: Kind) -> Self {
+        Self { kind, is_after_run: false }
     }
 
     async fn around<T, U>(self, call: Call<T>, next: Next<T, U>) -> Result<Reply<U>, Error> {
         let deadline = call.deadline();
         if self.is_after_run {
             let result = next.run(call).await;
-            self.harm.strike(deadline).await.and(result)
+            self.kind.inject(deadline).await.and(result)
         } else {
-            self.harm.strike(deadline).await?;
+            self.kind.inject(deadline).await?;
             next.run(call).await
         }
     }
 }
 
-impl Harm {
-    async fn strike(self, deadline: Option<Instant>) -> Result<(), Error> {
+impl Kind {
+    async fn inject(self, deadline: Option<Instant>) -> Result<(), Error> {
         match (self, deadline) {
             (Self::None, _) => {}
             (Self::Error(error), _) => return Err(error),
@@ -118,6 +136,7 @@ impl Harm {
 /// # }
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct FaultLayer(Arc<Mutex<Schedule>>);
 
 #[derive(Debug)]
@@ -127,7 +146,7 @@ enum Schedule {
 }
 
 impl FaultLayer {
-    /// Gives each call the next of `faults`. The calls after the last go through.
+    /// Gives each call the next of `faults`. Once they are used up, calls go through.
     pub fn script(faults: impl IntoIterator<Item = Fault>) -> Self {
         Self::new(Schedule::Script(faults.into_iter().collect()))
     }
@@ -164,7 +183,7 @@ impl<S> Layer<S> for FaultLayer {
     }
 }
 
-/// The service of [`FaultLayer`]. It is always ready.
+/// The service that [`FaultLayer`] makes. It is always ready.
 #[derive(Clone, Debug)]
 pub struct Faulty<S> {
     inner: S,

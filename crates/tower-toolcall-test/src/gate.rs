@@ -12,7 +12,7 @@ const LONG: Duration = Duration::from_secs(60);
 const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 const RIVALS: usize = 16;
 
-/// Tests that `store` does all that [`GateStore`] asks.
+/// Tests that a gate's store keeps the contract of [`GateStore`].
 ///
 /// ```
 /// use tower_toolcall::layer::gate::MemoryStore;

@@ -1,4 +1,8 @@
-//! Tests for code that uses [`tower_toolcall`], with no real model and no real outage.
+//! Helps you test code that uses [`tower_toolcall`], with no real model and no real outage.
+//!
+//! Add this crate as a dev-dependency. A typical test has three parts: a [`ScriptedModel`] says what the model does, a
+//! [`FaultLayer`] makes a function fail, and a [`Recorder`] shows what ran. This one checks that a failed read is
+//! retried:
 //!
 //! ```
 //! use serde_json::json;
@@ -21,6 +25,11 @@
 //! # }
 //! ```
 //!
+//! The library takes its time from tokio. Under `#[tokio::test(start_paused = true)]`, which needs tokio's `test-util`
+//! feature, backoffs and timeouts therefore cost no real time. A test that opens a socket needs the real clock.
+//!
+//! # What to use
+//!
 //! | to | use |
 //! |---|---|
 //! | stand in for a model | [`ScriptedModel`], and its `serve` with the `wiremock` feature |
@@ -32,6 +41,16 @@
 //! | test an idempotency store of your own | [`check_store`] |
 //! | test a gate's store of your own | [`check_gate_store`] |
 //! | test a store of conversations of your own | [`check_conversation_store`] |
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `wiremock` | `ScriptedModel::serve`, which puts the model behind OpenAI's Chat Completions API on loopback |
+//! | `client` | The same, and `ModelServer::client`, which gives the library's own client for that server |
+//! | `cassette` | `Cassette`, which records a real model's HTTP traffic and plays it back |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

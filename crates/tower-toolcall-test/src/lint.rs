@@ -6,11 +6,11 @@ use tower_toolcall::{Definition, Tool, Tools, model::Dialect, schema::References
 const MOST_OPENAI_FUNCTIONS: usize = 128;
 const LONGEST_ANTHROPIC_PARAMETER: usize = 64;
 
-/// Something about a registry that a model or its provider would stumble on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A problem that [`lint()`] found in a registry.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Finding {
-    /// What sort of thing it is.
+    /// The kind of problem.
     pub kind: FindingKind,
     /// The function's name, or `None` if it is about the whole registry.
     pub function: Option<String>,
@@ -18,8 +18,8 @@ pub struct Finding {
     pub message: String,
 }
 
-/// The sort of a [`Finding`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The kind of a [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FindingKind {
     /// A function or a parameter has no description, so the model has to guess.
@@ -33,7 +33,7 @@ pub enum FindingKind {
     NeedsGuard,
 }
 
-/// Checks a registry as it would be sent in `dialect`.
+/// Finds what would confuse a model, or be refused by its provider, if `tools` were sent in `dialect`.
 ///
 /// ```
 /// use serde_json::json;

@@ -15,7 +15,7 @@ use tower_toolcall::{
 
 use crate::lock;
 
-/// A model that takes the turns that it was given, in order. Clones share the script and the record.
+/// A fake model that replies with the turns of a script, in order. Clones share the script and the prompts received.
 ///
 /// A prompt past the end of the script fails with `INTERNAL`, and a message that says so.
 ///
@@ -36,6 +36,7 @@ use crate::lock;
 /// # }
 /// ```
 #[derive(Clone, Default)]
+#[must_use]
 pub struct ScriptedModel(Arc<Mutex<Script>>);
 
 #[derive(Default)]
@@ -50,12 +51,12 @@ struct Script {
 type Line = Box<dyn FnOnce(&Prompt) -> Result<Turn, Error> + Send>;
 
 impl ScriptedModel {
-    /// A model with an empty script.
+    /// Creates a model with an empty script.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A model that says each of `texts` in a turn of its own.
+    /// Creates a model that says each of `texts` in a turn of its own.
     pub fn saying(texts: impl IntoIterator<Item: AsRef<str>>) -> Self {
         texts.into_iter().map(|text| Turn::text(text.as_ref())).collect()
     }
@@ -90,7 +91,7 @@ impl ScriptedModel {
         self.react(|_| Err(error))
     }
 
-    /// Adds a turn that is made from its prompt.
+    /// Adds a turn that `reply` computes from the prompt, for example from the result of the last call.
     pub fn react(self, reply: impl FnOnce(&Prompt) -> Result<Turn, Error> + Send + 'static) -> Self {
         {
             let mut script = lock(&self.0);
@@ -100,7 +101,7 @@ impl ScriptedModel {
         self
     }
 
-    /// Every prompt so far, oldest first.
+    /// Returns every prompt that the model has received, oldest first.
     pub fn prompts(&self) -> Vec<Prompt> {
         lock(&self.0).prompts.clone()
     }

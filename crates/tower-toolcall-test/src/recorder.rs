@@ -9,7 +9,7 @@ use tower_toolcall::{Arguments, Call, Caller, Error, Reply};
 
 use crate::lock;
 
-/// A layer for tools that records the calls which pass through it. Clones share the record.
+/// A layer that records the calls of functions that pass through it. Clones share the record.
 ///
 /// Inside a retry layer it sees each attempt, and outside it each call. A call whose arguments are
 /// refused reaches no layer.
@@ -50,22 +50,22 @@ pub struct Record {
 }
 
 impl Recorder {
-    /// A recorder that has seen nothing.
+    /// Creates a recorder with no calls.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Every call, in the order that they started.
+    /// Returns every call, in the order in which they started.
     pub fn calls(&self) -> Vec<Record> {
         lock(&self.0).clone()
     }
 
-    /// The function of each call.
+    /// Returns the function's name for each call.
     pub fn functions(&self) -> Vec<String> {
         lock(&self.0).iter().map(|record| record.function.clone()).collect()
     }
 
-    /// How each call ended: its error's code, `OK`, or `UNFINISHED`.
+    /// Returns how each call ended: its error's code, `OK`, or `UNFINISHED`.
     pub fn codes(&self) -> Vec<&'static str> {
         let code = |record: &Record| match &record.outcome {
             Some(Ok(_)) => "OK",
@@ -97,7 +97,7 @@ impl<S> Layer<S> for Recorder {
     }
 }
 
-/// The service of [`Recorder`].
+/// The service that a [`Recorder`] makes.
 #[derive(Clone, Debug)]
 pub struct Recording<S> {
     inner: S,

@@ -11,7 +11,7 @@ const PAST_SHORT: Duration = Duration::from_millis(1200);
 const LONG: Duration = Duration::from_secs(60);
 const RIVALS: usize = 16;
 
-/// Tests that `store` does all that [`IdempotencyStore`] asks.
+/// Tests that an idempotency store keeps the contract of [`IdempotencyStore`].
 ///
 /// ```
 /// use tower_toolcall::layer::idempotency::MemoryStore;

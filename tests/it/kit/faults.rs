@@ -66,7 +66,7 @@ async fn a_seed_picks_the_same_calls_at_about_the_rate() {
 #[test]
 #[should_panic = "from 0 to 1, and 30 is not"]
 fn a_percentage_is_no_rate() {
-    FaultLayer::random(Fault::hang(), 30.0, 1);
+    let _ = FaultLayer::random(Fault::hang(), 30.0, 1);
 }
 
 #[tokio::test(start_paused = true)]

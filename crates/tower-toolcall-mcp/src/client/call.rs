@@ -14,7 +14,7 @@ use tower_toolcall::{Call, CallContext, Effect, Error, ErrorKind, Reply, serve::
 
 use super::{
     connection::{Connecting, Connection},
-    effects::{Effects, Standing},
+    effects::{Effects, Repeatability},
     failure::{Failure, RpcError},
     list::List,
     result,
@@ -37,7 +37,7 @@ pub(super) struct Target {
     pub(super) effects: Arc<Effects>,
     pub(super) name: String,
     /// As it was when the tool was defined, which is what layers, rules and approvals go by.
-    pub(super) standing: Standing,
+    pub(super) repeatability: Repeatability,
 }
 
 enum State {
@@ -84,7 +84,8 @@ impl Service<Call> for RemoteTool {
         let target = self.target.clone();
         Box::pin(async move {
             let departure = Departure::default();
-            let mut unless_answered = DoubtsList(Some(&*session).filter(|_| target.standing != Standing::Writes));
+            let mut unless_answered =
+                DoubtsList(Some(&*session).filter(|_| target.repeatability != Repeatability::Writes));
             let outcome = tokio::select! {
                 biased;
                 outcome = target.send(&session, &call, &departure) => outcome.map_err(Error::from),
@@ -100,11 +101,11 @@ impl Service<Call> for RemoteTool {
 
 impl Target {
     async fn send(&self, session: &Session, call: &Call, departure: &Departure) -> Result<Value, Failure> {
-        let list = match self.standing {
-            Standing::Writes => session.last_list(),
+        let list = match self.repeatability {
+            Repeatability::Writes => session.last_list(),
             _ if self.effects.given(&self.name).is_some() => session.last_list(),
-            Standing::SaidToRead => session.list().await?,
-            Standing::ReadOnly | Standing::Idempotent => session.certain_list().await?,
+            Repeatability::ClaimsReadOnly => session.list().await?,
+            Repeatability::ReadOnly | Repeatability::Idempotent => session.certain_list().await?,
         };
         match self.send_once(session, &list, call, departure).await {
             // The tool now wants other arguments in its headers.
@@ -125,7 +126,8 @@ impl Target {
     ) -> Result<Value, Failure> {
         let listed = list.get(&self.name);
         // A write has no more to lose, so it is left to the server to say that it has no such tool.
-        if !self.standing.covers(listed.map_or(Standing::Writes, |listed| self.effects.standing(listed))) {
+        if !self.repeatability.covers(listed.map_or(Repeatability::Writes, |listed| self.effects.repeatability(listed)))
+        {
             let message = "The MCP server has changed or removed this function, so the call was not sent.";
             return Err(Error::new(ErrorKind::NotRun, message).into());
         }

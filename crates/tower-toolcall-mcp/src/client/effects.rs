@@ -23,24 +23,24 @@ pub(super) struct Effects {
 
 /// How freely a tool may be called again, from the most to the least.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Standing {
+pub(super) enum Repeatability {
     ReadOnly,
     Idempotent,
     /// A server that is not trusted calls it read-only. It is a write, except that a model may send it again.
-    SaidToRead,
+    ClaimsReadOnly,
     Writes,
 }
 
-impl Standing {
+impl Repeatability {
     pub(super) fn effect(self) -> Effect {
         match self {
             Self::ReadOnly => Effect::ReadOnly,
             Self::Idempotent => Effect::Idempotent,
-            Self::SaidToRead | Self::Writes => Effect::Writes,
+            Self::ClaimsReadOnly | Self::Writes => Effect::Writes,
         }
     }
 
-    /// Whether what is allowed to a tool of this standing is safe for one that has the standing `now`.
+    /// Whether a tool that was defined with this repeatability is still safe to call, given what it is `now`.
     pub(super) fn covers(self, now: Self) -> bool {
         now <= self
     }
@@ -51,15 +51,15 @@ impl Effects {
         self.named.get(name).copied().or_else(|| self.choose.as_ref()?(name))
     }
 
-    pub(super) fn standing(&self, tool: &Value) -> Standing {
+    pub(super) fn repeatability(&self, tool: &Value) -> Repeatability {
         let says = |hint: &str| tool["annotations"][hint] == true;
         match self.given(name_of(tool)) {
-            Some(Effect::ReadOnly) => Standing::ReadOnly,
-            Some(Effect::Idempotent) => Standing::Idempotent,
-            None if says("readOnlyHint") && self.is_trusted => Standing::ReadOnly,
-            None if says("readOnlyHint") => Standing::SaidToRead,
-            None if says("idempotentHint") && self.is_trusted => Standing::Idempotent,
-            Some(Effect::Writes) | None => Standing::Writes,
+            Some(Effect::ReadOnly) => Repeatability::ReadOnly,
+            Some(Effect::Idempotent) => Repeatability::Idempotent,
+            None if says("readOnlyHint") && self.is_trusted => Repeatability::ReadOnly,
+            None if says("readOnlyHint") => Repeatability::ClaimsReadOnly,
+            None if says("idempotentHint") && self.is_trusted => Repeatability::Idempotent,
+            Some(Effect::Writes) | None => Repeatability::Writes,
         }
     }
 

@@ -28,11 +28,11 @@ impl Greeting {
     }
 }
 
-/// Tries the newest revision. An older server turns that down, or says nothing for as long as we have `patience`.
-pub(super) async fn discover(transport: &Transport, patience: Duration) -> Result<Greeting, Failure> {
+/// Tries the newest revision. An older server turns that down, or says nothing within `wait`.
+pub(super) async fn discover(transport: &Transport, wait: Duration) -> Result<Greeting, Failure> {
     let is_supported =
         |result: &Value| result["supportedVersions"].as_array().is_some_and(|all| all.contains(&STATELESS.into()));
-    match tokio::time::timeout(patience, transport.request(stateless(DISCOVER, json!({})))).await {
+    match tokio::time::timeout(wait, transport.request(stateless(DISCOVER, json!({})))).await {
         Ok(Ok(result)) if is_supported(&result) => begin(transport, STATELESS, &result).await,
         Ok(Err(Failure::Other(error))) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::RateLimited) => {
             Err(error.into())

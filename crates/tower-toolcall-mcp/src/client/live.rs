@@ -23,23 +23,33 @@ const POLL: Duration = Duration::from_secs(30);
 /// The least time between two readings of the list, however often a server says that it has changed.
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// What a server offers, from [`Client::connect_live`](super::Client::connect_live).
+/// A server's tools as they change, from [`Client::connect_live`](super::Client::connect_live).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Live {
-    /// Its tools. While the server is down, they stay as they were. The connection closes, and a child process ends, when
-    /// the catalogue and its snapshots are dropped.
+    /// The server's tools. While the server is down, they stay as they were. The connection closes, and a child process
+    /// ends, when the catalogue and its snapshots are dropped.
     pub catalogue: Catalogue,
-    /// The rest of what it says of itself.
+    /// The server's instructions, its own description of each tool, and the tools that were skipped.
     pub listing: Listing,
 }
 
-/// What a server says of itself now. It changes just before the catalogue does. Clones are cheap.
+/// A live view of how a server describes itself and its tools. Clones are cheap.
+///
+/// It is updated just before the catalogue is.
+///
+/// ```
+/// use tower_toolcall_mcp::Listing;
+///
+/// fn title(listing: &Listing, function: &str) -> Option<String> {
+///     listing.tool(function)?["title"].as_str().map(str::to_owned)
+/// }
+/// ```
 #[derive(Clone, Debug, Default)]
-pub struct Listing(Arc<Mutex<Said>>);
+pub struct Listing(Arc<Mutex<State>>);
 
 #[derive(Debug, Default)]
-struct Said {
+struct State {
     tools: HashMap<String, Value>,
     /// The name of each function, by the server's name for it.
     functions: HashMap<String, String>,
@@ -48,27 +58,27 @@ struct Said {
 }
 
 impl Listing {
-    /// The server's own JSON for a function of the catalogue, with its original name and its annotations.
+    /// Returns the server's own JSON for a function of the catalogue, with its original name and its annotations.
     pub fn tool(&self, function: &str) -> Option<Value> {
-        self.said().tools.get(function).cloned()
+        self.state().tools.get(function).cloned()
     }
 
-    /// The name in the catalogue of the tool that the server calls `tool`.
+    /// Returns the catalogue's name for the tool that the server calls `tool`.
     pub fn function(&self, tool: &str) -> Option<String> {
-        self.said().functions.get(tool).cloned()
+        self.state().functions.get(tool).cloned()
     }
 
-    /// The tools that cannot be used.
+    /// Returns the tools that cannot be used.
     pub fn skipped(&self) -> Vec<Skipped> {
-        self.said().skipped.clone()
+        self.state().skipped.clone()
     }
 
-    /// What the server tells a model about using its tools.
+    /// Returns what the server wants a model to know about its tools.
     pub fn instructions(&self) -> Option<String> {
-        self.said().instructions.clone()
+        self.state().instructions.clone()
     }
 
-    fn said(&self) -> MutexGuard<'_, Said> {
+    fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -77,7 +87,7 @@ impl Live {
     pub(super) fn start(registrar: Registrar, session: &Session) -> Self {
         let (listing, list) = (Listing::default(), session.last_list());
         let mut follower = Follower { registrar, listing: listing.clone(), list };
-        listing.said().instructions = session.peer().greeting.instructions.clone();
+        listing.state().instructions = session.peer().greeting.instructions.clone();
         let catalogue = Catalogue::new(follower.register());
         let (mut changes, weak) = (catalogue.changes(), catalogue.downgrade());
         tokio::spawn(async move {
@@ -119,7 +129,7 @@ impl Follower {
     /// Ends when the session does.
     async fn follow(&mut self, session: &Session, catalogue: &WeakCatalogue) -> Result<(), tower_toolcall::Error> {
         let (peer, mut status) = (session.peer(), session.peer().status.subscribe());
-        self.listing.said().instructions = peer.greeting.instructions.clone();
+        self.listing.state().instructions = peer.greeting.instructions.clone();
         while !status.borrow_and_update().is_over {
             let list = session.list().await?;
             let earlier = std::mem::replace(&mut self.list, list);
@@ -140,9 +150,9 @@ impl Follower {
     fn register(&mut self) -> Tools {
         let (tools, skipped) = self.registrar.register(&self.list);
         let listed = self.registrar.made.iter().map(|(name, (listed, _))| (name.clone(), listed.clone()));
-        let mut said = self.listing.said();
-        (said.tools, said.skipped) = (listed.collect(), skipped);
-        said.functions = said.tools.iter().map(|(name, listed)| (name_of(listed).to_owned(), name.clone())).collect();
+        let mut state = self.listing.state();
+        (state.tools, state.skipped) = (listed.collect(), skipped);
+        state.functions = state.tools.iter().map(|(name, listed)| (name_of(listed).to_owned(), name.clone())).collect();
         tools
     }
 }

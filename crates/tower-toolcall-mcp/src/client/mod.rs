@@ -31,7 +31,7 @@ pub use self::{
     result::ToolError,
 };
 
-/// Makes an MCP server's tools a registry, so that they get checks, timeouts, layers and plans.
+/// Connects to an MCP server and turns its tools into a registry, so that they get checks, timeouts, layers and plans.
 ///
 /// ```no_run
 /// use std::process::Command;
@@ -59,19 +59,19 @@ struct Timeouts {
     list: Duration,
 }
 
-/// What a server offered.
+/// The tools that a server offered when [`Client::connect`] connected to it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Remote {
-    /// Its tools. The connection closes, and a child process ends, when the last of them is dropped.
+    /// The server's tools. The connection closes, and a child process ends, when the last of them is dropped.
     pub tools: Tools,
-    /// Those that cannot be used. Each is also logged as a warning.
+    /// The tools that cannot be used. Each is also logged as a warning.
     pub skipped: Vec<Skipped>,
-    /// What the server tells a model about using its tools. These are the server's words, so read them before a model does.
+    /// What the server wants a model to know about its tools. Read it before you pass it to a model.
     pub instructions: Option<String>,
 }
 
-/// A tool that was left out.
+/// A server's tool that was left out of the registry, for example because its schema is unusable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Skipped {
@@ -82,17 +82,17 @@ pub struct Skipped {
 }
 
 impl Client {
-    /// A server that runs as a child process. It is started again if it dies or hangs.
+    /// Creates a client that runs its server as a child process. The process is started again if it dies or hangs.
     pub fn stdio(command: Command) -> Self {
         Self::new(Endpoint::Process(Program::new(command)))
     }
 
-    /// A server that speaks streamable HTTP.
+    /// Creates a client for a server that speaks streamable HTTP.
     pub fn http(url: impl Into<String>) -> Self {
         Self::http_with_headers(url, [])
     }
 
-    /// Like [`http`](Self::http), with headers for every request, such as `Authorization`.
+    /// Creates an HTTP client that sends `headers`, such as `Authorization`, with every request.
     pub fn http_with_headers(
         url: impl Into<String>,
         headers: impl IntoIterator<Item = (HeaderName, HeaderValue)>,
@@ -100,7 +100,7 @@ impl Client {
         Self::new(Endpoint::Http(Address::new(&url.into(), headers.into_iter().collect())))
     }
 
-    /// A server on any stream, such as a Unix socket. `open` is called for each connection.
+    /// Creates a client for a server on any byte stream, such as a Unix socket. `open` is called for each connection.
     pub fn stream<F, S>(open: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = io::Result<S>> + Send + 'static,
@@ -123,36 +123,45 @@ impl Client {
 
     /// Believes the server about which tools are read-only or idempotent, so that those can be retried.
     ///
-    /// If it is a [`Server`](crate::Server), its error codes are believed too. By default every tool writes.
+    /// By default every tool counts as a write. If the server is a [`Server`](crate::Server) of this crate, its error
+    /// codes are believed too.
     pub fn trust_annotations(mut self) -> Self {
         self.effects.is_trusted = true;
         self
     }
 
-    /// Takes a result with `isError` for the tool's whole answer, as a client that spoke to the server itself would.
+    /// Treats a result with `isError` as the tool's final answer, and not as a write of unknown outcome.
     ///
-    /// A write that fails so is `UPSTREAM_ERROR` in place of `OUTCOME_UNKNOWN`. No layer retries it, but its caller may
+    /// Use this in a proxy, so that its client sees what it would have seen from the server itself. A write that fails
+    /// with `isError` is then `UPSTREAM_ERROR` in place of `OUTCOME_UNKNOWN`. No layer retries it, but its caller may
     /// send it again. A [`Server`](crate::Server) gives its client the tool's text, with no envelope.
+    ///
+    /// A result that holds an envelope which says that the write may have happened is still `OUTCOME_UNKNOWN`.
     pub fn pass_on_errors(mut self) -> Self {
         self.effects.passes_on_errors = true;
         self
     }
 
-    /// Keeps a result's text blocks under `$content` even where they only repeat its structured content, and joins none.
+    /// Keeps a result's text blocks as the server sent them, under `$content`.
     ///
-    /// It is for a [`Server`](crate::Server) that stands in for this one, whose client then gets the same blocks.
+    /// By default, text blocks are joined, and those that only repeat the structured content are dropped. Use this in a
+    /// proxy, so that a [`Server`](crate::Server) can give its own client the same blocks.
     pub fn keep_blocks(mut self) -> Self {
         self.effects.keeps_blocks = true;
         self
     }
 
-    /// Says what one tool does, whatever the server says. `tool` is the server's name for it, and must be in its list.
+    /// Sets the effect of one tool, whatever the server says. `tool` is the server's name for it, and must be in its
+    /// list.
     pub fn effect(mut self, tool: impl Into<String>, effect: Effect) -> Self {
         self.effects.named.insert(tool.into(), effect);
         self
     }
 
-    /// Like [`effect`](Self::effect), for any tool that it does not name, now or later. `None` leaves a tool as it is.
+    /// Chooses the effect of each tool that [`effect`](Self::effect) does not name, including tools that are added
+    /// later.
+    ///
+    /// `choose` gets the server's name for a tool, and returns `None` to leave the tool as it is.
     ///
     /// ```
     /// use tower_toolcall::Effect;
@@ -172,33 +181,54 @@ impl Client {
         self
     }
 
-    /// Sets for how long a process or a stream may leave both a call and a probe unanswered before it is replaced.
-    /// The default is 30 seconds.
+    /// Sets how long a process or a stream may leave both a call and a probe unanswered before it is replaced. The
+    /// default is 30 seconds.
     pub fn hang_timeout(mut self, timeout: Duration) -> Self {
         self.timeouts.hang = timeout;
         self
     }
 
-    /// Sets for how long the list of an HTTP server that announces neither changes nor restarts is believed.
+    /// Sets how long to rely on the list of tools of an HTTP server that announces neither changes nor restarts.
     ///
-    /// After that, it is read again before a call that is a read or idempotent only by the server's word. The default is
-    /// the list's own `ttlMs`, or no time at all. Within this time, a read that has become a write runs once as a read.
+    /// After that time, the list is read again before a call whose tool is a read or idempotent only by the server's
+    /// annotations. The default is the list's own `ttlMs`, or else zero. A longer time saves requests, but within it a
+    /// read that has become a write runs once as a read.
     pub fn list_ttl(mut self, ttl: Duration) -> Self {
         self.timeouts.list = ttl;
         self
     }
 
-    /// Connects, and gives the tools that the server has now.
+    /// Connects, and returns the tools that the server has now.
     ///
-    /// If the server later makes one of them a write that was not, its calls are `NOT_RUN`. To follow such changes, use
-    /// [`connect_live`](Self::connect_live).
+    /// If the server later turns a read or an idempotent tool into a write, calls of that tool fail as `NOT_RUN`. To
+    /// follow such changes, use [`connect_live`](Self::connect_live).
+    ///
+    /// ```no_run
+    /// use tower_toolcall_mcp::{Client, Skipped};
+    ///
+    /// # async fn connect() -> Result<(), tower_toolcall::Error> {
+    /// let remote = Client::http("http://127.0.0.1:3000/mcp").connect().await?;
+    /// for Skipped { name, reason, .. } in &remote.skipped {
+    ///     eprintln!("{name:?} was left out: {reason}");
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - `MISCONFIGURED` if the URL is not usable, the process cannot be started, the server speaks no known revision
+    ///   of the protocol, or [`effect`](Self::effect) names a tool that the server does not list.
+    /// - `NETWORK_ERROR` if the server cannot be reached, and `TIMEOUT` if it takes longer than
+    ///   [`connect_timeout`](Self::connect_timeout).
+    /// - `UPSTREAM_ERROR` if its list of tools cannot be read, or passes 1,000 pages, 10,000 tools or 64 MiB.
+    /// - The code for an HTTP server's status, such as `DENIED` or `RATE_LIMITED`.
     pub async fn connect(self) -> Result<Remote, Error> {
         let (mut registrar, session) = self.open().await?;
         let (tools, skipped) = registrar.register(&session.last_list());
         Ok(Remote { tools, skipped, instructions: session.peer().greeting.instructions.clone() })
     }
 
-    /// Connects, and gives a catalogue that follows the server's list. A server that is lost is connected to again.
+    /// Connects, and returns a catalogue that follows the server's list of tools. It reconnects if the server is lost.
     ///
     /// ```no_run
     /// use tower_toolcall::layer::CircuitBreakerLayer;
@@ -209,6 +239,10 @@ impl Client {
     /// let functions = crm.catalogue.layer(CircuitBreakerLayer::new()).writes_need_approval();
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// The same as those of [`connect`](Self::connect). Only the first connection has to succeed.
     pub async fn connect_live(self) -> Result<Live, Error> {
         let (registrar, session) = self.open().await?;
         Ok(Live::start(registrar, &session))

@@ -9,7 +9,7 @@ use super::{
     Skipped,
     call::{RemoteTool, Target},
     connection::Connection,
-    effects::{Effects, Standing},
+    effects::{Effects, Repeatability},
     list::{List, name_of},
     names,
 };
@@ -46,16 +46,16 @@ impl Registrar {
     }
 
     fn make(&self, portable: String, listed: &Value) -> Result<Tool, String> {
-        let (name, standing) = (name_of(listed).to_owned(), self.effects.standing(listed));
+        let (name, repeatability) = (name_of(listed).to_owned(), self.effects.repeatability(listed));
         if name.is_empty() {
             return Err("it has no name".to_owned());
         }
-        let target = Target { connection: self.connection.clone(), effects: self.effects.clone(), name, standing };
-        let definition = definition(portable, listed).with_effect(standing.effect());
+        let target = Target { connection: self.connection.clone(), effects: self.effects.clone(), name, repeatability };
+        let definition = definition(portable, listed).with_effect(repeatability.effect());
         let tool = Tool::try_new(definition, RemoteTool::new(Arc::new(target))).map_err(|error| error.to_string())?;
         let is_closed = self.effects.is_trusted && listed["annotations"]["openWorldHint"] == false;
         let tool = if is_closed { tool } else { tool.sends_out() }.untrusted();
-        Ok(if standing == Standing::SaidToRead { tool.model_may_repeat() } else { tool })
+        Ok(if repeatability == Repeatability::ClaimsReadOnly { tool.model_may_repeat() } else { tool })
     }
 }
 

@@ -6,7 +6,8 @@ use tower_toolcall::{Envelope, Error, ErrorKind, Reply};
 use super::{effects::Effects, failure};
 use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 
-/// The cause of an error that is a tool's own answer, a result with `isError`, and no failure on the way to it or back.
+/// The source of an error that the tool itself reported, in a result with `isError`. An error of the connection or the
+/// protocol does not have it.
 ///
 /// ```
 /// use tower_toolcall_mcp::ToolError;
@@ -15,7 +16,7 @@ use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 ///     ToolError::find(error).is_some()
 /// }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ToolError {
     /// What the tool said.
@@ -25,7 +26,7 @@ pub struct ToolError {
 }
 
 impl ToolError {
-    /// Looks among the causes of `error`.
+    /// Returns the tool's own error, if it is among the sources of `error`.
     pub fn find(error: &Error) -> Option<&Self> {
         let first: &(dyn std::error::Error + 'static) = error;
         std::iter::successors(Some(first), |error| error.source()).find_map(|error| error.downcast_ref())

@@ -26,7 +26,7 @@ use tower_toolcall::{Caller, Search, plan::Dispatcher};
 pub use self::http::HttpService;
 use self::{aliases::Aliases, caller::Identify, handler::Handler};
 
-/// Offers functions to MCP clients. Each call goes through their checks, layers and rules.
+/// Offers functions to MCP clients. Each call goes through the functions' checks, layers and rules.
 ///
 /// ```no_run
 /// use tower_toolcall::Tools;
@@ -39,6 +39,7 @@ use self::{aliases::Aliases, caller::Identify, handler::Handler};
 /// # }
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Server {
     dispatcher: Dispatcher,
     search: Option<Search>,
@@ -52,7 +53,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Offers a registry, a [`Catalogue`](tower_toolcall::Catalogue), or a [`Dispatcher`] with rules.
+    /// Creates a server for a registry, a [`Catalogue`](tower_toolcall::Catalogue), or a [`Dispatcher`] with rules.
     pub fn new(tools: impl Into<Dispatcher>) -> Self {
         let loopback = ["localhost", "127.0.0.1", "[::1]"];
         let server = Self {
@@ -75,27 +76,41 @@ impl Server {
         self
     }
 
-    /// Tells a client's model how to use the functions.
+    /// Sets the instructions that tell a client's model how to use the functions.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.info.instructions = Some(instructions.into());
         self
     }
 
-    /// Lists three tools in place of all the functions: one that finds them, one that calls reads, and one for the rest.
-    #[must_use]
+    /// Lists three tools in place of all the functions: one that finds functions, one that calls reads, and one that
+    /// calls the rest.
     pub fn search(mut self, search: Search) -> Self {
         self.search = Some(search.separate_reads());
         self
     }
 
     /// Sets how many tools one page of the list has. The default is 1,000, since some clients read only the first page.
-    #[must_use]
     pub fn page_size(mut self, tools: usize) -> Self {
         self.page_size = tools.max(1);
         self
     }
 
-    /// Takes the [`Caller`] from an HTTP request's extension of type `E`. A request without one gets none from here.
+    /// Derives each call's [`Caller`] from the HTTP request's extension of type `E`, which your authentication layer
+    /// adds.
+    ///
+    /// A request without that extension is not refused: it only gets no caller from here.
+    ///
+    /// ```
+    /// use tower_toolcall::Tools;
+    /// use tower_toolcall_mcp::Server;
+    ///
+    /// #[derive(Clone)]
+    /// struct User {
+    ///     id: String,
+    /// }
+    ///
+    /// let service = Server::new(Tools::new()).caller(|user: &User| user.id.clone()).into_http();
+    /// ```
     pub fn caller<E, C>(mut self, caller: impl Fn(&E) -> C + Send + Sync + 'static) -> Self
     where
         E: Send + Sync + 'static,
@@ -105,38 +120,40 @@ impl Server {
         self
     }
 
-    /// Makes every call this caller's, in place of [`caller`](Self::caller). It is for stdio, which has one client.
-    #[must_use]
+    /// Sets one caller for every call, in place of [`caller`](Self::caller). Use this on stdio, which has one client.
     pub fn on_behalf_of(mut self, caller: impl Into<Caller>) -> Self {
         let caller = caller.into();
         self.identify = Identify::new(move |_| Some(caller.clone()));
         self
     }
 
-    /// Lists the functions of a [live client](crate::Client::connect_live) as their own server does: with its names, dots
-    /// included, its titles, annotations and icons, and its instructions.
+    /// Presents the functions of a [live client](crate::Client::connect_live) as their own server does, for a proxy.
+    ///
+    /// Clients get that server's instructions, and its names for the tools, dots included, with their titles,
+    /// annotations and icons.
     #[cfg(feature = "client")]
-    #[must_use]
     pub fn standing_in_for(mut self, listing: crate::Listing) -> Self {
         self.info.instructions = listing.instructions();
         self.aliases = Aliases::of(listing);
         self
     }
 
-    /// Checks neither `Host` nor `Origin`. It is for a server behind a layer that does, or that requires a token.
-    #[must_use]
+    /// Turns off the checks of `Host` and `Origin`. Use this only behind a layer that checks them, or that requires a
+    /// token.
     pub fn allow_any_host_and_origin(mut self) -> Self {
         (self.hosts, self.origins) = (Vec::new(), Vec::new());
         self
     }
 
-    /// Accepts a `Host` beside the loopback ones: `tools.example.com` on any port, or with a port.
+    /// Accepts another `Host` besides the loopback ones. A host without a port, such as `tools.example.com`, is
+    /// accepted on any port.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.hosts.push(host.into());
         self
     }
 
-    /// Accepts an `Origin` beside the loopback ones, such as `https://app.example.com`. The port `*` is any.
+    /// Accepts another `Origin` besides the loopback ones, such as `https://app.example.com`. The port `*` matches any
+    /// port.
     ///
     /// # Panics
     ///
@@ -153,22 +170,31 @@ impl Server {
         self
     }
 
-    /// The streamable HTTP transport, as a tower service.
+    /// Returns a tower service that speaks MCP's streamable HTTP transport.
     ///
     /// A request's extensions reach functions, rules and [`Tools::restrict`](tower_toolcall::Tools::restrict).
     pub fn into_http(self) -> HttpService {
         HttpService::new(Handler::new(&self), self.hosts, self.origins, self.body_timeout)
     }
 
-    /// Serves the process that started this one, until it closes standard input and running writes have ended.
+    /// Serves on standard input and output, until the client closes the input and the running writes have ended.
     ///
     /// Standard output carries the protocol, so log to standard error.
+    ///
+    /// # Errors
+    ///
+    /// If the handshake fails, or the task that serves the client panics. It is not an error for the client to close
+    /// the connection.
     pub async fn serve_stdio(self) -> io::Result<()> {
         let (input, output) = rmcp::transport::stdio();
         self.serve(input, output).await
     }
 
-    /// Like [`serve_stdio`](Self::serve_stdio), on any pair of streams.
+    /// Serves one client on any pair of streams, as [`serve_stdio`](Self::serve_stdio) does.
+    ///
+    /// # Errors
+    ///
+    /// The same as those of [`serve_stdio`](Self::serve_stdio).
     pub async fn serve(
         self,
         input: impl AsyncRead + Send + Unpin + 'static,

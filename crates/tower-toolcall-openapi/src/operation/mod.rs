@@ -31,7 +31,7 @@ const METHODS: [Method; 8] = [
 ];
 
 /// One operation of a document. [`OpenApi::customize`](crate::OpenApi::customize) may change it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Operation {
     name: String,
     method: Method,
@@ -41,22 +41,22 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// The name of its function, with the namespace.
+    /// Returns the name of the operation's function, with the namespace.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its HTTP method.
+    /// Returns the HTTP method.
     pub fn method(&self) -> &Method {
         &self.method
     }
 
-    /// Its path as the document has it, such as `/orders/{id}`.
+    /// Returns the path as the document has it, such as `/orders/{id}`.
     pub fn path(&self) -> &str {
         &self.path
     }
 
-    /// What it does to the world: GET and HEAD only read, PUT and DELETE are idempotent, and the rest write.
+    /// Returns the function's effect. By default GET and HEAD read, PUT and DELETE are idempotent, and the rest write.
     pub fn effect(&self) -> Effect {
         self.effect
     }

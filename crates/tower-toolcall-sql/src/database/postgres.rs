@@ -29,7 +29,7 @@ const DURABLE: &str = "CASE WHEN current_setting('synchronous_commit') IN ('off'
 const SILENCE: Duration = Duration::from_secs(30);
 
 /// A pool whose isolation level is above the default makes the loser of a race start again.
-const TRIES: usize = 16;
+const ATTEMPTS: usize = 16;
 
 /// sqlx ignores any other parameter, and logs its value.
 const PARAMETERS: &str = "sslmode sslrootcert sslcert sslkey host hostaddr port dbname user password application_name options \
@@ -117,7 +117,7 @@ impl Postgres {
 
 async fn fetch(connection: &mut PgConnection, statement: &Statement) -> sqlx::Result<Vec<PgRow>> {
     let lost_a_race = |error: &sqlx::Error| matches!(code(error).as_deref(), Some("40001" | "40P01"));
-    let mut tries = 1;
+    let mut attempts = 1;
     loop {
         let mut query = statement.query(NOW);
         if let Some(entries) = &statement.entries {
@@ -125,7 +125,7 @@ async fn fetch(connection: &mut PgConnection, statement: &Statement) -> sqlx::Re
         }
         // This reads on to the end of the commit, which the first row comes before.
         match query.fetch_all(&mut *connection).await {
-            Err(error) if lost_a_race(&error) && tries < TRIES => tries += 1,
+            Err(error) if lost_a_race(&error) && attempts < ATTEMPTS => attempts += 1,
             rows => return rows,
         }
     }

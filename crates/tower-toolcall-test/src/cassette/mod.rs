@@ -81,7 +81,7 @@ impl Cassette {
         )
     }
 
-    /// Like [`record`](Self::record), through an HTTP service of your own.
+    /// Records as [`record`](Self::record) does, but sends the requests through an HTTP service of your own.
     pub fn record_through<S, B>(path: impl AsRef<Path>, service: S) -> Self
     where
         S: Service<http::Request<Full<Bytes>>, Response = http::Response<B>> + Clone + Send + Sync + 'static,
@@ -121,7 +121,7 @@ impl Cassette {
         self
     }
 
-    /// Ends a test. A recording is written to its file, and a playback is checked.
+    /// Writes a recording to its file, or checks that a playback went as recorded. Call it at the end of the test.
     ///
     /// # Panics
     ///

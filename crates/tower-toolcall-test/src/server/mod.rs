@@ -59,23 +59,23 @@ impl ScriptedModel {
 }
 
 impl ModelServer {
-    /// The library's own client, pointed at this server. It is sent no key from the environment.
+    /// Returns the library's own client, pointed at this server. The client sends no key from the environment.
     #[cfg(feature = "client")]
     pub fn client(&self) -> Client {
         Client::chat_completions("scripted").base_url(self.url())
     }
 
-    /// The base URL, for any other client.
+    /// Returns the base URL, for use with any other client.
     pub fn url(&self) -> String {
         self.server.uri()
     }
 
-    /// The model that it serves.
+    /// Returns the model that this server serves.
     pub fn model(&self) -> &ScriptedModel {
         &self.model
     }
 
-    /// The body of every request as it arrived, or `null` where that was not JSON.
+    /// Returns the body of every request as it arrived, or `null` for a body that was not JSON.
     pub async fn requests(&self) -> Vec<Value> {
         let requests = self.server.received_requests().await.unwrap_or_default();
         requests.iter().map(|request| request.body_json().unwrap_or_default()).collect()

@@ -16,9 +16,10 @@ impl FailedAttempts {
 }
 
 impl Call<Prompt> {
-    /// Says that an attempt by `model` gave no turn but was billed, so that a run's usage and budgets count it.
+    /// Reports the tokens of an attempt by `model` that failed but was billed, so that the run's usage and budgets
+    /// count them.
     ///
-    /// The library's clients do this themselves.
+    /// Call this in a model service of your own. The library's clients do it themselves.
     pub fn report_failed_attempt(&self, model: &str, usage: Usage) {
         let Some(FailedAttempts(attempts)) = self.extension() else { return };
         let spent = Spent { usage, is_dropped_turn: false, model: Some(model.into()) };

@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 
-use crate::{Error, model::provider::Room};
+use crate::{Error, model::provider::SizeLimit};
 
 #[derive(Default)]
 pub(super) struct Arguments {
@@ -15,7 +15,7 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
-    pub(super) fn add(&mut self, piece: &str, room: &mut Room) -> Result<(), Error> {
+    pub(super) fn add(&mut self, piece: &str, limit: &mut SizeLimit) -> Result<(), Error> {
         if piece.is_empty() {
             return Ok(());
         }
@@ -24,23 +24,23 @@ impl Arguments {
         if rest.is_some() {
             self.restated.push(piece.len());
         } else {
-            self.join_parts(room)?;
+            self.join_parts(limit)?;
         }
         let rest = rest.unwrap_or(piece);
-        room.take_text(rest)?;
+        limit.count_text(rest)?;
         self.nesting.read(rest);
         self.text.push_str(rest);
         Ok(())
     }
 
     /// Takes the pieces so far for parts after all, as in `{"a":` and `{"a":` of a nested object.
-    fn join_parts(&mut self, room: &mut Room) -> Result<(), Error> {
+    fn join_parts(&mut self, limit: &mut SizeLimit) -> Result<(), Error> {
         self.is_in_parts = true;
         let lengths = std::mem::take(&mut self.restated);
         if lengths.len() > 1 {
             let latest = std::mem::take(&mut self.text);
             for length in lengths {
-                room.take_text(&latest[..length])?;
+                limit.count_text(&latest[..length])?;
                 self.text.push_str(&latest[..length]);
             }
             self.nesting = Nesting::default();
@@ -65,7 +65,7 @@ impl Arguments {
 
     pub(super) fn into_text(self) -> String {
         let is_json = |text: &str| serde_json::from_str::<IgnoredAny>(text).is_ok();
-        // Few parts can look like restatements, and joining many restatements would take quadratic room.
+        // Few parts can look like restatements, and joining many restatements would take quadratic memory.
         if (2..=8).contains(&self.restated.len()) && !is_json(&self.text) {
             let joined: String = self.restated.iter().map(|length| &self.text[..*length]).collect();
             if is_json(&joined) {

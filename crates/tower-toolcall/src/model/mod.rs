@@ -1,7 +1,7 @@
-//! Models as services.
+//! Language models as tower services, and clients for the providers' APIs.
 //!
-//! A model is any `Service<Call<Prompt>, Response = Reply<Turn>>`, so the [layers](crate::layer)
-//! that wrap a function wrap a model too.
+//! A model is any `Service<Call<Prompt>, Response = Reply<Turn>>`. It gets a [`Prompt`], which holds the conversation
+//! and the functions on offer. It returns a [`Turn`], which holds text, calls or both. So a closure can be a model:
 //!
 //! ```
 //! use tower_toolcall::{Agent, Call, Error, Reply, Tools, model::{Prompt, Turn}};
@@ -11,6 +11,19 @@
 //! assert_eq!(Agent::new(model, Tools::new()).run("Hi").await?.text(), "Hello.");
 //! # Ok(()) }
 //! ```
+//!
+//! For a real model, turn on a provider's feature and use `Client`:
+//!
+//! | feature | constructor |
+//! |---|---|
+//! | `openai` | `Client::responses`, and `Client::chat_completions` for the servers that copy that API |
+//! | `anthropic` | `Client::anthropic` |
+//! | `gemini` | `Client::gemini` |
+//! | `client` | `Client::new`, with your own implementation of `provider::Provider` |
+//!
+//! The [layers](crate::layer) that wrap a function also wrap a model, which is how a client gets retries and failover.
+//! If you call a provider with another library, [`Dialect`] writes your functions' definitions in the form that its API
+//! takes.
 
 mod billed;
 mod dialect;
@@ -50,7 +63,18 @@ pub use self::{
 pub use crate::conversation::{Conversation, Entry, Finish, Message, Turn, Usage};
 use crate::{Call, Reply};
 
-/// Any service from a [`Prompt`] to a [`Turn`]. It is implemented for all of them.
+/// A service that answers a [`Prompt`] with a [`Turn`].
+///
+/// You do not implement this trait: every such service has it. Use it as a short bound.
+///
+/// ```
+/// use tower::Layer;
+/// use tower_toolcall::{Agent, Tools, layer::RetryLayer, model::Model};
+///
+/// fn agent(model: impl Model, tools: Tools) -> Agent {
+///     Agent::new(RetryLayer::new().layer(model), tools)
+/// }
+/// ```
 pub trait Model:
     tower::Service<Call<Prompt>, Response = Reply<Turn>, Error: Into<tower::BoxError>, Future: Send>
     + Clone

@@ -1,6 +1,6 @@
 //! What differs between servers and models that speak the same API. No other code looks at a host or a model's name.
 
-/// What one server and model need, beyond their API's usual rules.
+/// The ways in which one server and model depart from the usual rules of their API.
 ///
 /// A [`Client`](super::Client) chooses it from its host and its model's name. Behind a proxy that hides both, set it:
 ///
@@ -17,17 +17,18 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Profile {
-    /// Whose form the URL and the body have, on Anthropic's API.
+    /// Which platform's form the URL and the body have. Only Anthropic's API uses this.
     pub platform: Platform,
     /// Whether the server streams as server-sent events. If not, it is always asked for a whole reply.
     pub streams: bool,
-    /// Whether strict mode is used where the user has not said. On Anthropic's API it never is.
+    /// Whether strict mode is used when the client's `strict` setting is not given. On Anthropic's API it never is.
     pub strict: bool,
     /// Whether a typed answer's schema may be sent as structured output.
     pub json_schema: bool,
-    /// Whether it may be sent beside functions, on Chat Completions. Most servers then refuse it, or never call one.
+    /// Whether Chat Completions may be sent a typed answer's schema together with functions. Most servers then refuse
+    /// the request, or never call a function.
     pub json_schema_beside_functions: bool,
-    /// Whether Gemini's API refuses it beside functions.
+    /// Whether Gemini's API refuses a typed answer's schema together with functions.
     pub json_mode_excludes_functions: bool,
     /// The most functions in one request. More are refused before anything is sent.
     pub max_functions: Option<usize>,
@@ -56,16 +57,23 @@ pub struct Profile {
     pub prompt_cache: bool,
     /// Whether the model sees images.
     pub images: bool,
-    /// Whether it reads PDFs.
+    /// Whether the model reads PDFs.
     pub pdfs: bool,
-    /// Whether it also does so on Chat Completions.
+    /// Whether a model that reads PDFs also takes them on Chat Completions.
     pub pdfs_in_chat: bool,
     /// Whether a function's result may hold attachments, where the API allows. If not, they follow in the user's role.
     pub attachments_in_results: bool,
 }
 
-/// Who serves a vendor's API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The platform that serves a vendor's API, which decides the form of its URLs and bodies.
+///
+/// ```
+/// use tower_toolcall::model::{Platform, Profile};
+///
+/// let profile = Profile::of("bedrock-runtime.eu-west-1.amazonaws.com", "anthropic.claude-sonnet-5-6");
+/// assert_eq!(profile.platform, Platform::Bedrock);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Platform {
     /// The vendor, or a server that copies its URLs and bodies.
@@ -106,7 +114,7 @@ impl Default for Profile {
 }
 
 impl Profile {
-    /// The profile of `model` at `host`. Either is enough to tell a vendor, and either may be empty.
+    /// Returns the profile of `model` at `host`. Either is enough to recognise a vendor, and either may be empty.
     pub fn of(host: &str, model: &str) -> Self {
         let target =
             Target { host: host.trim_end_matches('.').to_ascii_lowercase(), model: model.to_ascii_lowercase() };

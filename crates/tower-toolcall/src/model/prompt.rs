@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use super::{Conversation, FieldOrder};
 use crate::Definition;
 
-/// All that a model is given for one turn. Clones are cheap.
+/// Everything that a model is given for one turn. Clones are cheap.
 ///
 /// A layer around the model can change it for one turn:
 ///
@@ -20,22 +20,22 @@ use crate::Definition;
 pub struct Prompt {
     /// The system instructions.
     pub instructions: Option<Arc<str>>,
-    /// What has been said.
+    /// The conversation so far.
     pub conversation: Conversation,
-    /// The functions that it may call.
+    /// The functions that the model may call.
     pub tools: Arc<[Definition]>,
-    /// Whether it should call one.
+    /// Whether the model should call a function.
     pub tool_choice: ToolChoice,
     /// The JSON Schema that an answer in words has to fit, if any. The instructions say so too.
     pub output: Option<Arc<serde_json::Value>>,
-    /// Settings for this turn, which come before the client's.
+    /// Settings for this turn, which override the client's.
     pub settings: Settings,
     #[cfg_attr(not(feature = "client"), expect(dead_code))]
     pub(crate) output_order: FieldOrder,
 }
 
 impl Prompt {
-    /// A prompt with no instructions and no functions.
+    /// Creates a prompt with no instructions and no functions.
     pub fn new(conversation: impl Into<Conversation>) -> Self {
         Self { conversation: conversation.into(), ..Self::default() }
     }
@@ -44,36 +44,47 @@ impl Prompt {
 /// Whether a model should call a function in this turn.
 ///
 /// It is a request and no guarantee: some servers ignore it, and a model that refuses to be forced is sent `Auto`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ToolChoice {
     /// The model decides.
     #[default]
     Auto,
-    /// It answers in words. The functions stay listed, so the provider's cache still holds.
+    /// The model answers in words. The functions stay listed, so the provider's prompt cache still holds.
     None,
-    /// It calls at least one function.
+    /// The model calls at least one function.
     Required,
-    /// It calls this function.
+    /// The model calls the function of this name.
     Function(String),
 }
 
-/// How a model is to write a turn. What is `None` is left to the client, and then to the provider.
+/// The settings for generating one turn. A field that is `None` is left to the client, and then to the provider.
+///
+/// ```
+/// use tower_toolcall::model::{Effort, Settings};
+///
+/// let (mut for_this_turn, mut defaults) = (Settings::default(), Settings::default());
+/// for_this_turn.effort = Some(Effort::Low);
+/// (defaults.effort, defaults.max_tokens) = (Some(Effort::High), Some(500));
+///
+/// let settings = for_this_turn.or(defaults);
+/// assert_eq!((settings.effort, settings.max_tokens), (Some(Effort::Low), Some(500)));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The most tokens that it may write, reasoning included.
+    /// The most tokens that the model may write, reasoning included.
     pub max_tokens: Option<u32>,
-    /// The temperature of its sampling.
+    /// The sampling temperature.
     pub temperature: Option<f64>,
-    /// The share of probability that it samples from.
+    /// The threshold for nucleus sampling.
     pub top_p: Option<f64>,
-    /// How much it reasons first.
+    /// How much the model reasons before it answers.
     pub effort: Option<Effort>,
 }
 
 impl Settings {
-    /// These settings, with those of `defaults` where these have none.
+    /// Returns these settings, with each `None` filled in from `defaults`.
     #[must_use]
     pub fn or(self, defaults: Self) -> Self {
         Self {
@@ -86,7 +97,13 @@ impl Settings {
 }
 
 /// How much a model reasons before it answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// ```
+/// use tower_toolcall::model::Effort;
+///
+/// assert_eq!(Effort::Medium.to_string(), "medium");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Effort {
     /// Not at all, or as little as the API allows.
@@ -100,7 +117,7 @@ pub enum Effort {
 }
 
 impl Effort {
-    /// The name in lower case, as most APIs take it.
+    /// Returns the name in lower case, as most APIs take it.
     pub fn name(self) -> &'static str {
         match self {
             Self::None => "none",
@@ -108,5 +125,11 @@ impl Effort {
             Self::Medium => "medium",
             Self::High => "high",
         }
+    }
+}
+
+impl fmt::Display for Effort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }

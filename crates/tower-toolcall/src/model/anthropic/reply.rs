@@ -9,7 +9,7 @@ use crate::{
         Finish, Turn, Usage,
         fields::{append, items_of, text_of},
         fragments::Arguments,
-        provider::{Decoder, Payload, Room, SeenCalls, broke_off, error_in_reply, finish_of, malformed},
+        provider::{Decoder, Payload, SeenCalls, SizeLimit, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
 };
@@ -32,7 +32,7 @@ pub(super) struct Reply {
     /// The counts that [`USAGE`] names. A later one replaces an earlier one.
     usage: [u64; 5],
     stop_reason: Option<String>,
-    room: Room,
+    limit: SizeLimit,
 }
 
 struct Block {
@@ -50,8 +50,8 @@ impl Reply {
 
     fn start_block(&mut self, index: u64, payload: &Payload<'_>, pointer: &str, is_open: bool) -> Result<(), Error> {
         let block = payload.json.pointer(pointer).unwrap_or(&Value::Null);
-        self.room.take_part()?;
-        self.room.take_value(block)?;
+        self.limit.count_part()?;
+        self.limit.count_value(block)?;
         let fields = block.as_object().cloned().unwrap_or_default();
         self.text.push_str(fields.get("text").map_or("", text_of));
         let input = payload.arguments_at(&format!("{pointer}/input"))?;
@@ -67,9 +67,9 @@ impl Reply {
     fn add_delta(&mut self, index: u64, delta: &Value) -> Result<(), Error> {
         let block = self.places.get(&index).map(|at| &mut self.blocks[*at]);
         let block = block.ok_or_else(|| malformed("adds to a block that it never started"))?;
-        ["text", "thinking", "signature"].iter().try_for_each(|key| self.room.take_value(&delta[key]))?;
+        ["text", "thinking", "signature"].iter().try_for_each(|key| self.limit.count_value(&delta[key]))?;
         match text_of(&delta["type"]).strip_suffix("_delta") {
-            Some("input_json") => block.fragments.add(text_of(&delta["partial_json"]), &mut self.room)?,
+            Some("input_json") => block.fragments.add(text_of(&delta["partial_json"]), &mut self.limit)?,
             Some(key @ ("text" | "thinking")) => append(&mut block.fields, key, text_of(&delta[key])),
             Some(key @ "signature") => drop(block.fields.insert(key.into(), delta[key].clone())),
             _ => {}

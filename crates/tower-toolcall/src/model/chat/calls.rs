@@ -11,7 +11,7 @@ use crate::{
     Definition, Effect, Error,
     model::{
         fragments::Arguments,
-        provider::{Room, SeenCalls},
+        provider::{SeenCalls, SizeLimit},
     },
     plan::ToolCall,
 };
@@ -52,28 +52,28 @@ impl Calls {
     }
 
     /// Adds a call of a reply that is not streamed.
-    pub(super) fn add_whole(&mut self, call: Fragment, room: &mut Room) -> Result<(), Error> {
-        let at = self.start(Draft::default(), room)?;
+    pub(super) fn add_whole(&mut self, call: Fragment, limit: &mut SizeLimit) -> Result<(), Error> {
+        let at = self.start(Draft::default(), limit)?;
         // The reply was weighed before it was parsed.
-        self.extend(at, call, &mut Room::default())
+        self.extend(at, call, &mut SizeLimit::default())
     }
 
-    pub(super) fn add(&mut self, piece: Fragment, room: &mut Room) -> Result<(), Error> {
+    pub(super) fn add(&mut self, piece: Fragment, limit: &mut SizeLimit) -> Result<(), Error> {
         let latest = |id: &str| self.latest.get(&(piece.index, id.to_owned())).copied();
         let known = latest(&piece.call.id).or_else(|| latest(""));
         let at = match known.filter(|at| !self.starts_another(&self.drafts[*at], &piece.call)) {
-            None => self.start(Draft::default(), room)?,
+            None => self.start(Draft::default(), limit)?,
             Some(at) if self.drafts[at].arguments.is_closed() && piece.call.arguments.trim_start().starts_with('{') => {
                 let Draft { id, name, is_named_again, .. } = &self.drafts[at];
                 let is_announced = *is_named_again || !piece.call.name.is_empty();
                 let again =
                     Draft { id: id.clone(), name: name.clone(), follows: Some(at), is_announced, ..Draft::default() };
-                self.start(again, room)?
+                self.start(again, limit)?
             }
             Some(at) => at,
         };
         let index = piece.index;
-        self.extend(at, piece, room)?;
+        self.extend(at, piece, limit)?;
         let id = &self.drafts[at].id;
         for key in [(index, id.clone()), (index, String::new()), (None, id.clone()), (None, String::new())] {
             self.latest.insert(key, at);
@@ -81,29 +81,29 @@ impl Calls {
         Ok(())
     }
 
-    fn start(&mut self, draft: Draft, room: &mut Room) -> Result<usize, Error> {
-        room.take_part()?;
-        room.take_text(&draft.id)?;
-        room.take_text(&draft.name)?;
+    fn start(&mut self, draft: Draft, limit: &mut SizeLimit) -> Result<usize, Error> {
+        limit.count_part()?;
+        limit.count_text(&draft.id)?;
+        limit.count_text(&draft.name)?;
         self.drafts.push(draft);
         Ok(self.drafts.len() - 1)
     }
 
-    fn extend(&mut self, at: usize, piece: Fragment, room: &mut Room) -> Result<(), Error> {
+    fn extend(&mut self, at: usize, piece: Fragment, limit: &mut SizeLimit) -> Result<(), Error> {
         let (draft, ToolCall { id, name, arguments, .. }) = (&mut self.drafts[at], piece.call);
         if draft.id.is_empty() {
-            room.take_text(&id)?;
+            limit.count_text(&id)?;
             draft.id = id;
         }
         draft.is_named_again |= draft.arguments.is_closed() && !name.is_empty();
         let more = rest_of_name(&draft.name, &name);
-        room.take_text(more)?;
+        limit.count_text(more)?;
         draft.name.push_str(more);
         if !piece.extra.is_null() && piece.extra != draft.extra {
-            room.take_value(&piece.extra)?;
+            limit.count_value(&piece.extra)?;
             draft.extra = piece.extra;
         }
-        draft.arguments.add(&arguments, room)
+        draft.arguments.add(&arguments, limit)
     }
 
     /// Some servers give every fragment a new id, some repeat the name, and some split it, so no sign is enough alone.

@@ -11,7 +11,7 @@ use crate::{
     model::{
         Finish, Turn, Usage,
         fields::{append, items_of, text_of},
-        provider::{Decoder, Payload, Room, broke_off, error_in_reply, finish_of, malformed},
+        provider::{Decoder, Payload, SizeLimit, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
 };
@@ -28,7 +28,7 @@ pub(super) struct Reply {
     is_finished: bool,
     /// Whether `n` asked for several replies, of which the first is read. Otherwise a choice's index means nothing.
     has_alternatives: bool,
-    room: Room,
+    limit: SizeLimit,
 }
 
 impl Reply {
@@ -61,7 +61,7 @@ impl Reply {
         let parts =
             items_of(&message["content"]).iter().filter(|part| part["type"] == "text").map(|part| &part["text"]);
         for piece in [&message["content"], &message["refusal"]].into_iter().chain(parts).map(text_of) {
-            self.room.take_text(piece)?;
+            self.limit.count_text(piece)?;
             self.turn.text.push_str(piece);
         }
         if !text_of(&message["refusal"]).is_empty() {
@@ -83,11 +83,11 @@ impl Reply {
             add(
                 &mut self.calls,
                 fragment(call, &call["function"], &format!("tool_calls/{at}/function"))?,
-                &mut self.room,
+                &mut self.limit,
             )?;
         }
         if let call @ Value::Object(_) = &message["function_call"] {
-            add(&mut self.old_style, fragment(call, call, "function_call")?, &mut self.room)?;
+            add(&mut self.old_style, fragment(call, call, "function_call")?, &mut self.limit)?;
         }
         Ok(())
     }
@@ -97,13 +97,13 @@ impl Reply {
             match (&message[key], self.reasoning.get_mut(key)) {
                 (Value::Null, _) => {}
                 (Value::String(piece), _) => {
-                    self.room.take_text(piece)?;
+                    self.limit.count_text(piece)?;
                     append(&mut self.reasoning, key, piece);
                 }
                 (Value::Array(pieces), Some(Value::Array(details))) if is_streamed => {
-                    pieces.iter().try_for_each(|piece| add_detail(details, piece, &mut self.room))?;
+                    pieces.iter().try_for_each(|piece| add_detail(details, piece, &mut self.limit))?;
                 }
-                (value, _) => set(&mut self.reasoning, key, value, &mut self.room)?,
+                (value, _) => set(&mut self.reasoning, key, value, &mut self.limit)?,
             }
         }
         Ok(())
@@ -141,35 +141,35 @@ fn finish_in(choice: &Value) -> Result<Option<Finish>, Error> {
 }
 
 /// OpenRouter streams the text of one detail in pieces, and its signature last.
-fn add_detail(details: &mut Vec<Value>, piece: &Value, room: &mut Room) -> Result<(), Error> {
+fn add_detail(details: &mut Vec<Value>, piece: &Value, limit: &mut SizeLimit) -> Result<(), Error> {
     let continues =
         |last: &&mut Value| last["type"] == piece["type"] && last["index"] == piece["index"] && piece["data"].is_null();
     let (Some(Value::Object(last)), Value::Object(fields)) = (details.last_mut().filter(continues), piece) else {
-        room.take_part()?;
-        room.take_value(piece)?;
+        limit.count_part()?;
+        limit.count_value(piece)?;
         details.push(piece.clone());
         return Ok(());
     };
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
         match (key.as_str(), value) {
             ("text" | "summary", Value::String(text)) => {
-                room.take_text(text)?;
+                limit.count_text(text)?;
                 append(last, key, text);
             }
-            _ => set(last, key, value, room)?,
+            _ => set(last, key, value, limit)?,
         }
     }
     Ok(())
 }
 
-/// A field that every chunk repeats takes room only once.
-fn set(object: &mut Map<String, Value>, key: &str, value: &Value, room: &mut Room) -> Result<(), Error> {
+/// A field that every chunk repeats is counted only once.
+fn set(object: &mut Map<String, Value>, key: &str, value: &Value, limit: &mut SizeLimit) -> Result<(), Error> {
     match object.get(key) {
         Some(known) if known == value => return Ok(()),
         Some(_) => {}
-        None => room.take_part().and_then(|()| room.take_text(key))?,
+        None => limit.count_part().and_then(|()| limit.count_text(key))?,
     }
-    room.take_value(value)?;
+    limit.count_value(value)?;
     object.insert(key.to_owned(), value.clone());
     Ok(())
 }

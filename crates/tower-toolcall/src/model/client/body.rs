@@ -16,7 +16,7 @@ use tracing::Span;
 use super::{error_lines::ErrorLines, span::note_response, transport};
 use crate::{
     CallContext, Error,
-    model::provider::{Decoder, Payload, Room, broke_off, error_in_reply, malformed, room},
+    model::provider::{Decoder, Payload, SizeLimit, broke_off, error_in_reply, malformed, size_limit},
 };
 
 /// What a line of a stream can begin with.
@@ -45,8 +45,8 @@ pub(super) async fn read(
     if is_stream {
         return read_events(chunks, decoder, context, span).await;
     }
-    let body = transport::start_of(chunks, room::MAX_BYTES).await?;
-    Room::default().take_text(&body)?;
+    let body = transport::start_of(chunks, size_limit::MAX_BYTES).await?;
+    SizeLimit::default().count_text(&body)?;
     // A gateway that gives up may end its body cleanly, in the middle of the JSON.
     let reply = Payload::parse(&body).map_err(|error| if error.is_eof() { broke_off() } else { error.into() })?;
     note_response(span, &reply.json);
@@ -70,7 +70,7 @@ async fn read_events(
     let (since_event, mut error_lines) = (AtomicUsize::new(0), ErrorLines::new());
     let chunks = chunks.and_then(|chunk| {
         let held = since_event.fetch_add(chunk.len(), Relaxed);
-        ready(if held > room::MAX_BYTES { Err(room::too_large()) } else { Ok(error_lines.rewrite(chunk)) })
+        ready(if held > size_limit::MAX_BYTES { Err(size_limit::too_large()) } else { Ok(error_lines.rewrite(chunk)) })
     });
     let mut events = pin!(SseByteStream::new(chunks).map_err(|error| match error {
         sse_stream::Error::Body(error) => Error::from(error),
@@ -79,7 +79,7 @@ async fn read_events(
     let mut is_noted = false;
     while let Some(event) = events.try_next().await? {
         since_event.store(0, Relaxed);
-        Room::default().take_text(event.data.as_deref().unwrap_or_default())?;
+        SizeLimit::default().count_text(event.data.as_deref().unwrap_or_default())?;
         let streamed = decoder.text().len();
         let is_last = match event.data.as_deref().unwrap_or_default().trim() {
             data if event.event.as_deref() == Some("error") => {

@@ -53,9 +53,9 @@ impl Config {
         post.headers_mut().extend(self.headers.clone());
 
         // A reply that is not streamed is silent until it is whole.
-        let patience = if streaming { self.stall_timeout } else { Duration::MAX };
-        let (head, reply) = self.transport.send(post, patience).await?.into_parts();
-        let chunks = transport::chunks(reply, patience);
+        let stall_timeout = if streaming { self.stall_timeout } else { Duration::MAX };
+        let (head, reply) = self.transport.send(post, stall_timeout).await?.into_parts();
+        let chunks = transport::chunks(reply, stall_timeout);
         if !head.status.is_success() {
             // The status stands even if its body breaks off.
             let said = transport::start_of(chunks, failure::MAX_BYTES).await.unwrap_or_default();

@@ -32,7 +32,7 @@ use crate::{
 
 /// A model behind a provider's HTTP API. Clones are cheap and share their connections.
 ///
-/// It makes one request for each call. Wrap it in layers for more:
+/// It makes one request for each turn, and never retries. Wrap it in layers for retries and failover:
 ///
 /// ```
 /// # #[cfg(all(feature = "openai", feature = "anthropic"))] {
@@ -70,7 +70,7 @@ struct Config {
 }
 
 impl Client {
-    /// A client for OpenAI's Chat Completions, or a server that copies it.
+    /// Creates a client for OpenAI's Chat Completions API, or for a server that copies it.
     ///
     /// It reads `OPENAI_BASE_URL` and `OPENAI_API_KEY`.
     #[cfg(feature = "openai")]
@@ -78,7 +78,7 @@ impl Client {
         Self::new(super::chat::ChatCompletions, model)
     }
 
-    /// A client for OpenAI's Responses API. It asks the server to store nothing.
+    /// Creates a client for OpenAI's Responses API. It asks the server to store nothing.
     ///
     /// It reads `OPENAI_BASE_URL` and `OPENAI_API_KEY`.
     #[cfg(feature = "openai")]
@@ -86,7 +86,7 @@ impl Client {
         Self::new(super::responses::Responses, model)
     }
 
-    /// A client for Anthropic's Messages API.
+    /// Creates a client for Anthropic's Messages API.
     ///
     /// It reads `ANTHROPIC_BASE_URL` and `ANTHROPIC_API_KEY`.
     #[cfg(feature = "anthropic")]
@@ -94,7 +94,7 @@ impl Client {
         Self::new(super::anthropic::Anthropic, model)
     }
 
-    /// A client for Google's Gemini API, which Vertex AI serves too.
+    /// Creates a client for Google's Gemini API, which Vertex AI serves too.
     ///
     /// It reads `GOOGLE_GEMINI_BASE_URL` and `GEMINI_API_KEY`.
     #[cfg(feature = "gemini")]
@@ -102,7 +102,8 @@ impl Client {
         Self::new(super::gemini::Gemini, model)
     }
 
-    /// A client for any API. It reads the environment variables that the provider's [`Api`] names.
+    /// Creates a client for an API that you have added as a [`Provider`]. It reads the environment variables that the
+    /// provider's [`Api`] names.
     pub fn new(provider: impl Provider, model: impl Into<String>) -> Self {
         let var = |name: Option<&str>| env::var(name?).ok().filter(|value| !value.is_empty());
         let api = provider.api();
@@ -124,10 +125,10 @@ impl Client {
         }))
     }
 
-    /// Sets the server, such as `http://127.0.0.1:8080/v1`. A query is kept.
+    /// Sets the server's base URL, such as `http://127.0.0.1:8080/v1`. A query in it is sent with every request.
     ///
-    /// The key in the environment is for the server in the environment, so another is not sent it.
-    /// Give this one's with [`api_key`](Self::api_key).
+    /// A key from the environment is not sent to a different server, so give this server's key with
+    /// [`api_key`](Self::api_key). If the URL is not usable, each turn fails as `MISCONFIGURED`.
     pub fn base_url(self, url: impl Into<String>) -> Self {
         let url = url.into();
         self.with(|config| {
@@ -139,7 +140,7 @@ impl Client {
         })
     }
 
-    /// Sets the key.
+    /// Sets the API key, in place of the one from the environment. It is kept out of `Debug` output, logs and errors.
     pub fn api_key(self, key: impl Into<String>) -> Self {
         self.with(|config| config.credential = Credential::Key(key.into()))
     }
@@ -196,7 +197,7 @@ impl Client {
         self.with(|config| config.settings.temperature = Some(temperature))
     }
 
-    /// Sets nucleus sampling. Anthropic's API no longer has it, and is not sent it.
+    /// Sets the threshold for nucleus sampling. Anthropic's API no longer has it, and is not sent it.
     pub fn top_p(self, top_p: f64) -> Self {
         self.with(|config| config.settings.top_p = Some(top_p))
     }
@@ -206,7 +207,8 @@ impl Client {
         self.with(|config| config.settings.effort = Some(effort))
     }
 
-    /// Merges fields into the body of every request. Objects merge, and `null` removes a field.
+    /// Merges `fields` into the body of every request. Objects merge, `null` removes a field, and a list replaces the
+    /// one that is there.
     ///
     /// # Panics
     ///
@@ -217,14 +219,16 @@ impl Client {
         self.with(|config| config.extra_body.push(fields))
     }
 
-    /// Turns the provider's strict mode and structured output on or off.
+    /// Turns the provider's strict mode and structured output on or off. They make the model keep to a schema as it
+    /// writes.
     ///
     /// By default they are on wherever a schema allows, except for Claude, which refuses some schemas as too complex.
+    /// Turn them off for a server that refuses them. Calls are checked either way.
     pub fn strict(self, strict: bool) -> Self {
         self.with(|config| config.strict = Some(strict))
     }
 
-    /// Always or never asks for a stream. By default it does when the run is read as one.
+    /// Sets whether to ask for a streamed reply. By default the client asks for one when the run is read as a stream.
     pub fn streaming(self, streaming: bool) -> Self {
         self.with(|config| config.streaming = Some(streaming))
     }

@@ -69,17 +69,17 @@ impl Transport {
         }))
     }
 
-    pub(super) async fn send(&self, request: Request, patience: Duration) -> Result<Reply, Error> {
-        Timed::new(self.0(request), Limit::of(patience)).await.ok_or_else(stalled)?
+    pub(super) async fn send(&self, request: Request, stall_timeout: Duration) -> Result<Reply, Error> {
+        Timed::new(self.0(request), Limit::of(stall_timeout)).await.ok_or_else(stalled)?
     }
 }
 
 /// The chunks of a body, which must neither stall nor grow without bound.
-pub(super) fn chunks(body: ReplyBody, patience: Duration) -> impl Stream<Item = Result<Bytes, Error>> + Send {
+pub(super) fn chunks(body: ReplyBody, stall_timeout: Duration) -> impl Stream<Item = Result<Bytes, Error>> + Send {
     let start = (body.into_data_stream(), Bytes::new(), 0);
     stream::try_unfold(start, move |(mut body, mut rest, read)| async move {
         if rest.is_empty() {
-            match Timed::new(body.next(), Limit::of(patience)).await.ok_or_else(stalled)? {
+            match Timed::new(body.next(), Limit::of(stall_timeout)).await.ok_or_else(stalled)? {
                 Some(chunk) => rest = chunk?,
                 None => return Ok(None),
             }
@@ -113,7 +113,7 @@ fn stalled() -> Error {
 /// Whatever fails in a transport is the network's doing, unless it says otherwise.
 fn failed(error: impl Into<BoxError>) -> Error {
     let error = match error.into().downcast::<reqwest::Error>() {
-        // The system has been trying to connect all that time, and more tries would only hold up a failover.
+        // The system has been trying to connect all that time, and more attempts would only hold up a failover.
         Ok(error) if error.is_connect() && error.is_timeout() => {
             return Error::from(error.without_url()).spend_retries();
         }

@@ -34,7 +34,7 @@ use crate::{Definition, Effect};
 /// The form in which a provider's API takes function definitions.
 ///
 /// In a provider's strict mode, a function is strict where its schema allows it. A bound that the
-/// mode cannot say moves into the description, and is still enforced when the call is checked.
+/// mode cannot express moves into the description, and is still enforced when the call is checked.
 ///
 /// ```
 /// use serde_json::json;
@@ -47,7 +47,7 @@ use crate::{Definition, Effect};
 /// assert_eq!(tools[0]["strict"], true);
 /// assert_eq!(tools[0]["input_schema"]["properties"]["days"], json!({"type": "integer", "description": "At most 14."}));
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Dialect {
     /// OpenAI's Chat Completions, and the servers that copy it.
@@ -63,14 +63,14 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// The `tools` of a request, for use with a client of your own.
+    /// Returns the `tools` field of a request, for use with a client of your own.
     ///
-    /// Anthropic's are not strict, since it refuses some strict schemas as too complex.
+    /// Strict mode is used where it can be, except for Anthropic, which refuses some strict schemas as too complex.
     pub fn tools(self, manifest: &[Definition]) -> Vec<Value> {
         self.tools_with(manifest, self != Self::Anthropic, None)
     }
 
-    /// For each function that cannot be sent in strict mode, why not and what would help.
+    /// Returns, for each function, why it cannot be sent in strict mode and what would help, or `None` if it can be.
     ///
     /// Gemini and MCP have no strict mode to fall short of, and give no reasons.
     pub fn why_not_strict(self, manifest: &[Definition]) -> Vec<Option<String>> {
@@ -86,7 +86,7 @@ impl Dialect {
         manifest.iter().map(why).collect()
     }
 
-    /// Like [`tools`](Self::tools), with strict mode on or off as `strict` says.
+    /// Returns the `tools` field of a request, with strict mode on or off as `strict` says.
     ///
     /// Anthropic limits how much of one request is strict, and the earlier functions come first.
     /// `output` is what [`output_schema`](Self::output_schema) gave for the same request, and counts towards its limits.
@@ -96,7 +96,8 @@ impl Dialect {
         manifest.iter().map(tool).collect()
     }
 
-    /// What [`tools_with`](Self::tools_with) gives, as the text of an array, or `None` if there are no functions.
+    /// Returns what [`tools_with`](Self::tools_with) does, as the text of a JSON array, or `None` if there are no
+    /// functions.
     ///
     /// A definition keeps its text, so this is the cheap way to send the same functions with many requests.
     ///
@@ -119,7 +120,7 @@ impl Dialect {
         (!texts.is_empty()).then(|| to_raw_value(&texts).expect(IS_JSON))
     }
 
-    /// The strict form of a typed answer's schema, if it has one.
+    /// Returns the strict form of a typed answer's schema, or `None` if it has none.
     pub fn output_schema(self, schema: &Value) -> Option<Value> {
         if self == Self::Gemini {
             return gemini::output_schema(schema);
@@ -129,7 +130,7 @@ impl Dialect {
             .ok()
     }
 
-    /// The name under which a function is sent. Gemini needs one that starts with a letter or `_`.
+    /// Returns the name under which a function is sent. Gemini needs one that starts with a letter or `_`.
     ///
     /// ```
     /// # use tower_toolcall::model::Dialect;

@@ -10,7 +10,7 @@ use crate::{
     model::{
         Dialect, Finish, Turn, Usage,
         fields::{append, items_of, text_of},
-        provider::{Decoder, Payload, Room, SeenCalls, broke_off, error_in_reply, finish_of, malformed},
+        provider::{Decoder, Payload, SeenCalls, SizeLimit, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
 };
@@ -24,7 +24,7 @@ pub(super) struct Reply {
     parts: Vec<Value>,
     finish: Option<Finish>,
     seen: SeenCalls,
-    room: Room,
+    limit: SizeLimit,
 }
 
 impl Reply {
@@ -69,8 +69,8 @@ impl Reply {
         if given["willContinue"] == true || !items_of(&given["partialArgs"]).is_empty() {
             return Err(malformed("sends a call in pieces, which `streamFunctionCallArguments` asks for"));
         }
-        self.room.take_part()?;
-        self.room.take_value(part)?;
+        self.limit.count_part()?;
+        self.limit.count_value(part)?;
         let name = text_of(&given["name"]);
         let call = ToolCall::new(text_of(&given["id"]), self.renamed.get(name).map_or(name, String::as_str), arguments);
         if self.seen.is_new(&call) {
@@ -100,12 +100,12 @@ impl Reply {
             .filter(|last| is_plain(last) && is_plain(part) && last["thought"] == part["thought"])
         {
             Some(Value::Object(last)) => {
-                self.room.take_value(&part["text"])?;
+                self.limit.count_value(&part["text"])?;
                 append(last, "text", text_of(&part["text"]));
             }
             _ => {
-                self.room.take_part()?;
-                self.room.take_value(part)?;
+                self.limit.count_part()?;
+                self.limit.count_value(part)?;
                 self.parts.push(part.clone());
             }
         }

@@ -6,7 +6,7 @@ use crate::{
     plan::ToolResult,
 };
 
-/// One part of what a model is given. Binary data is never among the text.
+/// One part of a message or a result, in a form that the model takes. Binary data is never among the text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
     /// Words: the message's own, those of a text file, or a note of an attachment that was left out.
@@ -16,7 +16,8 @@ pub enum Content {
 }
 
 impl Request<'_> {
-    /// A user's message in its order, with neighbouring texts joined. One with no media is exactly one text.
+    /// Returns the parts of a user's message in order, with neighbouring texts joined. A message with no media is
+    /// exactly one text.
     pub fn content_of(&self, message: &UserMessage) -> Vec<Content> {
         let parts = message.parts().map(|part| match part {
             Part::Text(text) => Content::Text(text.into()),
@@ -32,7 +33,7 @@ impl Request<'_> {
         if content.is_empty() { vec![Content::Text(String::new())] } else { content }
     }
 
-    /// A function's result: all of its text, and the images and PDFs that go with it.
+    /// Returns all the text of a function's result, and the images and PDFs that go with it.
     pub fn result_of(&self, result: &ToolResult) -> (String, Vec<Attachment>) {
         let (mut text, mut media) = (result.text(), Vec::new());
         for attachment in result.attachments() {
@@ -55,8 +56,9 @@ impl Request<'_> {
 }
 
 impl Content {
-    /// A result's `media` for a message in the user's role, where a result cannot hold them. They are labelled as the
-    /// result's, so that the model does not take them for the user's. There is nothing if there are no media.
+    /// Returns a result's `media` as the parts of a user's message, for an API in which a result cannot hold them.
+    ///
+    /// A label comes first, so that the model does not take them for the user's. With no media, the list is empty.
     pub fn after_result(id: &str, media: Vec<Attachment>) -> Vec<Self> {
         let label = (!media.is_empty()).then(|| Self::Text(format!("Attached to the result of the call {id:?}:")));
         label.into_iter().chain(media.into_iter().map(Self::Media)).collect()

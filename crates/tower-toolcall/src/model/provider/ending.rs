@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{Error, ErrorKind, model::Finish, plan::ToolCall, util::text::quoted};
 
-/// How a turn ended, from the reason that its reply gives, in any API's words and in any case.
+/// Translates the reason that a reply gives for its end. It knows the words of the common APIs, in upper or lower case.
 ///
 /// # Errors
 ///
@@ -44,22 +44,31 @@ pub fn finish_of(reason: &str) -> Result<Finish, Error> {
     })
 }
 
-/// The error of a reply that stopped before its end: `NETWORK_ERROR`, which is retried.
+/// Returns the error for a reply that stopped before its end. It is a `NETWORK_ERROR`, which can be retried.
 pub fn broke_off() -> Error {
     Error::new(ErrorKind::NetworkError, "The model's reply broke off before its end.")
 }
 
-/// The error of a reply that is not a turn: `UPSTREAM_ERROR`. `how` ends the sentence "The model's reply …".
+/// Returns the `UPSTREAM_ERROR` for a reply that is not a turn. `how` ends the sentence "The model's reply …".
 pub fn malformed(how: &str) -> Error {
     Error::new(ErrorKind::UpstreamError, format!("The model's reply {how}."))
 }
 
 /// Finds a call that one reply holds twice, so that it runs once.
+///
+/// ```
+/// use tower_toolcall::{model::provider::SeenCalls, plan::ToolCall};
+///
+/// let (mut seen, call) = (SeenCalls::default(), ToolCall::new("call_1", "refund", r#"{"order": 7}"#));
+/// assert!(seen.is_new(&call));
+/// assert!(!seen.is_new(&call));
+/// ```
 #[derive(Debug, Default)]
 pub struct SeenCalls(HashSet<[String; 3]>);
 
 impl SeenCalls {
-    /// Notes `call`, and gives `false` if an earlier one had its id, name and arguments. A call with no id is always new.
+    /// Records `call`, and returns `false` if an earlier one had the same id, name and arguments. A call with no id is
+    /// always new.
     pub fn is_new(&mut self, call: &ToolCall) -> bool {
         let spelt = || match serde_json::from_str::<Value>(&call.arguments) {
             Ok(value) => value.to_string(),

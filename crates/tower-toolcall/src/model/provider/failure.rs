@@ -15,18 +15,28 @@ use crate::{
 /// How much of an error is read, and kept as its source.
 pub(in crate::model) const MAX_BYTES: usize = 256 << 10;
 
-/// The error of a reply whose status is not a success, from the labels and words that the known providers use.
+/// Classifies a reply whose status is not a success, by its status and by the labels and words that known providers
+/// use.
+///
+/// ```
+/// use http::{HeaderMap, StatusCode};
+/// use tower_toolcall::{ErrorKind, model::provider::error_of_status};
+///
+/// let body = r#"{"error": {"code": "insufficient_quota"}}"#;
+/// let error = error_of_status(StatusCode::TOO_MANY_REQUESTS, &HeaderMap::new(), body);
+/// assert_eq!(error.kind(), ErrorKind::QuotaExhausted);
+/// ```
 pub fn error_of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Error {
     let json: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
     // Gemini wraps its error in a list.
     let json = json.get(0).unwrap_or(&json);
-    let said = Said::of(json.get("error").filter(|error| error.is_object()).unwrap_or(json));
-    let mut kind = said.kind(kind_of_status(status));
+    let report = Report::of(json.get("error").filter(|error| error.is_object()).unwrap_or(json));
+    let mut kind = report.kind(kind_of_status(status));
     let should_retry = headers.get("x-should-retry").map(|value| value.as_bytes());
     if should_retry == Some(b"true") && !kind.is_retryable() {
         kind = Transient;
     }
-    let mut error = Error::new(kind, format!("{} (HTTP {})", said.message(kind), status.as_u16())).with_source(body);
+    let mut error = Error::new(kind, format!("{} (HTTP {})", report.message(kind), status.as_u16())).with_source(body);
     // The kind stands, so that a breaker still counts it and another provider is still tried.
     if should_retry == Some(b"false") {
         error = error.spend_retries();
@@ -35,15 +45,15 @@ pub fn error_of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> E
     with_wait(error, wait.or_else(|| wait_in(body).filter(|_| kind.is_retryable())))
 }
 
-/// The error that a 200 or an event holds. `error` is the object or the string under its `error` key.
+/// Classifies an error that comes inside a 200 or an event. `error` is the object or the string under the `error` key.
 pub fn error_in_reply(error: &Value) -> Error {
-    let said = Said::of(error);
+    let report = Report::of(error);
     let code = error["code"].as_u64().or_else(|| text_of(&error["code"]).parse().ok());
     let status = code
         .and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok())
         .filter(|status| status.is_client_error() || status.is_server_error());
     let by_name = || {
-        said.labels.iter().find_map(|label| match label.as_str() {
+        report.labels.iter().find_map(|label| match label.as_str() {
             "rate_limit_error" | "rate_limit_exceeded" | "too_many_requests" | "resource_exhausted" => {
                 Some(RateLimited)
             }
@@ -54,10 +64,13 @@ pub fn error_in_reply(error: &Value) -> Error {
         })
     };
     // A failure that the request had got past its checks to meet is most likely the server's.
-    let kind = said.kind(status.map(kind_of_status).or_else(by_name).unwrap_or(Transient));
+    let kind = report.kind(status.map(kind_of_status).or_else(by_name).unwrap_or(Transient));
     let text = error.to_string();
     let text = shortened(&text, MAX_BYTES);
-    with_wait(Error::new(kind, said.message(kind)).with_source(&*text), wait_in(&text).filter(|_| kind.is_retryable()))
+    with_wait(
+        Error::new(kind, report.message(kind)).with_source(&*text),
+        wait_in(&text).filter(|_| kind.is_retryable()),
+    )
 }
 
 fn with_wait(error: Error, wait: Option<std::time::Duration>) -> Error {
@@ -144,12 +157,12 @@ const REFUSALS: [(&str, ErrorKind); 12] = [
 ];
 
 /// An error's labels and its message, in lower case.
-struct Said {
+struct Report {
     labels: Vec<String>,
     words: String,
 }
 
-impl Said {
+impl Report {
     fn of(error: &Value) -> Self {
         let details = items_of(&error["details"]);
         let reasons = details.iter().map(|detail| &detail["reason"]);

@@ -1,4 +1,4 @@
-//! What a [`Client`](super::Client) needs to know of an API, so that you can add one.
+//! The traits and helpers with which you teach a [`Client`](super::Client) another provider's API.
 //!
 //! A [`Provider`] writes a prompt as a request, and its [`Decoder`] reads the reply. Neither does any I/O. The client
 //! does the rest for every API alike: credentials, timeouts, server-sent events, limits on size, and telemetry.
@@ -58,7 +58,7 @@ mod ending;
 pub(super) mod failure;
 mod payload;
 mod request;
-pub(super) mod room;
+pub(super) mod size_limit;
 mod wait;
 
 use http::{HeaderMap, StatusCode};
@@ -70,66 +70,86 @@ pub use self::{
     failure::{error_in_reply, error_of_status},
     payload::Payload,
     request::{Request, legal_arguments, legal_name},
-    room::Room,
+    size_limit::SizeLimit,
 };
 use super::{Turn, Usage};
 use crate::Error;
 
-/// One API for models. [`Client::new`](super::Client::new) makes a service of it.
+/// Writes the requests of one model API. Give it to [`Client::new`](super::Client::new) to get a model.
+///
+/// The [module's example](self) implements it.
 pub trait Provider: Send + Sync + 'static {
-    /// The API's name, its usual server, and how it takes a key.
+    /// Returns the API's name, its default server, and how it takes a key.
     fn api(&self) -> Api;
 
-    /// Where `request` goes. `base` is the server's base URL, with no `/` at its end and no query.
+    /// Returns the URL for `request`. `base` is the server's base URL, with no `/` at its end and no query.
     ///
     /// The result may have a query, to which the client adds that of the base URL.
     fn url(&self, base: &str, request: &Request<'_>) -> String;
 
-    /// Writes the request, or refuses one that the server would refuse.
+    /// Writes the request's body, and makes the decoder for its reply.
     ///
     /// A message should always be written the same way, whatever follows it. Prompt caches depend on that.
+    ///
+    /// # Errors
+    ///
+    /// Return an error for a request that the server would refuse. Nothing is then sent, and the turn fails with it.
     fn encode(&self, request: &Request<'_>) -> Result<Encoded, Error>;
 
-    /// The error of a reply whose status is not a success. The default is [`error_of_status`].
+    /// Turns a reply whose status is not a success into an error. The default is [`error_of_status`].
     fn decode_error(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> Error {
         error_of_status(status, headers, body)
     }
 }
 
-/// Puts one turn together, from a whole reply or from the events of a stream.
+/// Builds one turn from a whole reply, or from the events of a stream.
 ///
 /// A reply is complete only when it says so. One that just stops, or gives a reason that is not known, is an error.
 /// The client itself takes `<think>` text out of the turn, and fails a complete turn that holds nothing.
+///
+/// The [module's example](self) implements it.
 pub trait Decoder: Send {
-    /// Reads a reply that is one JSON value. It may come though a stream was asked for.
+    /// Reads a reply that is one JSON value. A server may send one even though a stream was asked for.
+    ///
+    /// # Errors
+    ///
+    /// Return [`error_in_reply`] for a reply that holds an error, and [`malformed`] for one that is not a turn.
     fn whole(&mut self, reply: &Payload<'_>) -> Result<(), Error>;
 
-    /// Reads the next event of a stream, and gives `true` if it is the last. Count what you keep in a [`Room`].
+    /// Reads the next event of a stream, and returns `true` if it is the last. Count what you keep in a [`SizeLimit`].
+    ///
+    /// # Errors
+    ///
+    /// The same as those of [`whole`](Self::whole). An error ends the stream, and fails the turn.
     fn event(&mut self, event: &Payload<'_>) -> Result<bool, Error>;
 
-    /// The turn's text so far, without its reasoning. What an event adds to it is streamed to the run's reader.
+    /// Returns the turn's text so far, without its reasoning. What an event adds to it is streamed to the run's reader.
     fn text(&self) -> &str;
 
-    /// The tokens that the server has reported so far. They are counted even if the reply then fails.
+    /// Returns the tokens that the server has reported so far. They are counted even if the reply then fails.
     fn usage(&self) -> Usage {
         Usage::default()
     }
 
-    /// Gives the turn, and the state that has to go back with it, such as signed reasoning.
+    /// Returns the turn, and any state that must be sent back with it in later requests, such as signed reasoning.
     ///
     /// The state is stored with the turn, and [`Request::state_of`] gives it to the same API, server and model only.
     /// `saw_end` is false for a stream that closed with neither a last event nor `[DONE]`.
+    ///
+    /// # Errors
+    ///
+    /// Return [`broke_off`] unless the reply said that it was complete, since the calls of a complete turn run.
     fn finish(self: Box<Self>, saw_end: bool) -> Result<(Turn, Value), Error>;
 }
 
-/// What is the same for every request to an API.
+/// The facts about an API that are the same for every request: its name, its default server and how it takes a key.
 ///
 /// ```
 /// use tower_toolcall::model::provider::Api;
 ///
 /// let api = Api::new("acme", "https://api.acme.example").env("ACME_BASE_URL", "ACME_API_KEY").key_header("x-api-key");
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Api {
     pub(super) name: &'static str,
@@ -140,7 +160,8 @@ pub struct Api {
 }
 
 impl Api {
-    /// An API that takes its key as a bearer token. `name` is the `gen_ai.provider.name` of its spans and metrics.
+    /// Describes an API that takes its key as a bearer token. `name` is the `gen_ai.provider.name` of its spans and
+    /// metrics.
     pub const fn new(name: &'static str, base_url: &'static str) -> Self {
         Self { name, base_url, base_url_var: None, key_var: None, key_header: None }
     }
@@ -156,7 +177,7 @@ impl Api {
     }
 }
 
-/// A request's body and headers, and the decoder for its reply.
+/// A request's body and headers, and the decoder for its reply, as [`Provider::encode`] returns them.
 #[must_use]
 pub struct Encoded {
     pub(super) body: Value,
@@ -168,7 +189,7 @@ pub struct Encoded {
 opaque_debug!(Encoded);
 
 impl Encoded {
-    /// A `POST` of `body`, whose reply `decoder` reads.
+    /// Creates a `POST` of `body`, whose reply `decoder` reads.
     pub fn new(body: Value, decoder: impl Decoder + 'static) -> Self {
         Self { body, tools: None, headers: Vec::new(), decoder: Box::new(decoder) }
     }

@@ -14,7 +14,7 @@ use crate::{
     util::digest,
 };
 
-/// A prompt, with all that the client knows of where it goes.
+/// A prompt with the client's model, profile and settings, from which a provider writes its request.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Request<'a> {
@@ -26,7 +26,7 @@ pub struct Request<'a> {
     pub profile: &'a Profile,
     /// The prompt's settings, and the client's where the prompt has none.
     pub settings: Settings,
-    /// Whether the user has asked for strict mode and structured output, or against them.
+    /// The client's `strict` setting, if the host has given one.
     pub strict: Option<bool>,
     /// Whether to ask for a stream.
     pub streaming: bool,
@@ -43,14 +43,15 @@ impl std::fmt::Debug for Request<'_> {
 }
 
 impl<'a> Request<'a> {
-    /// The state that [`Decoder::finish`](super::Decoder::finish) gave with `turn`, if it came from where this goes.
+    /// Returns the state that [`Decoder::finish`](super::Decoder::finish) gave with `turn`, if the turn came from this
+    /// same API, server and model.
     ///
     /// A layer may have changed the turn's text or calls since, so check that the state still fits them.
     pub fn state_of<'t>(&self, turn: &'t Turn) -> Option<&'t Value> {
         turn.native.as_ref().filter(|native| native.origin == self.origin).map(|native| &native.state)
     }
 
-    /// The id of one of `turn`'s calls, in a form that this server takes though another may have made it.
+    /// Returns the id of one of `turn`'s calls, in a form that this server takes even if another server made it.
     pub fn id_of<'c>(&self, turn: &Turn, call: &'c ToolCall) -> Cow<'c, str> {
         const LONGEST: usize = 40;
         const SHORT: usize = 9;
@@ -63,27 +64,28 @@ impl<'a> Request<'a> {
         if is_portable || self.state_of(turn).is_some() { id.into() } else { format!("call_{}", digest([id])).into() }
     }
 
-    /// The prompt's tool choice, or `Auto` if it has no functions or this model refuses to be forced.
+    /// Returns the prompt's tool choice, or `Auto` if it has no functions or this model refuses to be forced.
     pub fn tool_choice(&self) -> &'a ToolChoice {
         let choice = &self.prompt.tool_choice;
         let is_taken = *choice == ToolChoice::None || self.profile.forced_calls;
         if is_taken && !self.prompt.tools.is_empty() { choice } else { &ToolChoice::Auto }
     }
 
-    /// The model's name as one segment of a URL's path.
+    /// Returns the model's name, escaped as one segment of a URL's path.
     pub fn model_in_path(&self) -> Cow<'a, str> {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'@').remove(b':');
         utf8_percent_encode(self.model, ESCAPED).into()
     }
 }
 
-/// A call's name with `_` for each illegal character, since servers refuse a history that holds one.
+/// Returns a call's name with `_` for each illegal character, since servers refuse a history that holds one.
 pub fn legal_name(call: &ToolCall) -> String {
     let name: String = call.name.chars().map(|c| if is_name_char(c) { c } else { '_' }).take(MAX_NAME_LEN).collect();
     if name.is_empty() { "_".into() } else { name }
 }
 
-/// A call's arguments as the text of a JSON object: as they came, or the object that they spell, or else `{}`.
+/// Returns a call's arguments as the text of a JSON object: as they came, or repaired if they were malformed, or else
+/// `{}`.
 pub fn legal_arguments(call: &ToolCall) -> Cow<'_, str> {
     if serde_json::from_str::<Map<_, _>>(&call.arguments).is_ok() {
         return (&call.arguments).into();

@@ -8,7 +8,7 @@ use crate::{
         Finish, Turn, Usage,
         chat::usage::usage_of,
         fields::{items_of, text_of},
-        provider::{Decoder, Payload, Room, SeenCalls, broke_off, error_in_reply, finish_of, malformed},
+        provider::{Decoder, Payload, SeenCalls, SizeLimit, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
 };
@@ -24,9 +24,9 @@ pub(super) struct Reply {
     /// How many calls came again, and are not among the items.
     repeats: usize,
     is_finished: bool,
-    room: Room,
+    limit: SizeLimit,
     /// A stream gives its text twice, in pieces and then in the items.
-    text_room: Room,
+    text_limit: SizeLimit,
 }
 
 pub(super) fn is_call(item: &Value) -> bool {
@@ -50,8 +50,8 @@ fn is_unfinished(item: &Value) -> bool {
 impl Reply {
     fn take_item(&mut self, payload: &Payload<'_>, pointer: &str) -> Result<(), Error> {
         let item = payload.json.pointer(pointer).unwrap_or(&Value::Null);
-        self.room.take_part()?;
-        self.room.take_value(item)?;
+        self.limit.count_part()?;
+        self.limit.count_value(item)?;
         if is_call(item) {
             let arguments = payload.arguments_at(&format!("{pointer}/arguments"))?;
             let call = ToolCall::new(text_of(&item["call_id"]), text_of(&item["name"]), arguments);
@@ -85,7 +85,7 @@ impl Reply {
         // A stream's own items come first, as some servers leave them out here.
         let output = items_of(&response["output"]);
         if output.len() > self.items.len() {
-            (self.items, self.turn.calls, self.seen, self.repeats, self.room) = Default::default();
+            (self.items, self.turn.calls, self.seen, self.repeats, self.limit) = Default::default();
             (0..output.len()).try_for_each(|at| self.take_item(payload, &format!("{pointer}/output/{at}")))?;
         }
         let is_cut_off = status == "incomplete"
@@ -120,11 +120,11 @@ impl Decoder for Reply {
             // A gateway that tries again in mid-stream begins another reply, whose calls have other ids.
             "response.created" if !self.items.is_empty() => return Err(broke_off()),
             "response.output_text.delta" | "response.refusal.delta" => {
-                self.text_room.take_value(&json["delta"])?;
+                self.text_limit.count_value(&json["delta"])?;
                 self.turn.text.push_str(text_of(&json["delta"]));
             }
             "response.output_item.added" => {
-                self.text_room.take_part()?;
+                self.text_limit.count_part()?;
                 self.begun += usize::from(json["output_index"].as_u64().is_none_or(|place| self.places.insert(place)));
             }
             "response.output_item.done" => self.take_item(event, "/item")?,

@@ -17,35 +17,57 @@ const ITEM: usize = 64;
 const CONTAINER: usize = 640;
 const PART: usize = 2048;
 
-/// How much more a turn may hold: at first 16 MiB of text, or JSON that takes as much memory.
+/// Limits the memory of one turn to 16 MiB of text, or JSON that takes as much memory.
 ///
-/// A decoder counts in all that it keeps, and each method gives an error once the turn is too large.
+/// A stream can go on for ever, so a decoder counts everything that it keeps, and stops at the first error.
+///
+/// ```
+/// use tower_toolcall::model::provider::SizeLimit;
+///
+/// let mut limit = SizeLimit::default();
+/// limit.count_part()?;
+/// limit.count_text("Hello.")?;
+/// assert!(limit.count_text(&"a".repeat(16 << 20)).is_err());
+/// # Ok::<_, tower_toolcall::Error>(())
+/// ```
 #[derive(Debug)]
-pub struct Room(usize);
+pub struct SizeLimit(usize);
 
-impl Default for Room {
+impl Default for SizeLimit {
     fn default() -> Self {
         Self(MAX_BYTES * BYTE)
     }
 }
 
-impl Room {
-    /// Makes room for `text`, and for what it would be as JSON, since a call's arguments are parsed in their turn.
-    pub fn take_text(&mut self, text: &str) -> Result<(), Error> {
-        self.take(weight_of_text(text))
+impl SizeLimit {
+    /// Counts `text`, and what it would take as JSON, since a call's arguments are parsed later.
+    ///
+    /// # Errors
+    ///
+    /// `UPSTREAM_ERROR` if that takes the turn past the limit.
+    pub fn count_text(&mut self, text: &str) -> Result<(), Error> {
+        self.count(weight_of_text(text))
     }
 
-    /// Makes room for a copy of `value`.
-    pub fn take_value(&mut self, value: &Value) -> Result<(), Error> {
-        self.take(weight_of(value))
+    /// Counts a copy of `value`.
+    ///
+    /// # Errors
+    ///
+    /// `UPSTREAM_ERROR` if that takes the turn past the limit.
+    pub fn count_value(&mut self, value: &Value) -> Result<(), Error> {
+        self.count(weight_of(value))
     }
 
-    /// Makes room for one more call, block or item, however little it holds.
-    pub fn take_part(&mut self) -> Result<(), Error> {
-        self.take(PART)
+    /// Counts one more call, block or item, however little it holds.
+    ///
+    /// # Errors
+    ///
+    /// `UPSTREAM_ERROR` if that takes the turn past the limit.
+    pub fn count_part(&mut self) -> Result<(), Error> {
+        self.count(PART)
     }
 
-    fn take(&mut self, weight: usize) -> Result<(), Error> {
+    fn count(&mut self, weight: usize) -> Result<(), Error> {
         self.0 = self.0.checked_sub(weight).ok_or_else(too_large)?;
         Ok(())
     }
