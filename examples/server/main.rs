@@ -10,7 +10,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use axum::{Router, extract::Request};
 use clap::{Parser, builder::NonEmptyStringValueParser};
-use tokio::{net::TcpListener, signal};
+use examples::stop_signal;
+use tokio::net::TcpListener;
 use tower::ServiceBuilder;
 use tower_http::{
     request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer},
@@ -88,17 +89,4 @@ fn print_commands(address: SocketAddr, token: &str) {
     println!(r#"{curl}/tools/place_order -H 'Idempotency-Key: 1' {json} '{{"item": "umbrella", "quantity": 1}}'"#);
     let accept = "-H 'Accept: application/json, text/event-stream'";
     println!(r#"{curl}/mcp {accept} {json} '{{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}}'"#);
-}
-
-async fn stop_signal() {
-    #[cfg(unix)]
-    let mut terminate = signal::unix::signal(signal::unix::SignalKind::terminate()).expect("SIGTERM can be handled");
-    #[cfg(unix)]
-    let terminate = terminate.recv();
-    #[cfg(not(unix))]
-    let terminate = std::future::pending::<()>();
-    tokio::select! {
-        _ = signal::ctrl_c() => {}
-        _ = terminate => {}
-    }
 }

@@ -18,6 +18,11 @@ pub struct RealModel {
 impl RealModel {
     /// The model and the question, if they were given.
     pub fn chosen(self) -> Option<(impl Model, String)> {
-        Some((RetryLayer::new().layer(Client::chat_completions(self.model?)), self.question?))
+        Some((real_model(self.model?), self.question?))
     }
+}
+
+/// The model of this name at `OPENAI_BASE_URL`, with retries.
+pub fn real_model(name: String) -> impl Model {
+    RetryLayer::new().layer(Client::chat_completions(name))
 }

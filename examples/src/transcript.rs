@@ -5,6 +5,10 @@ use tower_toolcall::{
 };
 
 /// Awaits a run and prints its transcript, whether or not it ends in an answer.
+///
+/// # Errors
+///
+/// The run's own, if it gives no answer.
 pub async fn run_and_print<T: DeserializeOwned + 'static>(run: Run<T>) -> Result<Answer<T>, RunError> {
     let result = run.await;
     print_transcript(result.as_ref().map_or_else(RunError::conversation, Answer::conversation));

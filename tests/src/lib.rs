@@ -149,6 +149,10 @@ mod temporal {}
 mod testing {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+mod tutorial {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/untrusted-text.md")]
 mod untrusted_text {}
 

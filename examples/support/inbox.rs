@@ -1,0 +1,60 @@
+//! The staff's routes: the refunds that wait, and the decision on each.
+
+use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tower_toolcall::{
+    Error,
+    conversation::{ConversationId, ConversationStore, Entry, Ticket, Waiting},
+    message::Attachment,
+    plan::Decision,
+};
+
+use crate::{App, Failure, auth::Staff};
+
+pub fn routes() -> Router<App> {
+    Router::new().route("/api/inbox", get(list).post(decide))
+}
+
+/// Lists the refunds that wait in up to 100 conversations of each customer. More appear as these are decided.
+async fn list(State(app): State<App>, staff: Staff) -> Result<Json<Vec<Value>>, Failure> {
+    let mut inbox = Vec::new();
+    for customer in staff.customers {
+        // Without `caller`, the list would have every tenant's calls.
+        let page = app.store.waiting().caller(*customer).await?;
+        inbox.extend(page.iter().filter(|waiting| waiting.call.function == "refund").map(describe));
+    }
+    Ok(Json(inbox))
+}
+
+fn describe(Waiting { conversation, ticket, call, said, .. }: &Waiting) -> Value {
+    let said = said.entries().iter().filter_map(|entry| {
+        let Entry::User(message) = entry else { return None };
+        let photos = message.attachments().filter(|file| file.is_image()).map(Attachment::to_data_url);
+        Some(json!({"text": message.text(), "photos": Vec::from_iter(photos)}))
+    });
+    json!({"conversation": conversation, "ticket": ticket, "call": call, "said": Vec::from_iter(said)})
+}
+
+#[derive(Deserialize)]
+struct Verdict {
+    conversation: ConversationId,
+    ticket: Ticket,
+    approve: bool,
+}
+
+/// Records the decision. Recovery, which `main` keeps going, then resumes the run.
+async fn decide(State(app): State<App>, staff: Staff, Json(verdict): Json<Verdict>) -> Result<StatusCode, Failure> {
+    let Verdict { conversation, ticket, approve } = verdict;
+    // A ticket is not a credential, so check that this conversation is one of the tenant's.
+    if !staff.customers.contains(&conversation.caller().as_str()) {
+        return Err(Error::not_found("There is no such conversation.").into());
+    }
+    let decision =
+        if approve { Decision::approve(staff.id) } else { Decision::deny(staff.id, "Our staff declined this refund.") };
+    app.agent
+        .conversation(&app.store, conversation.caller().clone(), conversation.name())
+        .decide(&ticket, decision)
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,1 @@
+../ui-clients/example.mts
