@@ -1,6 +1,7 @@
 use std::{f64::consts::TAU, sync::Arc};
 
 use futures_util::{FutureExt, future::join_all};
+use serde_json::json;
 use tokio::{
     sync::Semaphore,
     task::JoinSet,
@@ -37,6 +38,23 @@ async fn the_excess_is_shed_at_once_and_a_call_that_leaves_frees_its_place() {
     };
     let _ = tokio::join!(timeout(secs(1), admitted(&one, 2)), third);
     assert_eq!((upstream.runs(), limiter.in_flight()), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_a_full_limit_a_call_lends_its_place_to_one_call_of_its_own_at_a_time() {
+    let limiter = AdaptiveLimitLayer::new().range(2, 2).shared();
+    let inner = Upstream::new([after(ms(10), Act::Answer)]).tool(ReadOnly).layer(&limiter);
+    let outer = Tool::from_fn(definition(Writes), move |_, context| {
+        let inner = inner.clone();
+        async move {
+            let is_answered = || send(&inner, context.child(json!({}).into())).map(|result| result.is_ok());
+            Ok([join_all([is_answered(), is_answered()]).await, vec![is_answered().await]].concat())
+        }
+    });
+    let outer = outer.layer(&limiter);
+    let (first, second, third) = tokio::join!(send(&outer, call(0)), send(&outer, call(1)), code(&outer));
+    assert_eq!([first, second].map(|reply| reply.unwrap().into_data()), [(); 2].map(|()| json!([true, false, true])));
+    assert_eq!((third, limiter.in_flight()), ("OVERLOADED", 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -15,6 +15,7 @@
 //! The limit grows while latency stays near that of the upstream without load. It falls when calls queue there, and when
 //! more than a tenth of them get a 429 or time out.
 
+mod loan;
 mod machine;
 mod round;
 mod service;

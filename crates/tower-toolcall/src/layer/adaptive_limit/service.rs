@@ -4,10 +4,10 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
-use tokio::time::Instant;
+use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use tower::{BoxError, Layer, Service};
 
-use super::{AdaptiveLimiter, machine::Ending};
+use super::{AdaptiveLimiter, loan, machine::Ending};
 use crate::{Call, CallContext, Error, ErrorKind, Reply, Source, kit::WhenReady, layer::lock};
 
 /// Refuses calls beyond its limit. See [`AdaptiveLimitLayer`](super::AdaptiveLimitLayer).
@@ -43,12 +43,16 @@ where
 
     fn call(&mut self, call: Call<T>) -> Self::Future {
         let (context, start) = (call.context().clone(), Instant::now());
-        if !lock(&self.limiter.0).admit(start) {
-            let future = WhenReady::refused(Error::from(ErrorKind::Overloaded).not_started());
-            return ResponseFuture { future, permit: None, context };
-        }
-        let permit = Some(Permit { limiter: self.limiter.clone(), call: context.clone(), start, ending: None });
-        ResponseFuture { future: WhenReady::new(self.inner.clone(), call), permit, context }
+        let has_room = lock(&self.limiter.0).admit(start);
+        let permit =
+            has_room.then(|| Permit { limiter: self.limiter.clone(), call: context.clone(), start, ending: None });
+        let loan = if has_room { None } else { loan::borrow(&self.limiter, &call) };
+        let future = if has_room || loan.is_some() {
+            WhenReady::new(self.inner.clone(), loan::offer(&self.limiter, call))
+        } else {
+            WhenReady::refused(Error::from(ErrorKind::Overloaded).not_started())
+        };
+        ResponseFuture { future, permit, loan, context }
     }
 }
 
@@ -78,6 +82,7 @@ pin_project! {
         #[pin]
         future: WhenReady<S, T>,
         permit: Option<Permit>,
+        loan: Option<OwnedSemaphorePermit>,
         context: CallContext,
     }
 }
@@ -91,6 +96,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let result = ready!(this.future.poll(cx));
+        *this.loan = None;
         if let Some(mut permit) = this.permit.take() {
             permit.ending = Some(ending(&result, this.context));
         }
