@@ -8,18 +8,21 @@ use tokio::{
     join,
     time::{Instant, sleep, timeout},
 };
-use tower::{Layer, Service, ServiceBuilder, ServiceExt};
+use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_toolcall::{
-    Arguments, Call,
+    Agent, Arguments, Call, Catalogue,
     Effect::{Idempotent, ReadOnly, Writes},
     Error,
     ErrorKind::*,
-    Progress, Reply, Source, Tool,
+    Invocation, Progress, Reply, Source, Tool, Tools,
+    agent::Budget,
     background::Jobs,
     layer::{
         CircuitBreakerLayer, CoalesceLayer, DeadlineLayer, FallbackLayer, HedgeLayer, IdempotencyLayer, RetryLayer,
         StaleLayer,
     },
+    model::{Model, Prompt, Turn, Usage},
+    plan::ToolCall,
 };
 
 use crate::support::*;
@@ -136,15 +139,19 @@ async fn a_read_after_its_callers_write_to_any_function_joins_none_from_before()
     }
 }
 
+/// A read that gives the result of `inner`.
+fn calling(inner: Tool) -> Tool {
+    Tool::from_fn(definition(ReadOnly), move |_, context| {
+        let reading = inner.clone().oneshot(context.child(json!({"n": 0}).into()));
+        async { reading.await.map(Reply::into_data) }
+    })
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_shared_read_does_not_bring_a_caller_an_inner_read_from_before_its_write() {
     for layer in [CoalesceLayer::across_callers(), CoalesceLayer::per_caller()] {
         let inner = slow().tool(ReadOnly).layer(layer);
-        let called = inner.clone();
-        let outer = Tool::from_fn(definition(ReadOnly), move |_, context| {
-            let reading = called.clone().oneshot(context.child(json!({"n": 0}).into()));
-            async { reading.await.map(Reply::into_data) }
-        });
+        let outer = calling(inner.clone());
         let (outer, write) = (outer.layer(CoalesceLayer::across_callers()), Upstream::new([Act::Answer]).tool(Writes));
         let (before, _, _, after) = join!(
             ask(&inner, "nested/a", ms(0)),
@@ -154,6 +161,124 @@ async fn a_shared_read_does_not_bring_a_caller_an_inner_read_from_before_its_wri
         );
         assert_eq!([before, after], [1, 2]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn old_data_does_not_reach_a_writer_through_another_callers_own_read() {
+    let inner = slow().tool(ReadOnly).layer(CoalesceLayer::across_callers());
+    let middle = calling(inner.clone()).layer(CoalesceLayer::per_caller());
+    let outer = calling(middle.clone()).layer(CoalesceLayer::across_callers());
+    let write = Upstream::new([Act::Answer]).tool(Writes);
+    let (before, _, joined, _, after) = join!(
+        ask(&inner, "deep/a", ms(0)),
+        ask(&write, "deep/b", ms(100)),
+        ask(&middle, "deep/a", ms(200)),
+        ask(&outer, "deep/a", ms(300)),
+        ask(&outer, "deep/b", ms(400)),
+    );
+    assert_eq!([before, joined, after], [1, 1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn reads_do_not_wait_for_themselves_or_for_each_other() {
+    for leads_to in [[0, 1], [1, 0]] {
+        let catalogue = Catalogue::new(Tools::new());
+        let functions = catalogue.downgrade();
+        let tool = Tool::from_fn(definition(ReadOnly), move |arguments, context| {
+            let functions = functions.upgrade().unwrap();
+            async move {
+                sleep(secs(1)).await;
+                if context.caller() == Some(&"cycle/service".into()) {
+                    return Ok(json!("data"));
+                }
+                let next = Invocation::new("probe", json!({"n": leads_to[usize::from(arguments["n"] == 1)]}));
+                functions.oneshot(context.child(next).with_caller("cycle/service")).await.map(Reply::into_data)
+            }
+        });
+        let tool = tool.layer(CoalesceLayer::across_callers());
+        catalogue.replace(Tools::new().tool(tool.clone()));
+        let answers = join_all([0, 1].map(|n| send(&tool, call(n).with_caller("cycle/a")))).await;
+        assert_eq!(Vec::from_iter(answers.into_iter().map(gist)), ["data"; 2]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_caller_who_waits_on_does_not_keep_others_on_a_read_that_hangs() {
+    let tool = Upstream::new([Act::Hang, Act::Answer]).tool(ReadOnly).layer(CoalesceLayer::across_callers());
+    let hurried = async |delay| {
+        sleep(secs(delay)).await;
+        send(&tool, call(0).with_caller("patient/b").with_deadline(Instant::now() + secs(1))).await.is_ok()
+    };
+    let (_, answered) = join!(ask(&tool, "patient/a", ms(0)), join_all([2, 4, 6].map(&hurried)));
+    assert_eq!(answered, [false, false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_is_waited_for_only_if_somebody_will_still_be_there() {
+    let busy = after(secs(1), Act::Fail(Error::from(RateLimited).with_retry_after(secs(30))));
+    for (patience, outcomes, took) in [
+        (Some(20), (json!("RATE_LIMITED"), json!("RATE_LIMITED")), 1),
+        (Some(40), (json!("TIMEOUT"), json!(2)), 31),
+        (None, (json!("TIMEOUT"), json!(2)), 31),
+    ] {
+        let tool = Upstream::new([busy.clone(), Act::Answer]).tool(ReadOnly).layer(RetryLayer::new());
+        let (tool, start) = (tool.layer(CoalesceLayer::per_caller()), Instant::now());
+        let until = async |patience: Option<u64>| {
+            let deadline = patience.map(|patience| start + secs(patience));
+            gist(send(&tool, deadline.into_iter().fold(call(0).with_caller("busy"), Call::with_deadline)).await)
+        };
+        assert_eq!((join!(until(Some(10)), until(patience)), start.elapsed()), (outcomes, secs(took)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_beneath_a_read_retries_its_own_calls_past_the_callers_deadline() {
+    let busy = Upstream::new([Act::Fail(Error::from(RateLimited).with_retry_after(secs(20))), Act::Answer]);
+    let write = calling(busy.tool(ReadOnly).layer(RetryLayer::new())).with_effect(Writes);
+    let tool = calling(write.clone()).layer(CoalesceLayer::per_caller());
+    let result = send(&tool, call(0).with_caller("beneath").with_deadline(Instant::now() + secs(10))).await;
+    write.writes_finished().await;
+    assert_eq!((gist(result), busy.answers()), (json!("OUTCOME_UNKNOWN"), 1));
+}
+
+/// Calls `probe`, and then says whether that succeeded. Each turn takes `pause` and costs `tokens`.
+fn probing(pause: Duration, tokens: u64) -> impl Model {
+    service_fn(move |call: Call<Prompt>| async move {
+        sleep(pause).await;
+        let said = call.input().conversation.results().last().map(|result| result.envelope.is_success().to_string());
+        let mut turn = said.map_or_else(|| Turn::calls([ToolCall::new("1", "probe", "{}")]), Turn::text);
+        turn.usage = Usage::new(tokens, 0);
+        Ok::<_, Error>(Reply::new(turn))
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sub_agents_answer_is_shared_and_its_stop_at_the_first_callers_budget_is_not() {
+    for (budget, runs) in [(1000, 1), (50, 2)] {
+        let upstream = slow();
+        let inner = Agent::new(probing(ms(100), 60), Tools::new().tool(upstream.tool(ReadOnly)));
+        let tools = Tools::new().tool(inner.into_tool("probe", "Asks.", "Go")).layer(CoalesceLayer::across_callers());
+        let first = Agent::new(probing(ms(0), 1), tools.clone()).budget(Budget::tokens(budget));
+        let second = Agent::new(probing(ms(5), 1), tools);
+        let (_, answer) =
+            join!(first.run("Hi").caller("agent/a").into_future(), second.run("Hi").caller("agent/b").into_future());
+        assert_eq!((answer.unwrap().text(), upstream.runs()), ("true", runs));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn those_who_had_joined_learn_at_once_that_a_read_streams_from_another_task() {
+    let tool = Tool::from_fn(definition(ReadOnly), |_, context| async move {
+        let work = async move {
+            sleep(secs(1)).await;
+            context.report_progress(Progress::new(1)).await;
+            sleep(secs(9)).await;
+        };
+        tokio::spawn(work).await.map_err(Error::internal)
+    });
+    let (tool, start) = (tool.layer(CoalesceLayer::per_caller()), Instant::now());
+    join!(ask(&tool, "task", ms(0)), ask(&tool, "task", ms(1)));
+    assert_eq!(start.elapsed(), secs(11));
 }
 
 #[tokio::test(start_paused = true)]

@@ -16,7 +16,10 @@ use tower_toolcall::{
     Error,
     ErrorKind::*,
     Event, Progress, Reply, Source, Tool, Tools,
-    layer::{CircuitBreakerLayer, DeadlineLayer, FallbackLayer, HedgeLayer, IdempotencyLayer, RetryLayer, StaleLayer},
+    layer::{
+        AdaptiveLimitLayer, CircuitBreakerLayer, DeadlineLayer, FallbackLayer, HedgeLayer, IdempotencyLayer,
+        RetryLayer, StaleLayer,
+    },
     model::{Prompt, Turn},
 };
 
@@ -87,6 +90,48 @@ async fn the_wait_is_learnt_from_answers_and_not_from_quick_failures() {
     join_all((0..2000).map(|_| code(&tool))).await;
     upstream.then([answer_in(1000), answer_in(50)]);
     assert_eq!(timed(&tool).await.1, ms(100));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_is_learnt_from_lookups_that_find_nothing_and_not_from_bad_arguments() {
+    for (kind, took) in [(NotFound, 100), (InvalidArguments, 1000)] {
+        let upstream = Upstream::new([after(ms(50), fail(kind))]);
+        let tool = upstream.tool(ReadOnly).layer(HedgeLayer::new());
+        join_all((0..20).map(|_| code(&tool))).await;
+        upstream.then([answer_in(1000), answer_in(50)]);
+        assert_eq!(timed(&tool).await.1, ms(took));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_keeps_to_the_wait_that_either_attempt_was_asked_for() {
+    let busy = Act::Fail(Error::from(RateLimited).with_retry_after(secs(20)));
+    for (first, second) in [(busy.clone(), fail(Transient)), (fail(Transient), busy)] {
+        let upstream = Upstream::new([after(ms(150), first), after(ms(100), second), Act::Answer]);
+        let tool = upstream.tool(ReadOnly).layer(hedge()).layer(RetryLayer::new());
+        assert_eq!(timed(&tool).await, ("3".into(), ms(200) + secs(20)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_streams_from_another_task_cancels_the_other_at_once() {
+    let (loser, runs) = (Upstream::new([answer_in(500)]), AtomicUsize::new(0));
+    let upstream = loser.clone();
+    let tool = Tool::from_fn(definition(ReadOnly), move |_, context| {
+        let (is_first, upstream) = (runs.fetch_add(1, SeqCst) == 0, upstream.clone());
+        let streaming = async move {
+            sleep(ms(200)).await;
+            context.report_progress(Progress::new(1)).await;
+            sleep(secs(9)).await;
+            json!("streamed")
+        };
+        async move { if is_first { tokio::spawn(streaming).await.map_err(Error::internal) } else { upstream.play().await } }
+    });
+    let limiter = AdaptiveLimitLayer::new().shared();
+    let reply = tokio::spawn(tool.layer(&limiter).layer(hedge()).oneshot(call(0)));
+    sleep(ms(201)).await;
+    assert_eq!((loser.runs(), limiter.in_flight()), (1, 1));
+    assert_eq!(reply.await.unwrap().unwrap().into_data(), "streamed");
 }
 
 #[tokio::test(start_paused = true)]

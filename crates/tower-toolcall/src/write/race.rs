@@ -1,9 +1,15 @@
 //! Which of the attempts at a read may do what cannot be taken back.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+use std::{
+    iter,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+    task::Waker,
 };
+
+use futures_util::task::AtomicWaker;
 
 use crate::{Call, CallContext};
 
@@ -32,6 +38,7 @@ struct Standing {
     entrants: AtomicUsize,
     /// It holds `None` if the race was closed with no winner.
     winner: OnceLock<Option<usize>>,
+    watcher: AtomicWaker,
 }
 
 /// One attempt in a [`Race`].
@@ -43,7 +50,7 @@ pub struct Entrant(Arc<Lane>);
 struct Lane {
     race: Race,
     number: usize,
-    has_acted: AtomicBool,
+    is_private: AtomicBool,
     /// The call's place in a race further out.
     outer: Option<Arc<Lane>>,
 }
@@ -57,7 +64,7 @@ impl Race {
     /// Makes `call` an attempt in this race. Send the call that it gives.
     pub fn enter<T>(&self, call: Call<T>) -> (Call<T>, Entrant) {
         let (number, outer) = (self.0.entrants.fetch_add(1, SeqCst), call.extension().cloned());
-        let lane = Arc::new(Lane { race: self.clone(), number, has_acted: AtomicBool::new(false), outer });
+        let lane = Arc::new(Lane { race: self.clone(), number, is_private: AtomicBool::new(false), outer });
         (call.with_extension(lane.clone()), Entrant(lane))
     }
 
@@ -73,14 +80,23 @@ impl Entrant {
         self.0.race.0.winner.get() == Some(&Some(self.0.number))
     }
 
-    /// Whether it has acted, or was kept from acting.
-    pub fn has_acted(&self) -> bool {
-        self.0.has_acted.load(SeqCst)
+    /// Whether no other call may be given this attempt's outcome.
+    ///
+    /// That is so once it has tried to stream or write, even if it was stopped, or an agent beneath it has given no answer.
+    pub fn is_private(&self) -> bool {
+        self.0.is_private.load(SeqCst)
     }
 
     /// Makes it the winner, as when it has the answer, and says whether it was in time.
     pub fn win(&self) -> bool {
         self.0.win()
+    }
+
+    /// Has `waker` woken when any attempt in this race first acts, which it may do in another task.
+    ///
+    /// Call it in each poll, before you look at the attempts. A race keeps only the latest waker.
+    pub fn wake_on_act(&self, waker: &Waker) {
+        self.0.race.0.watcher.register(waker);
     }
 }
 
@@ -95,8 +111,15 @@ impl Lane {
     }
 
     fn act(&self) -> bool {
-        self.has_acted.store(true, SeqCst);
-        self.win() && self.outer.as_ref().is_none_or(|outer| outer.act())
+        let has_won = self.win();
+        self.make_private();
+        has_won && self.outer.as_ref().is_none_or(|outer| outer.act())
+    }
+
+    fn make_private(&self) {
+        if !self.is_private.swap(true, SeqCst) {
+            self.race.0.watcher.wake();
+        }
     }
 }
 
@@ -110,6 +133,12 @@ impl CallContext {
     pub(crate) fn try_to_act(&self) -> bool {
         self.extension::<Arc<Lane>>().is_none_or(|lane| lane.act())
     }
+
+    /// Says that the outcome may depend on who asked, so that no other call shares it. It decides no race.
+    pub(crate) fn keep_outcome_private(&self) {
+        let lanes = iter::successors(self.extension::<Arc<Lane>>(), |lane| lane.outer.as_ref());
+        lanes.take_while(|lane| !lane.has_lost()).for_each(|lane| lane.make_private());
+    }
 }
 
 #[cfg(test)]
@@ -122,8 +151,8 @@ mod tests {
         let ((first, loser), (second, winner)) = (race.enter(call.clone()), race.enter(call));
         assert!(second.child(()).try_to_act());
         race.close();
-        assert!(second.try_to_act() && winner.has_won() && !loser.has_acted());
-        assert!(!first.try_to_act() && loser.has_acted() && !loser.win());
+        assert!(second.try_to_act() && winner.has_won() && !loser.is_private());
+        assert!(!first.try_to_act() && loser.is_private() && !loser.win());
     }
 
     #[test]
@@ -131,8 +160,8 @@ mod tests {
         let (outer, inner) = (Race::new(), Race::new());
         let (call, in_outer) = outer.enter(Call::new(()));
         let ((first, _), (second, in_inner)) = (inner.enter(call.clone()), inner.enter(call));
-        assert!(in_inner.win() && !first.try_to_act() && !in_outer.has_acted());
+        assert!(in_inner.win() && !first.try_to_act() && !in_outer.is_private());
         outer.close();
-        assert!(!second.try_to_act() && in_outer.has_acted());
+        assert!(!second.try_to_act() && in_outer.is_private());
     }
 }

@@ -121,7 +121,11 @@ impl Session {
         }
         match ended {
             Ok(end) => Ok(Answer { end, value: (), record }),
-            Err(stop) => Err(RunError::new(stop, record)),
+            Err(stop) => {
+                // The cause may be the budget, guard or rate limit of whoever called this agent.
+                session.base.keep_outcome_private();
+                Err(RunError::new(stop, record))
+            }
         }
     }
 

@@ -5,10 +5,7 @@
 use std::{
     future::{poll_fn, ready},
     pin::Pin,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
+    sync::{Arc, Mutex},
     task::Poll,
 };
 
@@ -17,11 +14,14 @@ use futures_util::{
     future::{BoxFuture, Shared, WeakShared},
 };
 
-use super::table::{Number, Table};
+use super::{
+    table::{Number, Table},
+    waiters::Waiters,
+};
 use crate::{
     Call, CallContext, CallKey, Caller, Error, ErrorKind, Reply, ResponseFuture,
     layer::lock,
-    write::{Entrant, Moment, Race, WriteState},
+    write::{Moment, Race, WriteState},
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -45,21 +45,7 @@ pub(super) struct Listing<U> {
     outcome: WeakShared<Outcome<U>>,
     began: Moment,
     leader: Option<Caller>,
-    departures: Arc<Departures>,
-}
-
-/// Among the extensions of a read that any caller may join, and so of its own calls: when it began.
-///
-/// Those who join it later may have written just before then, so those calls must join no read from before that.
-#[derive(Clone, Copy)]
-struct SharedSince(Moment);
-
-/// A read has no deadline, so a steady flow of calls could keep one that hangs alive, and all wait for it in vain.
-#[derive(Default)]
-struct Departures {
-    leader_has_left: AtomicBool,
-    /// Another call has given up since, so nobody joins any more.
-    is_overdue: AtomicBool,
+    waiters: Arc<Waiters>,
 }
 
 /// The call that the read is made as.
@@ -67,14 +53,14 @@ pub(super) struct Leader<U> {
     outcome: Shared<Outcome<U>>,
     work: Work<U>,
     race: Race,
-    departures: Arc<Departures>,
+    waiters: Arc<Waiters>,
 }
 
 /// A call that has joined another's read.
 pub(super) struct Follower<U> {
     outcome: Shared<Outcome<U>>,
     has_the_same_caller: bool,
-    departures: Arc<Departures>,
+    waiters: Arc<Waiters>,
 }
 
 pub(super) enum Place<U> {
@@ -91,37 +77,44 @@ impl<U: Clone + Send + Sync + 'static> Place<U> {
         send: impl FnOnce(Call<T>) -> ResponseFuture<U>,
     ) -> Self {
         let mut table = lock(flights);
-        let open = table.get(&key).filter(|listing| !listing.departures.is_overdue.load(SeqCst));
-        let earliest = call.extension::<SharedSince>().map_or_else(Moment::default, |since| since.0);
-        let fresh = open.filter(|listing| listing.began >= earliest && !call.caller_has_written_since(listing.began));
-        if let Some((outcome, listing)) = fresh.and_then(|listing| Some((listing.outcome.upgrade()?, listing))) {
+        let is_open =
+            |listing: &&Listing<U>| !call.caller_has_written_since(listing.began) && listing.waiters.admit(call);
+        if let Some(listing) = table.get(&key).filter(is_open)
+            && let Some(outcome) = listing.outcome.upgrade()
+        {
+            listing.waiters.wait_until(call.deadline());
             let has_the_same_caller = listing.leader.as_ref() == call.caller();
-            return Self::Follower(Follower { outcome, has_the_same_caller, departures: listing.departures.clone() });
+            return Self::Follower(Follower { outcome, has_the_same_caller, waiters: listing.waiters.clone() });
         }
         let (race, began, number) = (Race::new(), Moment::now(), table.next_number());
         let (read, entrant) = race.enter(call.clone().without_deadline());
-        let read = if key.caller.is_none() { read.with_extension(SharedSince(began)) } else { read };
-        let work = Arc::new(Mutex::new(Some(send(read))));
+        let waiters = Waiters::new(call, entrant, key.caller.is_none().then_some(began));
+        let work = Arc::new(Mutex::new(Some(send(read.with_extension(waiters.clone())))));
         let listed = Listed { flights: flights.clone(), key: key.clone(), number };
-        let outcome = drive(work.clone(), entrant, call.context().clone(), listed).boxed().shared();
+        let outcome = drive(work.clone(), call.context().clone(), waiters.clone(), listed).boxed().shared();
         let weak = outcome.downgrade().expect("the read has not been polled");
-        let (leader, departures) = (call.caller().cloned(), Arc::<Departures>::default());
-        table.open(key, number, Listing { outcome: weak, began, leader, departures: departures.clone() });
-        Self::Leader(Leader { outcome, work, race, departures })
+        table.open(
+            key,
+            number,
+            Listing { outcome: weak, began, leader: call.caller().cloned(), waiters: waiters.clone() },
+        );
+        Self::Leader(Leader { outcome, work, race, waiters })
     }
 }
 
 async fn drive<U: Send + 'static>(
     work: Work<U>,
-    entrant: Entrant,
     leader: CallContext,
+    waiters: Arc<Waiters>,
     _listed: Listed<U>,
 ) -> Option<Result<Reply<U>, Error>> {
+    let entrant = &waiters.read;
     poll_fn(|cx| {
+        entrant.wake_on_act(cx.waker());
         let mut work = lock(&work);
         let poll = Pin::new(work.as_mut().expect("the read is not taken while it is shared")).poll(cx);
         // Its events have one reader, and its writes and jobs are counted in one call.
-        let is_the_leaders = entrant.has_acted() || leader.write_state() != WriteState::Unwritten;
+        let is_the_leaders = entrant.is_private() || leader.write_state() != WriteState::Unwritten;
         let shared = match poll {
             Poll::Pending if !is_the_leaders => return Poll::Pending,
             Poll::Pending => None,
@@ -136,6 +129,8 @@ async fn drive<U: Send + 'static>(
         };
         // If the leader is still there, a job that the read leaves behind is not to be stopped when the leader ends.
         entrant.win();
+        // A job that goes on is not bound by anybody's deadline.
+        waiters.wait_until(None);
         Poll::Ready(shared)
     })
     .await
@@ -170,7 +165,7 @@ impl<U> Drop for Leader<U> {
         // Another thread may be about to count a write, which the leader's error has to tell of.
         let _not_polled = lock(&self.work);
         self.race.close();
-        self.departures.leader_has_left.store(true, SeqCst);
+        self.waiters.note_departure();
     }
 }
 
@@ -187,7 +182,6 @@ impl<U: Clone> Follower<U> {
 
 impl<U> Drop for Follower<U> {
     fn drop(&mut self) {
-        let Departures { leader_has_left, is_overdue } = &*self.departures;
-        is_overdue.fetch_or(leader_has_left.load(SeqCst), SeqCst);
+        self.waiters.note_departure();
     }
 }

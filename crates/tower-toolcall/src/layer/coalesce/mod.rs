@@ -24,13 +24,14 @@ mod flight;
 mod service;
 mod settings;
 mod table;
+mod waiters;
 
 use std::{marker::PhantomData, sync::Arc};
 
 use serde_json::Value;
 use tower::Layer;
 
-pub use self::{service::Coalesce, settings::CoalesceSettings};
+pub use self::{service::Coalesce, settings::CoalesceSettings, waiters::awaited_until};
 
 /// Applies [`Coalesce`]. In each wrapped service, a read joins [the same call](crate::CallKey) if that is in flight.
 ///

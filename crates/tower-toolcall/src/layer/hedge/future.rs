@@ -2,6 +2,7 @@ use std::{
     pin::Pin,
     sync::{Arc, Mutex},
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use pin_project_lite::pin_project;
@@ -10,7 +11,7 @@ use tower::{BoxError, Service};
 
 use super::{Hedge, policy::Policy};
 use crate::{
-    Call, CallContext, Effect, Error, Reply, Source,
+    Call, CallContext, Effect, Error, ErrorKind, Reply, Source,
     kit::WhenReady,
     layer::{count, lock},
     util::after,
@@ -105,7 +106,7 @@ where
         // The other attempt is cancelled now, rather than when the caller drops this.
         this.first.set(None);
         (*this.second, *this.spare) = (None, None);
-        if result.as_ref().is_ok_and(|reply| reply.source() == Source::Live) {
+        if shows_latency(&result) {
             this.watch.stop();
         }
         Poll::Ready(result.map_err(|error| this.watch.call.pass_on(error)))
@@ -123,6 +124,9 @@ where
             let attempt =
                 if is_first { this.first.as_mut().as_pin_mut() } else { this.second.as_mut().map(Pin::as_mut) };
             let Some(attempt) = attempt.map(Attempt::project) else { continue };
+            if !is_alone {
+                attempt.entrant.wake_on_act(cx.waker());
+            }
             let poll = attempt.future.poll(cx);
             let has_won = attempt.entrant.has_won();
             let drops_the_first = match poll {
@@ -136,7 +140,7 @@ where
                     return Poll::Ready(result);
                 }
                 Poll::Ready(result) if is_alone => {
-                    let earlier = this.setback.take().filter(|earlier| worth(earlier) >= worth(&result));
+                    let earlier = this.setback.take().filter(|earlier| rank(earlier) >= rank(&result));
                     return Poll::Ready(earlier.unwrap_or(result));
                 }
                 Poll::Ready(result) => {
@@ -183,6 +187,17 @@ fn worth<U>(result: &Result<Reply<U>, Error>) -> Worth {
         Err(error) if error.kind().is_unavailable() => Worth::Failure,
         Err(_) => Worth::Answer,
     }
+}
+
+/// Of two failures, one that asks for a wait is passed on, so that a retry keeps to it.
+fn rank<U>(result: &Result<Reply<U>, Error>) -> (Worth, Option<Duration>) {
+    (worth(result), result.as_ref().err().and_then(Error::retry_after))
+}
+
+/// Whether the upstream did the call's work. Other refusals, as of bad arguments, come sooner than any real answer.
+fn shows_latency<U>(result: &Result<Reply<U>, Error>) -> bool {
+    let is_about_the_data = |error: &Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Rejected);
+    worth(result) == Worth::Answer && result.as_ref().err().is_none_or(is_about_the_data)
 }
 
 opaque_debug!(ResponseFuture<S, T> where S: Service<Call<T>>);

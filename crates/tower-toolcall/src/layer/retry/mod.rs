@@ -127,7 +127,8 @@ impl Policy {
         let asked = error.retry_after().unwrap_or_default();
         let wait = settings.backoff.wait(attempt, fastrand::f64()).max(asked);
         let start = after(Instant::now(), wait);
-        let in_time = asked <= settings.max_retry_after && context.deadline().is_none_or(|deadline| start < deadline);
+        let in_time =
+            asked <= settings.max_retry_after && super::coalesce::awaited_until(context).is_none_or(|end| start < end);
         if attempt >= settings.attempts || !in_time || !self.budget.spend() {
             return Err(error.spend_retries());
         }
