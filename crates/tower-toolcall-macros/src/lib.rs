@@ -11,7 +11,7 @@ use proc_macro::TokenStream;
 use quote::quote;
 use syn::{Error, Item};
 
-/// Makes a function into a tool that a model can call.
+/// Lets a model call a function.
 #[proc_macro_attribute]
 pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut item = syn::parse_macro_input!(item as Item);
@@ -22,7 +22,7 @@ pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
     beside(&item, added)
 }
 
-/// Makes the `#[tool]` methods of an `impl` block into tools that share one object.
+/// Lets a model call the methods of one object.
 #[proc_macro_attribute]
 pub fn plugin(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut item = syn::parse_macro_input!(item as Item);

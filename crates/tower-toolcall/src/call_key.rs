@@ -4,11 +4,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{Arguments, Definition};
 
-/// Says whether two calls are the same: they are if their function could not tell them apart.
+/// Identifies a call by its meaning: two calls have the same key if their function could not tell them apart.
 ///
-/// A key is the function's name and a digest of the [canonical](Arguments::canonical) arguments. It
-/// holds no arguments, and is the same in every process. It is displayed and stored as
-/// `function:fingerprint`. Clones are cheap.
+/// A key is the function's name and a digest of the [canonical](Arguments::canonical) arguments. It holds no arguments,
+/// and is the same in every process. It is displayed and stored as `function:fingerprint`. Clones are cheap.
 ///
 /// Make it from checked arguments, such as a layer gets, since only they know their schema's defaults.
 ///
@@ -24,7 +23,7 @@ use crate::{Arguments, Definition};
 /// assert_ne!(key(r#"{"amount": 5}"#)?, key(r#"{"currency": "USD", "amount": 5}"#)?);
 /// # Ok::<_, Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallKey(Arc<str>);
 
 const FINGERPRINT_DIGITS: usize = 32;

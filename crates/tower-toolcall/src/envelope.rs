@@ -10,11 +10,11 @@ use crate::{
     util::text::{start_in_json, text_of},
 };
 
-/// The outcome of a call as the model sees it. Clones are cheap.
+/// The outcome of a call, in the JSON form that a model reads. Clones are cheap.
 ///
-/// It serialises, and displays, as JSON. An error's source is never part of that, but the host
-/// can read it through [`result`](Self::result). Attachments serialise whole, for stores and programs. The JSON that it
-/// displays as is for a model, and only describes them.
+/// `Display` gives the JSON for a model, which only describes any attachments. `Serialize` gives the JSON for stores
+/// and programs, which holds them whole. Neither includes an error's source, but the host can read that through
+/// [`result`](Self::result).
 ///
 /// ```
 /// use serde_json::json;
@@ -33,12 +33,12 @@ use crate::{
 pub struct Envelope(Arc<Result<Reply, Error>>);
 
 impl Envelope {
-    /// Whether the call gave data.
+    /// Whether the call succeeded.
     pub fn is_success(&self) -> bool {
         self.0.is_ok()
     }
 
-    /// Whether the outcome may hold other people's words. The JSON does not say so.
+    /// Whether the outcome may hold untrusted text. This mark is not part of the JSON.
     pub fn is_untrusted(&self) -> bool {
         self.result().map_or_else(Error::is_untrusted, Reply::is_untrusted)
     }
@@ -52,7 +52,11 @@ impl Envelope {
         self.into_result().map(Reply::untrusted).map_err(Error::untrusted).into()
     }
 
-    /// The outcome as the host sees it.
+    /// The reply or the error, with all that the host may know of it.
+    ///
+    /// # Errors
+    ///
+    /// Returns the call's error, if the call failed.
     pub fn result(&self) -> Result<&Reply, &Error> {
         (*self.0).as_ref()
     }
@@ -62,10 +66,10 @@ impl Envelope {
         self.result().map(|reply| WireData::shown(reply).1).unwrap_or_default()
     }
 
-    /// The JSON that it displays as in at most `max_bytes`, if that is larger. The data or the message is cut, and a note
-    /// says so.
+    /// Shortens the model's JSON to `max_bytes`, or returns `None` if it already fits.
     ///
-    /// The notes always stay, so a limit under 300 bytes may be passed, or a larger one if there are attachments.
+    /// The data or the error's message is cut, and a note tells the model so. Notes are never cut, so the result may
+    /// exceed a limit under 300 bytes, or a larger limit if there are attachments.
     pub fn cut_to(&self, max_bytes: usize) -> Option<String> {
         self.cut(self.shown(), max_bytes, || None).ok()
     }
@@ -145,7 +149,7 @@ impl Envelope {
         Wire { data: Some(data), attached: described(&attachments), ..self.without_attachments() }
     }
 
-    /// The JSON that it displays as, which is for a model.
+    /// The JSON that a model reads, as a value. `Display` gives the same as text.
     pub fn to_model_json(&self) -> Value {
         serde_json::json!(self.shown())
     }
@@ -166,7 +170,11 @@ impl Envelope {
         Wire { success: true, data: Some(data), source, age_seconds, earlier, ..Wire::default() }
     }
 
-    /// Takes the outcome.
+    /// Takes the reply or the error.
+    ///
+    /// # Errors
+    ///
+    /// Returns the call's error, if the call failed.
     pub fn into_result(self) -> Result<Reply, Error> {
         Arc::unwrap_or_clone(self.0)
     }

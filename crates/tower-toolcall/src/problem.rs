@@ -2,8 +2,20 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// One thing for the model to correct: where it is, and what would be right.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// One mistake for the model to correct: where it is, and what would be right.
+///
+/// The check of the arguments makes these. A function or a rule can report its own:
+///
+/// ```
+/// use tower_toolcall::{Error, ErrorKind, Problem};
+///
+/// let date = Problem::new("give a date in the future").at("/date");
+/// let error = Error::from(ErrorKind::InvalidArguments).with_problems([date.clone()]);
+/// assert_eq!(error.problems()[0].to_string(), "/date: give a date in the future");
+///
+/// assert_eq!(date.in_step("book").to_string(), r#"step "book": /date: give a date in the future"#);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Problem {
     #[serde(rename = "code", default, skip_serializing_if = "Option::is_none")]
     kind: Option<ProblemKind>,
@@ -40,29 +52,31 @@ pub enum ProblemKind {
 }
 
 impl Problem {
-    /// A problem with the input as a whole.
+    /// Makes a problem about the input as a whole.
     pub fn new(message: impl Into<String>) -> Self {
         Self { kind: None, step: None, path: String::new(), message: message.into() }
     }
 
     /// Places the problem at a JSON Pointer, such as `/items/0/price`.
+    #[must_use]
     pub fn at(mut self, path: impl Into<String>) -> Self {
         self.path = path.into();
         self
     }
 
     /// Places the problem in a step of a plan.
+    #[must_use]
     pub fn in_step(mut self, step: impl Into<String>) -> Self {
         self.step = Some(step.into());
         self
     }
 
-    /// Which check of a plan found it. Outside a plan there is none.
+    /// The check of a plan that found the problem, or `None` outside a plan.
     pub fn kind(&self) -> Option<ProblemKind> {
         self.kind
     }
 
-    /// The id of the step that it is in.
+    /// The id of the plan's step that has the problem.
     pub fn step(&self) -> Option<&str> {
         self.step.as_deref()
     }

@@ -2,10 +2,23 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// One misspelling in a call that had a single reading, and was put right.
+/// A record of one mistake in a call that was corrected, because it could have only one meaning.
 ///
 /// A repair that keeps coming back shows which description needs work.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Definition, Error, RepairKind, Tool};
+///
+/// let schema = json!({"properties": {"days": {"type": "integer"}}});
+/// let forecast = Tool::from_fn(Definition::new("forecast", "Forecasts.", schema), |_, _| async { Ok(()) });
+///
+/// let checked = forecast.check(json!({"days": "3"}).into())?;
+/// let repair = &checked.repairs()[0];
+/// assert_eq!((repair.kind(), repair.path()), (RepairKind::FromString, "/days"));
+/// # Ok::<_, Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Repair {
     path: String,
     kind: RepairKind,
@@ -69,9 +82,15 @@ impl RepairKind {
     }
 }
 
+impl fmt::Display for RepairKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
 impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.kind.name())?;
+        self.kind.fmt(f)?;
         if self.path.is_empty() { Ok(()) } else { write!(f, " at {:?}", self.path) }
     }
 }

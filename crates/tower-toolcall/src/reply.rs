@@ -9,7 +9,19 @@ use crate::{
     message::{Attachment, BLOCKS_KEY, take_binary_blocks},
 };
 
-/// What a call gave, and where it came from.
+/// The result of a successful call: its data, where the data came from, and any attachments.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Error, Reply, Source};
+///
+/// let reply = Reply::new(json!([14, 12])).served_from(Source::Fallback);
+///
+/// // `parse` and `map` keep the source, so degraded data stays marked.
+/// let days = reply.parse::<Vec<i32>>()?.map(|highs| highs.len());
+/// assert_eq!((*days.data(), days.source()), (2, Source::Fallback));
+/// # Ok::<_, Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Reply<U = Value> {
     data: Data<U>,
@@ -35,29 +47,30 @@ impl<U: PartialEq> PartialEq for Reply<U> {
 }
 
 /// Where the data of a [`Reply`] came from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {
-    /// The service that was asked.
+    /// The service that was called gave it just now.
     #[default]
     Live,
-    /// An earlier answer of that service, which has failed since.
+    /// The service has failed, and this is an answer that it gave earlier.
     Stale {
         /// How long ago it was live.
         age: Duration,
     },
-    /// A fixed answer, or another service.
+    /// The service has failed, and this is a fixed answer or another service's.
     Fallback,
 }
 
 impl<U> Reply<U> {
-    /// A live reply.
+    /// Makes a reply whose data is [live](Source::Live).
     pub fn new(data: U) -> Self {
         Self { data: Data::Ready(data), extras: None }
     }
 
-    /// Says where the data came from.
+    /// Sets where the data came from. The model is told if it is not live.
+    #[must_use]
     pub fn served_from(mut self, source: Source) -> Self {
         if source != self.source() {
             self.extras.get_or_insert_default().source = source;
@@ -65,27 +78,27 @@ impl<U> Reply<U> {
         self
     }
 
-    /// Says that it may hold other people's words, attachments included. See [`Tool::untrusted`](crate::Tool::untrusted).
+    /// Marks the data and the attachments as untrusted. See [`Tool::untrusted`](crate::Tool::untrusted).
     #[must_use]
     pub fn untrusted(mut self) -> Self {
         self.extras.get_or_insert_default().is_untrusted = true;
         self
     }
 
-    /// Whether it may hold other people's words.
+    /// Whether the reply is marked as [untrusted](Self::untrusted).
     #[inline]
     pub fn is_untrusted(&self) -> bool {
         self.extras.as_ref().is_some_and(|extras| extras.is_untrusted)
     }
 
-    /// Adds an image or a file. A model gets it beside the data, which is all that schemas and references see.
+    /// Adds an image or a file. A model gets it beside the data, while schemas and plans see only the data.
     #[must_use]
     pub fn with_attachment(mut self, attachment: Attachment) -> Self {
         self.extras.get_or_insert_default().attachments.push(attachment);
         self
     }
 
-    /// Adds several.
+    /// Adds several images or files.
     #[must_use]
     pub fn with_attachments(self, attachments: impl IntoIterator<Item = Attachment>) -> Self {
         attachments.into_iter().fold(self, Self::with_attachment)
@@ -96,34 +109,35 @@ impl<U> Reply<U> {
         self.extras.as_ref().map_or(&[], |extras| &extras.attachments)
     }
 
-    /// Says that this is the result of an earlier call, and that the call which gets it wrote nothing.
+    /// Marks this as the result of an earlier call, given to a repeat that wrote nothing.
     #[must_use]
     pub fn earlier(mut self) -> Self {
         self.extras.get_or_insert_default().is_earlier = true;
         self
     }
 
-    /// Whether a [gate](crate::layer::gate) gave this in place of a second write. The model is told so.
+    /// Whether a [gate](crate::layer::gate) gave an earlier call's result in place of a second write. The model is told
+    /// so.
     pub fn is_earlier(&self) -> bool {
         self.extras.as_ref().is_some_and(|extras| extras.is_earlier)
     }
 
-    /// The result.
+    /// The data that the function returned.
     pub fn data(&self) -> &U {
         self.data.get()
     }
 
-    /// Takes the result.
+    /// Takes the data, and drops the rest.
     pub fn into_data(self) -> U {
         self.data.into_inner()
     }
 
-    /// Where the result came from.
+    /// Where the data came from.
     pub fn source(&self) -> Source {
         self.extras.as_ref().map_or(Source::Live, |extras| extras.source)
     }
 
-    /// What was put right in the call before it ran. The model is not told.
+    /// The repairs that were made to the call before it ran. The model is not told of them.
     pub fn repairs(&self) -> &[Repair] {
         self.extras.as_ref().map_or(&[], |extras| &extras.repairs)
     }
@@ -133,7 +147,7 @@ impl<U> Reply<U> {
         self
     }
 
-    /// Changes the result, and keeps the rest.
+    /// Changes the data, and keeps the source, the attachments and the marks.
     pub fn map<V>(self, f: impl FnOnce(U) -> V) -> Reply<V> {
         let Ok(reply) = self.try_map(|data| Ok::<_, Infallible>(Data::Ready(f(data))));
         reply
@@ -179,7 +193,12 @@ impl Reply {
         (data, attachments)
     }
 
-    /// Reads the result as a `T`.
+    /// Deserialises the data as a `T`, and keeps the rest of the reply.
+    ///
+    /// # Errors
+    ///
+    /// Returns `INTERNAL` if the data is not a `T`. The call itself has succeeded, so do not repeat a write because of
+    /// this error.
     pub fn parse<T: DeserializeOwned>(self) -> Result<Reply<T>, Error> {
         self.try_map(|data| serde_json::from_value(data).map(Data::Ready)).map_err(|error| {
             Error::new(ErrorKind::Internal, "The call succeeded, but its result is not of the expected type.")

@@ -21,8 +21,21 @@ mod refusal;
 
 /// The arguments of a call: text as a model wrote it, or a JSON value. Clones are cheap.
 ///
-/// A [`Tool`](crate::Tool) checks them before its layers see them. They are immutable and
-/// remember the schema that they passed, so they are checked again only if a layer replaces them.
+/// A [`Tool`](crate::Tool) checks and repairs them before its layers see them. They are immutable and remember the
+/// schema that they passed, so they are checked again only if a layer replaces them.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Arguments, Definition, Error, Tool};
+///
+/// let schema = json!({"properties": {"days": {"type": "integer"}}});
+/// let forecast = Tool::from_fn(Definition::new("forecast", "Forecasts.", schema), |_, _| async { Ok(()) });
+///
+/// let written = Arguments::from_text("{'days': '3'}");
+/// assert_eq!(written.as_value(), None);
+/// assert_eq!(forecast.check(written)?, Arguments::from(json!({"days": 3})));
+/// # Ok::<_, Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Arguments(Form);
 
@@ -92,12 +105,12 @@ impl Json {
 }
 
 impl Arguments {
-    /// Arguments as a model wrote them. They are read when they are checked.
+    /// Wraps arguments as a model wrote them. The text is not parsed until it is checked.
     pub fn from_text(text: impl AsRef<str>) -> Self {
         Self(Form::Text(text.as_ref().into()))
     }
 
-    /// The arguments as JSON. Checked arguments always have a value; unread text has none.
+    /// The arguments as JSON, or `None` for text that has not been checked yet.
     pub fn as_value(&self) -> Option<&Value> {
         match &self.0 {
             Form::Text(_) => None,
@@ -105,7 +118,7 @@ impl Arguments {
         }
     }
 
-    /// One argument of [`as_value`](Self::as_value), by name.
+    /// The argument of this name, or `None` if it is missing or the arguments are text that has not been checked yet.
     pub fn get(&self, name: &str) -> Option<&Value> {
         match self.as_value()?.as_object()? {
             // Comparing a few names is quicker than hashing one, as serde_json's `preserve_order` would.
@@ -114,7 +127,12 @@ impl Arguments {
         }
     }
 
-    /// Reads the arguments as a `T`, or says where they do not fit as `INVALID_ARGUMENTS`.
+    /// Deserialises the arguments as a `T`. This makes no repairs.
+    ///
+    /// # Errors
+    ///
+    /// Returns `INVALID_ARGUMENTS` if the arguments are not JSON or not a `T`, with a problem that tells the model
+    /// where.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         match &self.0 {
             Form::Json(json) => parse_value(&json.value),
@@ -124,7 +142,7 @@ impl Arguments {
         }
     }
 
-    /// What was put right when they were checked.
+    /// The repairs that were made when the arguments were checked.
     pub fn repairs(&self) -> &[Repair] {
         let Form::Json(json) = &self.0 else { return &[] };
         json.notes.get().map_or(&[], |notes| &notes.repairs)
@@ -132,11 +150,16 @@ impl Arguments {
 
     /// The arguments in the form that their [`CallKey`](crate::CallKey) is a digest of.
     ///
-    /// A value that equals its default is left out, and so is `null` for an `Option`. Numbers, UUIDs and
-    /// date-times have one spelling. JSON that was not checked has no schema, so only its numbers change,
-    /// and unread text stays as it is.
+    /// A value that equals its default is left out, and so is `null` for an `Option`. Numbers, UUIDs and date-times
+    /// have one spelling. JSON that was not checked has no schema, so only its numbers change, and unread text stays as
+    /// it is.
     ///
     /// The result is for comparing calls, not for running one, and does not count as checked.
+    ///
+    /// - If a value fits several branches of a union, the key leaves out only what all of them would. It keeps a
+    ///   default that tells one branch from another, such as a tag.
+    /// - A `default` under `if`, `then`, `else` or `dependentSchemas` is not used.
+    #[must_use]
     pub fn canonical(&self) -> Self {
         let Form::Json(json) = &self.0 else { return self.clone() };
         tidied(json.canonical()).into()
@@ -144,9 +167,9 @@ impl Arguments {
 
     /// The [canonical](Self::canonical) arguments with their defaults filled in, at any depth.
     ///
-    /// They too are the same for every spelling of a call. A `None` stays left out, and nothing is added under
-    /// [significant defaults](crate::Definition::with_significant_defaults). They are displayed without the defaults,
-    /// and their [`CallKey`](crate::CallKey) is the call's, so a new optional parameter changes neither.
+    /// The result is the same for every spelling of a call. A `None` stays left out, and nothing is added under
+    /// [significant defaults](crate::Definition::with_significant_defaults). `Display` and the
+    /// [`CallKey`](crate::CallKey) still leave the defaults out, so a new optional parameter changes neither.
     ///
     /// ```
     /// use serde_json::json;
@@ -160,6 +183,7 @@ impl Arguments {
     /// assert_eq!(arguments.to_string(), r#"{"order":7}"#);
     /// # Ok::<_, Error>(())
     /// ```
+    #[must_use]
     pub fn with_defaults(&self) -> Self {
         let Form::Json(json) = &self.0 else { return self.clone() };
         let canonical = tidied(json.canonical());
@@ -170,12 +194,26 @@ impl Arguments {
         Self::filled(value, canonical)
     }
 
-    /// The arguments [with their defaults](Self::with_defaults), and without the properties whose default is unknown.
+    /// The arguments [with their defaults](Self::with_defaults), less the properties whose default is unknown.
     ///
-    /// A Rust type may have a default that its schema hides and that cannot be found out. A call that gives such a
-    /// property may be the same as one that leaves it out, though their keys differ. They have the same outline.
+    /// A Rust type may have a default that its schema hides and that cannot be discovered. A call that gives such a
+    /// property may mean the same as one that leaves it out, though their keys differ. The two calls have the same
+    /// outline, so a layer can treat the second as a possible repeat.
     ///
-    /// Gives `None` if no default is unknown, so that the key says all.
+    /// Returns `None` if every default is known, in which case the key is enough.
+    ///
+    /// # Which defaults are unknown
+    ///
+    /// For a `#[tool]` that writes, the library looks for each hidden default: it tries likely values, and compares the
+    /// parameter's `Debug` output with what leaving the property out gives.
+    ///
+    /// | the property | if its parameter is `Debug` | if not |
+    /// |---|---|---|
+    /// | not an `Option` | The default is found if it is a boolean, 0, 1, empty, or a member of an enum of up to 64. | The default is unknown. |
+    /// | an `Option` | The same, and `None` is found too. If an `Option<Option<T>>` reads `null` as "clear this", `null` differs from leaving it out. | The default is `None` without `#[serde(default)]`, and unknown with it. That attribute cannot be detected in an enum or a flattened struct, so there the default is unknown if the field has a type of yours or a `skip_serializing_if`. |
+    ///
+    /// A function made from `Definition::typed` parses the JSON itself, so its keys follow the schema alone. An
+    /// `Option` with no default there is `None`, and any other hidden default is unknown.
     pub fn outline(&self) -> Option<Self> {
         let Form::Json(json) = &self.0 else { return None };
         let schema = json.passed.as_ref()?;

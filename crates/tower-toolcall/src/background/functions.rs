@@ -26,7 +26,7 @@ impl Jobs {
         let jobs = self.clone();
         let service = tower::service_fn(move |call: Call| {
             let job = jobs.find(call.input().get("job_id").and_then(Value::as_str).unwrap_or_default(), &call);
-            let wait = patience(&call);
+            let wait = longest_wait(&call);
             async move {
                 let job = job?;
                 if cancels {
@@ -43,7 +43,7 @@ impl Jobs {
 }
 
 /// How long a poll can wait and still answer within its timeout and its deadline.
-fn patience(context: &CallContext) -> Duration {
+fn longest_wait(context: &CallContext) -> Duration {
     let left = context.deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
     context.timeout().into_iter().chain(left).map(|limit| limit - limit / 4).fold(LONG_POLL, Duration::min)
 }

@@ -1,19 +1,33 @@
-//! Lets a slow call go on in the background, while the model does something else.
+//! Lets a slow call continue in the background as a job, while the model does something else.
+//!
+//! A call that takes longer than the layer's wait ends in `IN_PROGRESS`, with a job's id. The model then follows the
+//! job with the functions from [`Jobs::tools`].
 //!
 //! ```
 //! use std::time::Duration;
 //!
-//! use tower_toolcall::{Tool, Tools, background::Jobs};
+//! use serde_json::{Value, json};
+//! use tower_toolcall::{Tools, background::Jobs, tool};
 //!
-//! fn with_reports(report: Tool) -> Tools {
-//!     let jobs = Jobs::new();
-//!     let report = report.timeout(Duration::from_secs(1800)).layer(jobs.layer(Duration::from_secs(10)));
-//!     Tools::new().tool(report).merge(jobs.tools())
+//! /// Builds the yearly report.
+//! #[tool(read_only)]
+//! async fn report() -> u32 {
+//!     tokio::time::sleep(Duration::from_secs(15)).await;
+//!     42
 //! }
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! let jobs = Jobs::new();
+//! let tools = Tools::new().tool(report::tool().layer(jobs.layer(Duration::from_secs(10)))).merge(jobs.tools());
+//!
+//! let started = tools.invoke::<u32>("report", json!({})).await.unwrap_err();
+//! let job = tools.invoke::<Value>("get_job", json!({"job_id": started.job_id()})).await.unwrap();
+//! assert_eq!(job.data()["outcome"]["data"], 42);
+//! # }
 //! ```
 //!
-//! A call that outlasts the wait ends in `IN_PROGRESS`, with a job's id. That is an error, so that
-//! nothing takes it for the function's result: in a plan, the steps that need the result do not run.
+//! `IN_PROGRESS` is an error so that nothing mistakes it for the function's result. In a plan, the steps that need the
+//! result do not run.
 
 mod functions;
 mod service;
@@ -29,10 +43,21 @@ pub use self::{
     settings::{BackgroundSettings, JobsSettings},
 };
 
-/// The calls that went into the background. Clones are the same jobs.
+/// The table of calls that continue in the background. Clones share the table.
 ///
 /// A job can be polled and cancelled only by the caller who started it, and only in this process.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::background::{BackgroundLayer, Jobs};
+///
+/// let jobs = Jobs::new().capacity(100, 4).expire_after(Duration::from_secs(600));
+/// let layer: BackgroundLayer = jobs.layer(Duration::from_secs(10));
+/// assert!(jobs.tools().get("get_job").is_some());
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Jobs {
     table: Arc<Table>,
     capacity: usize,
@@ -41,29 +66,38 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    /// Room for 1,024 jobs and 16 open ones of each caller, which expire after an hour.
+    /// Makes an empty table, with room for 1,024 jobs in all and 16 open ones for each caller. Jobs expire after an
+    /// hour.
     pub fn new() -> Self {
         let JobsSettings { capacity, capacity_per_caller, expire_after } = JobsSettings::default();
         Self { table: Arc::default(), capacity, per_caller: capacity_per_caller, expiry: expire_after }
     }
 
-    /// Sets how many jobs are kept in all, and how many of one caller's may be open: running, or ended and unread.
+    /// Sets how many jobs are kept in all, and how many one caller may have open. A job is open until its outcome is
+    /// read.
     ///
-    /// A slow call that finds no room is simply waited for. To make room, a job whose outcome has
-    /// been read may be forgotten early.
+    /// A slow call that finds no room does not become a job, and its caller waits for it. To make room, a job whose
+    /// outcome has been read may be forgotten early.
     pub fn capacity(self, jobs: usize, per_caller: usize) -> Self {
         Self { capacity: jobs, per_caller, ..self }
     }
 
-    /// Sets how long a job may run before it is cancelled, and how long its outcome is kept after that.
+    /// Sets how long a job may run before it is cancelled, and also how long its outcome is kept once it has ended.
     pub fn expire_after(self, expiry: Duration) -> Self {
         Self { expiry, ..self }
     }
 
-    /// A layer that turns a call into a job once it has taken `wait`, or has reached its deadline.
+    /// Makes a layer that turns a call into a job once it has taken `wait`, or has reached its deadline.
     ///
-    /// Raise the function's [timeout](crate::Tool::timeout). Only the layers inside this one can retry a job or fall
-    /// back from it.
+    /// The function's [timeout](crate::Tool::timeout) still applies to the job, so raise it. Only the layers inside
+    /// this one can retry a job or fall back from it.
+    ///
+    /// If a nested call becomes a job, its parent does not. A parent that returns that `IN_PROGRESS` fails with
+    /// `TIMEOUT` if both only read, and otherwise as a write that timed out does. To make the parent a job, give it the
+    /// layer.
+    ///
+    /// A job sends no events, and those of a direct call or a run end with that call or run. But a plan's `Events` stay
+    /// open until the jobs of its steps end, so stop reading them once you have the plan's outcome.
     pub fn layer(&self, wait: Duration) -> BackgroundLayer {
         BackgroundLayer { jobs: self.clone(), wait }
     }

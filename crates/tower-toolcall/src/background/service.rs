@@ -14,8 +14,9 @@ use crate::{
     util::{Limit, Timed},
 };
 
-/// Applies [`Background`]. See [`Jobs::layer`].
+/// A layer that turns slow calls into jobs. [`Jobs::layer`] makes one.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct BackgroundLayer {
     pub(super) jobs: Jobs,
     pub(super) wait: Duration,
@@ -29,7 +30,18 @@ impl<S> Layer<S> for BackgroundLayer {
     }
 }
 
-/// Turns a slow call into a job. It is always ready.
+/// The service that a [`BackgroundLayer`] makes. It is always ready.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower::Layer;
+/// use tower_toolcall::{Tool, background::{Background, Jobs}};
+///
+/// fn in_background(report: Tool, jobs: &Jobs) -> Background<Tool> {
+///     jobs.layer(Duration::from_secs(10)).layer(report)
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Background<S> {
     inner: S,
@@ -69,7 +81,7 @@ where
                 return result.unwrap_or_else(|| Err(work.caller().pass_on(ErrorKind::Timeout)));
             };
             let error = work.caller().pass_on(Error::in_progress(&job.id));
-            work.go_on_as(job, jobs.expiry);
+            work.continue_as(job, jobs.expiry);
             Err(error)
         })
     }

@@ -13,7 +13,7 @@ use crate::layer::settings::{SettingsError, above_zero, at_least_one, duration};
 /// let layer = serde_json::from_str::<BackgroundSettings>(r#""10s""#)?.build(&jobs);
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of settings for jobs")]
 #[non_exhaustive]
 pub struct JobsSettings {
@@ -42,11 +42,11 @@ impl JobsSettings {
         self.apply_to(&Jobs::new())
     }
 
-    /// Gives the same jobs as `jobs`, with these settings for those that start from now on.
+    /// Returns a handle on the same table as `jobs`, with these settings for the jobs that start from now on.
     ///
     /// # Errors
     ///
-    /// As for [`build`](Self::build).
+    /// Fails if a capacity or `expire_after` is zero.
     pub fn apply_to(&self, jobs: &Jobs) -> Result<Jobs, SettingsError> {
         let capacity = at_least_one("capacity", self.capacity)?;
         let per_caller = at_least_one("capacity_per_caller", self.capacity_per_caller)?;
@@ -57,7 +57,7 @@ impl JobsSettings {
 /// The settings of a [`BackgroundLayer`], as data: the duration after which a call becomes a job.
 ///
 /// See [`JobsSettings`] for an example.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct BackgroundSettings(#[serde(with = "duration")] Duration);
 

@@ -38,12 +38,13 @@ impl Work {
     pub(super) async fn in_the_foreground(&mut self) -> Result<Reply, Error> {
         let Self { reply, relay, progress, caller } = self;
         let result =
-            beside(reply, relay.forward(|event| *progress = own_progress(event, caller).or(progress.take()))).await;
+            while_polling(reply, relay.forward(|event| *progress = own_progress(event, caller).or(progress.take())))
+                .await;
         relay.flush();
         result
     }
 
-    pub(super) fn go_on_as(mut self, job: Arc<Job>, expiry: Duration) {
+    pub(super) fn continue_as(mut self, job: Arc<Job>, expiry: Duration) {
         self.relay.end();
         job.state.send_modify(|state| {
             (state.progress, state.is_untrusted) = (self.progress.take(), self.caller.is_untrusted())
@@ -87,7 +88,7 @@ impl Work {
                 }
             }
         };
-        beside(&mut self.reply, keeping).await
+        while_polling(&mut self.reply, keeping).await
     }
 
     fn is_write(&self) -> bool {
@@ -104,7 +105,7 @@ where
 }
 
 /// Waits for `reply`, and meanwhile does `chore`.
-async fn beside(reply: &mut ResponseFuture, chore: impl Future<Output = ()>) -> Result<Reply, Error> {
+async fn while_polling(reply: &mut ResponseFuture, chore: impl Future<Output = ()>) -> Result<Reply, Error> {
     match select(pin!(chore), reply).await {
         Either::Left(((), reply)) => reply.await,
         Either::Right((result, _)) => result,

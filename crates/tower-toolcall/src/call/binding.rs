@@ -23,17 +23,18 @@ pub(crate) struct Binding {
     pub(crate) records_content: bool,
     /// It polls or cancels a job, and so must not become one.
     pub(crate) follows_jobs: bool,
-    /// The check on repeats lets it through.
+    /// The check that stops a model from repeating a write does not apply to it.
     pub(crate) model_may_repeat: bool,
     /// An agent has added it to the user's functions, and it calls none of those.
     pub(crate) is_built_in: bool,
     pub(crate) marks: Marks,
-    /// Some tool of this function is not read-only. It decides for a call that a layer has cut off from its tool.
+    /// Whether any `Tool` made from this function can write. It decides when a layer has replaced the call, and so lost
+    /// its binding.
     pub(crate) may_write: Arc<AtomicBool>,
     pub(crate) running_writes: TaskTracker,
 }
 
-/// What a function has to do with text that others wrote.
+/// The marks that the guard against untrusted text reads.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Marks {
     pub(crate) is_untrusted: bool,
@@ -78,7 +79,7 @@ pub(crate) trait Parameters: Debug + Send + Sync {
     /// `arguments` as the function would get them, if they can run. No repair is counted.
     fn accept(&self, arguments: Arguments, reading: Reading) -> Option<Arguments>;
 
-    /// What it has instead, if it has no argument at a JSON Pointer.
+    /// Describes what the schema has in its place, if there is no argument at a JSON Pointer.
     fn instead_of(&self, pointer: &str) -> Option<String>;
 }
 

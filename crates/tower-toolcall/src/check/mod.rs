@@ -8,10 +8,10 @@ mod canonical;
 mod explain;
 mod fault;
 mod measure;
-mod mend;
 pub(crate) mod names;
 mod pattern;
 mod read;
+mod repair;
 mod result;
 mod schema;
 mod shape;
@@ -26,11 +26,11 @@ use self::{
     canonical::Spellings,
     fault::Fault,
     measure::{measure, too_large},
-    mend::{Finding, MAX_PROBLEMS},
     read::{Options, Read, Spelling, read},
+    repair::{Finding, MAX_PROBLEMS},
     shape::Shape,
 };
-pub(crate) use self::{mend::Holes, result::ResultShape, schema::as_parameters, shape::Types, written::Written};
+pub(crate) use self::{repair::Holes, result::ResultShape, schema::as_parameters, shape::Types, written::Written};
 use crate::{
     Arguments, Error, ErrorKind, Problem, Repair, RepairKind,
     arguments::SharedSchema,
@@ -101,7 +101,7 @@ impl Checker {
                 {
                     Ok(arguments.into_value())
                 }
-                Ok(_) => self.mend_arguments(arguments.into_value(), &Spelling::Plain, reading, &mut repairs),
+                Ok(_) => self.repair_arguments(arguments.into_value(), &Spelling::Plain, reading, &mut repairs),
                 Err(fault) => Err(vec![fault.into()]),
             },
         };
@@ -111,7 +111,7 @@ impl Checker {
 
     /// Checks a value that is not a function's arguments, and may be of any type.
     pub(crate) fn check_written(&self, written: Written, reading: Reading) -> Result<Value, Vec<Problem>> {
-        self.mend(written.value, &written.spelling, reading, &mut Vec::new())
+        self.repair(written.value, &written.spelling, reading, &mut Vec::new())
     }
 
     /// Checks and repairs all but the holes. The whole has to be checked once they are filled.
@@ -121,8 +121,8 @@ impl Checker {
         holes: &Holes,
         reading: Reading,
     ) -> Result<Value, Vec<Problem>> {
-        let finding = mend::inspect(&self.shape, &written.value, &written.spelling, holes, reading);
-        Ok(sound(finding)?.fix.applied_to(&written.value))
+        let finding = repair::inspect(&self.shape, &written.value, &written.spelling, holes, reading);
+        Ok(without_faults(finding)?.fix.applied_to(&written.value))
     }
 
     fn check_text(&self, text: &str, reading: Reading, repairs: &mut Vec<Repair>) -> Result<Value, Vec<Problem>> {
@@ -130,7 +130,7 @@ impl Checker {
             if reading.strict {
                 return Err(vec![Problem::new("the arguments are blank; give an object, or {} for none")]);
             }
-            return self.mend_arguments(Value::Null, &Spelling::Plain, reading, repairs);
+            return self.repair_arguments(Value::Null, &Spelling::Plain, reading, repairs);
         }
         let first = read_text(text, reading, false).map_err(|fault| vec![fault.into()])?;
         if first.loose {
@@ -143,10 +143,10 @@ impl Checker {
         }
         drop(first);
         let Read { value, spelling, .. } = read_text(text, reading, true).map_err(|fault| vec![fault.into()])?;
-        self.mend_arguments(value, &spelling, reading, repairs)
+        self.repair_arguments(value, &spelling, reading, repairs)
     }
 
-    fn mend_arguments(
+    fn repair_arguments(
         &self,
         value: Value,
         spelling: &Spelling,
@@ -155,19 +155,21 @@ impl Checker {
     ) -> Result<Value, Vec<Problem>> {
         if value.is_null() && !reading.strict {
             repairs.push(Repair::new("", RepairKind::Empty));
-            return self.mend(Map::new().into(), &Spelling::Plain, reading, repairs);
+            return self.repair(Map::new().into(), &Spelling::Plain, reading, repairs);
         }
-        self.mend(value, spelling, reading, repairs)
+        self.repair(value, spelling, reading, repairs)
     }
 
-    fn mend(
+    fn repair(
         &self,
         mut value: Value,
         spelling: &Spelling,
         reading: Reading,
         repairs: &mut Vec<Repair>,
     ) -> Result<Value, Vec<Problem>> {
-        sound(mend::inspect(&self.shape, &value, spelling, &Holes::new(), reading))?.fix.apply(&mut value, repairs);
+        without_faults(repair::inspect(&self.shape, &value, spelling, &Holes::new(), reading))?
+            .fix
+            .apply(&mut value, repairs);
         if self.validator.is_valid(&value) {
             return Ok(value);
         }
@@ -187,7 +189,7 @@ impl Checker {
     }
 }
 
-fn sound(finding: Finding) -> Result<Finding, Vec<Problem>> {
+fn without_faults(finding: Finding) -> Result<Finding, Vec<Problem>> {
     match finding.fault_count {
         0 => Ok(finding),
         count => Err(first_few(finding.faults.into_iter().map(Problem::from).collect(), count)),

@@ -41,13 +41,35 @@ use crate::{Error, ErrorKind};
 
 /// Lets a 2xx response through, and turns anything else into an [`Error`].
 ///
-/// It is implemented for [`http::Response`] and, with the `reqwest` feature, for reqwest's
-/// `Response` and the `Result` that its `send` gives.
+/// It is implemented for [`http::Response`] and, with the `reqwest` feature, for reqwest's `Response` and the `Result`
+/// that its `send` gives. See the [module](crate::classify) for an example.
 pub trait Classify {
     /// The response that a success gives back.
     type Response;
 
     /// Classifies the status and `Retry-After`, or the transport's error. The body is not read.
+    ///
+    /// # Errors
+    ///
+    /// A transport's error is converted as `?` converts it. A status other than 2xx gives this kind:
+    ///
+    /// | status | kind |
+    /// |---|---|
+    /// | 401, 403 | `DENIED` |
+    /// | 402 | `QUOTA_EXHAUSTED` |
+    /// | 404, 410 | `NOT_FOUND` |
+    /// | 429 | `RATE_LIMITED` |
+    /// | 408, 425, any 5xx but 501 | `TRANSIENT` |
+    /// | any other | `UPSTREAM_ERROR` |
+    ///
+    /// If the status is retryable, the error carries the wait that the response asked for:
+    ///
+    /// | header | wait |
+    /// |---|---|
+    /// | `retry-after-ms: 250` | 250 ms. It is read before `Retry-After`. |
+    /// | `Retry-After: 5` or `1.5` | That many seconds. |
+    /// | `Retry-After:` an HTTP date | From the response's `Date` until then, or from now if it has no `Date`. Zero if it has passed. |
+    /// | a negative number, or anything else | None. |
     fn classify(self) -> Result<Self::Response, Error>;
 }
 
@@ -59,10 +81,24 @@ impl<B> Classify for http::Response<B> {
     }
 }
 
-/// [`Classify`] for a writing function that makes this one request with a client that follows no
-/// redirects, such as hyper's. With reqwest, use `SendWrite`.
+/// Classifies the response to the only request that a write makes.
+///
+/// Use it with a client that follows no redirects, such as hyper's. With reqwest, use `SendWrite`.
+///
+/// ```
+/// use tower_toolcall::{ClassifyWrite, ErrorKind};
+///
+/// let response = http::Response::builder().status(429).body(())?;
+/// assert_eq!(response.classify_write().unwrap_err().kind(), ErrorKind::RateLimited);
+/// # Ok::<(), http::Error>(())
+/// ```
 pub trait ClassifyWrite: Sized {
-    /// Classifies the response, and marks a 408 or a 429 [`nothing_written`](Error::nothing_written).
+    /// Lets a 2xx response through, and turns any other into an [`Error`].
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Classify::classify`] does. A 408 or a 429 is also marked [`nothing_written`](Error::nothing_written),
+    /// so that the write may be retried.
     fn classify_write(self) -> Result<Self, Error>;
 }
 
@@ -72,7 +108,7 @@ impl<B> ClassifyWrite for http::Response<B> {
     }
 }
 
-/// [`Error::reword`] for a `Result`.
+/// Replaces the message of one kind of error in a `Result`, as [`Error::reword`] does.
 ///
 /// ```
 /// use tower_toolcall::{Classify, ErrorKind, Reword};
@@ -84,6 +120,10 @@ impl<B> ClassifyWrite for http::Response<B> {
 /// ```
 pub trait Reword<T> {
     /// Replaces the message for the model if this is an error of that `kind`.
+    ///
+    /// # Errors
+    ///
+    /// Returns the original error converted to an [`Error`], with the new message if it is of that `kind`.
     fn reword(self, kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Result<T, Error>;
 }
 

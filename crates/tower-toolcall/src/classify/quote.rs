@@ -49,6 +49,11 @@ pub struct QuotingRequest {
 
 impl QuotingRequest {
     /// Sends the request, and [classifies](crate::Classify::classify) the result.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Classify::classify`](crate::Classify::classify) does, with the start of the body in the message for
+    /// the statuses that were named.
     pub async fn send(self) -> Result<Response, Error> {
         let response = self.request.send().await?;
         let failure = classify_status(response.status(), response.headers());

@@ -33,15 +33,28 @@ use reqwest::{Request, RequestBuilder, Response};
 use super::{classify_write_status, reqwest::unless_failed};
 use crate::{Error, ErrorKind};
 
-/// Sends the one request of a writing function.
+/// Sends the only request of a write, and reports whether a failure may have changed anything.
+///
+/// ```
+/// use serde_json::{Value, json};
+/// use tower_toolcall::{Error, SendWrite};
+///
+/// async fn refund(client: &reqwest::Client, url: &str, order: u64) -> Result<Value, Error> {
+///     let response = client.post(url).json(&json!({"order": order})).send_write().await?;
+///     Ok(response.json().await?)
+/// }
+/// ```
 pub trait SendWrite {
-    /// Sends the request once, and [classifies](crate::Classify::classify) the result.
+    /// Sends the request exactly once, whatever redirect and retry policies the client has.
     ///
-    /// A connection that could not be made, a 408 and a 429 are marked
-    /// [`nothing_written`](Error::nothing_written), so the call may be retried.
+    /// # Errors
     ///
-    /// The client's redirect and retry policies do not apply. A redirect leaves the outcome
-    /// unknown, since servers send one both after a write and in place of it.
+    /// Fails as [`Classify::classify`](crate::Classify::classify) does. A request that could not be built, a connection
+    /// that could not be made, a 408 and a 429 are marked [`nothing_written`](Error::nothing_written), so the call may
+    /// be retried.
+    ///
+    /// A redirect is an `UPSTREAM_ERROR` that leaves the write's outcome unknown, since servers send one both after a
+    /// write and in place of it.
     fn send_write(self) -> impl Future<Output = Result<Response, Error>> + Send;
 }
 

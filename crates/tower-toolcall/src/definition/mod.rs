@@ -31,10 +31,11 @@ pub enum Effect {
     Writes,
 }
 
-/// What the model is told about a function. Clones are cheap.
+/// A function's name, description, schemas and effect. Clones are cheap.
 ///
-/// It is read in the form in which it is written. Without an `effect` it counts as a write, and an unknown key is an
-/// error. [Significant defaults](Self::with_significant_defaults) are no part of that form.
+/// It serialises and deserialises as an object with the keys `name`, `description`, `parameters`, `returns` and
+/// `effect`. A definition without an `effect` counts as a write, and an unknown key is an error. [Significant
+/// defaults](Self::with_significant_defaults) are not serialised.
 ///
 /// ```
 /// use serde_json::json;
@@ -53,6 +54,8 @@ impl PartialEq for Definition {
         Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
     }
 }
+
+impl Eq for Definition {}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a function's definition")]
@@ -154,14 +157,14 @@ impl Definition {
         }))
     }
 
-    /// Gives it another name, which is checked when a tool is made of it.
+    /// Replaces the name. The name is checked when a [`Tool`](crate::Tool) is made from the definition.
     #[must_use]
     pub fn with_name(mut self, name: impl Into<String>) -> Self {
         self.change().name = name.into();
         self
     }
 
-    /// Replaces what the model is told that it is for.
+    /// Replaces the description, which tells the model what the function is for.
     #[must_use]
     pub fn with_description(mut self, description: impl Into<String>) -> Self {
         self.change().description = description.into();
@@ -176,22 +179,25 @@ impl Definition {
     }
 
     /// Declares what the function does to the world.
+    #[must_use]
     pub fn with_effect(mut self, effect: Effect) -> Self {
         self.change().effect = effect;
         self
     }
 
-    /// Gives the JSON Schema of the result.
+    /// Sets the JSON Schema of the result.
+    #[must_use]
     pub fn with_returns(mut self, schema: Value) -> Self {
         self.change().returns = Some(schema);
         self
     }
 
-    /// Says that at or under a JSON Pointer into the arguments, sending a default is not the same as
-    /// leaving it out, and neither is sending `null`. Such calls then have different [keys](crate::CallKey).
+    /// Declares that, at or under a JSON Pointer into the arguments, sending a default or `null` differs from leaving
+    /// it out.
     ///
-    /// The body of a PATCH is the usual case. `""` stands for all the arguments, and each use adds a
-    /// pointer. One that leads to no argument is an error when the tool is made.
+    /// Such calls then have different [keys](crate::CallKey). The body of a PATCH is the usual case. `""` stands for
+    /// all the arguments, and each use adds a pointer. A pointer that leads to no argument is an error when the
+    /// [`Tool`](crate::Tool) is made.
     ///
     /// ```
     /// use serde_json::json;
@@ -205,17 +211,18 @@ impl Definition {
     /// assert_eq!(publish.canonical(), publish);
     /// # Ok::<_, Error>(())
     /// ```
+    #[must_use]
     pub fn with_significant_defaults(mut self, pointer: impl Into<String>) -> Self {
         self.change().absence.significant.push(pointer.into());
         self
     }
 
-    /// The name by which the model calls it.
+    /// The name by which the model calls the function.
     pub fn name(&self) -> &str {
         &self.0.name
     }
 
-    /// What it is for.
+    /// The text that tells the model what the function is for.
     pub fn description(&self) -> &str {
         &self.0.description
     }
@@ -230,7 +237,7 @@ impl Definition {
         self.0.returns.as_ref()
     }
 
-    /// What it does to the world.
+    /// What the function does to the world.
     pub fn effect(&self) -> Effect {
         self.0.effect
     }

@@ -2,7 +2,18 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What went wrong. It decides what each layer does by default, and is the envelope's `code`.
+/// The kind of an [`Error`](crate::Error), which decides what each layer does by default.
+///
+/// The model reads it as the envelope's `code`.
+///
+/// ```
+/// use tower_toolcall::ErrorKind;
+///
+/// let kind = ErrorKind::RateLimited;
+/// assert_eq!(kind.code(), "RATE_LIMITED");
+/// // The upstream is healthy, but has no answer for now.
+/// assert!(kind.is_retryable() && kind.is_unavailable() && !kind.is_outage());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[non_exhaustive]
@@ -13,11 +24,11 @@ pub enum ErrorKind {
     UnknownFunction,
     /// A plan, or the calls of one turn, failed a check or a rule.
     InvalidPlan,
-    /// A sibling was refused or a dependency failed, so this call never started.
+    /// This call never started, because another call of its turn was refused or a step that it needs failed.
     NotRun,
     /// What was asked for does not exist: 404 or 410.
     NotFound,
-    /// A business refusal in the author's words. Nothing was written.
+    /// The function refused for a reason of its own, such as a business rule. Nothing was written.
     Rejected,
     /// The caller may not do this: 401, 403, or a refused approval.
     Denied,
@@ -25,13 +36,13 @@ pub enum ErrorKind {
     ApprovalRequired,
     /// The idempotency key was used before, for other arguments.
     KeyConflict,
-    /// Any other 4xx, a 501, or a body that does not decode.
+    /// The upstream sent a 4xx that has no other kind, a 501, a redirect, or a body that does not decode.
     UpstreamError,
     /// Too many requests: 429.
     RateLimited,
     /// A 402, or a 429 that waiting will not cure.
     QuotaExhausted,
-    /// A model provider refused the key or does not know the model.
+    /// The set-up is wrong: a model provider refused the key or the model, or a keyed write cannot be recorded safely.
     Misconfigured,
     /// The conversation is longer than the model can read.
     ContextOverflow,
@@ -47,7 +58,7 @@ pub enum ErrorKind {
     Overloaded,
     /// A panic, or an error that nobody classified.
     Internal,
-    /// The call goes on in the [background](crate::background), as a job.
+    /// The call is still running in the [background](crate::background), as a job.
     InProgress,
     /// A write failed after it had started, and may have happened.
     OutcomeUnknown,
@@ -95,7 +106,7 @@ impl ErrorKind {
         matches!(self, Self::Transient | Self::NetworkError | Self::Timeout)
     }
 
-    /// Whether no answer could be had, so that one from elsewhere is better than none.
+    /// Whether no answer could be had, so that a stale answer or a fallback is better than none.
     pub fn is_unavailable(self) -> bool {
         self.is_outage()
             || matches!(

@@ -8,19 +8,46 @@ use super::{Error, ErrorKind};
 use crate::write::Evidence;
 
 impl Error {
-    /// Classifies the error of any tower service.
+    /// Converts the error of any tower service, as described in [`classify`](crate::classify).
+    ///
+    /// ```
+    /// use tower_toolcall::{Error, ErrorKind};
+    ///
+    /// let error = Error::from_service(tower::timeout::error::Elapsed::new());
+    /// assert_eq!(error.kind(), ErrorKind::Timeout);
+    /// ```
     pub fn from_service(error: impl Into<BoxError>) -> Self {
         Self::from(error.into())
     }
 
-    /// The `INTERNAL` error for a panic that was caught. Its text is the source.
+    /// Makes an `INTERNAL` error from a panic that was caught. The panic's text becomes the source.
+    ///
+    /// ```
+    /// use std::error::Error as _;
+    ///
+    /// use tower_toolcall::Error;
+    ///
+    /// let panic = std::panic::catch_unwind(|| panic!("no such table")).unwrap_err();
+    /// let error = Error::from_panic(panic);
+    /// assert!(!error.message().contains("table"));
+    /// assert_eq!(error.source().unwrap().to_string(), "panicked: no such table");
+    /// ```
     pub fn from_panic(payload: Box<dyn Any + Send>) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
         Self::internal(format!("panicked: {}", text.unwrap_or("(no text)")))
     }
 
-    /// Says that this was retried enough, so that a retry layer further out does not multiply the attempts.
+    /// Marks the error as retried enough, so that an outer retry layer does not multiply the attempts.
+    ///
+    /// ```
+    /// use tower_toolcall::{Error, ErrorKind};
+    ///
+    /// let error = Error::from(ErrorKind::Transient).spend_retries();
+    /// assert!(error.retries_are_spent());
+    /// assert!(error.is_retryable(), "the model may still try later");
+    /// ```
+    #[must_use]
     pub fn spend_retries(mut self) -> Self {
         self.0.retries_spent = true;
         self
@@ -31,7 +58,17 @@ impl Error {
         self.0.retries_spent
     }
 
-    /// Adds to the [`fallback_errors`](Self::fallback_errors) a `later` one, and those after it.
+    /// Records that a fallback failed with `later`, by adding it and its own fallbacks' errors to
+    /// [`fallback_errors`](Self::fallback_errors).
+    ///
+    /// ```
+    /// use tower_toolcall::{Error, ErrorKind};
+    ///
+    /// let error = Error::from(ErrorKind::Timeout).add_fallback_error(ErrorKind::RateLimited.into());
+    /// assert_eq!(error.kind(), ErrorKind::Timeout);
+    /// assert_eq!(error.fallback_errors()[0].kind(), ErrorKind::RateLimited);
+    /// ```
+    #[must_use]
     pub fn add_fallback_error(mut self, mut later: Error) -> Self {
         let after_it = std::mem::take(&mut later.0.fallback_errors);
         self.0.fallback_errors.push(later);
@@ -39,14 +76,22 @@ impl Error {
         self
     }
 
-    /// The `IN_PROGRESS` error of a call that goes on as the job with this id.
+    /// Makes the `IN_PROGRESS` error of a call that continues as the job with this id.
     pub fn in_progress(job_id: &str) -> Self {
         let mut error = Self::from(ErrorKind::InProgress);
         error.0.id = Some(job_id.to_owned());
         error
     }
 
-    /// The `APPROVAL_REQUIRED` error of a call that waits for a person under this id.
+    /// Makes the `APPROVAL_REQUIRED` error of a call that waits for a person under this id.
+    ///
+    /// Its message tells the model to send the same call again later.
+    ///
+    /// ```
+    /// use tower_toolcall::Error;
+    ///
+    /// assert_eq!(Error::awaiting_approval("approval-17").approval_id(), Some("approval-17"));
+    /// ```
     pub fn awaiting_approval(approval_id: &str) -> Self {
         let message = "A person has to approve this call, so it did not run. They have been asked. \
                        Tell the user, and send the same call again later, unchanged.";

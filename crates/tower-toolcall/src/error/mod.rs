@@ -8,18 +8,28 @@ use tower::BoxError;
 pub use self::kind::ErrorKind;
 use crate::{Problem, write::Evidence};
 
-/// Why a call failed.
+/// The error of a call, with one part for the model and one for the host.
 ///
-/// The model sees the kind, the message, the wait and the problems. The
-/// [source](std::error::Error::source) is for the host alone.
+/// The model sees the [kind](Self::kind), the [message](Self::message), the [wait](Self::retry_after) and the
+/// [problems](Self::problems). The [source](std::error::Error::source) is for the host alone, so URLs and other details
+/// belong there.
 ///
 /// ```
+/// use std::time::Duration;
+///
 /// use tower_toolcall::{Error, ErrorKind};
 ///
-/// let error = Error::not_found("There is no city named 'Atlantis'.");
-/// assert_eq!(error.kind(), ErrorKind::NotFound);
-/// assert!(!error.is_retryable());
+/// let missing = Error::not_found("There is no city named 'Atlantis'.");
+/// assert!(!missing.is_retryable());
+///
+/// let busy = Error::new(ErrorKind::Transient, "The forecast is being updated.")
+///     .with_retry_after(Duration::from_secs(5))
+///     .with_source("table `forecasts` is locked");
+/// assert!(busy.is_retryable());
+/// assert_eq!(busy.to_string(), "TRANSIENT: The forecast is being updated.");
 /// ```
+///
+/// `?` converts the errors of several other crates: see [`classify`](crate::classify).
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -41,7 +51,7 @@ struct Details {
 }
 
 impl Error {
-    /// An error of any kind, with a message for the model.
+    /// Makes an error of any kind, with a message for the model.
     pub fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
         Self(Box::new(Details {
             kind,
@@ -58,83 +68,91 @@ impl Error {
         }))
     }
 
-    /// What was asked for does not exist.
+    /// Makes a `NOT_FOUND` error, for something that the call asked for and that does not exist.
     pub fn not_found(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::NotFound, message)
     }
 
-    /// A business refusal. It also says that nothing was written.
+    /// Makes a `REJECTED` error, for a call that a business rule refuses. Return it only if nothing was written.
     pub fn rejected(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::Rejected, message)
     }
 
-    /// The caller may not do this.
+    /// Makes a `DENIED` error, for something that the caller may not do.
     pub fn denied(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::Denied, message)
     }
 
-    /// For a rule: this may run only once a person has approved it, for this `reason`.
+    /// Makes an `APPROVAL_REQUIRED` error, with which a rule asks for a person's approval and gives the `reason`.
     pub fn needs_approval(reason: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::ApprovalRequired, reason)
     }
 
-    /// The argument at `path`, a JSON Pointer such as `/days`, cannot be used.
+    /// Makes an `INVALID_ARGUMENTS` error about the argument at `path`, which is a JSON Pointer such as `/days`.
     pub fn invalid_argument(path: impl Into<String>, message: impl Into<String>) -> Self {
         Self::from(ErrorKind::InvalidArguments).with_problems([Problem::new(message).at(path)])
     }
 
-    /// A failure that the model can do nothing about, and is told nothing about.
+    /// Makes an `INTERNAL` error, for a failure that the model can do nothing about. Only the host sees `source`.
     pub fn internal(source: impl Into<BoxError>) -> Self {
         Self::from(ErrorKind::Internal).with_source(source)
     }
 
     /// Replaces the message for the model.
+    #[must_use]
     pub fn with_message(mut self, message: impl Into<Cow<'static, str>>) -> Self {
         self.0.message = message.into();
         self
     }
 
     /// Replaces the message if the error is of this `kind`.
+    #[must_use]
     pub fn reword(self, kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
         if self.kind() == kind { self.with_message(message) } else { self }
     }
 
     /// Sets the cause, which only the host sees.
+    #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
         self.0.source = Some(Arc::from(source.into()));
         self
     }
 
-    /// Says how long to wait before another attempt.
+    /// Sets how long to wait before another attempt.
+    #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.0.retry_after = Some(wait);
         self
     }
 
-    /// Adds problems for the model to correct.
+    /// Adds [`Problem`]s for the model to correct.
+    #[must_use]
     pub fn with_problems(mut self, problems: impl IntoIterator<Item = Problem>) -> Self {
         self.0.problems.extend(problems);
         self
     }
 
-    /// Says that its text may hold other people's words. See [`Tool::untrusted`](crate::Tool::untrusted).
+    /// Marks the error's text as untrusted. See [`Tool::untrusted`](crate::Tool::untrusted).
     #[must_use]
     pub fn untrusted(mut self) -> Self {
         self.0.is_untrusted = true;
         self
     }
 
-    /// Whether its text may hold other people's words.
+    /// Whether the error's text is marked as [untrusted](Self::untrusted).
     pub fn is_untrusted(&self) -> bool {
         self.0.is_untrusted
     }
 
-    /// What went wrong.
+    /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// For [`ErrorKind::OutcomeUnknown`] and [`ErrorKind::ResultLost`], the failure behind it. Otherwise the kind.
+    /// The kind of the failure behind an [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) or a
+    /// [`ResultLost`](ErrorKind::ResultLost), such as `Timeout`.
+    ///
+    /// For any other error, this is its [`kind`](Self::kind).
     pub fn cause_kind(&self) -> ErrorKind {
         self.0.cause
     }
@@ -159,12 +177,13 @@ impl Error {
         &self.0.problems
     }
 
-    /// For [`ErrorKind::InProgress`], the job that the call goes on as.
+    /// The id of the job that the call continues as, if the kind is [`ErrorKind::InProgress`].
     pub fn job_id(&self) -> Option<&str> {
         self.0.id.as_deref().filter(|_| self.0.cause != ErrorKind::ApprovalRequired)
     }
 
-    /// For [`ErrorKind::ApprovalRequired`], the id under which the call waits at a [gate](crate::layer::gate).
+    /// The id under which the call waits at a [gate](crate::layer::gate), if the kind is
+    /// [`ErrorKind::ApprovalRequired`].
     pub fn approval_id(&self) -> Option<&str> {
         self.0.id.as_deref().filter(|_| self.0.kind == ErrorKind::ApprovalRequired)
     }

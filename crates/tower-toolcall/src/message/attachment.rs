@@ -26,33 +26,41 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    /// `bytes` of a media type such as `image/png`, whose case and parameters are ignored.
+    /// Makes an attachment of `bytes`, with a media type such as `image/png`, whose case and parameters are ignored.
     ///
-    /// An upload is often labelled by its extension, and providers refuse a wrong label. So bytes that begin as a PNG,
-    /// JPEG, GIF, WebP or PDF file does get that type, unless they are labelled as text.
+    /// An upload is often labelled by its extension, and providers refuse a wrong label. So if the bytes begin like a
+    /// PNG, JPEG, GIF, WebP or PDF file, that type replaces the label, unless the label is a `text/` type. A malformed
+    /// label becomes `application/octet-stream`.
+    ///
+    /// ```
+    /// use tower_toolcall::message::Attachment;
+    ///
+    /// let upload = Attachment::new("image/png", b"%PDF-1.7");
+    /// assert!(upload.is_pdf() && !upload.is_image());
+    /// ```
     pub fn new(media_type: &str, bytes: impl Into<Vec<u8>>) -> Self {
         let (label, bytes) = (essence(media_type), bytes.into());
         let media_type = type_by_signature(&bytes).filter(|_| !label.starts_with("text/")).unwrap_or(&label);
         Self { media_type: media_type.into(), name: None, bytes: bytes.into() }
     }
 
-    /// Gives it a file name, which the model is told.
+    /// Sets the file name, which the model is told.
     #[must_use]
     pub fn named(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()).filter(|name| !name.trim().is_empty()).map(Into::into), ..self }
     }
 
-    /// Its media type, in lower case and without parameters.
+    /// The media type, in lower case and without parameters.
     pub fn media_type(&self) -> &str {
         &self.media_type
     }
 
-    /// Its file name.
+    /// The file name, if it has one.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }
 
-    /// Its content.
+    /// The content.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -67,7 +75,7 @@ impl Attachment {
         self.media_type() == "application/pdf"
     }
 
-    /// Its content, if it is a text, JSON or XML file in UTF-8. Any model can read that.
+    /// The content as text, if this is a text, JSON or XML file in UTF-8. Any model can read such a file.
     pub fn as_text(&self) -> Option<&str> {
         let kind = self.media_type();
         let is_text = kind.starts_with("text/") || matches!(kind.rsplit(['/', '+']).next(), Some("json" | "xml"));
@@ -75,17 +83,17 @@ impl Attachment {
         Some(text.strip_prefix('\u{feff}').unwrap_or(text))
     }
 
-    /// Its content in standard base64.
+    /// Encodes the content in standard base64.
     pub fn to_base64(&self) -> String {
         STANDARD.encode(&self.bytes)
     }
 
-    /// Its content as a `data:` URL.
+    /// Encodes the content as a `data:` URL.
     pub fn to_data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.to_base64())
     }
 
-    /// What to tell a model in place of an attachment that it cannot be given.
+    /// The note to send a model in place of this attachment, when its API cannot take it.
     pub fn left_out(&self) -> String {
         format!("[The attachment {self} was left out, as you cannot be given it.]")
     }

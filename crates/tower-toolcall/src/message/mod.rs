@@ -1,6 +1,6 @@
 //! Images and files, in a user's message and in a function's result.
 //!
-//! A model reads an image only if it comes as an image: as base64 it is costly noise. So binary data is an
+//! A model cannot see an image that comes as base64 text, which only costs tokens. So binary data is an
 //! [`Attachment`], which travels beside the text and is given to each API in that API's own form.
 //!
 //! ```
@@ -8,7 +8,8 @@
 //! use tower_toolcall::{Agent, Error, Reply, tool};
 //!
 //! async fn ask(agent: &Agent, photo: Vec<u8>) -> Result<String, Error> {
-//!     let message = UserMessage::new("Is this covered by the warranty?").with_attachment(Attachment::new("image/jpeg", photo));
+//!     let photo = Attachment::new("image/jpeg", photo);
+//!     let message = UserMessage::new("Is this covered by the warranty?").with_attachment(photo);
 //!     Ok(agent.run(message).await?.text().to_owned())
 //! }
 //!

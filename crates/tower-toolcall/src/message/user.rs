@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Attachment, StoredAttachment};
 
-/// What a user sends: text, images and files, in order. Clones are cheap.
+/// A user's message: text, images and files, in order. Clones are cheap.
 ///
 /// Any string converts into one, and it dereferences to its text. It serialises as a string if that is all it has.
 ///
@@ -33,19 +33,19 @@ struct Parts {
 /// One part of a [`UserMessage`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part<'a> {
-    /// Words.
+    /// A piece of text.
     Text(&'a str),
     /// An image or a file.
     Attachment(&'a Attachment),
 }
 
 impl UserMessage {
-    /// A message of words alone.
+    /// Makes a message that has only text.
     pub fn new(text: impl Into<String>) -> Self {
         Self(Arc::new(Parts { text: text.into(), ..Parts::default() }))
     }
 
-    /// Adds words at the end, on a new line.
+    /// Adds text at the end, on a new line.
     #[must_use]
     pub fn with_text(mut self, more: impl AsRef<str>) -> Self {
         let (text, more) = (&mut Arc::make_mut(&mut self.0).text, more.as_ref());
@@ -64,15 +64,17 @@ impl UserMessage {
         self
     }
 
-    /// Adds words that somebody else wrote, such as a mail that the user has forwarded.
+    /// Adds text that somebody other than the user wrote, such as a forwarded mail.
     ///
-    /// Under a [guard](crate::Agent::guard_untrusted), a model that has been sent them runs no sink without a person.
+    /// Under the [guard](crate::Agent::guard_untrusted), a model that has read this text needs a person's approval for
+    /// each write, and for each read that sends its arguments out.
     #[must_use]
     pub fn with_untrusted_text(self, more: impl AsRef<str>) -> Self {
         self.with_text(more).untrusted()
     }
 
-    /// The same for an image or a file.
+    /// Adds an image or a file that somebody other than the user made. See
+    /// [`with_untrusted_text`](Self::with_untrusted_text).
     #[must_use]
     pub fn with_untrusted_attachment(self, attachment: Attachment) -> Self {
         self.with_attachment(attachment).untrusted()
@@ -88,17 +90,17 @@ impl UserMessage {
         self
     }
 
-    /// All of its words.
+    /// All the text of the message, without its attachments.
     pub fn text(&self) -> &str {
         &self.0.text
     }
 
-    /// Its images and files.
+    /// The images and files of the message.
     pub fn attachments(&self) -> impl ExactSizeIterator<Item = &Attachment> {
         self.0.attachments.iter().map(|(_, attachment)| attachment)
     }
 
-    /// Its parts in order. No text among them is empty.
+    /// The parts of the message, in order. No text part is empty.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let Parts { text, attachments, .. } = &*self.0;
         let ends = attachments.iter().map(|(end, attachment)| (*end, Some(attachment))).chain([(text.len(), None)]);

@@ -1,4 +1,14 @@
-//! JSON Schemas as documents: where their references lead.
+//! Resolves the `$ref`s of a JSON Schema in the same way as the check of the arguments.
+//!
+//! Use [`References`] in code of your own that walks a function's schema, such as to translate it for a provider.
+//!
+//! ```
+//! use serde_json::json;
+//! use tower_toolcall::schema::References;
+//!
+//! let list = json!({"type": "object", "properties": {"next": {"$ref": "#"}}});
+//! assert_eq!(References::new(&list).target(&list["properties"]["next"]), Some(&list));
+//! ```
 
 mod nullable;
 mod references;

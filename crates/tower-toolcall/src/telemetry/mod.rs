@@ -8,11 +8,11 @@ use std::{error::Error as StdError, iter, time::Duration};
 
 use serde_json::Value;
 use tokio::time::Instant;
-use tracing::{Instrument, Span, field::Empty};
+use tracing::{Span, field::Empty};
 
 use self::meter::Labels;
 pub(crate) use self::meter::record;
-use crate::{Call, CallContext, Definition, Error, ErrorKind, Event, Repair, Reply, ResponseFuture, Source};
+use crate::{Call, CallContext, Definition, Error, ErrorKind, Event, Repair, Reply, Source};
 
 /// The label of a function that does not exist, and of a call that is not a function's.
 const UNKNOWN: &str = "_unknown";
@@ -52,7 +52,7 @@ impl Drop for Operation {
     fn drop(&mut self) {
         if let Some(error) = self.error {
             self.span.record(ERROR, error);
-            if !GOES_ON.contains(&error) {
+            if !UNFINISHED.contains(&error) {
                 self.span.record("otel.status_code", "ERROR");
             }
         }
@@ -65,8 +65,8 @@ impl Drop for Operation {
     }
 }
 
-/// The codes of work that has not failed, and goes on later.
-const GOES_ON: [&str; 2] = ["IN_PROGRESS", "WAITING"];
+/// The codes of work that has not failed, and continues later.
+const UNFINISHED: [&str; 2] = ["IN_PROGRESS", "WAITING"];
 
 const TOOL_DURATION: &str = "gen_ai.execute_tool.duration";
 const CALLS: &str = "tower_toolcall.calls";
@@ -75,39 +75,50 @@ fn function_label(context: &CallContext) -> &str {
     context.function().map_or(NO_FUNCTION, |function| function.name())
 }
 
-/// Runs a tool's call in its span. If nobody listens, it adds nothing to the future.
-pub(crate) fn execute_tool(call: Call, send: impl FnOnce(Call) -> ResponseFuture) -> ResponseFuture {
-    let name = function_label(&call);
-    let span = tracing::info_span!(
-        "execute_tool",
-        otel.name = format!("execute_tool {name}"),
-        otel.kind = "internal",
-        otel.status_code = Empty,
-        "gen_ai.operation.name" = "execute_tool",
-        "gen_ai.tool.name" = name,
-        "gen_ai.tool.type" = "function",
-        "gen_ai.tool.call.id" = call.given_id(),
-        "gen_ai.tool.call.arguments" = Empty,
-        "gen_ai.tool.call.result" = Empty,
-        "error.type" = Empty,
-    );
-    if span.is_disabled() && !cfg!(feature = "metrics") {
-        return send(call);
-    }
-    let records_content = !span.is_disabled() && call.binding().is_some_and(|binding| binding.records_content);
-    if records_content {
-        span.record("gen_ai.tool.call.arguments", call.input().to_string());
-    }
-    let operation = Operation::start(span.clone(), TOOL_DURATION, &[(TOOL, Some(name))]);
-    let reply = span.in_scope(|| send(call)).instrument(span);
-    ResponseFuture::new(async move {
-        let result: Result<Reply, Error> = reply.await;
-        if let Some(reply) = result.as_ref().ok().filter(|_| records_content) {
-            operation.span.record("gen_ai.tool.call.result", reply.data().to_string());
+/// The span and the measurements of one call to a function.
+pub(crate) struct Execution {
+    operation: Operation,
+    records_content: bool,
+}
+
+impl Execution {
+    /// Gives `None` if nobody listens, so that the call's future need not be wrapped.
+    #[inline]
+    pub(crate) fn start(call: &Call) -> Option<Self> {
+        let name = function_label(call);
+        let span = tracing::info_span!(
+            "execute_tool",
+            otel.name = format!("execute_tool {name}"),
+            otel.kind = "internal",
+            otel.status_code = Empty,
+            "gen_ai.operation.name" = "execute_tool",
+            "gen_ai.tool.name" = name,
+            "gen_ai.tool.type" = "function",
+            "gen_ai.tool.call.id" = call.given_id(),
+            "gen_ai.tool.call.arguments" = Empty,
+            "gen_ai.tool.call.result" = Empty,
+            "error.type" = Empty,
+        );
+        if span.is_disabled() && !cfg!(feature = "metrics") {
+            return None;
         }
-        operation.end(result.as_ref().err().map(|error| error.kind().code()));
-        result
-    })
+        let records_content = !span.is_disabled() && call.binding().is_some_and(|binding| binding.records_content);
+        if records_content {
+            span.record("gen_ai.tool.call.arguments", call.input().to_string());
+        }
+        Some(Self { operation: Operation::start(span, TOOL_DURATION, &[(TOOL, Some(name))]), records_content })
+    }
+
+    pub(crate) fn span(&self) -> &Span {
+        &self.operation.span
+    }
+
+    pub(crate) fn end(self, result: &Result<Reply, Error>) {
+        if let Some(reply) = result.as_ref().ok().filter(|_| self.records_content) {
+            self.span().record("gen_ai.tool.call.result", reply.data().to_string());
+        }
+        self.operation.end(result.as_ref().err().map(|error| error.kind().code()));
+    }
 }
 
 /// A call that was refused before it reached a tool. `function` is a registered name.
@@ -152,9 +163,10 @@ pub(crate) fn internal_error(context: &CallContext, error: &Error) {
 }
 
 impl CallContext {
-    /// For a layer: reports that attempt number `attempt` has failed, and that another follows after `wait`.
+    /// Reports, from a layer, that attempt number `attempt` has failed and that another follows after `wait`.
     ///
-    /// It is logged, counted and sent as an [`Event::Retrying`]. Text that the attempt streamed is taken back.
+    /// The retry is logged, counted and sent as an [`Event::Retrying`]. Any text that the attempt streamed is
+    /// retracted.
     pub fn report_retry(&self, attempt: u32, wait: Duration, cause: ErrorKind) {
         let function = function_label(self);
         tracing::debug!(function, attempt, ?wait, code = cause.code(), "retrying");
@@ -164,7 +176,7 @@ impl CallContext {
         self.notify(|| Event::Retrying { id: self.id().to_owned(), name, attempt, cause, wait });
     }
 
-    /// For a layer: logs and counts that the call is answered from `source`, as it failed with `cause`.
+    /// Logs and counts, from a layer, that the call failed with `cause` and is answered from `source`.
     pub fn report_degraded(&self, source: Source, cause: ErrorKind) {
         let (function, source) = (function_label(self), if source == Source::Fallback { "fallback" } else { "stale" });
         tracing::debug!(function, source, code = cause.code(), "gave a degraded answer");
@@ -174,7 +186,7 @@ impl CallContext {
         );
     }
 
-    /// For a layer: logs and counts that the job which the call went on as has ended, with `error` if it failed.
+    /// Logs and counts, from a layer, that this call's job has ended, with `error` if it failed.
     pub fn report_job_ended(&self, error: Option<ErrorKind>) {
         let (function, error) = (function_label(self), error.map(|kind| kind.code()));
         tracing::info!(function, error, "job ended");

@@ -14,7 +14,13 @@ use crate::{
 };
 
 impl Tool {
-    /// Checks and repairs arguments as a call would, and runs nothing.
+    /// Checks and repairs arguments as a call would, without running the function.
+    ///
+    /// # Errors
+    ///
+    /// Returns `INVALID_ARGUMENTS`, with the [problems](Error::problems), if the arguments are over the
+    /// [limits](Self::argument_limits), cannot be parsed, fail the schema, or are refused by a `#[tool]` function's
+    /// types.
     pub fn check(&self, arguments: Arguments) -> Result<Arguments, Error> {
         let arguments = self.checker.check(arguments, &self.binding)?;
         self.type_check.map_or(Ok(()), |check| check(&arguments))?;

@@ -3,14 +3,22 @@ use serde_json::Value;
 
 use crate::{Error, Reply, message::Attachment};
 
-/// What the closure of [`Tool::from_fn`](super::Tool::from_fn) may give: anything that serialises, a [`Reply`] of that,
-/// or an [`Attachment`].
+/// A value that the closure of [`Tool::from_fn`](super::Tool::from_fn) may return: anything that serialises, a
+/// [`Reply`] of such a value, or an [`Attachment`].
+///
+/// ```
+/// use tower_toolcall::{Error, serde_json::json, tool::IntoReply};
+///
+/// assert_eq!([14, 12].into_reply()?.data(), &json!([14, 12]));
+/// assert!(f64::NAN.into_reply().is_err());
+/// # Ok::<_, Error>(())
+/// ```
 pub trait IntoReply {
-    /// Turns it into JSON, and keeps what comes beside that.
+    /// Serialises the data as JSON, and keeps any attachments and marks.
     ///
     /// # Errors
     ///
-    /// If it cannot be JSON, as when it holds NaN.
+    /// Returns `INTERNAL` if JSON cannot hold the data, as when it has a NaN or is nested more than 500 levels deep.
     fn into_reply(self) -> Result<Reply, Error>;
 }
 

@@ -11,11 +11,12 @@ use crate::{
 /// However few the items, a list does not grow past this size.
 const MAX_LIST_BYTES: usize = 1 << 20;
 
-/// A function's result as a stream.
+/// The result of a function that produces a stream of items.
 ///
-/// Each item goes to the reader of the call's [events](crate::Event::Item) as it comes, and the
-/// stream of a read-only function is not polled while that reader is far behind. The model gets the first items as a list,
-/// `{"items": […], "omitted": 0}`. An error ends the call, and the function's timeout covers all of it.
+/// Each item is sent to the reader of the call's [events](crate::Event::Item) as it comes. The stream of a read-only
+/// function is not polled while that reader is far behind. The model gets the first items as a list,
+/// `{"items": […], "omitted": 0}`. An error in the stream fails the call, and the function's timeout covers the whole
+/// stream.
 ///
 /// ```
 /// use futures_util::stream;
@@ -27,6 +28,10 @@ const MAX_LIST_BYTES: usize = 1 << 20;
 ///     Items::new(stream::iter((1..=u32::from(count)).map(|n| Ok::<_, Error>(n * n)))).listed(20)
 /// }
 /// ```
+///
+/// A function that is not `async` may return `Items` too, but the stream is polled on the runtime and must not block.
+/// In a function that is made without the macro, call [`collect`](Self::collect) to get the reply.
+#[must_use]
 pub struct Items<T> {
     stream: BoxStream<'static, Result<T, Error>>,
     listed: usize,
@@ -41,17 +46,24 @@ pub(super) struct List<T> {
 }
 
 impl<T: Serialize + 'static> Items<T> {
-    /// The items of `stream`, of which the model gets the first 100.
+    /// Wraps `stream`. The model gets its first 100 items.
     pub fn new<E: Into<Error>>(stream: impl Stream<Item = Result<T, E>> + Send + 'static) -> Self {
         Self { stream: stream.map(|item| item.map_err(Into::into)).boxed(), listed: 100 }
     }
 
-    /// Sets how many items the model gets.
+    /// Sets how many items the model gets. Whatever the number, the list holds at most 1 MiB.
     pub fn listed(self, items: usize) -> Self {
         Self { listed: items, ..self }
     }
 
-    /// Runs the stream to its end for the call of `context`. `#[tool]` does this for you.
+    /// Runs the stream to its end, sends each item as an event of the call, and returns the list.
+    ///
+    /// `#[tool]` does this for you. Call it in a function that is made without the macro.
+    ///
+    /// # Errors
+    ///
+    /// Returns the stream's first error, or `INTERNAL` if JSON cannot hold an item. Once a write has given an item, an
+    /// error of the stream leaves its outcome unknown.
     pub async fn collect(self, context: &CallContext) -> Result<Reply, Error> {
         self.into_json().drain(context).await
     }

@@ -1,4 +1,4 @@
-//! What a function has to do with text that others wrote. Only a guard acts on it.
+//! The marks that tell the guard how a function handles untrusted text.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use crate::{
 const MOST_NESTED_ARRAYS: usize = 16;
 
 impl Tool {
-    /// Says that its results and error texts may hold other people's words, as a mail or a web page does.
+    /// Marks the function's results and error messages as untrusted, because they may hold text that others wrote, such
+    /// as a mail or a web page.
     ///
     /// Without a [guard](crate::Agent::guard_untrusted), no mark changes what runs or what a model is told.
     ///
@@ -34,23 +35,24 @@ impl Tool {
         self
     }
 
-    /// Takes [that mark](Self::untrusted) off, as from an MCP tool whose results only you write.
+    /// Removes the [`untrusted`](Self::untrusted) mark, such as from an MCP tool whose results only you write.
     ///
-    /// A result is still untrusted if the function called an untrusted one for it, or marked it itself.
+    /// A result is still untrusted if the function marks it, or makes it by calling an untrusted function.
     #[must_use]
     pub fn trusted(mut self) -> Self {
         self.marks_mut().is_untrusted = false;
         self
     }
 
-    /// Says that its arguments leave the system though it only reads, as a URL that is fetched does.
+    /// Marks a read whose arguments leave the system, such as one that fetches a URL. The guard treats it like a write.
     #[must_use]
     pub fn sends_out(mut self) -> Self {
         self.marks_mut().sends_out = true;
         self
     }
 
-    /// Takes the mark of [`sends_out`](Self::sends_out) off, as for a read of a local MCP server. A write stays a sink.
+    /// Removes the [`sends_out`](Self::sends_out) mark, such as from a read on a local MCP server. A write stays a
+    /// sink.
     #[must_use]
     pub fn sends_nothing_out(mut self) -> Self {
         self.marks_mut().sends_out = false;
@@ -72,6 +74,11 @@ impl Tool {
     }
 
     /// Like [`takes_untrusted`](Self::takes_untrusted), for pointers that come from outside the program.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`DefinitionError::UntrustedArgument`] if a pointer does not start with `/`, leads to no argument, or
+    /// leads to one that may be an object or a list of objects.
     pub fn try_takes_untrusted(
         mut self,
         pointers: impl IntoIterator<Item = impl Into<String>>,
@@ -99,13 +106,13 @@ impl Tool {
         Ok(self)
     }
 
-    /// Whether it is marked [`untrusted`](Self::untrusted).
+    /// Whether the function is marked [`untrusted`](Self::untrusted).
     #[inline]
     pub fn is_untrusted(&self) -> bool {
         self.binding.marks.is_untrusted
     }
 
-    /// Whether a call acts on the world: it writes, or [sends its arguments out](Self::sends_out).
+    /// Whether the function is a sink: it writes, or [sends its arguments out](Self::sends_out).
     pub fn is_sink(&self) -> bool {
         self.binding.marks.sends_out || self.definition().effect() != Effect::ReadOnly
     }

@@ -1,4 +1,26 @@
-//! One function as a service.
+//! One function as a tower service, and the types that appear in a function's signature.
+//!
+//! A [`Tool`] checks a model's arguments against the function's schema, passes the call through its layers, and runs
+//! the function under a timeout.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use tower::ServiceExt;
+//! use tower_toolcall::{Arguments, Call, layer::RetryLayer, tool};
+//!
+//! /// Counts the words in a text.
+//! #[tool(read_only)]
+//! async fn count_words(text: String) -> usize {
+//!     text.split_whitespace().count()
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), tower_toolcall::Error> {
+//! let counter = count_words::tool().timeout(Duration::from_secs(2)).layer(RetryLayer::new());
+//! let reply = counter.oneshot(Call::new(Arguments::from_text(r#"{"text": "rain again"}"#))).await?;
+//! assert_eq!(reply.data(), 2);
+//! # Ok(()) }
+//! ```
 
 mod checking;
 mod extract;
@@ -23,6 +45,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service};
+use tracing::Instrument;
 
 use self::function::Function;
 pub use self::{
@@ -37,7 +60,7 @@ use crate::{
     check::{Checker, ResultShape, as_parameters},
     definition::check_name,
     kit::Route,
-    telemetry,
+    telemetry::Execution,
     util::or_panic,
     write::RecordKeepers,
 };
@@ -69,8 +92,8 @@ pub struct Tool {
     result_shape: Arc<OnceLock<Option<ResultShape>>>,
     /// Finds arguments that pass the schema and that the function's Rust types refuse.
     type_check: Option<TypeCheck>,
-    /// For which calls a registry has it. It is for all if there are none.
-    pub(crate) audience: Vec<Audience>,
+    /// A registry offers the function to a call only if all of these allow it.
+    pub(crate) restrictions: Vec<Restriction>,
     /// A call needs a person if any of these says so.
     approval: Vec<Arc<AsksApproval>>,
     /// Is told of a call whose arguments are refused, which no layer sees.
@@ -82,12 +105,28 @@ type OnInvalid = dyn Fn(&CallContext, &Error) + Send + Sync;
 
 type AsksApproval = dyn Fn(&Arguments, &CallContext) -> BoxFuture<'static, Result<bool, Error>> + Send + Sync;
 
-pub(crate) type Audience = Arc<dyn Fn(&CallContext, &Definition) -> bool + Send + Sync>;
+pub(crate) type Restriction = Arc<dyn Fn(&CallContext, &Definition) -> bool + Send + Sync>;
 
 type TypeCheck = fn(&Arguments) -> Result<(), Error>;
 
 impl Tool {
-    /// Makes any service a tool. The service is the function: to wrap a tool, use [`layer`](Self::layer).
+    /// Makes a function from any service. To wrap an existing `Tool` in middleware, use [`layer`](Self::layer) instead.
+    ///
+    /// ```
+    /// use tower_toolcall::{Call, Definition, Effect, Error, Reply, Tool, serde_json::json};
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Shout {
+    ///     text: String,
+    /// }
+    ///
+    /// let definition = Definition::typed::<Shout>("shout", "Repeats a text in capitals.");
+    /// let shout = Tool::new(definition.with_effect(Effect::ReadOnly), tower::service_fn(|call: Call| async move {
+    ///     let Shout { text } = call.input().parse()?;
+    ///     Ok::<_, Error>(Reply::new(json!(text.to_uppercase())))
+    /// }));
+    /// assert!(shout.check(json!({"text": "hello", "loud": true}).into()).is_err());
+    /// ```
     ///
     /// # Panics
     ///
@@ -101,6 +140,12 @@ impl Tool {
     }
 
     /// Like [`new`](Self::new), for a definition that comes from outside the program.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`DefinitionError::IllegalName`] unless the name is 1 to 64 ASCII letters, digits, `_` and `-`. Returns
+    /// [`DefinitionError::Schema`] if the schema is invalid, is not for an object, refers outside itself or loops on
+    /// itself, or if a pointer to [significant defaults](Definition::with_significant_defaults) leads to no argument.
     pub fn try_new<S>(definition: Definition, service: S) -> Result<Self, DefinitionError>
     where
         S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
@@ -119,18 +164,18 @@ impl Tool {
             checker,
             result_shape: Arc::default(),
             type_check: None,
-            audience: Vec::new(),
+            restrictions: Vec::new(),
             approval: Vec::new(),
             on_invalid: None,
             route: Route::to_function(function),
         })
     }
 
-    /// Makes a tool from a closure that gets the checked arguments and the call's context.
+    /// Makes a function from a closure, which gets the checked arguments and the call's context.
     ///
     /// # Panics
     ///
-    /// As [`new`](Self::new) does.
+    /// If the name is illegal or the schema unusable. [`try_new`](Self::try_new) returns that as an error.
     #[track_caller]
     pub fn from_fn<F, Fut, R>(definition: Definition, function: F) -> Self
     where
@@ -149,9 +194,9 @@ impl Tool {
 
     /// Wraps the function in a layer, or in a whole [`ServiceBuilder`](tower::ServiceBuilder).
     ///
-    /// The layers see checked arguments, and their errors are turned into ours. A later call
-    /// wraps the earlier ones. The stack must be `Clone`, so put tower's `buffer` outside its
-    /// `rate_limit`.
+    /// The layer sees checked arguments, and its errors are converted to [`Error`]. Each use wraps the layers that were
+    /// added before. The service must be `Clone`, so put tower's `buffer` outside its `rate_limit`.
+    #[must_use]
     pub fn layer<L>(self, layer: L) -> Self
     where
         L: Layer<Inner>,
@@ -162,9 +207,9 @@ impl Tool {
         Self { route: Route::new(layer.layer(Inner(self.route))), ..self }
     }
 
-    /// Tells `hook` of each call whose arguments fail this tool's check, as no layer sees such a call.
+    /// Calls `hook` for each call whose arguments fail the check, since such a call never reaches a layer.
     ///
-    /// It is not told of a step that a plan's or a turn's own check has refused.
+    /// The hook is not called for a step that the check of a whole plan or turn has refused.
     #[must_use]
     pub fn on_invalid_arguments(self, hook: impl Fn(&CallContext, &Error) + Send + Sync + 'static) -> Self {
         Self { on_invalid: Some(Arc::new(hook)), ..self }
@@ -175,23 +220,32 @@ impl Tool {
         &self.binding.definition
     }
 
-    /// Waits until no write that came through this tool is running, for a graceful shutdown.
+    /// Waits until none of this function's writes is running.
     ///
-    /// A write that has started goes on after its caller has left.
+    /// A write that has started continues after its caller has left, so wait for this before the process exits.
     pub async fn writes_finished(&self) {
         self.binding.running_writes.wait().await;
     }
 
     /// Whether `other` is a clone of this tool, with no setting or layer added to either since.
+    ///
+    /// ```
+    /// use tower_toolcall::{Definition, Tool, serde_json::json};
+    ///
+    /// let ping = Tool::from_fn(Definition::new("ping", "Pings.", json!({})), |_, _| async { Ok(()) });
+    /// assert!(ping.clone().is_clone_of(&ping));
+    /// assert!(!ping.clone().strict().is_clone_of(&ping));
+    /// ```
     pub fn is_clone_of(&self, other: &Self) -> bool {
         fn are_same<T: ?Sized>(these: &[Arc<T>], those: &[Arc<T>]) -> bool {
             these.len() == those.len() && these.iter().zip(those).all(|(this, that)| Arc::ptr_eq(this, that))
         }
-        let Self { binding, audience, approval, on_invalid, route, checker: _, result_shape: _, type_check: _ } = self;
+        let Self { binding, restrictions, approval, on_invalid, route, checker: _, result_shape: _, type_check: _ } =
+            self;
         Arc::ptr_eq(binding, &other.binding)
             // A route's records lie in the allocation that its clones share.
             && std::ptr::eq(route.records(), other.route.records())
-            && are_same(audience, &other.audience)
+            && are_same(restrictions, &other.restrictions)
             && are_same(approval, &other.approval)
             && are_same(on_invalid.as_slice(), other.on_invalid.as_slice())
     }
@@ -199,7 +253,7 @@ impl Tool {
     /// Whether the two have as many restrictions, as many reasons for approval, and the same marks and check on repeats.
     /// Closures cannot be compared.
     pub(crate) fn is_guarded_like(&self, other: &Self) -> bool {
-        self.audience.len() == other.audience.len()
+        self.restrictions.len() == other.restrictions.len()
             && self.approval.len() == other.approval.len()
             && self.binding.model_may_repeat == other.binding.model_may_repeat
             && self.binding.marks == other.binding.marks
@@ -220,7 +274,14 @@ impl Tool {
         }
         let (arguments, mut context) = call.into_parts();
         context.bind(self.binding.clone());
-        telemetry::execute_tool(Call::from_parts(arguments, context), |call| self.check_and_send(call))
+        let call = Call::from_parts(arguments, context);
+        let Some(execution) = Execution::start(&call) else { return self.check_and_send(call) };
+        let reply = execution.span().in_scope(|| self.check_and_send(call)).instrument(execution.span().clone());
+        ResponseFuture::new(async move {
+            let result = reply.await;
+            execution.end(&result);
+            result
+        })
     }
 
     fn check_and_send(&self, call: Call) -> ResponseFuture {
@@ -300,7 +361,7 @@ impl fmt::Debug for Tool {
     }
 }
 
-/// What [`Tool::layer`] wraps: the function, with the layers that it already has.
+/// The service that [`Tool::layer`] wraps: the function, inside the layers that it already has.
 #[derive(Clone, Debug)]
 pub struct Inner(Route<Arguments, Value>);
 

@@ -2,12 +2,12 @@ use std::sync::Arc;
 
 use crate::Tools;
 
-/// An object whose methods are tools. `#[plugin]` implements it.
+/// An object whose methods a model can call. The `#[plugin]` attribute implements it, and has an example.
 pub trait Plugin {
-    /// The tools of an object that the host goes on using.
+    /// Makes a registry of the object's functions, and leaves the host its own handle on the object.
     fn to_tools(self: &Arc<Self>) -> Tools;
 
-    /// The tools, which share this object.
+    /// Makes a registry of the object's functions, which then own the object.
     fn into_tools(self) -> Tools
     where
         Self: Sized,

@@ -19,12 +19,23 @@ use crate::{
     Arguments, Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, Reply, ResponseFuture, Tool,
     definition::check_name,
     kit::Question,
-    tool::{Audience, Inner},
+    tool::{Inner, Restriction},
     util::or_panic,
     write::RecordKeepers,
 };
 
 /// A function's name and its arguments: the input of [`Tools`].
+///
+/// ```
+/// use tower::ServiceExt;
+/// use tower_toolcall::{Arguments, Call, ErrorKind, Invocation, Tools};
+///
+/// # #[tokio::main] async fn main() {
+/// let asked = Invocation::new("get_weather", Arguments::from_text(r#"{"city": "Oslo"}"#));
+/// let error = Tools::new().oneshot(Call::new(asked).with_caller("acme/ada")).await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::UnknownFunction);
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Invocation {
     name: String,
@@ -32,7 +43,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// Asks for the function `name`.
+    /// Makes a request to run the function `name` with `arguments`.
     pub fn new(name: impl Into<String>, arguments: impl Into<Arguments>) -> Self {
         Self { name: name.into(), arguments: arguments.into() }
     }
@@ -89,7 +100,7 @@ struct Table {
 }
 
 impl Tools {
-    /// A registry with no functions.
+    /// Makes a registry with no functions.
     pub fn new() -> Self {
         Self::default()
     }
@@ -99,27 +110,32 @@ impl Tools {
     /// # Panics
     ///
     /// If its name is taken.
+    #[must_use]
     #[track_caller]
     pub fn tool(mut self, tool: Tool) -> Self {
         or_panic(self.try_insert(tool));
         self
     }
 
-    /// Adds a function whose name comes from outside the program, unless the name is taken.
+    /// Adds a function whose name comes from outside the program.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`DefinitionError::DuplicateName`] if the name is taken. The registry is then unchanged.
     pub fn try_insert(&mut self, tool: Tool) -> Result<(), DefinitionError> {
         let name = tool.definition().name().to_owned();
         if self.table.by_name.contains_key(&name) {
             return Err(DefinitionError::DuplicateName(name));
         }
-        self.is_restricted |= !tool.audience.is_empty();
+        self.is_restricted |= !tool.restrictions.is_empty();
         self.records.add(tool.records(), tool.definition().effect());
         self.by_name_mut().insert(name, tool);
         Ok(())
     }
 
-    /// Takes out the function of exactly this name. Its calls that are running go on.
+    /// Removes the function of exactly this name. Calls to it that are in flight continue.
     ///
-    /// To take out many at once, use [`filter`](Self::filter).
+    /// To remove many at once, use [`filter`](Self::filter).
     pub fn remove(&mut self, name: &str) -> Option<Tool> {
         self.get(name)?;
         let removed = self.by_name_mut().remove(name)?;
@@ -141,12 +157,17 @@ impl Tools {
     /// # Panics
     ///
     /// If a name is taken.
+    #[must_use]
     #[track_caller]
     pub fn merge(self, other: Tools) -> Self {
         or_panic(self.try_merge(other))
     }
 
     /// Like [`merge`](Self::merge), for functions that come from outside the program.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`DefinitionError::DuplicateName`] if a name is taken.
     pub fn try_merge(mut self, other: Tools) -> Result<Self, DefinitionError> {
         other.iter().try_for_each(|tool| self.try_insert(tool.clone()))?;
         Ok(self)
@@ -157,19 +178,28 @@ impl Tools {
     /// # Panics
     ///
     /// If a name is taken or illegal.
+    #[must_use]
     #[track_caller]
     pub fn nest(self, namespace: &str, other: Tools) -> Self {
         or_panic(self.try_nest(namespace, other))
     }
 
     /// Like [`nest`](Self::nest), for a namespace or functions that come from outside the program.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`DefinitionError::IllegalName`] if the namespace is not a legal name, or makes a name longer than 64
+    /// characters. Returns [`DefinitionError::DuplicateName`] if a name is taken.
     pub fn try_nest(mut self, namespace: &str, other: Tools) -> Result<Self, DefinitionError> {
         check_name(namespace)?;
         other.iter().try_for_each(|tool| self.try_insert(in_namespace(namespace, tool.clone())?))?;
         Ok(self)
     }
 
-    /// Applies a layer once to each function that is here now, so each has state of its own.
+    /// Wraps each function in its own instance of a layer, so that each has its own circuit or limit.
+    ///
+    /// Functions that are added later do not get the layer.
+    #[must_use]
     pub fn layer<L>(self, layer: L) -> Self
     where
         L: Layer<Inner>,
@@ -185,35 +215,57 @@ impl Tools {
     /// # Panics
     ///
     /// If two end up with one name.
+    #[must_use]
     #[track_caller]
     pub fn map(self, f: impl FnMut(Tool) -> Tool) -> Self {
         self.iter().cloned().map(f).collect()
     }
 
-    /// The functions that `keep` picks, such as those for one caller. They share their state with
-    /// the originals, and the rest can be neither called nor suggested.
+    /// Makes a registry of the functions that `keep` picks.
+    ///
+    /// They share their state with the originals. The others can be neither called nor suggested as a near name.
+    #[must_use]
     pub fn filter(&self, mut keep: impl FnMut(&Definition) -> bool) -> Self {
         self.iter().filter(|tool| keep(tool.definition())).cloned().collect()
     }
 
-    /// Lets a call see and use each function that is here now only if `may_use` says so, such as
-    /// by its caller or its extensions. To any other call the function does not exist.
+    /// Lets a call see and use each function only if `may_use` allows it, such as by its caller or its extensions.
     ///
-    /// It holds for direct calls, agents, plans, HTTP and MCP. A function that is renamed later, as by
+    /// To any other call the function does not exist, whether the call is direct or comes from an agent, a plan, HTTP
+    /// or MCP. Functions that are added later are not restricted. A function that is renamed later, as by
     /// [`nest`](Self::nest), has to be allowed under each name.
+    ///
+    /// ```
+    /// use tower_toolcall::{Call, Definition, Tool, Tools, serde_json::json};
+    ///
+    /// #[derive(Clone)]
+    /// struct Staff;
+    ///
+    /// let refund = Tool::from_fn(Definition::new("refund", "Refunds.", json!({})), |_, _| async { Ok(()) });
+    /// let tools = Tools::new().tool(refund).restrict(|call, _function| call.extension::<Staff>().is_some());
+    ///
+    /// let (guest, staff) = (Call::new(()), Call::new(()).with_extension(Staff));
+    /// assert!(tools.visible_to(&guest).is_empty());
+    /// assert!(tools.get_for("refund", &guest).is_err());
+    /// assert!(tools.get_for("refund", &staff).is_ok());
+    /// ```
+    #[must_use]
     pub fn restrict(self, may_use: impl Fn(&CallContext, &Definition) -> bool + Send + Sync + 'static) -> Self {
-        let may_use: Audience = Arc::new(may_use);
+        let may_use: Restriction = Arc::new(may_use);
         self.map(|tool| only_for(&may_use, tool))
     }
 
-    /// Makes each function that is here now, and is not read-only, [need approval](Tool::needs_approval).
+    /// Makes each function that is not read-only [need approval](Tool::needs_approval). One that is added later is not
+    /// affected.
+    #[must_use]
     pub fn writes_need_approval(self) -> Self {
         self.map(approved_if_it_writes)
     }
 
-    /// The functions that [`restrict`](Self::restrict) leaves to this call, as a registry of their own.
+    /// Makes a registry of the functions that [`restrict`](Self::restrict) allows to this call.
     ///
     /// [`iter_for`](Self::iter_for) and [`get_for`](Self::get_for) give the same functions without a copy.
+    #[must_use]
     pub fn visible_to(&self, context: &CallContext) -> Self {
         if !self.is_restricted {
             return self.clone();
@@ -236,7 +288,7 @@ impl Tools {
         self.definitions().iter().map(|definition| &self.table.by_name[definition.name()])
     }
 
-    /// The functions that [`restrict`](Self::restrict) leaves to this call, sorted by name.
+    /// The functions that [`restrict`](Self::restrict) allows to this call, sorted by name.
     pub fn iter_for(&self, context: &CallContext) -> impl Iterator<Item = &Tool> {
         self.iter().filter(|tool| is_for(tool, context))
     }
@@ -265,11 +317,16 @@ impl Tools {
         Arc::ptr_eq(&self.table, &other.table)
     }
 
-    /// Calls a function through its checks and layers, and reads its result as a `T`. If a write's is no `T`, the
-    /// error is `RESULT_LOST`.
+    /// Calls a function through its checks and layers, and deserialises its result as a `T`.
     ///
-    /// To give the call a caller, a deadline or extensions, use the registry as a [`Service`] and
-    /// [`Reply::parse`] what it gives.
+    /// To give the call a caller, a deadline or extensions, use the registry as a [`Service`] and [`Reply::parse`] what
+    /// it gives.
+    ///
+    /// # Errors
+    ///
+    /// - `UNKNOWN_FUNCTION` if no function has the name, and `INVALID_ARGUMENTS` if the arguments fail its schema.
+    /// - Any error of the function or its layers.
+    /// - `INTERNAL` if a read's result is not a `T`, and `RESULT_LOST` if a write's is not.
     pub async fn invoke<T: DeserializeOwned>(&self, name: &str, arguments: impl Serialize) -> Result<Reply<T>, Error> {
         let arguments = crate::json::to_value(&arguments).map_err(|fault| self.refused(name, fault.in_arguments()))?;
         let call = Call::new(Invocation::new(name, arguments));
@@ -296,8 +353,8 @@ fn in_namespace(namespace: &str, tool: Tool) -> Result<Tool, DefinitionError> {
     Ok(tool.named(name))
 }
 
-fn only_for(may_use: &Audience, mut tool: Tool) -> Tool {
-    tool.audience.push(may_use.clone());
+fn only_for(may_use: &Restriction, mut tool: Tool) -> Tool {
+    tool.restrictions.push(may_use.clone());
     tool
 }
 

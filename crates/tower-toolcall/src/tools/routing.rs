@@ -7,15 +7,20 @@ use crate::{
     Call, CallContext, Error, ErrorKind, ResponseFuture, Tool,
     check::names::{nearest_listed, only_function_like},
     telemetry,
-    tool::Audience,
+    tool::Restriction,
     util::text::quoted,
 };
 
 impl Tools {
-    /// The tool with exactly this name that the caller of `context` may use, or else an error with the nearest names.
+    /// Finds the function with exactly this name, among those that the caller of `context` may use.
     ///
-    /// A call repairs a loosely spelt name. A server asks this first, as another spelling would get past
-    /// a proxy's rule about that name.
+    /// A call repairs a loosely spelt name. A server uses this method first, because another spelling would get past a
+    /// proxy's rule about that name.
+    ///
+    /// # Errors
+    ///
+    /// Returns `UNKNOWN_FUNCTION`, with the nearest names, if there is no such function or the caller may not use it.
+    /// This is logged and counted as a refused call.
     pub fn get_for(&self, name: &str, context: &CallContext) -> Result<&Tool, Error> {
         self.get(name).filter(|tool| is_for(tool, context)).ok_or_else(|| {
             let error = self.resolve_for(name, context).map(|meant| {
@@ -83,6 +88,6 @@ fn counted(tool: Option<&Tool>, refusal: Error) -> Error {
 
 /// A predicate that panics has not let the call in.
 pub(super) fn is_for(tool: &Tool, context: &CallContext) -> bool {
-    let allows = |may_use: &Audience| catch_unwind(AssertUnwindSafe(|| may_use(context, tool.definition())));
-    tool.audience.iter().all(|may_use| allows(may_use).unwrap_or(false))
+    let allows = |may_use: &Restriction| catch_unwind(AssertUnwindSafe(|| may_use(context, tool.definition())));
+    tool.restrictions.iter().all(|may_use| allows(may_use).unwrap_or(false))
 }

@@ -25,7 +25,19 @@ impl CallContext {
         self.lineage().any(|head| head.is(Relation::Child))
     }
 
-    /// Makes `call` an attempt of this call, even if it was made anew, so that its writes are counted here.
+    /// Makes `call` an attempt of this call, so that a write which it starts is counted as this call's.
+    ///
+    /// A layer that builds a new [`Call`] needs this, because the new call does not know whether an earlier attempt has
+    /// written. The new call keeps its input, its caller and its extensions, and gets the earlier of the two deadlines.
+    /// [`Call::map`] is simpler when only the input changes.
+    ///
+    /// ```
+    /// use tower_toolcall::Call;
+    ///
+    /// let original = Call::new("Oslo").with_caller("acme/ada");
+    /// let rebuilt = original.rejoin(Call::new("Oslo, Norway"));
+    /// assert_eq!((rebuilt.id(), rebuilt.caller()), (original.id(), original.caller()));
+    /// ```
     pub fn rejoin<T>(&self, call: Call<T>) -> Call<T> {
         let (input, mut context) = call.into_parts();
         if !std::ptr::eq(context.owner(), self.owner()) {

@@ -19,9 +19,34 @@ use crate::{
     write::{Consent, Ledger},
 };
 
-/// What a [`Call`] carries beside its input: id, caller, deadline, extensions and where its events go.
+/// Everything that a [`Call`] carries beside its input: its id, caller, deadline, extensions and event channel.
 ///
-/// The model never sees it. A `#[tool]` function gets it by taking a parameter of this type.
+/// The model never sees the context. A `#[tool]` function gets it by taking a parameter of this type, and uses it to
+/// report progress or to make calls of its own:
+///
+/// ```
+/// use serde_json::json;
+/// use tower::ServiceExt;
+/// use tower_toolcall::{CallContext, Error, Invocation, Reply, State, Tools, tool};
+///
+/// /// Today's high in a city.
+/// #[tool(read_only)]
+/// async fn high(city: String) -> i32 {
+///     if city == "Oslo" { 14 } else { 20 }
+/// }
+///
+/// /// Whether it is warm in a city.
+/// #[tool(read_only)]
+/// async fn is_warm(State(tools): State<Tools>, context: CallContext, city: String) -> Result<Reply<bool>, Error> {
+///     let call = context.child(Invocation::new("high", json!({"city": city})));
+///     Ok(tools.oneshot(call).await?.parse::<i32>()?.map(|degrees| degrees >= 18))
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower_toolcall::Error> {
+/// let tools = Tools::new().tool(is_warm::with_state(Tools::new().tool(high::tool())));
+/// assert!(!tools.invoke::<bool>("is_warm", json!({"city": "Oslo"})).await?.into_data());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct CallContext {
     head: Arc<Head>,
@@ -100,30 +125,31 @@ impl CallContext {
         &self.lineage().find(owns_id).unwrap_or(&self.head).id
     }
 
-    /// On whose behalf the call is made.
+    /// The user on whose behalf the call is made, if the host has named one.
     pub fn caller(&self) -> Option<&Caller> {
         self.head.inherited.as_ref()?.caller.as_ref()
     }
 
     /// The time by which the call must end.
     ///
-    /// A write that has started is not stopped half-way, so inside one this is the end of its timeout.
+    /// A write that has started is not stopped half-way. So inside a write, this is the time at which the function's
+    /// timeout passes, and not the caller's deadline.
     #[inline]
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline.get()
     }
 
-    /// The attached value of this type.
+    /// The value of type `E` that was attached with [`Call::with_extension`].
     pub fn extension<E: Send + Sync + 'static>(&self) -> Option<&E> {
         self.head.inherited.as_ref()?.extensions.get()
     }
 
-    /// The key that stays the same over this call's attempts and repeats, to pass upstream.
+    /// The call's idempotency key, which stays the same across attempts and repeats. Pass it to the upstream.
     pub fn idempotency_key(&self) -> Option<&str> {
         self.head.own.as_ref()?.idempotency_key.as_deref()
     }
 
-    /// The [key that the call had before](Call::with_former_idempotency_key), if that was another.
+    /// The key under which an [earlier version of the program](Call::with_former_idempotency_key) recorded this call.
     pub fn former_idempotency_key(&self) -> Option<&str> {
         self.head.own.as_ref()?.former_idempotency_key.as_deref()
     }
@@ -138,26 +164,26 @@ impl CallContext {
         self.binding().map(|binding| &binding.definition)
     }
 
-    /// How long one attempt of that function [may run](crate::Tool::timeout).
+    /// The [timeout](crate::Tool::timeout) for one attempt of the function that is being called.
     pub fn timeout(&self) -> Option<Duration> {
         self.binding().map(|binding| binding.timeout)
     }
 
-    /// Whether that function [follows jobs](crate::Tool::following_jobs), so that the call must not become one.
+    /// Whether the function [polls or cancels jobs](crate::Tool::following_jobs). Such a call must not become a job.
     pub fn follows_jobs(&self) -> bool {
         self.binding().is_some_and(|binding| binding.follows_jobs)
     }
 
-    /// Whether a model [may send that function a call again](crate::Tool::model_may_repeat), though it counts as a write.
+    /// Whether a model [may repeat a call](crate::Tool::model_may_repeat) to the function, though it counts as a write.
     pub fn model_may_repeat(&self) -> bool {
         self.binding().is_some_and(|binding| binding.model_may_repeat)
     }
 
-    /// Refuses to start work whose deadline has passed.
+    /// Checks that the deadline has not passed, before a layer starts any work.
     ///
     /// # Errors
     ///
-    /// `TIMEOUT`, which a breaker does not hold against the upstream.
+    /// Returns `TIMEOUT` if it has passed. A circuit breaker does not count this error as a failure of the upstream.
     #[inline]
     pub fn ensure_in_time(&self) -> Result<(), Error> {
         if self.is_past_deadline() { Err(self.pass_on(Error::too_late())) } else { Ok(()) }
@@ -169,7 +195,9 @@ impl CallContext {
         self.ledger().effect()
     }
 
-    /// A new call that inherits the caller, the deadline and the extensions. What it writes counts as written by this one too.
+    /// Makes a nested call, which inherits this call's caller, deadline and extensions.
+    ///
+    /// Anything that the child writes counts as written by this call too.
     pub fn child<T>(&self, input: T) -> Call<T> {
         Call::from_parts(input, self.derive(Relation::Child, Ledger::default()))
     }

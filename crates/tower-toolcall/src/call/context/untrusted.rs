@@ -21,9 +21,9 @@ impl<T> Call<T> {
 }
 
 impl CallContext {
-    /// Says that this call has read text that others wrote. Its outcome is then untrusted, and so is each ancestor's.
+    /// Records that this call has read untrusted text. Its outcome, and that of each call above it, is then untrusted.
     ///
-    /// An [untrusted tool](crate::Tool::untrusted) does this for you.
+    /// A function that is marked [`untrusted`](crate::Tool::untrusted) does not need to call this.
     pub fn declare_untrusted(&self) {
         self.ledgers().for_each(|ledger| ledger.declare_untrusted());
     }
@@ -34,10 +34,10 @@ impl CallContext {
         self.ledger().is_untrusted()
     }
 
-    /// Marks `reply` if this call is untrusted, and the call if `reply` is. [`pass_on`](Self::pass_on) does the same for
-    /// an error.
+    /// Marks `reply` as untrusted if this call is, and marks this call if `reply` is.
     ///
-    /// A layer that answers in a function's place, as a cache does, returns its reply through this.
+    /// A layer that answers in a function's place, as a cache does, returns its reply through this method.
+    /// [`pass_on`](Self::pass_on) does the same for an error.
     #[inline]
     pub fn carry_mark<U>(&self, reply: Reply<U>) -> Reply<U> {
         if self.shares_mark(reply.is_untrusted()) { reply.untrusted() } else { reply }

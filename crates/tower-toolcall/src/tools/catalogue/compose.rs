@@ -9,7 +9,7 @@ use super::{Catalogue, Node};
 use crate::{
     Call, CallContext, Definition, DefinitionError, Reply, Tool, Tools,
     definition::check_name,
-    tool::{Audience, Inner},
+    tool::{Inner, Restriction},
     tools::{approved_if_it_writes, in_namespace, only_for},
     util::or_panic,
 };
@@ -40,6 +40,11 @@ impl Catalogue {
     }
 
     /// Like [`nest`](Self::nest), for a namespace that comes from outside the program.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`DefinitionError::IllegalName`] if the namespace is not a legal name. A function whose name is taken or
+    /// too long is no error, and is [left out](Self::left_out).
     pub fn try_nest(self, namespace: &str, source: impl Into<Catalogue>) -> Result<Self, DefinitionError> {
         check_name(namespace)?;
         let namespace = namespace.to_owned();
@@ -64,20 +69,21 @@ impl Catalogue {
         self.each(move |tool| Ok(Some(f(tool))))
     }
 
-    /// The functions that `keep` picks, now and later. They share their state with the originals.
+    /// Makes a catalogue of the functions that `keep` picks, now and later. They share their state with the originals.
     #[must_use]
     pub fn filter(&self, mut keep: impl FnMut(&Definition) -> bool + Send + 'static) -> Self {
         self.clone().each(move |tool| Ok(keep(tool.definition()).then_some(tool)))
     }
 
-    /// Like [`Tools::restrict`], for the functions that come later too.
+    /// Restricts which calls may see and use each function, as [`Tools::restrict`] does, also for functions added
+    /// later.
     #[must_use]
     pub fn restrict(self, may_use: impl Fn(&CallContext, &Definition) -> bool + Send + Sync + 'static) -> Self {
-        let may_use: Audience = Arc::new(may_use);
+        let may_use: Restriction = Arc::new(may_use);
         self.map(move |tool| only_for(&may_use, tool))
     }
 
-    /// Like [`Tools::writes_need_approval`], for the functions that come later too.
+    /// Makes each function that is not read-only [need approval](Tool::needs_approval), also one that is added later.
     #[must_use]
     pub fn writes_need_approval(self) -> Self {
         self.map(approved_if_it_writes)

@@ -1,14 +1,15 @@
-//! Functions that change while they are in use.
+//! A set of functions that can change while it is in use.
 //!
-//! [`Tools`] is a snapshot. A [`Catalogue`] always has the current one, and gives it to each turn and each request.
+//! [`Tools`] is a snapshot. A [`Catalogue`] always holds the current snapshot, and gives it to each turn and each
+//! request.
 //!
 //! ```
 //! use serde_json::json;
 //! use tower_toolcall::{Catalogue, Definition, Tool, Tools, layer::CircuitBreakerLayer};
 //!
 //! let function = |name| Tool::from_fn(Definition::new(name, "", json!({})), |_, _| async { Ok(()) });
-//! let crm = Catalogue::default();
-//! let all = Catalogue::new(Tools::new().tool(function("today"))).nest("crm", crm.clone()).layer(CircuitBreakerLayer::new());
+//! let (own, crm) = (Tools::new().tool(function("today")), Catalogue::default());
+//! let all = Catalogue::new(own).nest("crm", crm.clone()).layer(CircuitBreakerLayer::new());
 //!
 //! crm.replace(Tools::new().tool(function("find")));
 //! assert!(all.snapshot().get("crm-find").is_some());
@@ -42,30 +43,34 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
-    /// A catalogue whose own functions are `tools`.
+    /// Makes a catalogue that starts with `tools`.
+    ///
+    /// These are its *own* functions, as opposed to those of the sources that [`merge`](Self::merge) and
+    /// [`nest`](Self::nest) add.
     pub fn new(tools: Tools) -> Self {
         let own = Node::new(tools);
         Self { whole: own.clone(), own }
     }
 
-    /// The functions as they are now. It copies none of them.
+    /// The current functions, as a registry. This is cheap, as it copies none of them.
     pub fn snapshot(&self) -> Tools {
         self.whole.snapshot()
     }
 
-    /// Makes `tools` its own functions. Its other sources stay, and its layers apply to the new functions too.
+    /// Replaces the catalogue's own functions. Its other sources stay, and its layers apply to the new functions too.
     ///
-    /// A clone of a tool that it had is unchanged, and keeps its circuit, limits and records. A tool that was built anew
-    /// is a new function, as its layers or its need for approval may differ.
+    /// A clone of a `Tool` that the catalogue already had counts as unchanged, and keeps its circuit, limits and
+    /// records. One that was built again is a new function, as its layers or its need for approval may differ.
     pub fn replace(&self, tools: Tools) {
         self.update(|own| *own = tools);
     }
 
-    /// Like [`replace`](Self::replace), but a function whose definition is the same stays as it was, with its layers
-    /// and settings. Use it for a list that has been read again from the same source.
+    /// Replaces the catalogue's own functions, but keeps each whose definition is unchanged, with its layers and
+    /// settings.
     ///
-    /// One that has gained or lost a restriction, a need for approval, a mark or `model_may_repeat` is replaced.
-    /// To swap one for another, use `replace`.
+    /// Use it for a list that has been read again from the same source. A function that has gained or lost a
+    /// restriction, a need for approval, a mark or `model_may_repeat` is replaced. Closures cannot be compared, so to
+    /// swap one restriction or condition for another, use [`replace`](Self::replace).
     pub fn refresh(&self, tools: Tools) {
         self.update(|own| {
             *own = tools.map(|new| {
@@ -77,7 +82,9 @@ impl Catalogue {
         });
     }
 
-    /// Changes its own functions in one step. Changes take turns, so `change` must not make another.
+    /// Changes the catalogue's own functions in one step.
+    ///
+    /// Changes are made one at a time, so `change` must not itself change a catalogue.
     ///
     /// ```
     /// use tower_toolcall::{Catalogue, DefinitionError, Tool};
@@ -93,7 +100,7 @@ impl Catalogue {
         self.own.update(change)
     }
 
-    /// Why each function of a source is missing from the snapshot: its name is taken, or too long for its namespace.
+    /// Lists why functions of a source are missing from the snapshot: a name is taken, or too long with its namespace.
     pub fn left_out(&self) -> Vec<DefinitionError> {
         self.whole.left_out()
     }
@@ -103,12 +110,12 @@ impl Catalogue {
         Changes(self.whole.subscribe())
     }
 
-    /// A handle that does not keep the functions alive, for the task or the connection that updates them.
+    /// Makes a handle that does not keep the functions alive, for the task or the connection that updates them.
     pub fn downgrade(&self) -> WeakCatalogue {
         WeakCatalogue { own: Arc::downgrade(&self.own), whole: Arc::downgrade(&self.whole) }
     }
 
-    /// Waits until no write is running in any function that it has or has had, for a graceful shutdown.
+    /// Waits until no write is running in any current or removed function, for a graceful shutdown.
     pub async fn writes_finished(&self) {
         while let Some(busy) = self.whole.trackers().into_iter().find(|tracker| !tracker.is_empty()) {
             busy.wait().await;
@@ -160,14 +167,28 @@ impl fmt::Debug for Catalogue {
     }
 }
 
-/// The changes of a catalogue, from [`Catalogue::changes`].
+/// A subscription to the changes of a catalogue, from [`Catalogue::changes`].
+///
+/// ```
+/// use tower_toolcall::{Catalogue, Definition, Tool, Tools, serde_json::json};
+///
+/// # #[tokio::main] async fn main() {
+/// let catalogue = Catalogue::default();
+/// let mut changes = catalogue.changes();
+///
+/// let ping = Tool::from_fn(Definition::new("ping", "Pings.", json!({})), |_, _| async { Ok(()) });
+/// catalogue.replace(Tools::new().tool(ping));
+/// assert_eq!(changes.next().await.unwrap().len(), 1);
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Changes(watch::Receiver<Tools>);
 
 impl Changes {
-    /// Waits for a change, and gives the latest snapshot: changes in quick succession may count as one.
+    /// Waits for a change, and returns the latest snapshot. Changes in quick succession may count as one.
     ///
-    /// It gives `None` once every handle on the catalogue is gone. To cancel it loses no change.
+    /// It returns `None` once every handle on the catalogue is gone. It is cancel safe: dropping the future loses no
+    /// change.
     pub async fn next(&mut self) -> Option<Tools> {
         self.0.changed().await.ok()?;
         Some(self.0.borrow_and_update().clone())
@@ -175,6 +196,17 @@ impl Changes {
 }
 
 /// A handle that does not keep its catalogue alive, from [`Catalogue::downgrade`].
+///
+/// ```
+/// use tower_toolcall::{Catalogue, catalogue::WeakCatalogue};
+///
+/// let catalogue = Catalogue::default();
+/// let weak: WeakCatalogue = catalogue.downgrade();
+/// assert!(weak.upgrade().is_some());
+///
+/// drop(catalogue);
+/// assert!(weak.upgrade().is_none());
+/// ```
 #[derive(Clone, Debug)]
 pub struct WeakCatalogue {
     own: Weak<Node>,
@@ -182,7 +214,7 @@ pub struct WeakCatalogue {
 }
 
 impl WeakCatalogue {
-    /// The catalogue, if a handle on it is left, or on one that it is a source of.
+    /// Returns the catalogue, if it still has a handle or is the source of a catalogue that has one.
     pub fn upgrade(&self) -> Option<Catalogue> {
         Some(Catalogue { own: self.own.upgrade()?, whole: self.whole.upgrade()? })
     }

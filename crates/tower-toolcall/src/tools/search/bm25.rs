@@ -25,12 +25,25 @@ const MAX_DEPTH: usize = 6;
 ///
 /// English words are stemmed. A query of several sentences may ask for several things, so a sentence weighs less once a
 /// result has answered it.
+///
+/// ```
+/// use tower_toolcall::search::Bm25;
+/// use tower_toolcall::{Call, Definition, Search, Tool, Tools, serde_json::json};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower_toolcall::Error> {
+/// let ship = Tool::from_fn(Definition::new("shipParcel", "", json!({})), |_, _| async { Ok(()) });
+/// let (tools, search) = (Tools::new().tool(ship), Search::with_ranker(Bm25::new()));
+///
+/// assert_eq!(search.find(&tools, "shipping parcels", &Call::new(())).await?.len(), 1);
+/// assert!(search.find(&tools, "post a package", &Call::new(())).await?.is_empty(), "it knows no synonyms");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Bm25;
 
 impl Bm25 {
-    /// The ranker. It has no settings.
+    /// Makes the ranker, which has no settings.
     pub fn new() -> Self {
         Self
     }
@@ -51,7 +64,31 @@ impl Ranker for Bm25 {
     }
 }
 
-/// What [`Bm25`] keeps of a snapshot.
+/// The index that [`Bm25`] builds of one snapshot's functions.
+///
+/// A ranker of your own can keep one, to rank by words after it has changed the query:
+///
+/// ```
+/// use tower_toolcall::search::{Bm25, Bm25Index, Query, Ranker};
+/// use tower_toolcall::{Definition, Error};
+///
+/// struct Synonyms;
+///
+/// impl Ranker for Synonyms {
+///     type Index = Bm25Index;
+///
+///     async fn index(&self, functions: &[Definition]) -> Result<Bm25Index, Error> {
+///         Bm25::new().index(functions).await
+///     }
+///
+///     async fn rank(&self, index: &Bm25Index, query: Query<'_>) -> Result<Vec<usize>, Error> {
+///         let text = query.text.replace("package", "parcel");
+///         let mut query = query;
+///         query.text = &text;
+///         Bm25::new().rank(index, query).await
+///     }
+/// }
+/// ```
 pub struct Bm25Index {
     /// For each term, the places of the functions that have it, and how often.
     postings: HashMap<String, Vec<(usize, f32)>>,

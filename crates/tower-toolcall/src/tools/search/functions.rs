@@ -40,9 +40,10 @@ pub(super) fn not_unwrapped() -> Error {
 }
 
 impl Search {
-    /// The functions to give a model in place of those of `catalogue`, for a loop or a server of your own.
+    /// Makes the functions to give a model in place of those of `catalogue`, for a loop or a server of your own.
     ///
-    /// Pass each call through [`unwrap_call`](Self::unwrap_call) first. Of the others, call `find_functions` here.
+    /// Pass each of the model's calls through [`unwrap_call`](Self::unwrap_call) first. Send a call of `find_functions`
+    /// to the registry that this method returns, and any other to the catalogue.
     pub fn tools(&self, catalogue: impl Into<Catalogue>) -> Tools {
         let catalogue = catalogue.into();
         self.tools_over(move || {

@@ -1,7 +1,8 @@
-//! Lets a model find functions, where there are too many to send it all.
+//! Lets a model search for functions, when there are too many to send it every definition.
 //!
-//! With a [`Search`], the model is given a fixed few: `find_functions`, which returns definitions, and `call_function`.
-//! A call of that is unwrapped before any check, so rules, effects, approvals and telemetry see the real function.
+//! With a [`Search`], the model is given `find_functions`, which returns definitions, and `call_function`, which calls
+//! what it found. A call of `call_function` is unwrapped before any check, so rules, effects, approvals and telemetry
+//! see the real function.
 //!
 //! ```
 //! use tower_toolcall::{Agent, Catalogue, Search, model::Model};
@@ -55,25 +56,35 @@ const MAX_QUERY_BYTES: usize = 4096;
 /// }
 /// ```
 pub trait Ranker: Send + Sync + 'static {
-    /// What it works out once for a snapshot, and all callers share.
+    /// The data that is worked out once for each snapshot, and shared by all callers.
     type Index: Send + Sync + 'static;
 
-    /// Indexes a snapshot, when that is first searched. After a failure, the next search asks again.
+    /// Indexes a snapshot, when it is first searched.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the search, and so does taking more than 10 minutes. The next search tries again.
     fn index(&self, functions: &[Definition]) -> impl Future<Output = Result<Self::Index, Error>> + Send;
 
-    /// The places of the candidates that fit, the best first. Any other place is ignored, as are those past the limit.
+    /// Returns the positions of the candidates that fit the query, best first.
     ///
-    /// The order should not depend on functions that are no candidates, or it would tell a caller about them.
+    /// A position is an index into the slice that [`index`](Self::index) was given. Positions that are not candidates,
+    /// and those past the limit, are ignored. The order should not depend on functions that are not candidates, or it
+    /// would tell a caller about them.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the search, and the model reads it as the result of `find_functions`.
     fn rank(&self, index: &Self::Index, query: Query<'_>) -> impl Future<Output = Result<Vec<usize>, Error>> + Send;
 }
 
-/// What a [`Ranker`] is asked.
+/// One search, as a [`Ranker`] gets it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Query<'a> {
-    /// The model's words.
+    /// The text that the model searched for.
     pub text: &'a str,
-    /// The places, among the functions that were indexed, of those that the caller may call. They ascend.
+    /// The positions, among the functions that were indexed, of those that the caller may call, in ascending order.
     pub candidates: &'a [usize],
     /// How many results are wanted.
     pub limit: usize,
@@ -81,7 +92,8 @@ pub struct Query<'a> {
     pub context: &'a CallContext,
 }
 
-/// How functions are found, for an [agent](crate::Agent::search), a planner or an MCP server. Clones share their indexes.
+/// A search over functions, for an [agent](crate::Agent::search), a planner or an MCP server. Clones share their
+/// indexes.
 ///
 /// ```
 /// use serde_json::json;
@@ -95,7 +107,11 @@ pub struct Query<'a> {
 /// assert_eq!(found[0].name(), "ship");
 /// # Ok(()) }
 /// ```
+///
+/// An agent's rules see `find_functions` as a read, and `Rules::allow` lets it pass. A built-in function hides one of
+/// yours that has the same name. That includes a `read_result` that a catalogue gains after `Agent::new`.
 #[derive(Clone)]
+#[must_use]
 pub struct Search {
     ranker: Arc<dyn Indexed>,
     max_results: usize,
@@ -105,32 +121,43 @@ pub struct Search {
 opaque_debug!(Search);
 
 impl Search {
-    /// Ranks with [`Bm25`].
+    /// Makes a search that ranks with [`Bm25`].
     pub fn new() -> Self {
         Self::with_ranker(Bm25::new())
     }
 
-    /// Ranks with `ranker`.
+    /// Makes a search that ranks with `ranker`.
     pub fn with_ranker(ranker: impl Ranker) -> Self {
         Self { ranker: Arc::new(Indexes::new(ranker)), max_results: 5, separates_reads: false }
     }
 
     /// Sets how many definitions one search gives. The default is 5, and it is at least 1.
-    #[must_use]
     pub fn max_results(self, results: usize) -> Self {
         Self { max_results: results.max(1), ..self }
     }
 
-    /// Adds `call_read_function`, which calls only what is read-only. An MCP server does this, so that a client which
-    /// asks its user before a write can still tell the two apart.
-    #[must_use]
+    /// Also gives the model `call_read_function`, which calls only read-only functions.
+    ///
+    /// An MCP server does this, so that a client which asks its user before a write can still tell reads from writes.
+    ///
+    /// ```
+    /// use tower_toolcall::{Search, Tools};
+    ///
+    /// let offered = Search::new().separate_reads().tools(Tools::new());
+    /// let names = offered.iter().map(|function| function.definition().name());
+    /// assert!(names.eq(["call_function", "call_read_function", "find_functions"]));
+    /// ```
     pub fn separate_reads(self) -> Self {
         Self { separates_reads: true, ..self }
     }
 
-    /// The functions that fit `query` best, among those that the caller of `context` may call.
+    /// Finds the functions that fit `query` best, among those that the caller of `context` may call.
     ///
-    /// A function whose name is the query comes first. A query of over 4 KiB is refused.
+    /// A function whose name is the query comes first.
+    ///
+    /// # Errors
+    ///
+    /// Returns `INVALID_ARGUMENTS` if the query is over 4 KiB, or the error of the [`Ranker`] if that fails.
     pub async fn find(&self, tools: &Tools, query: &str, context: &CallContext) -> Result<Vec<Definition>, Error> {
         self.find_among(tools, tools, query, context).await
     }

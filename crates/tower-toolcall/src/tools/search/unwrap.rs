@@ -39,10 +39,10 @@ impl Wrapped {
 }
 
 impl Search {
-    /// The call that `call` stands for, if it is one of `call_function` or `call_read_function`.
+    /// Extracts the real call from a call of `call_function` or `call_read_function`, and returns `None` for any other.
     ///
-    /// Send that to `tools`, or to their dispatcher, which check it as usual. It fails if `call` cannot be read, or
-    /// asks `call_read_function` for a write. Use one snapshot for both steps, as a function's effect may change.
+    /// Send the real call to `tools`, or to their dispatcher, which check it as usual. Use one snapshot for both steps,
+    /// as a function's effect may change.
     ///
     /// ```
     /// use serde_json::json;
@@ -53,6 +53,12 @@ impl Search {
     /// assert_eq!(real.name(), "refund");
     /// # Ok::<_, Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// Returns `INVALID_ARGUMENTS` if the wrapping call fails its own schema. Returns `REJECTED` if it asks
+    /// `call_read_function` for a function that is not read-only, if no real call can be read from it, or if it needed
+    /// a repair and the real function is [strict](Tool::strict).
     pub fn unwrap_call(
         &self,
         tools: &Tools,

@@ -16,13 +16,13 @@ pub(crate) enum Fix {
     /// `4.0` becomes `4`, which is no repair.
     Integer(Number),
     /// The value becomes another, which is then fixed in turn.
-    Reread(Rc<Reading>, Rc<Fix>),
+    Reread(Rc<Interpretation>, Rc<Fix>),
     Items(Rc<[(usize, Fix)]>),
     Properties(Rc<[PropertyFix]>),
 }
 
 /// Another way to read a value.
-pub(crate) struct Reading {
+pub(crate) struct Interpretation {
     pub(super) read: Rc<Read>,
     pub(super) repairs: Vec<RepairKind>,
 }

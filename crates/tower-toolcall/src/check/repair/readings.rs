@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{At, Finding, Fix, Miss, Walk, fix::Reading, scalar::may_be_rounded};
+use super::{At, Finding, Fix, Miss, Walk, fix::Interpretation, scalar::may_be_rounded};
 use crate::{
     RepairKind,
     check::{
@@ -44,7 +44,7 @@ impl<'s> Walk<'s> {
         }
     }
 
-    fn readings(&mut self, at: At<'_>, demand: &Demand<'s>) -> Result<Vec<Reading>, Fault> {
+    fn readings(&mut self, at: At<'_>, demand: &Demand<'s>) -> Result<Vec<Interpretation>, Fault> {
         let types = demand.types();
         let mut readings = Vec::new();
         match at.value {
@@ -54,7 +54,7 @@ impl<'s> Walk<'s> {
                 let held = if scalar.is_none() { self.unquote(at, text, types)? } else { scalar };
                 readings.extend(held.map(|read| {
                     let repairs = [RepairKind::FromString].into_iter().chain(read.loose.then_some(RepairKind::Syntax));
-                    Reading { repairs: repairs.collect(), read }
+                    Interpretation { repairs: repairs.collect(), read }
                 }));
                 readings
                     .extend(members_like(text, demand).map(|member| reading(member.clone(), &[RepairKind::Member])));
@@ -108,6 +108,6 @@ fn plain(value: Value) -> Read {
     Read { value, spelling: Spelling::Plain, loose: false, largest_whole_float: None }
 }
 
-fn reading(value: Value, repairs: &[RepairKind]) -> Reading {
-    Reading { read: Rc::new(plain(value)), repairs: repairs.to_vec() }
+fn reading(value: Value, repairs: &[RepairKind]) -> Interpretation {
+    Interpretation { read: Rc::new(plain(value)), repairs: repairs.to_vec() }
 }
