@@ -55,13 +55,13 @@ async fn a_direct_call_is_checked_on_the_way_in_and_out() {
 #[test]
 #[should_panic(expected = "two functions are named \"get\"")]
 fn a_duplicate_name_fails_at_start_up() {
-    of(&["get"]).merge(of(&["get"]));
+    let _ = of(&["get"]).merge(of(&["get"]));
 }
 
 #[test]
 #[should_panic(expected = "two functions are named \"a-get\"")]
 fn a_namespace_cannot_shadow_a_function() {
-    of(&["a-get"]).nest("a", of(&["get"]));
+    let _ = of(&["a-get"]).nest("a", of(&["get"]));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn an_illegal_name_fails_at_start_up() {
 #[test]
 #[should_panic(expected = "is not a legal function name")]
 fn a_namespace_counts_towards_the_length_of_a_name() {
-    Tools::new().nest(&"n".repeat(61), of(&["get"]));
+    let _ = Tools::new().nest(&"n".repeat(61), of(&["get"]));
 }
 
 #[test]

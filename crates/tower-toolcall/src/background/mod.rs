@@ -57,7 +57,6 @@ pub use self::{
 /// assert!(jobs.tools().get("get_job").is_some());
 /// ```
 #[derive(Clone, Debug)]
-#[must_use]
 pub struct Jobs {
     table: Arc<Table>,
     capacity: usize,
@@ -78,11 +77,13 @@ impl Jobs {
     ///
     /// A slow call that finds no room does not become a job, and its caller waits for it. To make room, a job whose
     /// outcome has been read may be forgotten early.
+    #[must_use]
     pub fn capacity(self, jobs: usize, per_caller: usize) -> Self {
         Self { capacity: jobs, per_caller, ..self }
     }
 
     /// Sets how long a job may run before it is cancelled, and also how long its outcome is kept once it has ended.
+    #[must_use]
     pub fn expire_after(self, expiry: Duration) -> Self {
         Self { expiry, ..self }
     }

@@ -27,7 +27,7 @@ mod extract;
 mod function;
 #[cfg(feature = "macros")]
 #[doc(hidden)]
-#[allow(missing_docs, missing_debug_implementations)]
+#[allow(missing_docs, missing_debug_implementations, clippy::return_self_not_must_use)]
 pub mod generated;
 mod into_reply;
 mod items;
