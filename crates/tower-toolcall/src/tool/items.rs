@@ -74,7 +74,7 @@ impl<T: Serialize + 'static> Items<T> {
     }
 }
 
-/// [`Items`] of any type.
+/// [`Items`] of any type. It is `pub` only because the code that `#[tool]` generates passes it on.
 pub struct JsonItems(Items<Result<Value, Unwritable>>);
 
 impl JsonItems {
