@@ -94,7 +94,7 @@ async fn find_refund(shop: Shop, call: Call) -> Result<Settlement, Error> {
 pub fn tools(shop_url: String, store: &SqlStore) -> reqwest::Result<Tools> {
     let shop = Shop { client: Client::builder().no_proxy().build()?, url: shop_url };
     // The functions call one API, so they share one circuit.
-    let layers = ServiceBuilder::new().layer(RetryLayer::new()).layer(CircuitBreakerLayer::new().shared());
+    let layers = ServiceBuilder::new().layer(RetryLayer::new().attempts(5)).layer(CircuitBreakerLayer::new().shared());
     let protect = |tool: Tool| tool.timeout(Duration::from_secs(6)).layer(&layers);
 
     // With the order as the key, a large refund cannot get past the limit as several small ones.

@@ -14,7 +14,8 @@ use tower_toolcall::{
 };
 
 const HELP: &str = "I am a stand-in for a language model, and I know only a few phrases. Ask me to list your orders, \
-    where an order is, or to refund or return one. You can also attach a photo, or tell me to say something, to answer slowly or to fail.";
+    where an order is, or to refund or return one. You can also attach a photo, or tell me to say something, \
+    to answer slowly or to fail.";
 
 pub async fn answer(call: Call<Prompt>) -> Result<Reply<Turn>, Error> {
     let (Prompt { conversation, .. }, context) = call.into_parts();

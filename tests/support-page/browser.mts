@@ -12,7 +12,7 @@ const example = await new Example().start();
 const { url } = example;
 
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-const page = await browser.newPage({ viewport: { width: 1000, height: 720 }, locale: "en-GB" });
+const page = await browser.newPage({ viewport: { width: 1060, height: 696 }, locale: "en-GB" });
 page.setDefaultTimeout(45_000);
 const requested: string[] = [];
 const complaints: string[] = [];
@@ -46,9 +46,11 @@ async function check(name: string, test: () => Promise<void>): Promise<void> {
 
 async function drawPhoto(): Promise<Buffer> {
   const canvas = await browser.newPage({ viewport: { width: 120, height: 72 } });
-  await canvas.setContent(`<body style="margin: 0"><svg width="120" height="72" style="display: block; background: #cfe6f5">
+  await canvas.setContent(`<body style="margin: 0">
+    <svg width="120" height="72" style="display: block; background: #cfe6f5">
     <path d="M0 56h120v16H0z" fill="#7fae6b"/><path d="M18 62 60 12l42 50z" fill="#e8873a"/>
-    <path d="M48 62l12-30 12 30z" fill="#7a3f14"/><path d="m72 34 7 6-4 3 9 9" fill="none" stroke="#222" stroke-width="2"/></svg>`);
+    <path d="M48 62l12-30 12 30z" fill="#7a3f14"/>
+    <path d="m72 34 7 6-4 3 9 9" fill="none" stroke="#222" stroke-width="2"/></svg>`);
   return canvas.screenshot().finally(() => canvas.close());
 }
 
@@ -94,10 +96,11 @@ await check("a large refund waits with its photo, outlasts a reload, and is paid
   const before = await log.innerText();
   await page.reload();
   await shows(reply, "waiting for staff");
-  await shows(waiting, /Refund \$249.00 for order 1002.*The tent arrived torn/s);
+  await shows(waiting, /Order 1002: refund \$249.00.*The tent arrived torn/s);
   assert.equal(await log.innerText(), before);
   for (const where of [log, waiting]) {
-    assert.equal(await where.locator("img").evaluate((img: HTMLImageElement) => img.decode().then(() => img.naturalWidth)), 120);
+    const widthOf = (img: HTMLImageElement) => img.decode().then(() => img.naturalWidth);
+    assert.equal(await where.locator("img").evaluate(widthOf), 120);
   }
   assert.equal(await log.getByRole("button").count(), 0);
   assert.equal(example.refundsOf(1002), 0);
@@ -142,6 +145,15 @@ await check("a model's failure is shown, also after a reload, and the chat goes 
   await shows(reply, "There is no answer: UPSTREAM_ERROR");
   await say("List my orders.");
   await answered("Order 1007");
+});
+
+await check("a message that the server refuses is explained, and the chat goes on", async () => {
+  await page.getByLabel("Message").fill("a".repeat(70_000));
+  await page.keyboard.press("Enter");
+  await shows(page.getByRole("alert"), /bytes/);
+  assert.equal(await log.innerText(), "");
+  await say("Say hello");
+  await answered("hello");
 });
 
 await check("a model's <script> stays text", async () => {

@@ -79,7 +79,7 @@ export class Chat {
     try {
       // The request has no signal, so that a quick second message cannot cancel the first on its way.
       const response = await this.customer.request("/api/chat", { body }).catch((error) => {
-        notice = `That was not sent. ${explain(error)}`;
+        notice = error instanceof Refusal ? error.message : "The connection failed, so that may not have arrived.";
         throw error;
       });
       await read(new Response(response.body?.pipeThrough(new TransformStream(), { signal })));
@@ -127,8 +127,8 @@ export class Chat {
  * @param {Message | undefined} reply
  */
 function goesOn(reply) {
-  const status = reply?.metadata?.status;
-  return status === "running" || (status === "waiting" && reply?.parts.some(({ state }) => state === "input-available"));
+  const hasOpenCall = reply?.parts.some(({ state }) => state === "input-available");
+  return reply?.metadata?.status === "running" || (reply?.metadata?.status === "waiting" && hasOpenCall);
 }
 
 /**
@@ -181,7 +181,7 @@ function drawMessage({ role, parts, metadata = {} }, decide) {
   drawn.dataset.status = metadata.status ?? "";
   for (const part of parts) {
     if (part.type === "text") drawn.append(element("p", { className: "text" }, part.text));
-    if (part.type === "file") drawn.append(part.mediaType.startsWith("image/") ? photo(part.url) : (part.filename ?? "A file"));
+    if (part.type === "file") drawn.append(part.url.startsWith("data:image/") ? photo(part.url) : "(a file)");
     if (part.toolCallId) drawn.append(drawCall(part, metadata.waiting?.includes(part.toolCallId) ?? false, decide));
   }
   if (metadata.status === "failed") {

@@ -31,7 +31,7 @@ export async function watchInbox(staff) {
     return element(
       "article",
       {},
-      element("h3", {}, `Refund $${(cents / 100).toFixed(2)} for order ${order}`),
+      element("h3", {}, `Order ${order}: refund $${(cents / 100).toFixed(2)}`),
       element("small", {}, `${conversation.caller} wrote:`),
       ...said.map(({ text, photos }) => element("div", { className: "said text" }, text, ...photos.map(photo))),
       ...(call.may_repeat ? [element("p", { className: "error" }, "This refund may have been paid already.")] : []),

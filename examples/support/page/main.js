@@ -38,7 +38,8 @@ byId("composer").onsubmit = async (event) => {
   if (parts.length > 0) await chat.send(parts);
 };
 
-for (const words of ["List my orders.", `Refund order ${orders + 1}.`, `Refund order ${orders + 2}.`, `Return order ${orders + 5}.`]) {
+const refunds = [1, 2].map((number) => `Refund order ${orders + number}.`);
+for (const words of ["List my orders.", ...refunds, `Return order ${orders + 5}.`]) {
   byId("suggestions").append(element("button", { onclick: () => chat.send([{ type: "text", text: words }]) }, words));
 }
 
@@ -59,7 +60,8 @@ async function listChats() {
   /** @type {string[]} */
   const stored = await (await chat.customer.request("/api/chats")).json();
   for (const id of [...new Set([chat.id, ...stored])].sort().reverse()) {
-    const label = /^\d{4}-.*Z$/.test(id) ? new Date(id).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : id;
+    const began = new Date(id).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+    const label = /^\d{4}-.*Z$/.test(id) ? began : id;
     select.append(element("option", { value: id, selected: id === chat.id }, label));
   }
   select.onchange = () => location.assign(addressOf(select.value));
