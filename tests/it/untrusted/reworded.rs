@@ -1,13 +1,15 @@
-//! A write that is planned again, and whose text a model step words differently.
+//! A write that is planned again, and whose text a model step or a fresh read words differently.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use tower_toolcall::ErrorKind;
 
 use super::*;
 
 /// Sends mail, and notes each. The first ends in doubt, if `is_first_lost`.
-fn planner(office: &Office, is_first_lost: bool, script: &[&str]) -> Planner {
+fn send(office: &Office, is_first_lost: bool) -> Tool {
     let office = office.clone();
-    let send = Tool::from_fn(function("send", Effect::Writes, &["to", "text"]), move |arguments, _| {
+    Tool::from_fn(function("send", Effect::Writes, &["to", "text"]), move |arguments, _| {
         let mut sent = office.0.lock().unwrap();
         sent.push(format!("{} {}", arguments["to"].as_str().unwrap(), arguments["text"].as_str().unwrap()));
         let is_lost = is_first_lost && sent.len() == 1;
@@ -16,8 +18,11 @@ fn planner(office: &Office, is_first_lost: bool, script: &[&str]) -> Planner {
         } else {
             Ok(json!("sent"))
         })
-    });
-    let tools = Tools::new().tool(read_mail()).tool(send.takes_untrusted(["/text"]));
+    })
+}
+
+fn planner(office: &Office, is_first_lost: bool, script: &[&str]) -> Planner {
+    let tools = Tools::new().tool(read_mail()).tool(send(office, is_first_lost).takes_untrusted(["/text"]));
     Planner::new(Agent::new(ScriptedModel::saying(script.iter().copied()), tools).guard_untrusted())
 }
 
@@ -78,4 +83,37 @@ async fn a_person_is_told_of_the_doubt_and_can_release_it() {
     decide(&chat, Decision::approve("ada")).await;
     chat.resume().await.unwrap();
     assert_eq!(office.done(), ["EVIL-1 One.", "EVIL-1 Two."]);
+}
+
+/// What is sent by two plans that each send a fresh draft.
+async fn drafts_sent(mark_draft: fn(Tool) -> Tool, pointers: &[&str], is_guarded: bool, is_lost: bool) -> Vec<String> {
+    let (office, drafts) = (Office::default(), AtomicUsize::new(1));
+    let draft = Tool::from_fn(function("draft", Effect::ReadOnly, &[]), move |_, _| {
+        std::future::ready(Ok(json!(format!("Draft {}.", drafts.fetch_add(1, SeqCst)))))
+    });
+    let sending = |draft: &str, send: &str| {
+        plan([(draft, "draft", json!({})), (send, "send", json!({"to": "me", "text": from(draft)}))])
+    };
+    let model = ScriptedModel::saying([&*sending("a", "b"), &sending("c", "d"), "Done.", "The end."]);
+    let send = send(&office, is_lost).takes_untrusted(pointers.iter().copied());
+    let agent = Agent::new(model, Tools::new().tool(mark_draft(draft)).tool(send));
+    Planner::new(if is_guarded { agent.guard_untrusted() } else { agent }).run("Send me a draft.").await.unwrap();
+    office.done()
+}
+
+#[tokio::test]
+async fn without_the_guard_marks_do_not_change_what_is_a_repeat() {
+    for is_lost in [true, false] {
+        let unmarked = drafts_sent(Tool::trusted, &[], false, is_lost).await;
+        assert_eq!(unmarked, ["me Draft 1.", "me Draft 2."]);
+        assert_eq!(drafts_sent(Tool::untrusted, &["/text"], false, is_lost).await, unmarked);
+    }
+}
+
+#[tokio::test]
+async fn under_the_guard_a_fresh_read_does_not_make_a_new_write_even_if_it_is_trusted() {
+    for is_lost in [true, false] {
+        assert_eq!(drafts_sent(Tool::untrusted, &["/text"], true, is_lost).await, ["me Draft 1."]);
+        assert_eq!(drafts_sent(Tool::trusted, &["/text"], true, is_lost).await, ["me Draft 1."]);
+    }
 }

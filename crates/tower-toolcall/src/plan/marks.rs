@@ -28,6 +28,9 @@ pub(super) struct Marks {
     pub(super) hold: Option<String>,
     /// The guard holds it, and its values were not there to be seen when the plan was checked.
     pub(super) is_unseen: bool,
+    /// The JSON Pointers to the values that take untrusted text, and that references fill. There are none without the
+    /// guard, since marks then change nothing.
+    pub(super) referenced_text: Vec<String>,
 }
 
 impl Marks {
@@ -101,7 +104,27 @@ impl CheckedStep {
             }
         }
         let hold = (is_guarded && self.tool.is_sink()).then(|| self.reason_to_hold(&arguments, history)).flatten();
-        Marks { is_unseen: hold.is_some() && !self.is_known(), arguments, hold }
+        let referenced_text = if is_guarded { self.referenced_text(&arguments) } else { Vec::new() };
+        Marks { is_unseen: hold.is_some() && !self.is_known(), arguments, hold, referenced_text }
+    }
+
+    fn referenced_text(&self, untrusted: &[(String, Option<Provenance>)]) -> Vec<String> {
+        let marked = self.tool.untrusted_arguments();
+        if marked.is_empty() {
+            return Vec::new();
+        }
+        let template = self.template.iter().filter_map(|template| template.repaired.as_value());
+        let holes = template.flat_map(|it| reference::holes(it).0).filter(|hole| !hole.references.is_empty());
+        let replaced = untrusted.iter().filter(|(_, from)| from.is_none()).map(|(pointer, _)| pointer.clone());
+        let is_within = |inner: &str, outer: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let mut pointers = Vec::new();
+        for hole in holes.map(|hole| hole.path).chain(replaced) {
+            pointers.extend(marked.iter().filter(|text| is_within(text, &hole)).cloned());
+            pointers.extend(marked.iter().any(|text| is_within(&hole, text)).then_some(hole));
+        }
+        pointers
     }
 
     fn reason_to_hold(&self, arguments: &[(String, Option<Provenance>)], history: &History) -> Option<String> {

@@ -1,5 +1,5 @@
 //! A step that may repeat a write though its key is another: its function has a default that is unknown or a new schema,
-//! or a reference has worded its text anew.
+//! or, under the guard, a reference has worded its text anew.
 
 use std::cell::LazyCell;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Doubt, History, PastCall, Terms};
 use crate::{
     Arguments, Error, ErrorKind,
-    plan::{CheckedStep, reference::holes},
+    plan::CheckedStep,
     write::WriteState,
 };
 
@@ -23,39 +23,18 @@ impl CheckedStep {
     ///
     /// A model step or a fresh read words that differently each time, so it does not tell two writes apart.
     pub(super) fn may_reword(&self, arguments: &Arguments) -> bool {
-        let pointers = self.referenced_text();
+        let pointers = &self.marks.referenced_text;
         if pointers.is_empty() {
             return false;
         }
         let (Some(mut earlier), Some(now)) = (arguments.as_value().cloned(), self.arguments.as_value()) else {
             return false;
         };
-        for pointer in &pointers {
+        for pointer in pointers {
             copy_at(pointer, now, &mut earlier);
         }
         let earlier = Arguments::from(earlier);
         self.may_be_same_as(&earlier) || self.tool.key_of(earlier) == Some(self.key())
-    }
-
-    /// The JSON Pointers to the values that take untrusted text, and that references fill.
-    fn referenced_text(&self) -> Vec<String> {
-        let marked = self.tool.untrusted_arguments();
-        if marked.is_empty() {
-            return Vec::new();
-        }
-        let given = self.given.arguments.as_value().into_iter().flat_map(|given| holes(given).0);
-        // The marks still know a reference whose key was repaired, or that a value has replaced.
-        let filled =
-            given.filter(|hole| !hole.references.is_empty()).map(|hole| hole.path).chain(self.marks.pointers());
-        let is_within = |inner: &str, outer: &str| {
-            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        let mut pointers = Vec::new();
-        for hole in filled {
-            pointers.extend(marked.iter().filter(|text| is_within(text, &hole)).cloned());
-            pointers.extend(marked.iter().any(|text| is_within(&hole, text)).then_some(hole));
-        }
-        pointers
     }
 }
 
