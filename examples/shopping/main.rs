@@ -78,7 +78,7 @@ async fn corrected_twice() -> Result<()> {
 }
 
 async fn impossible_budget() -> Result<()> {
-    println!("\n2. A budget of 1.00 cannot be kept: the run ends after three tries");
+    println!("\n2. A budget of 1.00 cannot be kept: the run ends after three attempts");
     let server = ScriptedModel::saying([
         r#"{"item": "New laptop", "price": 899.00}"#,
         r#"{"item": "Refurbished laptop", "price": 249.00}"#,

@@ -44,7 +44,7 @@ async fn refused_draft() -> Result<()> {
 }
 
 async fn corrected_plan() -> Result<()> {
-    println!("\n2. With the usual three tries: the draft is corrected, and independent steps run together");
+    println!("\n2. With the usual three attempts: the draft is corrected, and independent steps run together");
     let corrected = DRAFT.replace("get_weather", "get_forecast").replace("flight/code", "flight/number");
     let server =
         ScriptedModel::saying([DRAFT, &corrected, "Booked as K7Q2. Snow; the hotel is 25 minutes away."]).serve().await;

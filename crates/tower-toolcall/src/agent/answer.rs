@@ -1,6 +1,6 @@
 use std::fmt;
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::Attempt;
@@ -12,7 +12,7 @@ use crate::{
     util::Timestamp,
 };
 
-/// What a run has to show for itself, however it ends.
+/// The transcript and the totals of a run, however it ended.
 #[derive(Clone, Debug)]
 pub(super) struct Record {
     pub(super) conversation: Conversation,
@@ -39,7 +39,7 @@ impl Record {
     }
 }
 
-/// How a run ended well, before its answer has a type.
+/// A run's answer, before it is read as a Rust type.
 #[derive(Clone, Debug)]
 pub(super) struct End {
     pub(super) text: String,
@@ -48,16 +48,23 @@ pub(super) struct End {
     pub(super) json: Value,
 }
 
-/// How a run ended well. It displays as its text.
+/// The value of an [`Answer`] that is only text, because its run was not [typed](super::Run::typed).
+// It must not implement `JsonSchema`: that keeps the rules on typed answers off a run that has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+pub struct Untyped;
+
+/// The answer of a run, with its transcript and what it cost. It displays as its text.
+///
+/// `T` is the type of its [value](Self::value), if the run was [typed](super::Run::typed).
 #[derive(Clone, Debug)]
-pub struct Answer<T = ()> {
+pub struct Answer<T = Untyped> {
     pub(super) end: End,
     pub(super) value: T,
     pub(super) record: Record,
 }
 
 impl Answer {
-    /// A layer's word that the answer is degraded or untrusted stays with it.
+    /// Keeps the mark of a layer that said that the answer is degraded or untrusted.
     pub(super) fn from_reply(reply: Reply<Self>) -> Self {
         let (source, is_untrusted, mut answer) = (reply.source(), reply.is_untrusted(), reply.into_data());
         answer.record.is_untrusted |= is_untrusted;
@@ -120,7 +127,7 @@ impl<T> Answer<T> {
         self.record.conversation
     }
 
-    /// Every step that this run's accepted plans and turns held, and what became of it.
+    /// The outcome of each call in the turns and plans of this run that passed their checks.
     pub fn steps(&self) -> &[StepOutcome] {
         &self.record.steps
     }
@@ -179,8 +186,8 @@ pub enum Stop {
     /// The model sent another plan after the last that was allowed.
     #[error("The model gave no answer within the limit on plans.")]
     PlanLimit,
-    /// The model used up its tries at a valid plan or a typed answer. These are all of them.
-    #[error("The model gave no valid reply in {} tries.", .0.len())]
+    /// The model used up its attempts at a valid plan or a typed answer. This holds every attempt.
+    #[error("The model gave no valid reply in {} attempts.", .0.len())]
     Invalid(Vec<Attempt>),
     /// The results of the last plan break a rule, and the model could not put that right.
     #[error("The results of the plan break a rule.")]
@@ -232,7 +239,20 @@ impl Stop {
     }
 }
 
-/// A run that ended without an answer, and its transcript, which can be continued.
+/// The error of a run that ended without an answer. It has the reason, and a transcript that can be continued.
+///
+/// ```
+/// use tower_toolcall::model::{Prompt, Turn};
+/// use tower_toolcall::{Agent, Call, Error, Reply, Tools, agent::Stop};
+///
+/// # #[tokio::main] async fn main() {
+/// let silent = tower::service_fn(|_: Call<Prompt>| async { Ok::<_, Error>(Reply::new(Turn::text(""))) });
+/// let error = Agent::new(silent, Tools::new()).run("Hello?").await.unwrap_err();
+/// assert!(matches!(error.stop(), Stop::Empty));
+/// # }
+/// ```
+///
+/// It converts into an [`Error`], so `?` works on a run in a function that returns one.
 #[derive(Clone)]
 pub struct RunError {
     pub(super) stop: Stop,
@@ -244,7 +264,7 @@ impl RunError {
         Self { stop, record: Box::new(record) }
     }
 
-    /// The stopped run behind the error of an agent that was called as a service, whatever layers it has passed.
+    /// Finds the run's error among the sources of `error`, for an agent that was called as a service through layers.
     pub fn find<'e>(error: &'e (dyn std::error::Error + 'static)) -> Option<&'e Self> {
         std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref())
     }
@@ -264,12 +284,12 @@ impl RunError {
         &self.record.conversation
     }
 
-    /// Takes the transcript.
+    /// Takes the transcript, to [continue](super::Run::continuing) or [resume](super::Agent::resume) it.
     pub fn into_conversation(self) -> Conversation {
         self.record.conversation
     }
 
-    /// Every step that this run's accepted plans and turns held, and what became of it.
+    /// The outcome of each call in the turns and plans of this run that passed their checks.
     pub fn steps(&self) -> &[StepOutcome] {
         &self.record.steps
     }

@@ -22,7 +22,8 @@ impl Agent {
     /// use tower_toolcall::{Agent, Tool, Tools, model::Model};
     ///
     /// fn translate(model: impl Model) -> Tool {
-    ///     Agent::new(model, Tools::new()).into_tool("translate", "Translates a text.", "Put this into {language}: {text}")
+    ///     let agent = Agent::new(model, Tools::new());
+    ///     agent.into_tool("translate", "Translates a text.", "Put this into {language}: {text}")
     /// }
     /// ```
     ///
@@ -35,6 +36,10 @@ impl Agent {
     }
 
     /// Like [`into_tool`](Self::into_tool), with a [typed](super::Run::typed) result whose fields a plan can refer to.
+    ///
+    /// # Panics
+    ///
+    /// As `into_tool` does, and if the schema of `T` does not compile.
     #[track_caller]
     pub fn into_typed_tool<T>(self, name: &str, description: &str, template: &str) -> Tool
     where

@@ -7,8 +7,8 @@ use crate::{
     conversation::{Entry, Flaw, Progress, ReplyRefused, Subject},
 };
 
-/// A reply that was refused, and why. It displays as what the model was told.
-#[derive(Clone, Debug)]
+/// A plan or a typed answer that failed a check, and why. It displays as what the model was told.
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Attempt {
     /// What the model wrote.
@@ -24,7 +24,7 @@ impl Attempt {
         Self { text: text.to_owned(), flaw, problems }
     }
 
-    /// Tells the model what was wrong, and counts the try.
+    /// Tells the model what was wrong, and counts the attempt.
     pub(super) fn into_entries(self, subject: Subject) -> Vec<Entry> {
         let told = self.to_string();
         self.told_as(told, subject, false)
@@ -49,11 +49,11 @@ impl Attempt {
         ]
     }
 
-    /// Every try at `subject`, if the model has had all `tries`.
-    pub(super) fn all_used(progress: &Progress, subject: Subject, tries: usize) -> Option<Vec<Self>> {
+    /// Every attempt at `subject`, if the model has had as many as are `allowed`.
+    pub(super) fn all_used(progress: &Progress, subject: Subject, allowed: usize) -> Option<Vec<Self>> {
         let refused = progress.run.used.refused(subject);
         let attempts = refused.iter().map(|(turn, why)| Self::new(&turn.text, why.flaw, why.problems.clone()));
-        (refused.len() >= tries.max(1)).then(|| attempts.collect())
+        (refused.len() >= allowed.max(1)).then(|| attempts.collect())
     }
 }
 

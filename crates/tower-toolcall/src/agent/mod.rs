@@ -1,22 +1,36 @@
-//! The loop between a model and its functions.
+//! Runs the loop between a model and its functions.
+//!
+//! An [`Agent`] asks a model, checks and runs the calls in its reply, sends back the results, and repeats until the
+//! model answers. A [`Planner`] asks for a whole plan of calls at once. Either gives a [`Run`], which you can configure
+//! and then await. It ends in an [`Answer`], or in a [`RunError`] whose [`Stop`] says why there is none.
 //!
 //! ```
-//! use tower_toolcall::{Agent, Effect, Error, Tools, model::Model};
+//! use serde_json::json;
+//! use tower_toolcall::model::{Prompt, Turn};
+//! use tower_toolcall::{Agent, Call, Definition, Effect, Error, Reply, Tool, Tools, plan::ToolCall};
 //!
-//! async fn chat(model: impl Model, tools: Tools) -> Result<(), Error> {
-//!     let agent = Agent::new(model, tools).instructions("Answer in one sentence.");
-//!     let first = agent.run("Will it rain in Oslo?").caller("acme/ada").await?;
-//!     let second = agent
-//!         .run("And in Bergen?")
-//!         .continuing(first.into_conversation())
-//!         .tools(|function| function.effect() == Effect::ReadOnly)
-//!         .await?;
-//!     println!("{}", second.text());
-//!     Ok(())
-//! }
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! let forecast = Definition::new("forecast", "Gives the forecast.", json!({"type": "object"}));
+//! let forecast = Tool::from_fn(forecast.with_effect(Effect::ReadOnly), |_, _| async { Ok("rain") });
+//!
+//! // This stands in for a real model: it asks for one call, and answers once it has the result.
+//! let model = tower::service_fn(|prompt: Call<Prompt>| async move {
+//!     let turn = match prompt.input().conversation.results().count() {
+//!         0 => Turn::calls([ToolCall::new("call_1", "forecast", "{}")]),
+//!         _ => Turn::text("Take an umbrella."),
+//!     };
+//!     Ok::<_, Error>(Reply::new(turn))
+//! });
+//!
+//! let agent = Agent::new(model, Tools::new().tool(forecast)).instructions("Answer in one sentence.");
+//! let answer = agent.run("Will it rain?").caller("acme/ada").await?;
+//! assert_eq!(answer.text(), "Take an umbrella.");
+//! assert_eq!(answer.steps()[0].function().name(), "forecast");
+//! # Ok(()) }
 //! ```
 //!
-//! To wait for a person, or to go on after a crash, keep the conversation in a store: see [`Agent::conversation`].
+//! To wait for a person's approval, or to go on after a crash, keep the conversation in a store with
+//! [`Agent::conversation`].
 
 mod answer;
 mod as_tool;
@@ -41,7 +55,7 @@ use std::{sync::Arc, time::Duration};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::{
-    answer::{Answer, RunError, Stop},
+    answer::{Answer, RunError, Stop, Untyped},
     budget::{Budget, Price, Prices},
     chat::{Chat, ClaimOnce},
     correction::Attempt,
@@ -63,11 +77,25 @@ use crate::{
     plan::{Dispatcher, ReaderName, RuleError, Rules},
 };
 
-/// Sends a model the manifest, runs the calls that it asks for, and goes on until it answers.
+/// Offers a model its functions, runs the calls that it asks for, and repeats until it answers.
 ///
-/// Clones are cheap. As a [`Service`](tower::Service) it takes a [`Conversation`], and [`RunError::find`] gives the
-/// stop behind its error.
+/// An agent holds settings and no conversation, so build it once and share it. Clones are cheap.
+///
+/// ```
+/// use tower_toolcall::{Agent, Error, Tools, model::Model};
+///
+/// async fn chat(model: impl Model, tools: Tools) -> Result<String, Error> {
+///     let agent = Agent::new(model, tools).instructions("Answer in one sentence.").max_turns(8);
+///     let first = agent.run("Will it rain in Oslo?").await?;
+///     let second = agent.run("And in Bergen?").continuing(first.into_conversation()).await?;
+///     Ok(second.to_string())
+/// }
+/// ```
+///
+/// An agent is also a [`Service`](tower::Service) that takes a [`Conversation`]. When it is called that way,
+/// [`RunError::find`] gives the stop and the transcript behind its error.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Agent {
     model: Route<Prompt, Turn>,
     /// Shared, so that a layer around the agent does not take its functions' records for the agent's own.
@@ -107,8 +135,10 @@ struct Shutdown {
 }
 
 impl Agent {
-    /// An agent for this model and these functions: [`Tools`](crate::Tools), a [`Catalogue`](crate::Catalogue), or a
-    /// [`Dispatcher`] with settings of its own.
+    /// Creates an agent for a model and its functions.
+    ///
+    /// `tools` is a [`Tools`](crate::Tools), a [`Catalogue`](crate::Catalogue), or a [`Dispatcher`] with its own
+    /// settings.
     pub fn new(model: impl Model, tools: impl Into<Dispatcher>) -> Self {
         let mut dispatcher: Dispatcher = tools.into();
         dispatcher.result_limits.reader = Some(ReaderName::beside(&dispatcher.registry()));
@@ -143,29 +173,34 @@ impl Agent {
         self
     }
 
-    /// Adds rules that the calls must pass, to those that it and its dispatcher have.
+    /// Adds rules that the model's calls must pass. Rules that the agent or its dispatcher already has still apply.
     ///
     /// # Panics
     ///
-    /// If a rule names a function that is not registered.
+    /// If a rule names a function that is not registered, or [asks](Rules::ask) one that is not read-only.
     #[track_caller]
     pub fn rules(mut self, rules: Rules) -> Self {
         self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).rules(rules).into();
         self
     }
 
-    /// Like [`rules`](Self::rules), for rules that come from outside the program.
+    /// Adds rules like [`rules`](Self::rules), but returns an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If a rule names a function that is not registered, or [asks](Rules::ask) one that is not read-only.
     pub fn try_rules(mut self, rules: Rules) -> Result<Self, RuleError> {
         self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).try_rules(rules)?.into();
         Ok(self)
     }
 
-    /// Keeps [untrusted text](crate::Tool::untrusted) from choosing a write, or what is sent out.
+    /// Turns on the guard, which keeps [untrusted text](crate::Tool::untrusted) from choosing a write or what is sent
+    /// out.
     ///
     /// A [sink](crate::Tool::is_sink) then runs only if such text could have chosen neither the call nor a guarded
     /// argument, or if a person approves those exact values. Once this agent's model has read any, every sink waits. A
-    /// [`Planner`] made from the agent is never shown an untrusted result, so it asks far less often. Sub-agents inherit
-    /// the guard.
+    /// [`Planner`] made from the agent is never shown an untrusted result, so it can ask less often. Sub-agents
+    /// inherit the guard.
     ///
     /// ```
     /// use tower_toolcall::{Agent, Planner, Tool, Tools, model::Model};
@@ -174,7 +209,6 @@ impl Agent {
     ///     Planner::new(Agent::new(model, Tools::new().tool(read_mail.untrusted()).tool(pay)).guard_untrusted())
     /// }
     /// ```
-    #[must_use]
     pub fn guard_untrusted(mut self) -> Self {
         self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).guard_untrusted().into();
         self
@@ -184,20 +218,19 @@ impl Agent {
         self.planning.is_some() && self.dispatcher.is_guarded()
     }
 
-    /// Gives the model a way to [find functions](crate::search) and call them, in place of all their definitions.
-    #[must_use]
+    /// Lets the model [search for functions](crate::search) and call them, instead of sending it every definition.
     pub fn search(mut self, search: Search) -> Self {
         self.search = Some(search);
         self
     }
 
-    /// Sets how many times one run may ask the model. The default is 16.
+    /// Sets how many times one run may ask the model before it ends in [`Stop::TurnLimit`]. The default is 16.
     pub fn max_turns(mut self, turns: usize) -> Self {
         self.limits.turns = turns;
         self
     }
 
-    /// Sets how many calls one run may ask for. The default is 256.
+    /// Sets how many calls one run may ask for before it ends in [`Stop::CallLimit`]. The default is 256.
     pub fn max_calls(mut self, calls: usize) -> Self {
         self.limits.calls = calls;
         self
@@ -205,8 +238,8 @@ impl Agent {
 
     /// Stops a run from asking any model again once `budget` is used up. There is none by default.
     ///
-    /// It replaces an earlier budget of the same unit and scope, and holds beside the others.
-    #[must_use]
+    /// An agent has one budget for each unit (tokens or money) and scope (run or conversation). This replaces an
+    /// earlier budget of the same unit and scope, and the others still apply.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.budgets.set(budget);
         self
@@ -220,11 +253,10 @@ impl Agent {
     /// ```
     /// use tower_toolcall::{Agent, Tools, model::Model};
     ///
-    /// fn tireless(model: impl Model, cheaper_model: impl Model, tools: Tools) -> Agent {
+    /// fn long_running(model: impl Model, cheaper_model: impl Model, tools: Tools) -> Agent {
     ///     Agent::new(model, tools).context_limit(100_000).summarise_with(cheaper_model)
     /// }
     /// ```
-    #[must_use]
     pub fn context_limit(mut self, tokens: u64) -> Self {
         self.compaction.limit = Some(tokens);
         // As JSON, that is about a quarter of the tokens.
@@ -233,31 +265,35 @@ impl Agent {
         self
     }
 
-    /// Has `model` write the summaries of a [long conversation](Self::context_limit), in place of the agent's own.
-    #[must_use]
+    /// Sets the model that summarises a [long conversation](Self::context_limit). The default is the agent's own.
     pub fn summarise_with(mut self, model: impl Model) -> Self {
         self.compaction.summariser = Some(Route::new(model));
         self
     }
 
-    /// Sets after how many turns in a row that only repeat earlier calls, with the same results, a
-    /// run is stopped. The model is told one turn before. The default is 3.
+    /// Sets how many turns in a row may only repeat earlier calls and get the same results. The default is 3.
+    ///
+    /// The run then ends in [`Stop::Repeating`]. The model is warned one turn before.
     pub fn max_repeats(mut self, turns: usize) -> Self {
         self.limits.repeats = turns;
         self
     }
 
-    /// Sets how much of a result the model is shown at once. The default is 32 KiB. It can read the rest from the
-    /// transcript, which has all of it.
+    /// Sets how much of one result the model is shown at once. The default is 32 KiB.
+    ///
+    /// The transcript keeps the whole result, and the model can read the rest with the built-in function `read_result`.
+    /// That function takes the result's `ref`, and optionally a JSON `pointer` and a byte `offset`. If the text files
+    /// attached to a result are together over this limit, its first page lists them under `files`, each with a pointer
+    /// such as `/$attachments/0` that reads it in pages.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).max_result_bytes(bytes).into();
         self
     }
 
-    /// Sets how many attachments one message or one result may have, and their bytes in all. The default is 20 and 20 MiB.
+    /// Sets how many attachments one message or one result may have, and their bytes in all. The default is 20 and 20
+    /// MiB.
     ///
-    /// A message with more is refused, and is not stored. Of a result, the model is told what was left out.
-    #[must_use]
+    /// A message with more is refused, and is not stored. If a result has more, the model is told what was left out.
     pub fn max_attachments(mut self, count: usize, bytes: usize) -> Self {
         self.dispatcher = Arc::unwrap_or_clone(self.dispatcher).max_attachments(count, bytes).into();
         self
@@ -267,7 +303,7 @@ impl Agent {
     /// [`last_turns`](Conversation::last_turns). The transcript stays whole.
     ///
     /// Unlike a [`context_limit`](Self::context_limit), it asks no model, and leaves no summary and no list of writes.
-    /// It is given the conversation as that has been compacted.
+    /// The closure gets the conversation after any compaction, and the context limit applies to what it returns.
     pub fn shorten(mut self, shorten: impl Fn(&Conversation) -> Conversation + Send + Sync + 'static) -> Self {
         self.shorten = Some(Shorten(Arc::new(shorten)));
         self
@@ -279,29 +315,32 @@ impl Agent {
         self
     }
 
-    /// Sets how long after a process has died another may take up its stored conversations.
+    /// Sets how long after a process has died another process may resume its stored conversations.
     ///
-    /// A run renews its lease three times in that span. The default is 15 seconds, and it is from 100 ms to a day.
+    /// A run renews its lease three times in that span. The default is 15 seconds, and the value is clamped to
+    /// between 100 ms and a day.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.lease = lease.clamp(Duration::from_millis(100), Duration::from_secs(24 * 3600));
         self
     }
 
-    /// Prepares a run that starts with `message`. Await it, or first set what is particular to it.
+    /// Prepares a run that answers `message`. Await it, or first give it settings of its own.
     pub fn run(&self, message: impl Into<UserMessage>) -> Run {
         Run::new(self.clone(), Some(message.into()))
     }
 
-    /// Prepares a run that takes up a stopped `conversation` with no new message.
+    /// Prepares a run that continues a stopped `conversation` without a new message.
     ///
-    /// The results that it has are kept, and if it has its answer, that is the answer. A call that has no result is not
-    /// run: it gets `OUTCOME_UNKNOWN` if it is a write that had started, and `NOT_RUN` otherwise. To have those run,
-    /// keep the conversation [in a store](Self::conversation).
+    /// Results are kept, and a conversation that already has its answer gives that answer. A call without a result is
+    /// not run, since another process may hold a copy: it gets `OUTCOME_UNKNOWN` if it is a write that had started, and
+    /// `NOT_RUN` otherwise. To have such calls run, keep the conversation [in a store](Self::conversation).
     pub fn resume(&self, conversation: Conversation) -> Run {
         Run::new(self.clone(), None).continuing(conversation)
     }
 
-    /// The conversation of `caller` that is called `name` in `store`. It exists once it has a message.
+    /// Returns a handle on the conversation that `caller` has in `store` under `name`.
+    ///
+    /// This does no I/O. The conversation is created by its first message.
     pub fn conversation(
         &self,
         store: &impl ConversationStore,
@@ -316,10 +355,11 @@ impl Agent {
         Recovery::new(self.clone(), store.clone())
     }
 
-    /// Stops the stored runs of this agent and its clones where another process can go on, and waits for that.
+    /// Stops the stored runs of this agent and its clones so that another process can resume them, and waits for that.
     ///
-    /// A write that has started is finished and recorded. Reads and model requests are dropped, to be made again. Each
-    /// run ends in [`Stop::Interrupted`], as does any later one, whose message is still stored.
+    /// A write that has started is finished and recorded. Reads and model requests are dropped, to be made again. A
+    /// sub-agent starts no more writes, and is asked to say what is left of its task. Each run ends in
+    /// [`Stop::Interrupted`]. So does any later run, though its message is still stored.
     pub async fn shutdown(&self) {
         self.shutdown.signal.cancel();
         self.shutdown.stored_runs.close();

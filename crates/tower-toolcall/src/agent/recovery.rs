@@ -12,8 +12,9 @@ type Resume = dyn Fn(ConversationId, Run) -> BoxFuture<'static, bool> + Send + S
 
 /// A pass over a store's interrupted conversations, from [`Agent::recover`]. Await it.
 ///
-/// It resumes each that this agent began and that no process is working on, and gives how many it took up. Keep it
-/// going with [`every`](Self::every): that also acts on decisions, and on requests that have expired.
+/// It resumes each conversation that this agent began, that has work to do, and that no process is working on. Its
+/// output is how many it resumed. Keep it going with [`every`](Self::every), so that it also acts on each new decision
+/// and on requests for approval that have expired.
 ///
 /// ```
 /// use tower_toolcall::{Agent, Error, conversation::ConversationStore};
@@ -28,7 +29,7 @@ type Resume = dyn Fn(ConversationId, Run) -> BoxFuture<'static, bool> + Send + S
 /// }
 /// ```
 ///
-/// A single pass fails only if the store cannot list its conversations. A run that fails for a passing reason is due
+/// A single pass fails only if the store cannot list its conversations. A run that fails for a temporary reason is due
 /// again after 5 seconds, and then after twice as long each time, for about 11 hours.
 #[must_use = "nothing is recovered unless this is awaited"]
 pub struct Recovery<S> {
@@ -62,9 +63,10 @@ impl<S: ConversationStore> Recovery<S> {
         Self { interval: Some(interval.max(Duration::from_millis(10))), ..self }
     }
 
-    /// Hands each run to `resume`, which sets what is particular to it, awaits it, and may pass its answer on.
+    /// Hands each run to `resume`, which can give it settings, must await it, and may deliver its answer.
     ///
-    /// A run ends in [`Stop::Interrupted`] if another process was quicker.
+    /// Extensions, instructions, a deadline and the type of the answer are not stored, so set them here. A run ends in
+    /// [`Stop::Interrupted`] if another process resumed it first.
     pub fn with<F, T>(self, resume: impl Fn(ConversationId, Run) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Answer<T>, RunError>> + Send + 'static,

@@ -19,12 +19,13 @@ const INSTRUCTIONS: &str = "You review a plan of function calls before it runs. 
 /// use tower_toolcall::{agent::Reviewer, model::Model, plan::Rules};
 ///
 /// fn rules(second_model: impl Model) -> Rules {
-///     Rules::new().max_steps(12).review(Reviewer::new(second_model).constraint("Book nothing that cannot be refunded."))
+///     Rules::new().max_steps(12).review(Reviewer::new(second_model).constraint("Book only what can be refunded."))
 /// }
 /// ```
 ///
-/// A reviewer that fails, or gives no clear answer in two tries, has not approved.
+/// A reviewer that fails, or gives no clear answer in two attempts, has not approved.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Reviewer {
     agent: Agent,
     constraints: Vec<String>,
@@ -39,12 +40,12 @@ struct Review {
 }
 
 impl Reviewer {
-    /// A reviewer that asks `model`.
+    /// Creates a reviewer that asks `model`.
     pub fn new(model: impl Model) -> Self {
         Self { agent: Agent::new(model, Tools::new()), constraints: Vec::new() }
     }
 
-    /// Adds a constraint, in words.
+    /// Adds a constraint that a plan must keep, in plain words.
     pub fn constraint(mut self, constraint: impl Into<String>) -> Self {
         self.constraints.push(constraint.into());
         self

@@ -34,7 +34,7 @@ type Ending = Result<Answer, RunError>;
 /// # Ok(()) }
 /// ```
 #[must_use = "futures do nothing unless polled"]
-pub struct RunFuture<T = ()> {
+pub struct RunFuture<T = super::Untyped> {
     job: Box<Job>,
     unstarted: Option<BoxFuture<'static, Ending>>,
     task: Option<JoinHandle<Ending>>,
@@ -98,7 +98,7 @@ impl<T> Drop for RunFuture<T> {
 /// # Ok(()) }
 /// ```
 #[must_use = "streams do nothing unless polled"]
-pub struct RunStream<T = ()> {
+pub struct RunStream<T = super::Untyped> {
     events: Option<Events>,
     run: RunFuture<T>,
     ended: Option<Box<Result<Answer<T>, RunError>>>,

@@ -237,11 +237,12 @@ fn split_off_new(conversation: &Conversation, earlier: usize) -> (Conversation, 
 }
 
 impl Agent {
-    /// Wraps each run in a layer, or in a whole [`ServiceBuilder`](tower::ServiceBuilder). A later call wraps the earlier ones.
+    /// Wraps each run in a layer, or in a whole [`ServiceBuilder`](tower::ServiceBuilder). A later call wraps the
+    /// earlier ones.
     ///
-    /// The layer gets the conversation with the new message at its end, and may refuse or change that. One in a store
-    /// cannot be changed, and the run then fails as `MISCONFIGURED`. Every setting of the run holds beneath the layer, a
-    /// retry goes on from where the run stopped, and a stop keeps its reason.
+    /// The layer gets the conversation with the new message at its end, and may refuse the run or change the message. A
+    /// conversation in a store cannot be changed: a layer that does so fails the run as `MISCONFIGURED`. Every setting
+    /// of the run holds beneath the layer, a retry goes on from where the run stopped, and a stop keeps its reason.
     ///
     /// ```
     /// use tower::{ServiceBuilder, limit::ConcurrencyLimitLayer};
@@ -263,7 +264,7 @@ impl Agent {
     }
 }
 
-/// What [`Agent::layer`] wraps: the agent's loop, with the layers that it already has.
+/// The service that [`Agent::layer`] wraps: the agent's loop, with the layers that it already has.
 #[derive(Clone, Debug)]
 pub struct Loop(Option<Route<Conversation, Answer>>);
 

@@ -15,7 +15,8 @@ use crate::{
 /// What a guarded planner is told in place of arguments that may hold untrusted text.
 pub(crate) const HIDDEN_ARGUMENTS: &str = "(arguments that you are not shown)";
 
-/// One thing that was said or done. The model is sent only the first five kinds.
+/// One thing that was said or done in a [`Conversation`](super::Conversation). The model is sent only the first five
+/// kinds.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Entry {
@@ -41,7 +42,7 @@ pub enum Entry {
     Approval(Approval),
     /// A write is about to start.
     WriteStarted(Arc<WriteStarted>),
-    /// A call ended that is not of the model's last turn: a step of a plan, a call that had waited, or a sub-agent's write.
+    /// A call outside the model's last turn ended: a step of a plan, a call that had waited, or a sub-agent's write.
     CallEnded(CallEnded),
     /// The outcome of a write that was in doubt became known.
     Settled(Settled),
@@ -139,7 +140,7 @@ pub(crate) enum Withheld {
     AllAttachments,
 }
 
-/// For whom a run is, and what it may call.
+/// The entry for the start of a run: whom the run is for, and what it may call.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -169,7 +170,7 @@ pub struct AcceptedPlan {
 }
 
 impl AcceptedPlan {
-    /// The plan.
+    /// The steps as a [`Plan`], which can be displayed.
     pub fn plan(&self) -> Plan {
         Plan::new(self.steps.iter().cloned().map(Into::into))
     }
@@ -226,7 +227,7 @@ pub struct CallEnded {
     pub(crate) origin: Origin,
 }
 
-/// What really became of a write.
+/// The entry that gives a write of unknown outcome its real outcome.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Settled {
@@ -239,7 +240,7 @@ pub struct Settled {
     pub result: ToolResult,
 }
 
-/// How a plan ended.
+/// The entry for the end of a plan.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PlanEnded {
@@ -272,7 +273,7 @@ pub(crate) enum Subject {
 }
 
 /// Which check a reply failed. They are made in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Flaw {
@@ -285,10 +286,10 @@ pub enum Flaw {
 }
 
 /// Tokens that count towards a run's usage, though no turn shows them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spent {
-    /// How many.
+    /// The tokens.
     pub usage: Usage,
     /// Whether they went on a reply that was dropped, as when a message overtook it. Otherwise they are a sub-agent's,
     /// a reviewer's or a summary's.
@@ -304,7 +305,7 @@ impl Spent {
     }
 }
 
-/// How a run ended.
+/// The entry for the end of a run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -315,7 +316,7 @@ pub struct RunEnded {
     /// The result of the function that [ended it](crate::Tool::ends_run), if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Envelope>,
-    /// It used up its turns, calls, plans or tries, which resuming it grants anew.
+    /// It used up its turns, calls, plans or attempts, which resuming it grants anew.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_at_limit: bool,
     /// When recovery is to try it again.

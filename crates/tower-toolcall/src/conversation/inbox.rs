@@ -5,15 +5,19 @@ use std::{fmt, str::FromStr, time::SystemTime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Conversation, ConversationId, Pending, State};
-use crate::{Arguments, Error, plan::Approval, util::Timestamp};
+use crate::{
+    Arguments, Error,
+    plan::{Approval, write_arguments},
+    util::Timestamp,
+};
 
 /// A call that waits for approval, with all that the approver has to see.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Waiting {
-    /// Where it waits.
+    /// The conversation in which the call waits.
     pub conversation: ConversationId,
-    /// What to give to [`Chat::decide`](crate::agent::Chat::decide).
+    /// The ticket to give to [`Chat::decide`](crate::agent::Chat::decide).
     pub ticket: Ticket,
     /// The function, its arguments, and why a person is asked.
     pub call: Approval,
@@ -34,16 +38,17 @@ pub struct Ticket {
 
 /// A write that may or may not have taken effect. The same call is not run again until it is
 /// [settled](crate::agent::Chat::settle).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct UnknownWrite {
-    /// What to settle it by.
+    /// The id to give to [`Chat::settle`](crate::agent::Chat::settle).
     pub id: String,
     /// The function's name.
     pub function: String,
     /// Its arguments.
+    #[serde(serialize_with = "write_arguments")]
     pub arguments: Arguments,
-    /// Until then it may still be running, and cannot be settled.
+    /// The time until which the write may still be running. It cannot be settled before then.
     pub may_run_until: SystemTime,
 }
 

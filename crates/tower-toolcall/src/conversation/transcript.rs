@@ -13,9 +13,20 @@ use crate::{
     util::{Log, Timestamp},
 };
 
-/// What has been said and done, in order. It is only ever added to, and clones are cheap.
+/// Everything that has been said and done, as a list of entries that only grows. Clones are cheap.
 ///
 /// It serialises with the version of its format, and so does each [`Entry`] alone.
+///
+/// ```
+/// use tower_toolcall::conversation::{Conversation, Entry, Turn};
+///
+/// let mut conversation = Conversation::from("Will it rain?");
+/// conversation.push(Entry::Model(Turn::text("Yes.")));
+///
+/// let reopened: Conversation = serde_json::from_str(&serde_json::to_string(&conversation)?)?;
+/// assert_eq!(reopened.entries().len(), 2);
+/// # Ok::<_, serde_json::Error>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Conversation {
     entries: Log<Entry>,
@@ -25,7 +36,7 @@ pub struct Conversation {
 /// One message as a provider needs it: each call has exactly one result, in the calls' order.
 ///
 /// It is exhaustive, since a provider that passed over a new kind of message would lose it in silence.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Message<'a> {
     /// What is said in the user's role.
     User(Cow<'a, UserMessage>),
@@ -34,7 +45,7 @@ pub enum Message<'a> {
 }
 
 impl Conversation {
-    /// A conversation in which nothing has been said.
+    /// Creates an empty conversation.
     pub fn new() -> Self {
         Self::default()
     }
@@ -44,7 +55,7 @@ impl Conversation {
         self.push_at(Some(Timestamp::now()), entry);
     }
 
-    /// Everything, oldest first.
+    /// Every entry, oldest first.
     pub fn entries(&self) -> &[Entry] {
         self.entries.as_slice()
     }
@@ -59,7 +70,7 @@ impl Conversation {
         self.iter().flat_map(|entry| if let Entry::Model(turn) = entry { &turn.calls[..] } else { &[] })
     }
 
-    /// Every result that it was given, in the order of the calls.
+    /// The results of the [calls](Self::calls), in the order of those calls.
     pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
         let (mut asked, mut places, mut results) = (0, HashMap::new(), Vec::new());
         for entry in self.iter() {
@@ -76,7 +87,8 @@ impl Conversation {
         results.into_iter().map(|(_, result)| result)
     }
 
-    /// The conversation as it has to be sent, however it was stored or cut.
+    /// The messages to send to a provider, with exactly one result for each call, however the entries were stored or
+    /// cut.
     ///
     /// A call's first result counts. A result without a call is left out, as is a turn with nothing in it. A call
     /// without a result gets `OUTCOME_UNKNOWN`, unless its turn waits for a person. An agent's
@@ -119,8 +131,9 @@ impl Conversation {
     /// A copy with only the model's last `turns` turns, their results, and the user's message that the first of them
     /// answers. See [`Agent::shorten`](crate::Agent::shorten).
     ///
-    /// A write of unknown outcome stays on record, out of the model's sight, so that it is still not run again. Rules that
-    /// count over the conversation do not see the calls that are dropped.
+    /// A write of unknown outcome stays on record, out of the model's sight, so that it is still not run again. Rules
+    /// that count over the conversation do not see the calls that are dropped.
+    #[must_use]
     pub fn last_turns(&self, turns: usize) -> Self {
         let all: Vec<_> = self.timed().collect();
         let is_turn = |at: &usize| matches!(all[*at].1, Entry::Model(_));

@@ -6,6 +6,16 @@ use serde_json::Value;
 use crate::{Source, plan::ToolCall};
 
 /// One reply of a model: text, calls, or both.
+///
+/// You build one when you write a model service of your own.
+///
+/// ```
+/// use tower_toolcall::{model::{Finish, Turn, Usage}, plan::ToolCall};
+///
+/// let mut turn = Turn::calls([ToolCall::new("call_1", "forecast", r#"{"city": "Oslo"}"#)]);
+/// turn.usage = Usage::new(120, 15);
+/// assert_eq!(turn.finish, Finish::Complete);
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -65,7 +75,7 @@ impl Turn {
 }
 
 /// How a [`Turn`] ended. Only the calls of a complete turn are run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Finish {
@@ -80,8 +90,16 @@ pub enum Finish {
     Filtered,
 }
 
-/// Tokens, as the provider counted them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The tokens that a reply or a run used, as the provider counted them.
+///
+/// ```
+/// use tower_toolcall::model::Usage;
+///
+/// let mut usage = Usage::new(1000, 50).with_cache(800, 0);
+/// usage += Usage::new(200, 30).with_reasoning(10);
+/// assert_eq!((usage.total(), usage.cached_tokens), (1280, 800));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
     /// Tokens read, cached ones included.

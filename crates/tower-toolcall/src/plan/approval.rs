@@ -52,16 +52,31 @@ pub(crate) struct Request {
 }
 
 /// What a person decided about a call. `by` says who, in the host's own terms.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+///
+/// Give it to [`Chat::decide`](crate::agent::Chat::decide).
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::plan::{Approval, Decision};
+///
+/// fn decide(refund: &Approval) -> Decision {
+///     match refund.arguments["cents"].as_u64() {
+///         Some(..=5000) => Decision::approve("support/7"),
+///         Some(..=9000) => Decision::edit("support/7", json!({"cents": 5000})),
+///         _ => Decision::deny("support/7", "The amount is too high."),
+///     }
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {
-    /// It may run as it is.
+    /// The call may run as it is.
     Approved {
         /// Who approved.
         by: String,
     },
-    /// It may run with other arguments.
+    /// The call may run with other arguments.
     Edited {
         /// Who approved.
         by: String,
@@ -69,7 +84,7 @@ pub enum Decision {
         #[serde(deserialize_with = "crate::json::deep_value")]
         arguments: Value,
     },
-    /// It may not run.
+    /// The call may not run.
     Denied {
         /// Who refused.
         by: String,

@@ -13,7 +13,9 @@ use crate::{
     definition::check_name,
 };
 
-/// A plan that is sound, as the rules see it. Clones are cheap, and it displays as readable text.
+/// A plan as the rules see it: its functions exist, and its arguments and references fit them.
+///
+/// Clones are cheap, and it displays as one line for each step.
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub(super) sound: Arc<Sound>,
@@ -68,6 +70,11 @@ impl Proposal {
     }
 
     /// The arguments of each of the [`steps`](Self::steps) that calls `function`.
+    ///
+    /// # Errors
+    ///
+    /// If `function` is not registered, if the arguments of a step do not fit `A`, or if `A` needs a value that is
+    /// still a reference. Return the error from your rule, which then refuses the plan.
     pub fn arguments<A: DeserializeOwned>(&self, function: &str) -> Result<Vec<A>, Error> {
         if self.sound.registry.get(function).is_none() {
             return Err(Error::internal(format!("a rule names the function {function:?}, which is not registered")));
@@ -88,7 +95,8 @@ impl Proposal {
         self.sound.setting.is_turn
     }
 
-    /// The write whose outcome `step` gets instead of repeating it: an earlier plan's, or one that the model knew nothing of.
+    /// The write whose outcome `step` gets instead of repeating it: an earlier plan's, or one that the model knew
+    /// nothing of.
     pub(super) fn reused_by(&self, step: &CheckedStep) -> Option<&PastCall> {
         let history = self.history();
         let of_plan = || if self.is_turn() { None } else { history.write_repeated_by(step) };
@@ -143,10 +151,12 @@ impl CheckedStep {
         self.tool.definition()
     }
 
-    /// The arguments, exactly as they will run.
+    /// Reads the arguments as an `A`, exactly as they will run.
     ///
-    /// It fails if `A` needs a value that is still a reference. Pass that error on: a rule on a
-    /// step then waits for the value, and a rule on the plan refuses.
+    /// # Errors
+    ///
+    /// If they do not fit `A`, or if `A` needs a value that is still a reference. Return the error from your rule. For
+    /// a reference, a rule on a step is then asked again once the value is known, and a rule on the plan refuses.
     pub fn arguments<A: DeserializeOwned>(&self) -> Result<A, Error> {
         match self.arguments.as_value() {
             Some(template) if !self.is_known() => known::parse(self.id(), template),
@@ -191,7 +201,7 @@ impl CheckedPlan {
         &self.proposal
     }
 
-    /// What [lenient](super::Rules::lenient) rules held against it.
+    /// The problems that [lenient](super::Rules::lenient) rules found in it.
     pub fn notes(&self) -> &[Problem] {
         &self.notes
     }

@@ -59,7 +59,8 @@ impl CheckedStep {
         self.tool.is_untrusted() || self.has_untrusted_arguments()
     }
 
-    /// Why the [guard](super::ValidatePlanLayer::guard_untrusted) lets it run only with a person's approval, if it does.
+    /// Why the [guard](super::ValidatePlanLayer::guard_untrusted) lets it run only with a person's approval, if it
+    /// does.
     pub fn why_held(&self) -> Option<&str> {
         self.marks.hold.as_deref()
     }

@@ -1,5 +1,8 @@
 //! Checks a model's calls as a whole, and runs them only if all pass.
 //!
+//! A [`Plan`] is a list of calls that may use one another's results. [`ValidatePlanLayer`] checks it against the
+//! functions and your [`Rules`], and an [`Executor`] runs it and gives an [`Outcome`].
+//!
 //! ```
 //! use serde_json::json;
 //! use tower::{ServiceBuilder, ServiceExt};
@@ -23,7 +26,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The calls of one turn are a plan without edges, and [`Dispatcher`] takes them as a model wrote them.
+//! A [`Dispatcher`] is those two in one service. It also takes the calls of a turn as a model wrote them, and checks
+//! them as a plan whose steps do not depend on one another.
 
 mod approval;
 mod budget;

@@ -26,7 +26,7 @@ pub struct StepOutcome {
 }
 
 /// Whether a step ran, and how it ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -61,7 +61,7 @@ impl Outcome {
         self.steps.iter().any(awaits) && self.steps.iter().all(|step| step.status != Status::Failed)
     }
 
-    /// What [lenient](super::Rules::lenient) rules held against the plan.
+    /// The problems that [lenient](super::Rules::lenient) rules found in the plan.
     pub fn notes(&self) -> &[Problem] {
         &self.notes
     }
@@ -73,7 +73,7 @@ impl StepOutcome {
         self.step.id()
     }
 
-    /// Its function.
+    /// The function that the step calls.
     pub fn function(&self) -> &Definition {
         self.step.function()
     }
@@ -93,7 +93,7 @@ impl StepOutcome {
         &self.envelope
     }
 
-    /// What it may have done to the world.
+    /// Whether the step wrote, or may have written.
     pub fn write_state(&self) -> WriteState {
         self.write_state
     }

@@ -5,17 +5,25 @@ use serde::{Deserialize, Serialize};
 use super::{History, Keys, Watch};
 use crate::Arguments;
 
-/// Steps to run, as they were proposed. Nothing in it has been checked.
+/// A list of calls that may use one another's results. Nothing in it has been checked yet.
 ///
-/// Make one with [`Plan::new`], or `parse` it from what a model wrote to fit [`Plan::schema`].
-/// It displays as readable text.
+/// Build one with [`Plan::new`], or `parse` what a model wrote to fit [`Plan::schema`]. It displays as one line for
+/// each step.
+///
+/// ```
+/// use tower_toolcall::plan::Plan;
+///
+/// let plan: Plan = r#"{"steps": [{"id": "sky", "function": "forecast", "arguments": {"city": "Oslo"}}]}"#.parse()?;
+/// assert_eq!(plan.steps()[0].function(), "forecast");
+/// # Ok::<_, tower_toolcall::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) steps: Vec<Step>,
     pub(crate) setting: Setting,
 }
 
-/// What is not the model's to say about a plan.
+/// The part of a plan that the host sets, and the model cannot.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Setting {
     pub(crate) history: History,
@@ -29,7 +37,19 @@ pub(crate) struct Setting {
 ///
 /// Anywhere in its arguments, `{"$from": "id/json/pointer"}` stands for part of another step's
 /// result, and `{"$text": ["High: ", {"$from": "sky/high"}]}` joins such parts into a string.
-#[derive(Clone, Debug)]
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::plan::{Plan, Step};
+///
+/// let plan = Plan::new([
+///     Step::new("trip", "find_trip", json!({"to": "Oslo"})),
+///     Step::new("bill", "pay", json!({"cents": {"$from": "trip/cents"}})),
+///     Step::new("note", "notify", json!({})).after("bill").with_reason("the user asked to be told"),
+/// ]);
+/// assert!(plan.to_string().contains("note: notify({}) after bill"));
+/// ```
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub(super) id: String,
     pub(super) function: String,
@@ -39,15 +59,16 @@ pub struct Step {
 }
 
 impl Plan {
-    /// A plan of these steps.
+    /// Creates a plan of these steps.
     pub fn new(steps: impl IntoIterator<Item = Step>) -> Self {
         Self { steps: steps.into_iter().collect(), setting: Setting::default() }
     }
 
-    /// Makes this the next plan of a run.
+    /// Makes this the next plan of a run whose earlier calls are in `history`.
     ///
-    /// It may refer to the steps that are done, the rules count them too, and no write among
-    /// them is run again.
+    /// The plan may then refer to the steps that are done. Rules count those steps too, and no write among them is run
+    /// again.
+    #[must_use]
     pub fn following(mut self, history: History) -> Self {
         self.setting.history = history;
         self
@@ -60,24 +81,26 @@ impl Plan {
 }
 
 impl Step {
-    /// A step that calls `function`.
+    /// Creates a step that calls `function`. Other steps refer to it by `id`.
     pub fn new(id: impl Into<String>, function: impl Into<String>, arguments: impl Into<Arguments>) -> Self {
         Self { id: id.into(), function: function.into(), arguments: arguments.into(), after: Vec::new(), reason: None }
     }
 
-    /// Makes it wait for a step whose result it does not use.
+    /// Makes this step wait until the step `id` has succeeded, though it does not use that result.
+    #[must_use]
     pub fn after(mut self, id: impl Into<String>) -> Self {
         self.after.push(id.into());
         self
     }
 
     /// Says why the step is needed, for whoever reads or reviews the plan.
+    #[must_use]
     pub fn with_reason(mut self, reason: impl Into<String>) -> Self {
         self.reason = Some(reason.into());
         self
     }
 
-    /// Its id.
+    /// The id by which other steps refer to this one.
     pub fn id(&self) -> &str {
         &self.id
     }

@@ -11,7 +11,14 @@ use crate::{
     message::{Attachment, AttachmentLimits},
 };
 
-/// A call exactly as a model wrote it.
+/// A call exactly as a model wrote it, before any check.
+///
+/// ```
+/// use tower_toolcall::plan::ToolCall;
+///
+/// let call = ToolCall::new("call_1", "forecast", r#"{"city": "Oslo"}"#);
+/// assert_eq!(call.name, "forecast");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
@@ -33,13 +40,14 @@ struct Wrapped {
 }
 
 impl ToolCall {
-    /// A call from its three parts.
+    /// Creates a call from its id, the function's name, and the arguments as text.
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
         Self { id: id.into(), name: name.into(), arguments: arguments.into(), wraps: None }
     }
 
-    /// The name and the arguments that an agent took it to mean: its own, or under [search](crate::search) those that
-    /// were inside `call_function`.
+    /// The name and the arguments of the function that is really called.
+    ///
+    /// Under [search](crate::search), those are the ones inside `call_function`. Otherwise they are the call's own.
     pub fn unwrapped(&self) -> (&str, &str) {
         self.wraps.as_ref().map_or((&self.name, &self.arguments), |real| (&real.name, &real.arguments))
     }
@@ -50,7 +58,16 @@ impl ToolCall {
     }
 }
 
-/// The answer to a [`ToolCall`].
+/// The result of a [`ToolCall`], to send back to the model.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Envelope, Reply, plan::{ToolCall, ToolResult}};
+///
+/// let call = ToolCall::new("call_1", "forecast", "{}");
+/// let result = ToolResult::new(&call, Envelope::from(Ok(Reply::new(json!("rain")))));
+/// assert_eq!(result.text(), r#"{"success":true,"data":"rain"}"#);
+/// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "StoredResult", into = "StoredResult")]
 #[non_exhaustive]
@@ -134,7 +151,7 @@ impl Default for ResultLimits {
 }
 
 impl ToolResult {
-    /// The result of `call`.
+    /// Creates the result of `call`.
     pub fn new(call: &ToolCall, envelope: Envelope) -> Self {
         Self::of(&call.id, call.unwrapped().0, envelope)
     }
@@ -156,7 +173,7 @@ impl ToolResult {
         all.filter(|(place, _)| self.left_out.binary_search(place).is_err()).map(|(_, attachment)| attachment).collect()
     }
 
-    /// What was put right in the call before it ran. The model is not told.
+    /// The repairs that were made to the call before it ran. The model is not told of them.
     pub fn repairs(&self) -> &[Repair] {
         self.record.as_ref().map_or(&[], |record| &record.repairs)
     }

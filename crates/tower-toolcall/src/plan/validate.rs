@@ -13,9 +13,23 @@ use crate::{
     util::or_panic,
 };
 
-/// Applies [`ValidatePlan`], which turns a [`Plan`] into the [`CheckedPlan`] that an
-/// [`Executor`](super::Executor) takes.
+/// A layer that checks a whole [`Plan`], and passes it on as a [`CheckedPlan`] only if it has no problem.
+///
+/// Put it around an [`Executor`](super::Executor), or use [`check`](Self::check) to check a plan without running it.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::plan::{Plan, Step, ValidatePlanLayer};
+/// use tower_toolcall::{Call, ProblemKind, Tools};
+///
+/// # #[tokio::main] async fn main() {
+/// let plan = Plan::new([Step::new("pay", "no_such_function", json!({}))]);
+/// let refusal = ValidatePlanLayer::new(Tools::new()).check(Call::new(plan)).await.unwrap_err();
+/// assert_eq!(refusal.problems()[0].kind(), Some(ProblemKind::UnknownFunction));
+/// # }
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct ValidatePlanLayer {
     pub(super) functions: Functions,
     pub(super) rules: Rulebook,
@@ -37,24 +51,28 @@ impl ValidatePlanLayer {
         Self { functions, rules: self.rules.clone(), ..*self }
     }
 
-    /// Adds rules to those that it has.
+    /// Adds rules that each plan must pass. Rules that were added before still apply.
     ///
     /// # Panics
     ///
-    /// If a rule names a function that is not registered.
+    /// If a rule names a function that is not registered, or [asks](Rules::ask) one that is not read-only.
     #[track_caller]
     pub fn rules(self, rules: Rules) -> Self {
         or_panic(self.try_rules(rules))
     }
 
-    /// Like [`rules`](Self::rules), for rules that come from outside the program.
+    /// Adds rules like [`rules`](Self::rules), but returns an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If a rule names a function that is not registered, or [asks](Rules::ask) one that is not read-only.
     pub fn try_rules(mut self, rules: Rules) -> Result<Self, RuleError> {
         rules.check_names(&self.functions.registry())?;
         self.rules.add(rules);
         Ok(self)
     }
 
-    /// Sets the size above which a plan is refused unread. The default is 128 steps.
+    /// Sets how many steps a plan may have. A longer one is refused before any other check. The default is 128.
     pub fn step_limit(mut self, steps: usize) -> Self {
         self.step_limit = steps;
         self
@@ -65,13 +83,14 @@ impl ValidatePlanLayer {
     ///
     /// This is for plans whose author has read none. [`Agent::guard_untrusted`](crate::Agent::guard_untrusted) also
     /// keeps track of what the model has read, and so does [`dispatch_in`](super::Dispatcher::dispatch_in).
-    #[must_use]
     pub fn guard_untrusted(mut self) -> Self {
         self.is_guarded = true;
         self
     }
 
-    /// Checks that a plan is sound, and asks no rule. It tells which steps are untrusted, and which the guard will hold.
+    /// Checks a plan's functions, arguments and references, but not its rules or approvals.
+    ///
+    /// The result tells which steps are untrusted, and which the guard will hold for a person.
     ///
     /// ```
     /// use tower_toolcall::plan::{Plan, ValidatePlanLayer};
@@ -82,6 +101,10 @@ impl ValidatePlanLayer {
     ///     Ok(proposal.new_steps().iter().any(|step| step.why_held().is_some()))
     /// }
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// `INVALID_PLAN`, with the [problems](Error::problems) that were found.
     pub fn preview(&self, call: &Call<Plan>) -> Result<Proposal, Error> {
         let (count, limit) = (call.input().steps.len(), self.step_limit);
         if count > limit {
@@ -94,8 +117,12 @@ impl ValidatePlanLayer {
             .map_err(|problems| if has_untrusted_values { invalid(problems).untrusted() } else { invalid(problems) })
     }
 
-    /// Checks a plan and runs none of it. The error is `INVALID_PLAN` with every problem or, if all
-    /// that it lacks is a person's approval, `APPROVAL_REQUIRED`.
+    /// Checks a plan against its functions, the rules and the approvals that it needs, and runs none of it.
+    ///
+    /// # Errors
+    ///
+    /// `INVALID_PLAN` with the [problems](Error::problems) that were found, or `APPROVAL_REQUIRED` if the plan lacks
+    /// only a person's approval.
     pub async fn check(&self, call: Call<Plan>) -> Result<CheckedPlan, Error> {
         self.pass(&call).await.map_err(|error| call.pass_on(error.not_started()))
     }
@@ -149,7 +176,7 @@ impl<S> Layer<S> for ValidatePlanLayer {
     }
 }
 
-/// Calls the inner service only with a plan that has passed. It is always ready.
+/// The service that [`ValidatePlanLayer`] makes. It passes on only a plan that has no problem, and is always ready.
 #[derive(Clone, Debug)]
 pub struct ValidatePlan<S> {
     inner: S,

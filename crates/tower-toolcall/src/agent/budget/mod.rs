@@ -8,10 +8,11 @@ pub use self::prices::{Price, Prices};
 use super::Stop;
 use crate::conversation::{Progress, Spending};
 
-/// A limit on what one run, or a whole conversation, spends on models. Give it to [`Agent::budget`](super::Agent::budget).
+/// A limit on what one run, or a whole conversation, spends on models. Give it to
+/// [`Agent::budget`](super::Agent::budget).
 ///
-/// It counts sub-agents, reviewers and summaries. It is worked out from the conversation, so a resumed run has only what
-/// was left. It is checked before each request to a model, so the last request may pass it.
+/// It counts sub-agents, reviewers and summaries. It is worked out from the conversation, so a resumed run has only
+/// what was left. It is checked before each request to a model, so the last request may pass it.
 ///
 /// ```
 /// use tower_toolcall::{Agent, agent::{Budget, Price, Prices}};
@@ -21,26 +22,26 @@ use crate::conversation::{Progress, Spending};
 ///     agent.budget(Budget::tokens(200_000)).budget(Budget::money(5.0, prices).per_conversation())
 /// }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Budget {
     amount: Amount,
     is_per_conversation: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Amount {
     Tokens(u64),
     Money(f64, Prices),
 }
 
 impl Budget {
-    /// This many tokens for each run, read and written, after which it ends in [`Stop::TokenLimit`].
+    /// Allows each run this many tokens, read and written together. It then ends in [`Stop::TokenLimit`].
     pub fn tokens(tokens: u64) -> Self {
         Self { amount: Amount::Tokens(tokens), is_per_conversation: false }
     }
 
-    /// This much for each run, in the currency of the `prices`, after which it ends in [`Stop::CostLimit`].
+    /// Allows each run to spend this much, in the currency of `prices`. It then ends in [`Stop::CostLimit`].
     ///
     /// Once a model that has no price has used tokens, nobody knows what is left, so the run fails as `MISCONFIGURED`.
     ///
@@ -52,7 +53,7 @@ impl Budget {
         Self { amount: Amount::Money(prices::checked(amount), prices), is_per_conversation: false }
     }
 
-    /// Counts over every run of the conversation, so that a new message is granted nothing.
+    /// Makes the budget cover all runs of a conversation together, so that a new message does not renew it.
     pub fn per_conversation(mut self) -> Self {
         self.is_per_conversation = true;
         self

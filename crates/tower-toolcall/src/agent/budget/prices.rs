@@ -24,25 +24,33 @@ pub struct Price {
 }
 
 impl Price {
-    /// The prices of tokens read and of tokens written, reasoning included.
+    /// Creates a price from what a million input tokens and a million output tokens cost. Reasoning is output.
     ///
     /// Until they are set, cached tokens cost as much as other input, and tokens written to a cache a quarter more.
     ///
     /// # Panics
     ///
-    /// Here and in the other methods, if a price is negative or not finite.
+    /// If a price is negative or not finite.
     #[track_caller]
     pub fn per_million(input: f64, output: f64) -> Self {
         Self { input: checked(input), output: checked(output), cached: input, cache_write: input * 1.25 }
     }
 
     /// Sets the price of input that was read from the provider's cache.
+    ///
+    /// # Panics
+    ///
+    /// If the price is negative or not finite.
     #[track_caller]
     pub fn cached(self, price: f64) -> Self {
         Self { cached: checked(price), ..self }
     }
 
     /// Sets the price of input that was written to the provider's cache.
+    ///
+    /// # Panics
+    ///
+    /// If the price is negative or not finite.
     #[track_caller]
     pub fn cache_write(self, price: f64) -> Self {
         Self { cache_write: checked(price), ..self }
@@ -67,11 +75,11 @@ impl Price {
 /// use tower_toolcall::{Error, agent::{Answer, Price, Prices}};
 ///
 /// fn cost_so_far(answer: &Answer) -> Result<f64, Error> {
-///     let prices = Prices::new().model("large", Price::per_million(3.0, 15.0)).model("small", Price::per_million(0.1, 0.4));
+///     let prices = Prices::new().model("large", Price::per_million(3.0, 15.0)).otherwise(Price::per_million(0.1, 0.4));
 ///     prices.of(answer.conversation())
 /// }
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Prices {
     by_model: Arc<HashMap<String, Price>>,
@@ -79,7 +87,7 @@ pub struct Prices {
 }
 
 impl Prices {
-    /// A list in which no model has a price.
+    /// Creates a list in which no model has a price.
     pub fn new() -> Self {
         Self::default()
     }

@@ -18,7 +18,7 @@ use crate::{
     plan::{BoxRule, Outcome, Verdict},
 };
 
-/// Asks a model for whole plans: it plans, checks, executes, then answers or plans again.
+/// Asks a model for a whole plan of calls, checks and runs it, and then lets the model answer or plan again.
 ///
 /// ```
 /// use tower_toolcall::{Agent, Error, Planner, Tools, model::Model, plan::Rules};
@@ -37,6 +37,7 @@ use crate::{
 /// If the agent is [guarded](Agent::guard_untrusted), it never takes over, and the model that plans is not shown
 /// untrusted results. It passes them on by reference, or has them read by the built-in step `ask_model`.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Planner(Agent);
 
 #[derive(Clone)]
@@ -64,18 +65,20 @@ impl Default for Planning {
 opaque_debug!(Planning);
 
 impl Planner {
-    /// A planner with 3 attempts at each valid plan, and 3 plans in a run.
+    /// Creates a planner with the model, functions, rules, limits and layers of `agent`.
     pub fn new(agent: Agent) -> Self {
         Self(Agent { planning: Some(Arc::default()), ..agent })
     }
 
-    /// Sets how many attempts the model has at a valid plan.
+    /// Sets how many attempts the model has at each valid plan. The default is 3, and it is at least 1.
     pub fn attempts(mut self, attempts: usize) -> Self {
         self.planning().attempts = attempts;
         self
     }
 
-    /// Sets how many plans one run may execute.
+    /// Sets how many plans one run may execute before it ends in [`Stop::PlanLimit`](super::Stop::PlanLimit).
+    ///
+    /// The default is 3.
     pub fn max_plans(mut self, plans: usize) -> Self {
         self.planning().max_plans = plans;
         self
@@ -96,10 +99,11 @@ impl Planner {
         self
     }
 
-    /// Adds a closure, sync or async, as a rule on what each plan came to.
+    /// Adds a closure, sync or async, as a rule on the outcome of each plan.
     ///
-    /// The model is told what it finds, and plans again. The run does not end well while a problem stands.
-    /// With such a rule, the agent never takes over.
+    /// If the rule refuses, the model is told why and plans again. If the model answers while the problem stands, or
+    /// the plans run out, the run ends in [`Stop::Unmet`](super::Stop::Unmet). With such a rule, the agent never takes
+    /// over.
     pub fn check_results<V: Verdict<M>, M>(
         mut self,
         rule: impl Fn(Arc<Outcome>, CallContext) -> V + Send + Sync + 'static,
@@ -119,17 +123,21 @@ impl Planner {
         Self(self.0.layer(layer))
     }
 
-    /// Prepares a run towards `goal`. Await it, or first set what is particular to it.
+    /// Prepares a run towards `goal`. Await it, or first give it settings of its own.
     pub fn run(&self, goal: impl Into<UserMessage>) -> Run {
         self.0.run(goal)
     }
 
-    /// Like [`Agent::resume`]. The model is told what became of each step of a plan that was interrupted.
+    /// Prepares a run that continues a stopped `conversation`, as [`Agent::resume`] does.
+    ///
+    /// If a plan was interrupted, the model is told what became of each step.
     pub fn resume(&self, conversation: Conversation) -> Run {
         self.0.resume(conversation)
     }
 
-    /// Like [`Agent::conversation`]. A run that a planner began is resumed only by a planner.
+    /// Returns a handle on a stored conversation, as [`Agent::conversation`] does.
+    ///
+    /// A run that a planner began is resumed only by a planner.
     pub fn conversation(
         &self,
         store: &impl ConversationStore,
@@ -139,12 +147,12 @@ impl Planner {
         self.0.conversation(store, caller, name)
     }
 
-    /// Like [`Agent::recover`].
+    /// Prepares to resume this planner's interrupted conversations, as [`Agent::recover`] does.
     pub fn recover<S: ConversationStore>(&self, store: &S) -> Recovery<S> {
         self.0.recover(store)
     }
 
-    /// Shuts down its [agent](Agent::shutdown).
+    /// Stops its stored runs, and those of its agent, as [`Agent::shutdown`] does.
     pub async fn shutdown(&self) {
         self.0.shutdown().await;
     }

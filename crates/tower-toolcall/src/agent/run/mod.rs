@@ -9,18 +9,34 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 use tower::BoxError;
 
-use super::{Agent, output::Output, service::Role};
+use super::{Agent, Untyped, output::Output, service::Role};
 use crate::{
     Call, CallContext, Caller, Definition,
     conversation::{Conversation, Entry, Save, Stored},
     message::UserMessage,
 };
 
-/// One run of an [`Agent`] or a [`Planner`](super::Planner), before it starts. Await it.
+/// One run of an [`Agent`] or a [`Planner`](super::Planner), with the settings that apply to it alone.
 ///
-/// `T` is the type of its answer, if it is [`typed`](Run::typed).
+/// Nothing happens until you await it or read its [stream](Self::stream). `T` is the type of its answer, if it is
+/// [`typed`](Run::typed).
+///
+/// ```
+/// use std::time::{Duration, Instant};
+///
+/// use tower_toolcall::{Agent, Effect, agent::{Answer, RunError}};
+///
+/// async fn look_up(agent: &Agent, user: &str, question: &str) -> Result<Answer, RunError> {
+///     agent
+///         .run(question)
+///         .caller(user)
+///         .tools(|function| function.effect() == Effect::ReadOnly)
+///         .deadline(Instant::now() + Duration::from_secs(30))
+///         .await
+/// }
+/// ```
 #[must_use = "a run does nothing unless it is awaited"]
-pub struct Run<T = ()> {
+pub struct Run<T = Untyped> {
     settings: Settings,
     answer: PhantomData<fn() -> T>,
 }
@@ -74,7 +90,7 @@ impl Run {
     /// }
     ///
     /// async fn gift(agent: &Agent) -> Result<Offer, Error> {
-    ///     let run = agent.run("Suggest a gift for at most 50.00.").typed::<Offer>().check(|offer, _| match offer.cents {
+    ///     let run = agent.run("Suggest a gift.").typed::<Offer>().check(|offer, _| match offer.cents {
     ///         ..=5000 => Ok(()),
     ///         cents => Err(Error::rejected(format!("{cents} cents are over the budget of 5000"))),
     ///     });
@@ -92,12 +108,14 @@ impl Run {
 }
 
 impl<T> Run<T> {
-    /// Starts after what was said in `conversation`.
+    /// Continues `conversation`, the transcript of an earlier run. That run's other settings do not carry over.
+    ///
+    /// A run in a store has its conversation already, and fails as `MISCONFIGURED` if it is given another.
     pub fn continuing(self, conversation: Conversation) -> Self {
         self.map_call(|call| call.map(|_| conversation))
     }
 
-    /// Replaces the agent's instructions.
+    /// Replaces the agent's instructions for this run.
     pub fn instructions(mut self, instructions: impl Into<Arc<str>>) -> Self {
         self.settings.instructions = Some(instructions.into());
         self
@@ -110,16 +128,18 @@ impl<T> Run<T> {
         self
     }
 
-    /// Gives each of the run's writes an idempotency key, from `id`, its function, and the number of that function's
-    /// earlier writes.
+    /// Names the run, which gives each of its writes an idempotency key.
     ///
-    /// Under an idempotency layer, a run that is started again with the same id does not repeat its writes. In a store,
-    /// a message that is sent again with the same id is not added again.
+    /// A key is made from `id`, the function, and the number of that function's earlier writes. So under an idempotency
+    /// layer, a run that is started again with the same id does not repeat its writes. In a store, a message that is
+    /// sent again with the same id is not added again.
     pub fn id(self, id: impl Into<String>) -> Self {
         self.map_call(|call| call.with_idempotency_key(id))
     }
 
-    /// Says on whose behalf the calls are made. In a store, that is the conversation's caller.
+    /// Says on whose behalf the calls are made.
+    ///
+    /// A run in a store has the caller of its conversation, and fails as `DENIED` if it is given another.
     pub fn caller(self, caller: impl Into<Caller>) -> Self {
         self.map_call(|call| call.with_caller(caller))
     }
@@ -138,6 +158,9 @@ impl<T> Run<T> {
     ///
     /// No write starts until its entry is saved, and a failure stops the run. If the run is dropped, each call's
     /// result is still saved, and [`Tools::writes_finished`](crate::Tools::writes_finished) waits for that.
+    ///
+    /// A hook that fails, panics or takes over 30 seconds ends the run in [`Stop::NotSaved`](super::Stop::NotSaved). A
+    /// run in a store takes no hook, and fails as `MISCONFIGURED` if it is given one.
     pub fn save_with<F, E>(mut self, save: impl Fn(Entry) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), E>> + Send + 'static,
@@ -147,13 +170,15 @@ impl<T> Run<T> {
         self
     }
 
-    /// Stops the run when `signal` ends, and gives the transcript. A write that has started is waited for.
+    /// Ends the run in [`Stop::Cancelled`](super::Stop::Cancelled) when `signal` completes.
+    ///
+    /// A write that has started is waited for, and the error has the transcript.
     pub fn cancel_on(mut self, signal: impl Future<Output = ()> + Send + 'static) -> Self {
         self.settings.cancel_on = Some(Box::pin(signal));
         self
     }
 
-    /// Makes the run a child of `context`, as a function must that runs an agent of its own.
+    /// Makes this run part of the call that `context` belongs to. Use it in a function that runs an agent of its own.
     ///
     /// Its writes and tokens then count in the run that called the function. It replaces the caller, the deadline and
     /// the extensions that were set before.

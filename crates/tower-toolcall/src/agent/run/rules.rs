@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -12,13 +13,28 @@ use crate::{
     plan::{BoxRule, Rule, Verdict},
 };
 
-impl<T: DeserializeOwned + Send + Sync + 'static> Run<T> {
+impl<T: JsonSchema + DeserializeOwned + Send + Sync + 'static> Run<T> {
     /// Adds a closure, sync or async, as a rule on a [`typed`](Run::typed) answer.
     ///
-    /// # Panics
+    /// If the rule refuses, the model is told why and makes another [attempt](Self::attempts).
     ///
-    /// If the run is not typed.
-    #[track_caller]
+    /// ```
+    /// use tower_toolcall::{Agent, Error};
+    ///
+    /// fn ask(agent: &Agent) {
+    ///     let run = agent.run("How many?").typed::<u8>().check(|_, _| Ok::<_, Error>(()));
+    /// }
+    /// ```
+    ///
+    /// A run that is not typed has no value to check, so the same without `typed` does not compile:
+    ///
+    /// ```compile_fail,E0599
+    /// use tower_toolcall::{Agent, Error};
+    ///
+    /// fn ask(agent: &Agent) {
+    ///     let run = agent.run("How many?").check(|_, _| Ok::<_, Error>(()));
+    /// }
+    /// ```
     pub fn check<V: Verdict<M>, M>(mut self, rule: impl Fn(T, CallContext) -> V + Send + Sync + 'static) -> Self {
         self.output_mut().rules.push(BoxRule::from_fn(move |value: Arc<Value>, context| {
             let verdict = T::deserialize(&*value).map(|answer| rule(answer, context));
@@ -27,12 +43,7 @@ impl<T: DeserializeOwned + Send + Sync + 'static> Run<T> {
         self
     }
 
-    /// Adds a rule on a [`typed`](Run::typed) answer.
-    ///
-    /// # Panics
-    ///
-    /// If the run is not typed.
-    #[track_caller]
+    /// Adds a [`Rule`] on a [`typed`](Run::typed) answer, as [`check`](Self::check) does for a closure.
     pub fn rule(self, rule: impl Rule<T>) -> Self {
         let rule = Arc::new(rule);
         self.check(move |answer, context| {
@@ -41,19 +52,21 @@ impl<T: DeserializeOwned + Send + Sync + 'static> Run<T> {
         })
     }
 
-    /// Sets how many attempts the model has at a [`typed`](Run::typed) answer. The default is 3.
+    /// Sets how many attempts the model has at a [`typed`](Run::typed) answer. The default is 3, and it is at least 1.
     ///
-    /// # Panics
+    /// After the last, the run ends in [`Stop::Invalid`](crate::agent::Stop::Invalid). Call `typed` first:
     ///
-    /// If the run is not typed.
-    #[track_caller]
+    /// ```compile_fail,E0599
+    /// fn ask(agent: &tower_toolcall::Agent) {
+    ///     let run = agent.run("How many?").attempts(2);
+    /// }
+    /// ```
     pub fn attempts(mut self, attempts: usize) -> Self {
         self.output_mut().attempts = attempts;
         self
     }
 
-    #[track_caller]
     fn output_mut(&mut self) -> &mut Output {
-        self.settings.output.as_mut().expect("only a typed answer is checked: call `typed::<T>()` first")
+        self.settings.output.as_mut().expect("only `typed` gives out a run whose answer has a schema")
     }
 }

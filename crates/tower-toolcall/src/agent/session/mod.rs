@@ -120,7 +120,7 @@ impl Session {
             session.base.declare_untrusted();
         }
         match ended {
-            Ok(end) => Ok(Answer { end, value: (), record }),
+            Ok(end) => Ok(Answer { end, value: super::Untyped, record }),
             Err(stop) => {
                 // The cause may be the budget, guard or rate limit of whoever called this agent.
                 session.base.keep_outcome_private();
@@ -312,7 +312,7 @@ impl Session {
     }
 }
 
-/// How long recovery waits before it tries a run again, if a later try could get past `stop`. It gives up after 11 hours.
+/// How long recovery waits before its next attempt at a run, if one could get past `stop`. It gives up after 11 hours.
 fn retry_wait(stop: &Stop, retries: u32) -> Option<Duration> {
     const FIRST_WAIT: Duration = Duration::from_secs(5);
     const MAX_RETRIES: u32 = 13;

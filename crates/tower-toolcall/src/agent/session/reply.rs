@@ -28,8 +28,9 @@ const REPEATING: &str = "You have made these calls before, and got the same resu
 
 impl Session {
     pub(super) async fn ask(&mut self, progress: &Progress) -> Result<(), Exit> {
-        let tries = self.output.as_ref().map_or(0, |output| output.attempts);
-        if let Some(attempts) = Attempt::all_used(progress, Subject::Answer, tries).filter(|_| self.output.is_some()) {
+        let allowed = self.output.as_ref().map_or(0, |output| output.attempts);
+        if let Some(attempts) = Attempt::all_used(progress, Subject::Answer, allowed).filter(|_| self.output.is_some())
+        {
             return Err(Stop::Invalid(attempts).into());
         }
         if let Some(entries) = self.handing_over(progress)? {

@@ -18,6 +18,10 @@ use crate::{
 
 /// A run that waited for approval, as format version 1 stored it. Give it to
 /// [`Chat::import_paused`](crate::agent::Chat::import_paused).
+///
+/// The import claims the pause where `proceed` used to, so a refund that was already paid cannot be paid again. If a
+/// store fails meanwhile, import the pause again into the same conversation. That second import needs the claims to be
+/// in an `IdempotencyStore`, or a [`ClaimOnce`](crate::agent::ClaimOnce) that implements `claim_for`.
 #[derive(Clone)]
 pub struct Paused(Box<Snapshot>);
 

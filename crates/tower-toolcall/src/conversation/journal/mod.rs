@@ -135,7 +135,7 @@ impl Journal {
                 Place::Store(stored) => {
                     let id = random_id();
                     if !self.store_entries(stored, &tail, &id, &entries).await? {
-                        // Either another process was first, or an earlier try of this append lost only its reply.
+                        // Either another process was first, or an earlier attempt at this append lost only its reply.
                         match self.read_news(stored, &mut tail).await?.first() {
                             Some(first) if *first == id => return Ok(true),
                             Some(_) => continue,

@@ -24,7 +24,8 @@ pub(crate) struct Progress {
     pub(super) latest: Latest,
     /// Counts the entries that bear on what happens next. A step that was chosen before it changed is out of date.
     pub(crate) revision: u64,
-    /// Counts messages, requests for approval, decisions and cancellations. No write starts that was checked before one of them.
+    /// Counts messages, requests for approval, decisions and cancellations. No write starts that was checked before one
+    /// of them.
     pub(crate) interventions: u64,
     /// Counts messages and cancellations. A sub-agent starts no write after one of them.
     pub(crate) interruptions: u64,
@@ -95,7 +96,7 @@ impl Run {
 }
 
 impl Used {
-    /// The tries at one valid plan, or at the typed answer.
+    /// The attempts at one valid plan, or at the typed answer.
     pub(crate) fn refused(&self, subject: Subject) -> &[(Arc<Turn>, ReplyRefused)] {
         if subject == Subject::Plan { &self.refused_plans } else { &self.refused_answers }
     }
@@ -187,8 +188,8 @@ impl Progress {
                 self.conclude_plan();
                 self.latest = Latest::Told;
                 let Used { refused_plans, refused_answers, .. } = &mut self.run.used;
-                let tries = if refused.subject == Subject::Plan { refused_plans } else { refused_answers };
-                tries.push((self.reply.clone().unwrap_or_default(), refused.clone()));
+                let attempts = if refused.subject == Subject::Plan { refused_plans } else { refused_answers };
+                attempts.push((self.reply.clone().unwrap_or_default(), refused.clone()));
             }
             Entry::HandedOver => self.run.is_handed_over = true,
             Entry::Cancelled => {

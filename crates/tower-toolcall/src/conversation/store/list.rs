@@ -23,6 +23,11 @@ use crate::{
 ///     Ok(count)
 /// }
 /// ```
+///
+/// # Errors
+///
+/// Awaiting it fails with `TRANSIENT` if the store keeps failing for 30 seconds, and at once with a store's own
+/// `MISCONFIGURED`.
 #[derive(Debug)]
 #[must_use = "a list is not fetched unless it is awaited"]
 pub struct List<S, T> {
@@ -35,7 +40,7 @@ pub struct List<S, T> {
 }
 
 /// Part of a list. It dereferences to a slice.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Page<T> {
     items: Vec<T>,
     next: Option<ConversationId>,
@@ -104,7 +109,7 @@ impl<S: ConversationStore> IntoFuture for List<S, Waiting> {
 }
 
 impl<T> Page<T> {
-    /// What the next page begins [after](List::after), if there is one. A page may be empty and still have a next.
+    /// The id to give to [`List::after`] for the next page, if there is one. Even an empty page may have a next.
     pub fn next(&self) -> Option<&ConversationId> {
         self.next.as_ref()
     }

@@ -11,7 +11,20 @@ use tower::BoxError;
 use super::{Append, ConversationId, ConversationStore, Filter, Query, StoredEntry};
 use crate::util::after;
 
-/// Conversations in this process's memory, for tests and examples. It keeps each until that is deleted.
+/// A store in this process's memory, for tests and examples. It keeps each conversation until that is deleted.
+///
+/// ```
+/// use tower_toolcall::conversation::{ConversationStore, MemoryStore};
+/// # use tower_toolcall::{Agent, Call, Error, Reply, Tools, model::{Prompt, Turn}};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// # let model = tower::service_fn(|_: Call<Prompt>| async { Ok::<_, Error>(Reply::new(Turn::text("Hello."))) });
+/// # let agent = Agent::new(model, Tools::new());
+/// let store = MemoryStore::new();
+/// agent.conversation(&store, "acme/ada", "ticket-17").run("Hi.").await?;
+/// assert_eq!(store.conversations("acme/ada").await?[0].name(), "ticket-17");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Mutex<BTreeMap<Key, Kept>>>);
 
@@ -40,7 +53,7 @@ impl Kept {
 }
 
 impl MemoryStore {
-    /// A store with no conversations.
+    /// Creates an empty store.
     pub fn new() -> Self {
         Self::default()
     }

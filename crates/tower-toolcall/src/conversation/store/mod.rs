@@ -13,26 +13,66 @@ pub use self::{
 use super::Waiting;
 use crate::Caller;
 
-/// Where conversations are kept, so that any process can go on with them.
+/// A place to keep conversations, so that any process can go on with them.
 ///
-/// For each conversation a store has its entries, the id of its last append, whether it waits, when it is due, and a
-/// lease. All text is opaque. Each method is atomic, and judges time by the store's own clock. Clones are the same store.
-/// `check_conversation_store` in `tower-toolcall-test` tests an implementation.
+/// `tower-toolcall-sql` implements it for SQLite and Postgres. For each conversation, a store keeps its entries, the id
+/// of its last append, whether a call waits, when it is due, and a lease. All text is opaque. Each method is atomic,
+/// and judges time by the store's own clock. Clones are the same store. `check_conversation_store` in
+/// `tower-toolcall-test` tests an implementation.
 ///
-/// A method that fails may or may not have been applied, and is tried again. To say that trying again will not help,
-/// fail with an [`Error`](crate::Error) of the kind `MISCONFIGURED`.
+/// This store logs each append, and leaves the work to another:
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower::BoxError;
+/// use tower_toolcall::conversation::{Append, ConversationId, ConversationStore, Query, StoredEntry};
+///
+/// #[derive(Clone)]
+/// struct Logged<S>(S);
+///
+/// impl<S: ConversationStore> ConversationStore for Logged<S> {
+///     async fn append(&self, id: &ConversationId, append: Append<'_>) -> Result<bool, BoxError> {
+///         println!("{} entries for {id}", append.entries.len());
+///         self.0.append(id, append).await
+///     }
+///
+///     async fn read(&self, id: &ConversationId, from: u64) -> Result<Vec<StoredEntry>, BoxError> {
+///         self.0.read(id, from).await
+///     }
+///
+///     async fn lease(&self, id: &ConversationId, owner: &str, duration: Duration) -> Result<bool, BoxError> {
+///         self.0.lease(id, owner, duration).await
+///     }
+///
+///     async fn list(&self, query: Query<'_>) -> Result<Vec<ConversationId>, BoxError> {
+///         self.0.list(query).await
+///     }
+///
+///     async fn delete(&self, id: &ConversationId) -> Result<bool, BoxError> {
+///         self.0.delete(id).await
+///     }
+/// }
+/// ```
+///
+/// # Errors
+///
+/// A method fails if the store cannot be reached. The request may or may not have been applied, and a run tries it
+/// again. To say that trying again will not help, fail with an [`Error`](crate::Error) of the kind `MISCONFIGURED`.
 pub trait ConversationStore: Clone + Send + Sync + 'static {
-    /// The entries from position `from` on, oldest first. A conversation that does not exist has none.
+    /// Reads the entries from position `from` on, oldest first. A conversation that does not exist has none.
     fn read(&self, id: &ConversationId, from: u64) -> impl Future<Output = Result<Vec<StoredEntry>, BoxError>> + Send;
 
-    /// Adds entries if the conversation's last append is the one that `append` [follows](Append::after). Says whether it was.
+    /// Adds entries, but only if the conversation's last append is the one that `append` [follows](Append::after).
     ///
-    /// Once this has given `true`, the entries must survive a crash: a write starts on the strength of it.
+    /// It returns whether it added them. After `true`, the entries must survive a crash, because a write may then
+    /// start.
     fn append(&self, id: &ConversationId, append: Append<'_>) -> impl Future<Output = Result<bool, BoxError>> + Send;
 
-    /// Gives `owner` the conversation for `duration` from now, unless another's lease has not ended. Says whether it did.
+    /// Leases the conversation to `owner` for `duration` from now, unless another owner's lease is still running.
     ///
-    /// A duration of zero ends the lease. A conversation that does not exist cannot be leased.
+    /// It returns whether `owner` got the lease. A duration of zero ends the lease. A conversation that does not exist
+    /// cannot be leased.
     fn lease(
         &self,
         id: &ConversationId,
@@ -40,10 +80,10 @@ pub trait ConversationStore: Clone + Send + Sync + 'static {
         duration: Duration,
     ) -> impl Future<Output = Result<bool, BoxError>> + Send;
 
-    /// The conversations that `query` picks, in an order of their ids that never changes.
+    /// Lists the conversations that `query` picks, in an order of their ids that never changes.
     fn list(&self, query: Query<'_>) -> impl Future<Output = Result<Vec<ConversationId>, BoxError>> + Send;
 
-    /// Deletes a conversation with all that is kept of it. Says whether there was one.
+    /// Deletes a conversation with all that is kept of it, and returns whether it existed.
     ///
     /// A run that is under way stops, and starts no more writes.
     fn delete(&self, id: &ConversationId) -> impl Future<Output = Result<bool, BoxError>> + Send;
@@ -65,6 +105,12 @@ pub trait ConversationStore: Clone + Send + Sync + 'static {
 }
 
 /// A conversation's caller and its name. Two callers who use one name have two conversations.
+///
+/// ```
+/// use tower_toolcall::conversation::ConversationId;
+///
+/// assert_ne!(ConversationId::new("acme/ada", "support"), ConversationId::new("acme/bo", "support"));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ConversationId {
     caller: Caller,
@@ -77,7 +123,7 @@ impl ConversationId {
         Self { caller: caller.into(), name: name.into() }
     }
 
-    /// Whose it is.
+    /// The caller to whom the conversation belongs.
     pub fn caller(&self) -> &Caller {
         &self.caller
     }
@@ -136,9 +182,9 @@ pub struct Query<'a> {
 }
 
 /// The state of the conversations in a list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Filter {
-    /// Any.
+    /// Every conversation.
     All,
     /// The last append said that a call [waits](Append::waits).
     Waiting,

@@ -15,7 +15,8 @@ use crate::{
 };
 
 impl Dispatcher {
-    /// Wraps each turn and each plan in a layer, which sees it before it is checked. A later call wraps the earlier ones.
+    /// Wraps each turn and each plan in a layer, which sees it before it is checked. A later call wraps the earlier
+    /// ones.
     ///
     /// Rules hold whether they are added before the layers or after. A single call is a plan of one step.
     ///
@@ -25,7 +26,8 @@ impl Dispatcher {
     /// use tower::{ServiceBuilder, limit::ConcurrencyLimitLayer};
     /// use tower_toolcall::{Tools, layer::DeadlineLayer, plan::Dispatcher};
     ///
-    /// let turns = ServiceBuilder::new().layer(ConcurrencyLimitLayer::new(64)).layer(DeadlineLayer::new(Duration::from_secs(20)));
+    /// let deadline = DeadlineLayer::new(Duration::from_secs(20));
+    /// let turns = ServiceBuilder::new().layer(ConcurrencyLimitLayer::new(64)).layer(deadline);
     /// let dispatcher = Dispatcher::new(Tools::new()).layer(turns);
     /// ```
     pub fn layer<L>(mut self, layer: L) -> Self
@@ -84,7 +86,7 @@ struct Turn {
     setting: Setting,
 }
 
-/// What [`Dispatcher::layer`] wraps: the checks and the executor, with the layers that they already have.
+/// The service that [`Dispatcher::layer`] wraps: the checks and the executor, with the layers that they already have.
 #[derive(Clone, Debug)]
 pub struct Checks(Option<Route<Plan, Outcome>>);
 
@@ -110,7 +112,7 @@ impl Service<Call<Plan>> for Checks {
     }
 }
 
-/// What [`Dispatcher::executor_layer`] wraps: the executor, with the layers that it already has.
+/// The service that [`Dispatcher::executor_layer`] wraps: the executor, with the layers that it already has.
 #[derive(Clone, Debug)]
 pub struct Steps(Route<CheckedPlan, Outcome>);
 

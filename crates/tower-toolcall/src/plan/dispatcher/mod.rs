@@ -13,10 +13,11 @@ use super::{
 };
 use crate::{Call, Catalogue, Definition, Reply, Tools, kit::Route, message::AttachmentLimits, util::or_panic};
 
-/// A turn as a service: checks a model's calls as a whole, and runs them if all pass.
+/// Checks the calls of a turn or a plan as a whole, and runs them if all pass.
 ///
 /// It is a [`ValidatePlanLayer`] around an [`Executor`], with [your layers](Self::layer) around both or
-/// [between them](Self::executor_layer). Give it to an [`Agent`](crate::Agent), to HTTP or MCP, or to a loop of your own:
+/// [between them](Self::executor_layer). Give it to an [`Agent`](crate::Agent), to HTTP or MCP, or to a loop of your
+/// own:
 ///
 /// ```
 /// use serde_json::json;
@@ -33,6 +34,7 @@ use crate::{Call, Catalogue, Definition, Reply, Tools, kit::Route, message::Atta
 ///
 /// As a [`Service`] it takes a [`Plan`], or one [`Invocation`](crate::Invocation). It is always ready.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Dispatcher {
     checks: ValidatePlanLayer,
     executor: Route<CheckedPlan, Outcome>,
@@ -65,24 +67,27 @@ impl Dispatcher {
         }
     }
 
-    /// Adds rules to those that it has.
+    /// Adds rules that the calls must pass. Rules that were added before still apply.
     ///
     /// # Panics
     ///
-    /// If a rule names a function that is not registered.
+    /// If a rule names a function that is not registered, or [asks](Rules::ask) one that is not read-only.
     #[track_caller]
     pub fn rules(self, rules: Rules) -> Self {
         or_panic(self.try_rules(rules))
     }
 
-    /// Like [`rules`](Self::rules), for rules that come from outside the program.
+    /// Adds rules like [`rules`](Self::rules), but returns an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If a rule names a function that is not registered, or [asks](Rules::ask) one that is not read-only.
     pub fn try_rules(mut self, rules: Rules) -> Result<Self, RuleError> {
         self.checks = self.checks.try_rules(rules)?;
         Ok(self)
     }
 
     /// Turns on the [guard](ValidatePlanLayer::guard_untrusted) against untrusted text.
-    #[must_use]
     pub fn guard_untrusted(mut self) -> Self {
         self.checks = self.checks.guard_untrusted();
         self
@@ -101,15 +106,14 @@ impl Dispatcher {
     /// Sets how many attachments of one result a model is given, and their bytes in all. It is told of any others.
     ///
     /// The default is 20 and 20 MiB. They do not count towards [`max_result_bytes`](Self::max_result_bytes).
-    #[must_use]
     pub fn max_attachments(mut self, count: usize, bytes: usize) -> Self {
         self.result_limits.attachments = AttachmentLimits { count, bytes };
         self
     }
 
-    /// The same rules and layers over only the functions that `keep` picks.
+    /// Returns a dispatcher with the same rules and layers, that offers only the functions that `keep` picks.
     ///
-    /// It is asked now, so a function that a catalogue adds or redefines later is not among them. To have it asked
+    /// `keep` is asked now, so a function that a catalogue adds or redefines later is not offered. To have it asked
     /// about those too, use [`Catalogue::filter`].
     pub fn filter(&self, keep: impl FnMut(&Definition) -> bool) -> Self {
         self.over(self.checks.functions.filter(keep))
@@ -125,7 +129,7 @@ impl Dispatcher {
         self.checks.functions.catalogue()
     }
 
-    /// The same rules and layers over the functions as they are now, for steps that must all see one definition.
+    /// Returns a dispatcher that keeps the functions as they are now, whatever a catalogue changes later.
     pub fn snapshot(&self) -> Self {
         let (registry, offered) = self.checks.functions.both();
         self.over(Functions::Fixed { registry: registry.into_owned(), offered: offered.into_owned() })

@@ -14,7 +14,7 @@ impl Dispatcher {
         self.dispatch_in(&mut History::new(), turn).await
     }
 
-    /// Like [`dispatch`](Self::dispatch), for one of a run's turns: the rules count the earlier ones too.
+    /// Dispatches one turn of a longer run, and records it in `history`, so that rules count the earlier turns too.
     ///
     /// If the future is dropped, each write that has started and not ended counts as one of unknown outcome.
     pub async fn dispatch_in(&self, history: &mut History, turn: Call<Vec<ToolCall>>) -> Vec<ToolResult> {

@@ -9,15 +9,25 @@ use tower::Service;
 use tracing::Instrument;
 
 pub(crate) use self::schedule::not_run;
-use self::{schedule::Schedule, step::Job};
+use self::{schedule::Schedule, step::ReadyStep};
 use super::{CheckedPlan, Outcome, Watch, budget::Budget};
 use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 
 /// Runs a [`CheckedPlan`], each step through its function's own layers. It is always ready.
 ///
-/// A step starts as soon as its inputs are ready. Writes run one at a time, in list order where no
-/// edge says otherwise. A failure skips the steps that depend on it, and every write that has not started.
-#[derive(Clone, Copy, Debug)]
+/// A step starts as soon as its inputs are ready. Writes run one at a time, in the order listed unless a
+/// reference or an `after` says otherwise. A failure skips the steps that depend on it, and every write that has not
+/// started.
+///
+/// ```
+/// use tower::ServiceBuilder;
+/// use tower_toolcall::{Tools, plan::{Executor, ValidatePlanLayer}};
+///
+/// let executor = Executor::new().concurrency(4).max_data_bytes(8 << 20);
+/// let plans = ServiceBuilder::new().layer(ValidatePlanLayer::new(Tools::new())).service(executor);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Executor {
     concurrency: usize,
     max_data_bytes: usize,
@@ -25,7 +35,7 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// Runs up to 16 steps at a time.
+    /// Creates an executor that runs up to 16 steps at a time.
     pub fn new() -> Self {
         Self { concurrency: 16, max_data_bytes: Budget::DEFAULT_BYTES, allows_degraded_writes: false }
     }
@@ -59,10 +69,11 @@ impl Executor {
             while running.len() < self.concurrency
                 && let Some(at) = schedule.next_ready()
             {
-                let job = Job::prepare(&plan.steps()[at], at, &schedule, &mut budget, self.allows_degraded_writes);
-                let set_aside = job.set_aside;
+                let ready =
+                    ReadyStep::prepare(&plan.steps()[at], at, &schedule, &mut budget, self.allows_degraded_writes);
+                let set_aside = ready.set_aside;
                 running.push(
-                    job.run(&plan, &context, watch, schedule.failures()).map(move |ended| (at, set_aside, ended)),
+                    ready.run(&plan, &context, watch, schedule.failures()).map(move |ended| (at, set_aside, ended)),
                 );
             }
             let Some((at, set_aside, (outcome, noted))) = running.next().await else { break };

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A step whose inputs are ready.
-pub(super) struct Job {
+pub(super) struct ReadyStep {
     step: CheckedStep,
     place: usize,
     /// How many writes of its function the plan has made.
@@ -42,7 +42,7 @@ struct Left {
     runs_on: Option<CallContext>,
 }
 
-impl Job {
+impl ReadyStep {
     pub(super) fn prepare(
         step: &CheckedStep,
         place: usize,
@@ -50,7 +50,7 @@ impl Job {
         budget: &mut Budget,
         allows_degraded_writes: bool,
     ) -> Self {
-        let mut job = Self {
+        let mut ready = Self {
             step: step.clone(),
             place,
             earlier_writes: schedule.writes_of(step.function().name()),
@@ -59,13 +59,13 @@ impl Job {
             is_newly_known: step.template.is_some(),
             refusal: budget.ensure_left().err().map(|error| (Status::NotRun, error)),
         };
-        let Some(template) = step.template.as_ref().filter(|_| job.refusal.is_none()) else { return job };
-        job.step.marks = schedule.marks_of(step);
+        let Some(template) = step.template.as_ref().filter(|_| ready.refusal.is_none()) else { return ready };
+        ready.step.marks = schedule.marks_of(step);
         for id in &template.inputs {
-            job.inputs = job.inputs.or_worse(schedule.reply_of(id).map_or(Source::Live, Reply::source));
-            if job.inputs != Source::Live && step.is_write() && !allows_degraded_writes {
+            ready.inputs = ready.inputs.or_worse(schedule.reply_of(id).map_or(Source::Live, Reply::source));
+            if ready.inputs != Source::Live && step.is_write() && !allows_degraded_writes {
                 let message = format!("This write did not run, as the result of step {} is not live data.", quoted(id));
-                return Self { refusal: Some((Status::NotRun, Error::new(ErrorKind::NotRun, message))), ..job };
+                return Self { refusal: Some((Status::NotRun, Error::new(ErrorKind::NotRun, message))), ..ready };
             }
         }
         let max_bytes = step.tool.binding().reading.max_bytes;
@@ -74,12 +74,14 @@ impl Job {
             .and_then(|arguments| step.tool.check_as(&step.given.function, arguments));
         match arguments {
             Ok(arguments) => match budget.admit(&arguments) {
-                Ok(set_aside) => (job.step.arguments, job.step.template, job.set_aside) = (arguments, None, set_aside),
-                Err(error) => job.refusal = Some((Status::NotRun, error)),
+                Ok(set_aside) => {
+                    (ready.step.arguments, ready.step.template, ready.set_aside) = (arguments, None, set_aside)
+                }
+                Err(error) => ready.refusal = Some((Status::NotRun, error)),
             },
-            Err(error) => job.refusal = Some((Status::Failed, error)),
+            Err(error) => ready.refusal = Some((Status::Failed, error)),
         }
-        job
+        ready
     }
 
     /// Gives the outcome, and the notes of lenient rules.

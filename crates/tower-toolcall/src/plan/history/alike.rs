@@ -1,16 +1,12 @@
-//! A step that may repeat a write though its key is another: its function has a default that is unknown or a new schema,
-//! or, under the guard, a reference has worded its text anew.
+//! A step that may repeat a write though its key is another: its function has a default that is unknown or a new
+//! schema, or, under the guard, a reference has worded its text anew.
 
 use std::cell::LazyCell;
 
 use serde_json::Value;
 
 use super::{Doubt, History, PastCall, Terms};
-use crate::{
-    Arguments, Error, ErrorKind,
-    plan::CheckedStep,
-    write::WriteState,
-};
+use crate::{Arguments, Error, ErrorKind, plan::CheckedStep, write::WriteState};
 
 impl CheckedStep {
     /// Whether this is, or may be, the call of its function that had `arguments`.
@@ -19,7 +15,8 @@ impl CheckedStep {
             && self.tool.recheck(arguments.clone()).is_some_and(|earlier| self.arguments.may_be_same_as(&earlier))
     }
 
-    /// Whether this is the call that had `arguments`, but for what references put in arguments that take untrusted text.
+    /// Whether this is the call that had `arguments`, but for what references put in arguments that take untrusted
+    /// text.
     ///
     /// A model step or a fresh read words that differently each time, so it does not tell two writes apart.
     pub(super) fn may_reword(&self, arguments: &Arguments) -> bool {

@@ -19,7 +19,7 @@ pub(super) struct Calls {
     pub(super) done: HashMap<Arc<str>, usize>,
     /// The places of the calls that may have written.
     pub(super) writes: HashMap<CallKey, Vec<usize>>,
-    /// The place of each call whose last try asked for a wait.
+    /// The place of each call whose last attempt asked for a wait.
     pub(super) waits: HashMap<CallKey, usize>,
 }
 

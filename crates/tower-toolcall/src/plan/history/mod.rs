@@ -21,6 +21,22 @@ use crate::{Arguments, Error, ErrorKind, util::Timestamp, write::WriteState};
 ///
 /// With it, rules count over all of them, so what is refused as one plan cannot pass in parts, and a write of unknown
 /// outcome is not sent again. An [`Agent`](crate::Agent) works its history out from its conversation.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::plan::{Dispatcher, History, Rules, ToolCall};
+/// use tower_toolcall::{Call, Definition, Tool, Tools};
+///
+/// # #[tokio::main] async fn main() {
+/// let pay = Tool::from_fn(Definition::new("pay", "Pays.", json!({"type": "object"})), |_, _| async { Ok("paid") });
+/// let dispatcher = Dispatcher::new(Tools::new().tool(pay)).rules(Rules::new().max_calls("pay", 1));
+/// let turn = |id: &str| Call::new(vec![ToolCall::new(id, "pay", "{}")]);
+///
+/// let mut history = History::new().with_goal("Pay the rent.");
+/// assert!(dispatcher.dispatch_in(&mut history, turn("call_1")).await[0].envelope.is_success());
+/// assert!(!dispatcher.dispatch_in(&mut history, turn("call_2")).await[0].envelope.is_success());
+/// # }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct History {
     goal: Option<Arc<str>>,
@@ -47,18 +63,19 @@ pub struct History {
 }
 
 impl History {
-    /// The history of a run that has done nothing.
+    /// Creates the history of a run that has made no call yet.
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Says what the run is for, which a reviewing rule needs.
+    #[must_use]
     pub fn with_goal(mut self, goal: impl Into<Arc<str>>) -> Self {
         self.goal = Some(goal.into());
         self
     }
 
-    /// Adds what became of a plan.
+    /// Records the outcome of a plan, for the plans that [follow](super::Plan::following) it.
     pub fn record(&mut self, outcome: &Outcome) {
         for step in outcome.steps() {
             if step.has_used_its_key() {

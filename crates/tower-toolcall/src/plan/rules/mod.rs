@@ -36,6 +36,7 @@ use crate::CallContext;
 /// });
 /// ```
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Rules {
     of_plan: Vec<BoxRule<Proposal>>,
     of_step: Vec<BoxRule<CheckedStep>>,
@@ -53,12 +54,12 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// No rules.
+    /// Creates an empty set of rules.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds a rule on the whole plan.
+    /// Adds a type that implements [`Rule`] as a rule on the whole plan.
     pub fn rule(mut self, rule: impl Rule<Proposal>) -> Self {
         self.of_plan.push(BoxRule::new(rule));
         self
@@ -82,6 +83,9 @@ impl Rules {
     }
 
     /// Adds a closure as a rule on the arguments of each step that calls `function`.
+    ///
+    /// If `A` needs a value that is still a reference, the rule is asked once that value is known. So give `A` only the
+    /// fields that the rule uses: `serde_json::Value` needs them all.
     pub fn arguments<A: DeserializeOwned, V: Verdict<M>, M>(
         mut self,
         function: &str,
@@ -120,8 +124,10 @@ impl Rules {
         self
     }
 
-    /// Turns what these rules find into notes, and lets the plan run. A plan that is not sound,
-    /// with an unknown function or a cycle, is still refused, and an approval is still needed.
+    /// Lets the plan run even if these rules refuse it, and reports what they found as [notes](super::Outcome::notes).
+    ///
+    /// It relaxes no other check. A plan with an unknown function or a cycle is still refused, and an approval is still
+    /// needed.
     pub fn lenient(mut self) -> Self {
         self.is_lenient = true;
         self

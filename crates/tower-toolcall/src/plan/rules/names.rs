@@ -30,7 +30,6 @@ fn advice(nearest: &[String]) -> String {
 impl Rules {
     /// Lets these rules name `function` before it is registered, as when its source in a
     /// [`Catalogue`](crate::Catalogue) is not up yet. They apply to it from its first call.
-    #[must_use]
     pub fn expecting(mut self, function: impl Into<String>) -> Self {
         self.expected.push(function.into());
         self

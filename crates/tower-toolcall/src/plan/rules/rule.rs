@@ -7,14 +7,36 @@ use crate::{
     util::{Limit, Timed},
 };
 
-/// A check of something that a model proposed.
+/// A check of something that a model proposed: a plan or a typed answer.
 ///
 /// To refuse, return [`Error::rejected`] with what would be right; add
 /// [problems](Error::with_problems) to name several. To ask a person, return
 /// [`Error::needs_approval`]. A rule that fails in any other way, or
 /// panics, refuses too.
+///
+/// ```
+/// use tower_toolcall::plan::{Proposal, Rule, Rules};
+/// use tower_toolcall::{CallContext, Effect, Error};
+///
+/// struct OneWrite;
+///
+/// impl Rule<Proposal> for OneWrite {
+///     async fn check(&self, plan: &Proposal, _: &CallContext) -> Result<(), Error> {
+///         match plan.steps().iter().filter(|step| step.function().effect() != Effect::ReadOnly).count() {
+///             0 | 1 => Ok(()),
+///             _ => Err(Error::rejected("make at most one change")),
+///         }
+///     }
+/// }
+///
+/// let rules = Rules::new().rule(OneWrite);
+/// ```
 pub trait Rule<T>: Send + Sync + 'static {
     /// Checks `subject` on behalf of the call that `context` belongs to.
+    ///
+    /// # Errors
+    ///
+    /// Any error refuses `subject`, except that [`Error::needs_approval`] holds a plan for a person.
     fn check(&self, subject: &T, context: &CallContext) -> impl Future<Output = Result<(), Error>> + Send;
 }
 

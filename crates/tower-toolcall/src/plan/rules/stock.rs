@@ -63,8 +63,10 @@ impl Rules {
         })
     }
 
-    /// Lets `then` start only after a call of `first` has succeeded, earlier in the conversation or by an
-    /// edge of the plan. Being listed earlier is enough only if both are writes.
+    /// Lets `then` start only after a call of `first` has succeeded, even if with a stale or fallback answer.
+    ///
+    /// That call may be earlier in the conversation, or a step that `then` waits for through a reference or an `after`.
+    /// Being listed earlier in the same plan or turn is enough only if both are writes.
     pub fn before(mut self, first: &str, then: &str) -> Self {
         let (first, then) = (self.name(first), self.name(then));
         self.plan(move |plan, _| {
