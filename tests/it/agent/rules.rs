@@ -85,5 +85,5 @@ async fn a_rule_whose_type_cannot_hold_the_arguments_refuses() {
 #[should_panic(expected = "\"refnud\", which is not registered")]
 fn a_rule_for_a_misspelt_function_panics_at_start_up() {
     let rules = Rules::new().arguments("refnud", |_: Order, _| Ok(()));
-    Agent::new(ScriptedModel::new(), Shop::default().tools()).rules(rules);
+    let _ = Agent::new(ScriptedModel::new(), Shop::default().tools()).rules(rules);
 }

@@ -29,7 +29,7 @@ fn what_comes_from_outside_is_refused_without_a_panic() {
     let error = dispatcher.clone().try_rules(Rules::new().max_calls("refnud", 1)).unwrap_err();
     assert!(matches!(&error, RuleError::UnknownFunction { nearest, .. } if nearest[0] == "refund"));
     assert!(error.to_string().len() < 200, "{error}");
-    dispatcher.try_rules(Rules::new().max_calls("later", 1).expecting("later")).unwrap();
+    let _ = dispatcher.try_rules(Rules::new().max_calls("later", 1).expecting("later")).unwrap();
 }
 
 #[test]

@@ -70,13 +70,13 @@ async fn only_a_live_yes_from_an_asked_function_approves() {
 #[test]
 #[should_panic(expected = "not registered")]
 fn a_misspelt_function_in_a_rule_panics_at_start_up() {
-    ValidatePlanLayer::new(Desk::new().tools).rules(Rules::new().deny(["pya"]));
+    let _ = ValidatePlanLayer::new(Desk::new().tools).rules(Rules::new().deny(["pya"]));
 }
 
 #[test]
 #[should_panic(expected = "not read-only")]
 fn a_rule_may_not_ask_a_write() {
-    ValidatePlanLayer::new(Desk::new().tools).rules(Rules::new().ask("pay", |_| Ok(json!({}))));
+    let _ = ValidatePlanLayer::new(Desk::new().tools).rules(Rules::new().ask("pay", |_| Ok(json!({}))));
 }
 
 #[tokio::test]
