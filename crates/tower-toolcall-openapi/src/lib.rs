@@ -55,8 +55,8 @@
 //!
 //! A response may hold other people's words, so every function is marked [untrusted](tower_toolcall::Tool::untrusted).
 //! A read that takes arguments is also marked as [sending them out](tower_toolcall::Tool::sends_out). Under [the
-//! guard](tower_toolcall::Agent::guard_untrusted), untrusted text therefore cannot choose what the API is sent. If the
-//! API may safely be sent anything, use `tools.map(Tool::sends_nothing_out)`.
+//! guard](tower_toolcall::Agent::guard_untrusted), untrusted text therefore cannot choose what the API is sent without
+//! an approval. If the API may safely be sent anything, use `tools.map(Tool::sends_nothing_out)`.
 //!
 //! The model never sees the headers and query parameters that you set. To keep another parameter from it, use
 //! [`OpenApi::hide`].

@@ -13,7 +13,7 @@ const SHORTEST: usize = 4;
 const SHORTEST_IN_A_RESULT: usize = 8;
 const BLANK: &str = "[redacted]";
 
-/// Where a value is blanked.
+/// Where a value is redacted.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scope {
     /// It may also be ordinary data, as a version's date or a tenant's name is.

@@ -31,14 +31,15 @@ const FINGERPRINT_DIGITS: usize = 32;
 impl CallKey {
     /// The key of a call to `function`.
     ///
-    /// JSON that was not checked is compared by its value alone, and unread text by its text.
+    /// JSON that was not checked is compared by its value alone, and unparsed text by its text.
     pub fn new(function: &str, arguments: &Arguments) -> Self {
         Self([function, ":", &arguments.fingerprint()].concat().into())
     }
 
     /// A digest of what a call to `function` means: its name, description, parameters and effect.
     ///
-    /// Keep it beside an approval, to notice that the function has changed since. The order of a schema's keys is no part of it.
+    /// Keep it beside an approval, to notice that the function has changed since. The order of a schema's keys does
+    /// not affect it.
     ///
     /// ```
     /// # use tower_toolcall::{CallKey, Definition, serde_json::json};

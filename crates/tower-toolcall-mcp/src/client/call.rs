@@ -23,7 +23,8 @@ use super::{
 };
 use crate::{IDEMPOTENCY_KEY, TraceContext};
 
-/// How long before its timeout a write that has not left is withdrawn. Once that passes, it would be in doubt.
+/// How long before its timeout a write that has not been sent is withdrawn. After the timeout, its outcome would be
+/// unknown.
 const MARGIN: Duration = Duration::from_millis(2);
 
 /// One of a server's tools. It connects while it gets ready, so that connecting does not use up its timeout.

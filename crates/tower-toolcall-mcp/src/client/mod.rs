@@ -191,8 +191,8 @@ impl Client {
     /// Sets how long to rely on the list of tools of an HTTP server that announces neither changes nor restarts.
     ///
     /// After that time, the list is read again before a call whose tool is a read or idempotent only by the server's
-    /// annotations. The default is the list's own `ttlMs`, or else zero. A longer time saves requests, but within it a
-    /// read that has become a write runs once as a read.
+    /// annotations. The default is zero, and the list's own `ttlMs` applies if that is longer. A longer time saves
+    /// requests, but within it a read that has become a write runs once as a read.
     pub fn list_ttl(mut self, ttl: Duration) -> Self {
         self.timeouts.list = ttl;
         self

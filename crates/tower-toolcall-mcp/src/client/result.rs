@@ -7,7 +7,8 @@ use super::{effects::Effects, failure};
 use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 
 /// The source of an error that the tool itself reported, in a result with `isError`. An error of the connection or the
-/// protocol does not have it.
+/// protocol does not have it. Nor does an error from this crate's own server whose code the client
+/// [believes](crate::Client::trust_annotations).
 ///
 /// ```
 /// use tower_toolcall_mcp::ToolError;

@@ -183,8 +183,8 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// If the handshake fails, or the task that serves the client panics. It is not an error for the client to close
-    /// the connection.
+    /// Fails if the handshake fails, or if the task that serves the client panics. It is not an error for the client to
+    /// close the connection.
     pub async fn serve_stdio(self) -> io::Result<()> {
         let (input, output) = rmcp::transport::stdio();
         self.serve(input, output).await

@@ -16,7 +16,8 @@ use tower::{BoxError, Service, ServiceExt};
 use tower_toolcall::{Error, ErrorKind};
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
-/// A write on a connection that the server is just closing would be in doubt. Servers keep one open for longer than this.
+/// A write on a connection that the server is just closing would have an unknown outcome. Servers keep one open for
+/// longer than this.
 const MAX_IDLE_BEFORE_A_WRITE: Duration = Duration::from_secs(1);
 
 pub(super) type Body = UnsyncBoxBody<Bytes, Error>;
@@ -33,7 +34,7 @@ impl Failure {
         Self { error: error.nothing_written(), is_in_doubt: false, status: None }
     }
 
-    /// A failure that is in doubt unless its causes show that no connection was made.
+    /// A failure whose outcome is unknown, unless its causes show that no connection was made.
     fn of(error: BoxError) -> Self {
         let outermost: &(dyn StdError + 'static) = &*error;
         let never_left = iter::successors(Some(outermost), |cause| (*cause).source()).take(64).any(|cause| {

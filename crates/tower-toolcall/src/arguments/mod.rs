@@ -151,8 +151,8 @@ impl Arguments {
     /// The arguments in the form that their [`CallKey`](crate::CallKey) is a digest of.
     ///
     /// A value that equals its default is left out, and so is `null` for an `Option`. Numbers, UUIDs and date-times
-    /// have one spelling. JSON that was not checked has no schema, so only its numbers change, and unread text stays as
-    /// it is.
+    /// have one spelling. JSON that was not checked has no schema, so only its numbers change, and unparsed text stays
+    /// as it is.
     ///
     /// The result is for comparing calls, not for running one, and does not count as checked.
     ///

@@ -97,8 +97,8 @@ impl Jobs {
     /// `TIMEOUT` if both only read, and otherwise as a write that timed out does. To make the parent a job, give it the
     /// layer.
     ///
-    /// A job sends no events, and those of a direct call or a run end with that call or run. But a plan's `Events` stay
-    /// open until the jobs of its steps end, so stop reading them once you have the plan's outcome.
+    /// A job sends no events. The stream of events of a direct call or a run ends without waiting for the job. But a
+    /// plan's `Events` stay open until the jobs of its steps end, so stop reading once you have the plan's outcome.
     pub fn layer(&self, wait: Duration) -> BackgroundLayer {
         BackgroundLayer { jobs: self.clone(), wait }
     }

@@ -28,8 +28,8 @@ pub(crate) struct Binding {
     /// An agent has added it to the user's functions, and it calls none of those.
     pub(crate) is_built_in: bool,
     pub(crate) marks: Marks,
-    /// Whether any `Tool` made from this function can write. It decides when a layer has replaced the call, and so lost
-    /// its binding.
+    /// Whether any `Tool` made from this function can write. This is used when a layer has replaced the call, and so
+    /// lost its binding.
     pub(crate) may_write: Arc<AtomicBool>,
     pub(crate) running_writes: TaskTracker,
 }

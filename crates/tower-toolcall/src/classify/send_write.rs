@@ -45,7 +45,7 @@ use crate::{Error, ErrorKind};
 /// }
 /// ```
 pub trait SendWrite {
-    /// Sends the request exactly once, whatever redirect and retry policies the client has.
+    /// Sends the request at most once, whatever redirect and retry policies the client has.
     ///
     /// # Errors
     ///

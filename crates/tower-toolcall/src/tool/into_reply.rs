@@ -18,7 +18,7 @@ pub trait IntoReply {
     ///
     /// # Errors
     ///
-    /// Returns `INTERNAL` if JSON cannot hold the data, as when it has a NaN or is nested more than 500 levels deep.
+    /// Returns `INTERNAL` if JSON cannot hold the data, as when it has a NaN or is nested too deeply.
     fn into_reply(self) -> Result<Reply, Error>;
 }
 

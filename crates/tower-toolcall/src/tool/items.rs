@@ -62,8 +62,8 @@ impl<T: Serialize + 'static> Items<T> {
     ///
     /// # Errors
     ///
-    /// Returns the stream's first error, or `INTERNAL` if JSON cannot hold an item. Once a write has given an item, an
-    /// error of the stream leaves its outcome unknown.
+    /// Returns the stream's first error, or `INTERNAL` if JSON cannot hold an item. In a write, the caller sees that
+    /// `INTERNAL` as `RESULT_LOST`. Once a write has given an item, an error of the stream leaves its outcome unknown.
     pub async fn collect(self, context: &CallContext) -> Result<Reply, Error> {
         self.into_json().drain(context).await
     }

@@ -198,6 +198,7 @@ impl Tools {
 
     /// Wraps each function in its own instance of a layer, so that each has its own circuit or limit.
     ///
+    /// A layer that keeps one store for all that it wraps, such as `IdempotencyLayer`, still shares that store.
     /// Functions that are added later do not get the layer.
     #[must_use]
     pub fn layer<L>(self, layer: L) -> Self

@@ -28,8 +28,8 @@ impl CallContext {
     /// Makes `call` an attempt of this call, so that a write which it starts is counted as this call's.
     ///
     /// A layer that builds a new [`Call`] needs this, because the new call does not know whether an earlier attempt has
-    /// written. The new call keeps its input, its caller and its extensions, and gets the earlier of the two deadlines.
-    /// [`Call::map`] is simpler when only the input changes.
+    /// written. The new call keeps its input, and gets the earlier of the two deadlines. It inherits this call's caller
+    /// and extensions, except where it has its own. [`Call::map`] is simpler when only the input changes.
     ///
     /// ```
     /// use tower_toolcall::Call;
