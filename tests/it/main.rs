@@ -19,6 +19,7 @@ mod idempotency;
 mod keys;
 mod kit;
 mod layers;
+mod layout;
 mod mcp;
 mod planner;
 mod plans;

@@ -1,23 +1,4 @@
-//! [Tower] middleware between a language model and its functions.
-//!
-//! A model's request may be wrong, and the function it names may fail. This crate checks the
-//! request before anything runs, keeps the function working through faults, and tells the model
-//! what happened in a form it can act on.
-//!
-//! Everything here is a `Service<Call<T>, Response = Reply<U>, Error = Error>`, so the same
-//! [layers](layer) wrap all of it:
-//!
-//! | service | takes | gives |
-//! |---|---|---|
-//! | [`Tool`], one function | [`Arguments`] | its result |
-//! | [`Tools`], the registry | an [`Invocation`] | the result |
-//! | [`Catalogue`], a registry that changes | an [`Invocation`] | the result |
-//! | [`ValidatePlanLayer`](plan::ValidatePlanLayer) around an [`Executor`](plan::Executor) | a [`Plan`](plan::Plan) | an outcome per step |
-//! | a [`Model`](model::Model) | a [`Prompt`](model::Prompt) | a [`Turn`](model::Turn) |
-//! | [`Agent`] (call by call), [`Planner`] (whole plans) | a [`Conversation`](model::Conversation) | an answer and its transcript |
-//!
-//! [Tower]: https://docs.rs/tower
-
+#![doc = include_str!("crate.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[macro_use]
