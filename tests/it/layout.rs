@@ -13,9 +13,13 @@ const ROOT: &str = include_str!("../../crates/tower-toolcall/src/lib.rs");
 
 /// The row of each module in the page's table.
 fn rows() -> BTreeMap<String, usize> {
-    let table = PAGE.lines().skip_while(|line| *line != "| modules | job |").skip(2).take_while(|line| !line.is_empty());
+    let table =
+        PAGE.lines().skip_while(|line| *line != "| modules | job |").skip(2).take_while(|line| !line.is_empty());
     let modules = |line: &'static str| line.split('|').nth(1).unwrap().split('`').skip(1).step_by(2);
-    table.enumerate().flat_map(|(row, line)| modules(line).map(move |it| (it.trim_end_matches('/').into(), row))).collect()
+    table
+        .enumerate()
+        .flat_map(|(row, line)| modules(line).map(move |it| (it.trim_end_matches('/').into(), row)))
+        .collect()
 }
 
 fn tokens(source: &str) -> Vec<TokenTree> {
@@ -71,7 +75,8 @@ fn forbidden_imports(path: &Path, source: &str) -> Vec<String> {
     let is_top = path.iter().count() == 1 || path == Path::new(module).join("mod.rs");
     let mut names = BTreeSet::new();
     collect(&tokens(source), if is_top { &["crate", "super"] } else { &["crate"] }, &mut names);
-    let imported = names.iter().map(|name| if rows.contains_key(name) { name } else { homes.get(name).unwrap_or(name) });
+    let imported =
+        names.iter().map(|name| if rows.contains_key(name) { name } else { homes.get(name).unwrap_or(name) });
     imported.filter(|module| rows.get(*module).is_some_and(|row| *row > own_row)).cloned().collect()
 }
 
