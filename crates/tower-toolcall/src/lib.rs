@@ -11,6 +11,7 @@ mod definition;
 mod envelope;
 mod error;
 mod event;
+mod invocation;
 mod json;
 pub mod message;
 mod problem;
@@ -56,6 +57,7 @@ pub use definition::{Definition, DefinitionError, Effect};
 pub use envelope::Envelope;
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Events, Progress};
+pub use invocation::Invocation;
 #[doc(inline)]
 pub use kit::ResponseFuture;
 pub use problem::{Problem, ProblemKind};
@@ -64,7 +66,7 @@ pub use reply::{Reply, Source};
 #[doc(inline)]
 pub use tool::{Extension, Items, Plugin, State, Tool};
 pub use tools::{
-    Invocation, Tools,
+    Tools,
     catalogue::{self, Catalogue},
     search::{self, Search},
 };

@@ -31,6 +31,8 @@ struct Parts {
 }
 
 /// One part of a [`UserMessage`].
+///
+/// It is exhaustive on purpose: a model service that skipped a new kind would drop what the user sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part<'a> {
     /// A piece of text.

@@ -16,48 +16,13 @@ use tower::{BoxError, Layer, Service};
 
 use self::routing::is_for;
 use crate::{
-    Arguments, Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, Reply, ResponseFuture, Tool,
+    Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, Invocation, Reply, ResponseFuture, Tool,
     definition::check_name,
     kit::Question,
     tool::{Inner, Restriction},
     util::or_panic,
     write::RecordKeepers,
 };
-
-/// A function's name and its arguments: the input of [`Tools`].
-///
-/// ```
-/// use tower::ServiceExt;
-/// use tower_toolcall::{Arguments, Call, ErrorKind, Invocation, Tools};
-///
-/// # #[tokio::main] async fn main() {
-/// let asked = Invocation::new("get_weather", Arguments::from_text(r#"{"city": "Oslo"}"#));
-/// let error = Tools::new().oneshot(Call::new(asked).with_caller("acme/ada")).await.unwrap_err();
-/// assert_eq!(error.kind(), ErrorKind::UnknownFunction);
-/// # }
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Invocation {
-    name: String,
-    arguments: Arguments,
-}
-
-impl Invocation {
-    /// Makes a request to run the function `name` with `arguments`.
-    pub fn new(name: impl Into<String>, arguments: impl Into<Arguments>) -> Self {
-        Self { name: name.into(), arguments: arguments.into() }
-    }
-
-    /// The name, as it was given.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The arguments, as they were given.
-    pub fn arguments(&self) -> &Arguments {
-        &self.arguments
-    }
-}
 
 impl Question for Invocation {
     fn key(&self, _: &str) -> Option<CallKey> {

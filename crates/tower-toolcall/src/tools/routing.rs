@@ -2,9 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Invocation, Tools};
+use super::Tools;
 use crate::{
-    Call, CallContext, Error, ErrorKind, ResponseFuture, Tool,
+    Call, CallContext, Error, ErrorKind, Invocation, ResponseFuture, Tool,
     check::names::{nearest_listed, only_function_like},
     telemetry,
     tool::Restriction,

@@ -29,8 +29,8 @@ use tokio::sync::watch;
 use tower::Service;
 
 use self::node::Node;
-use super::{Invocation, Tools};
-use crate::{Call, DefinitionError, Error, Reply, ResponseFuture};
+use super::Tools;
+use crate::{Call, DefinitionError, Error, Invocation, Reply, ResponseFuture};
 
 /// A live handle on a set of functions. Clones are cheap, and see the same changes.
 ///
