@@ -132,6 +132,16 @@ for (const [version, ai] of [[7, version7], [6, version6 as unknown as typeof ve
       await assertAsStored(page);
     });
 
+    test("a denial from a page that is out of date counts, and is sent once", async () => {
+      const stale = await asked("Return order 1005.");
+      const other = await open(stale.id);
+      await other.sendMessage({ text: "say Still here." });
+      await answer(stale, false);
+      assert.equal(stale.error?.message, "The reply is not complete (SUPERSEDED).");
+      await other.resumeStream();
+      assert.deepEqual(statesOf(other.lastMessage), ["tool-book_return output-denied"]);
+    });
+
     test("an upload reaches the model, and a link is refused", async () => {
       const page = await open();
       const file = { type: "file", mediaType: "image/png", filename: "a.png", url: `data:image/png;base64,${PIXEL}` } as const;

@@ -1,6 +1,9 @@
 //! The UI message stream of Vercel's AI SDK, which `useChat` reads. A stream is one assistant message.
 
-use std::{collections::HashMap, mem::replace};
+use std::{
+    collections::{HashMap, HashSet},
+    mem::replace,
+};
 
 use http::{HeaderMap, HeaderValue};
 use serde::Deserialize;
@@ -68,6 +71,8 @@ struct Chunks {
     held_steps: usize,
     /// For each call that it has, whether it has the result.
     held_calls: HashMap<String, bool>,
+    /// The calls that the page shows as answered, and of which this stream has said nothing yet.
+    answered: HashSet<String>,
     is_in_step: bool,
 }
 
@@ -90,10 +95,11 @@ impl Protocol for AiSdk {
                 (input.continues, chunks.held_steps) = (Some(message.id.clone()), metadata.map_or(0, |it| it.steps));
                 for part in parse::<Vec<Part>>(message.parts.get())? {
                     let state = part.state.unwrap_or_default();
-                    chunks.held_calls.extend(part.tool_call_id.map(|id| (id, state.starts_with("output-"))));
+                    chunks.held_calls.extend(part.tool_call_id.clone().map(|id| (id, state.starts_with("output-"))));
                     if let Some(Approval { id, approved: Some(is_approved), reason }) = part.approval
                         && state == "approval-responded"
                     {
+                        chunks.answered.extend(part.tool_call_id);
                         input.choices.push(Choice { ticket: id, is_approved, reason });
                     }
                 }
@@ -214,10 +220,20 @@ impl Writer for Chunks {
             Change::Text(step, text) => out.send(json!({"type": "text-delta", "id": id(step), "delta": text})),
             Change::TextEnded(step) => out.send(json!({"type": "text-end", "id": id(step)})),
             Change::TextDiscarded(_) => out.send(json!({"type": "reset-step"})),
-            Change::Call { call, is_new, is_current, .. } => write_call(call, is_new, is_current, out),
+            Change::Call { call, is_new, is_current, .. } => {
+                if is_current || Stage::of(call) != Stage::Open {
+                    self.answered.remove(&call.id);
+                }
+                write_call(call, is_new, is_current, out);
+            }
             Change::Progress(data) => out.send(json!({"type": "data-progress", "data": data, "transient": true})),
             Change::Status(status, steps) => {
                 out.send(json!({"type": "message-metadata", "messageMetadata": metadata(status, steps)}));
+            }
+            // After any other ending, a page that sends its answers by itself would send these for ever.
+            Change::Finished(phase) if !self.answered.is_empty() => {
+                let code = if *phase == Phase::Waiting { "WAITING" } else { "SUPERSEDED" };
+                self.write(reply, Change::Failed(code), out);
             }
             Change::Finished(phase) => {
                 let reason = match phase {
