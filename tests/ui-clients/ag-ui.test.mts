@@ -36,7 +36,8 @@ class Page extends HttpAgent {
   }
 }
 
-const callsOf = (messages: Message[]) => messages.flatMap((message) => (message.role === "assistant" && message.toolCalls) || []);
+const callsOf = (messages: Message[]) =>
+  messages.flatMap((message) => (message.role === "assistant" && message.toolCalls) || []);
 
 describe("@ag-ui/client", () => {
   const example = new Example();
@@ -72,7 +73,10 @@ describe("@ag-ui/client", () => {
 
   test("a call has its arguments and its result", async () => {
     const page = await (await open()).say("Where is order 1001?");
-    assert.deepEqual(page.messages.map((message) => message.role), ["user", "assistant", "tool", "assistant"]);
+    assert.deepEqual(
+      page.messages.map((message) => message.role),
+      ["user", "assistant", "tool", "assistant"],
+    );
     assert.deepEqual(callsOf(page.messages)[0].function, { name: "get_order", arguments: '{"order":1001}' });
     assert.equal(JSON.parse(String(page.messages[2].content)).data.item, "Water bottle");
     await assertAsStored(page);
@@ -82,18 +86,26 @@ describe("@ag-ui/client", () => {
   test("a client that has not loaded the history gets it, in order", async () => {
     const first = await (await open()).say("say One.");
     const page = await (await open(first.threadId)).say("say Two.");
-    assert.deepEqual(page.messages.map((message) => message.content), ["say One.", "One.", "say Two.", "Two."]);
+    assert.deepEqual(
+      page.messages.map((message) => message.content),
+      ["say One.", "One.", "say Two.", "Two."],
+    );
   });
 
   for (const approved of [true, false]) {
     test(`the user ${approved ? "approves" : "denies"} a call after a new message and a reload`, async () => {
       const first = await (await open()).say("Return order 1005.");
-      await first.say("say Still here.", { resume: [{ interruptId: first.pendingInterrupts[0].id, status: "cancelled" }] });
+      await first.say("say Still here.", {
+        resume: [{ interruptId: first.pendingInterrupts[0].id, status: "cancelled" }],
+      });
       await assertAsStored(first);
 
       const page = await reloaded(first);
       const [interrupt] = page.pendingInterrupts;
-      assert.deepEqual([interrupt.toolCallId, interrupt.metadata?.arguments], [callsOf(page.messages)[1].id, { order: 1005 }]);
+      assert.deepEqual(
+        [interrupt.toolCallId, interrupt.metadata?.arguments],
+        [callsOf(page.messages)[1].id, { order: 1005 }],
+      );
       await page.answer(interrupt.id, approved);
       assert.match(page.lastText, approved ? /A courier will collect order 1005/ : /A person refused/);
       assert.deepEqual(page.pendingInterrupts, []);
@@ -106,7 +118,10 @@ describe("@ag-ui/client", () => {
     const page = await (await open()).say([{ type: "image", source, metadata: { filename: "a.png" } }]);
     assert.match(page.lastText, /"a\.png" \(image\/png, 70 bytes\)/);
     await assertAsStored(page);
-    await assert.rejects(page.say([{ type: "image", source: { type: "url", value: `${example.url}/` } }]), /No URL is fetched/);
+    await assert.rejects(
+      page.say([{ type: "image", source: { type: "url", value: `${example.url}/` } }]),
+      /No URL is fetched/,
+    );
   });
 
   test("a page that is reloaded in mid-answer gets the rest", async () => {
@@ -143,6 +158,9 @@ describe("@ag-ui/client", () => {
   test("a failure takes its text back, and gives a code", async () => {
     const page = await (await open()).say("Please fail");
     assert.deepEqual([page.errorCode, page.deltas.length > 0], ["UPSTREAM_ERROR", true]);
-    assert.deepEqual(page.messages.map((message) => message.role), ["user"]);
+    assert.deepEqual(
+      page.messages.map((message) => message.role),
+      ["user"],
+    );
   });
 });

@@ -36,12 +36,21 @@ const statusOf = (message?: UIMessage): unknown => (message?.metadata as { statu
 /** All that a page would draw. */
 const drawn = (messages: UIMessage[]): unknown[] =>
   messages.map((message) => {
-    const calls = callsOf(message).map(({ type, toolCallId, state, input, output }) => [type, toolCallId, state, input, output]);
+    const calls = callsOf(message).map(({ type, toolCallId, state, input, output }) => [
+      type,
+      toolCallId,
+      state,
+      input,
+      output,
+    ]);
     return [message.id, message.role, textOf(message), calls, statusOf(message)];
   });
 
 // The two versions differ in their types, and not in what these tests call.
-for (const [version, ai] of [[7, version7], [6, version6 as unknown as typeof version7]] as const) {
+for (const [version, ai] of [
+  [7, version7],
+  [6, version6 as unknown as typeof version7],
+] as const) {
   describe(`ai ${version}`, () => {
     const example = new Example();
     before(() => example.start());
@@ -66,7 +75,12 @@ for (const [version, ai] of [[7, version7], [6, version6 as unknown as typeof ve
           headers: await example.signIn(user),
           prepareSendMessagesRequest: isLean
             ? ({ id, messages, trigger, messageId }) => ({
-                body: { id, trigger, messageId, messages: [messages.find((m) => m.id === messageId) ?? messages.at(-1)] },
+                body: {
+                  id,
+                  trigger,
+                  messageId,
+                  messages: [messages.find((m) => m.id === messageId) ?? messages.at(-1)],
+                },
               })
             : undefined,
         }),
@@ -144,7 +158,12 @@ for (const [version, ai] of [[7, version7], [6, version6 as unknown as typeof ve
 
     test("an upload reaches the model, and a link is refused", async () => {
       const page = await open();
-      const file = { type: "file", mediaType: "image/png", filename: "a.png", url: `data:image/png;base64,${PIXEL}` } as const;
+      const file = {
+        type: "file",
+        mediaType: "image/png",
+        filename: "a.png",
+        url: `data:image/png;base64,${PIXEL}`,
+      } as const;
       await page.sendMessage({ text: "Look.", files: [file] });
       assert.match(textOf(page.lastMessage), /"a\.png" \(image\/png, 70 bytes\)/);
       assert.deepEqual((await history(page.id))[0].parts[0], file);

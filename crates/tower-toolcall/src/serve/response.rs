@@ -30,7 +30,8 @@ impl Failure {
 }
 
 impl Error {
-    /// Turns the error into an HTTP response, for a handler of your own: its [`Envelope`], with the status for its kind.
+    /// Turns the error into an HTTP response, for a handler of your own: its [`Envelope`], with the status for its
+    /// kind.
     ///
     /// The body never has the error's source. The error itself is among the response's extensions, for a layer to log.
     ///

@@ -84,8 +84,8 @@ impl ChatUi {
 
     /// Streams the latest reply from its start, and follows it for as long as any process is working on it.
     ///
-    /// It starts nothing, so it is safe on `GET`. Text comes a turn at a time, as the store has no more. For the AI SDK,
-    /// a conversation that does not exist is a 204. If the store fails, the response is a 502.
+    /// It starts nothing, so it is safe on `GET`. Text comes a turn at a time, as the store has no more. For the AI
+    /// SDK, a conversation that does not exist is a 204. If the store fails, the response is a 502.
     pub async fn follow(&self, chat: Chat) -> ChatResponse {
         let writer = self.protocol.follower(chat.id().name());
         match Watch::open(self, chat).await {

@@ -1,7 +1,8 @@
 //! Works out a [`Transcript`] from a conversation's entries.
 //!
 //! A stream cannot take back what it has sent of a stored step, so more entries only ever add to a reply. There is one
-//! exception: a call that still waits when the user writes again moves to the new reply, where its outcome will be told.
+//! exception: a call that still waits when the user writes again moves to the new reply, where its outcome will be
+//! told.
 
 use std::{
     collections::{HashMap, HashSet},

@@ -179,7 +179,9 @@ impl ShownCall {
 
 /// All that a person needs to decide about a call.
 pub(super) fn question(Waiting { call, .. }: &Waiting) -> Value {
-    json!({"reason": call.reason, "arguments": call.arguments, "mayRepeat": call.may_repeat, "untrusted": call.untrusted})
+    json!({
+        "reason": call.reason, "arguments": call.arguments, "mayRepeat": call.may_repeat, "untrusted": call.untrusted,
+    })
 }
 
 fn json_or_text(text: &str) -> Value {
