@@ -2,7 +2,8 @@ use std::{sync::Arc, time::Duration};
 
 use redis::{ErrorKind, RedisError, ServerErrorKind};
 
-/// Why the store gave no answer. It never holds the URL or the password.
+/// The error of a [`RedisStore`](crate::RedisStore) that could not be opened or got no usable answer. It never holds
+/// the URL or the password.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Arc<Cause>);

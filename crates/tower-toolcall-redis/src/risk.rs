@@ -1,7 +1,7 @@
 use tower::BoxError;
 use tower_toolcall::{Error, ErrorKind};
 
-/// A way for the server to lose the record of a keyed write, whose repeat would then run again.
+/// A way in which the server could lose the record of a keyed write, so that a repeat would run the write again.
 ///
 /// The store guards against each of them, unless it is given to [`accept_risk`](crate::RedisStore::accept_risk).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -16,11 +16,23 @@ use crate::{
 /// Everything but a plain word is escaped, so that no text can add a `:`, a `{hash tag}` or a pattern to a key.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// The store for idempotency records, rate limits and circuits. Clones share their connections.
+/// A store in Redis or Valkey for idempotency records, rate limits and circuits. Clones share their connections.
 ///
-/// It connects on first use, in a task on that runtime, and again whenever the connection fails. Until it has
-/// one again, every request for that server fails at once. The task ends with the last clone.
+/// It connects on first use, in a task on the runtime that uses it, and again whenever the connection fails. While it
+/// has no connection to a server, every request for that server fails at once. The task ends with the last clone.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::{Tools, layer::IdempotencyLayer};
+/// use tower_toolcall_redis::RedisStore;
+///
+/// let redis = RedisStore::open("redis://localhost", "shop")?.timeout(Duration::from_millis(500));
+/// let tools = Tools::new().layer(IdempotencyLayer::new().store(redis));
+/// # Ok::<(), tower_toolcall_redis::Error>(())
+/// ```
 #[derive(Clone)]
+#[must_use]
 pub struct RedisStore {
     pub(crate) connection: Arc<Connection>,
     pub(crate) replication: Arc<Replication>,
@@ -29,10 +41,13 @@ pub struct RedisStore {
 }
 
 impl RedisStore {
-    /// A store on the server at a URL such as `redis://user:password@host:6379/0`.
+    /// Makes a store for the server at a URL such as `redis://user:password@host:6379/0`. It does not connect yet.
     ///
     /// Replicas with the same `namespace` share their state, so give each application its own.
-    /// This fails only on a bad URL: see [`ping`](Self::ping).
+    ///
+    /// # Errors
+    ///
+    /// Only if the URL is not valid. To find out whether the server answers, use [`ping`](Self::ping).
     pub fn open(server: impl IntoConnectionInfo, namespace: &str) -> Result<Self, Error> {
         let client = Client::open(server).map_err(Error::redis)?;
         Ok(Self::with_connector(namespace, move || {
@@ -43,7 +58,7 @@ impl RedisStore {
         }))
     }
 
-    /// A store on connections of your making, for a cluster, Sentinel or your own certificates.
+    /// Makes a store that gets its connections from `connect`, for a cluster, Sentinel or your own certificates.
     ///
     /// `connect` should make a new connection each time, as waiting for a server's replicas blocks one.
     ///
@@ -79,7 +94,8 @@ impl RedisStore {
 
     /// Sets how long a request may take before the server counts as down. The default is 1 s.
     ///
-    /// The server's replicas get half of it to confirm a record. The store that it gives has connections of its own.
+    /// The server's replicas get half of this time to confirm a record. The store that is returned shares no
+    /// connections with earlier clones.
     pub fn timeout(self, timeout: Duration) -> Self {
         let settings = Settings { timeout, ..self.connection.settings().clone() };
         Self {
@@ -110,9 +126,13 @@ impl RedisStore {
         Self { replica_grace, ..self }
     }
 
-    /// Says whether the server takes writes now, for a health check or to find a wrong password at start-up.
+    /// Checks that the server takes writes now, for a health check or to find a wrong password at start-up.
     ///
-    /// It fails on a read-only replica. In a cluster, one primary is enough, as its keys still work.
+    /// In a cluster, one primary is enough, as its keys still work.
+    ///
+    /// # Errors
+    ///
+    /// If the server cannot be reached in time, refuses the password, is loading its data, or is a read-only replica.
     pub async fn ping(&self) -> Result<(), Error> {
         self.connection.ping().await
     }

@@ -8,7 +8,7 @@ use tower_toolcall::{
     Effect::*,
     ErrorKind::*,
     Tool,
-    kit::Question,
+    kit::ToCallKey,
     layer::{FallbackLayer, StaleLayer},
 };
 
@@ -115,7 +115,7 @@ async fn an_input_is_not_kept_with_its_answer_and_takes_no_room() {
     #[derive(Clone)]
     struct Document(Arc<str>);
 
-    impl Question for Document {
+    impl ToCallKey for Document {
         fn key(&self, function: &str) -> Option<CallKey> {
             Some(CallKey::new(function, &json!({"text": &*self.0}).into()))
         }

@@ -9,7 +9,20 @@ use pin_project_lite::pin_project;
 use crate::{CallContext, Error};
 
 pin_project! {
-    /// Turns a future's panic into an `INTERNAL` error, and [passes on](CallContext::pass_on) any error.
+    /// A future that turns a panic into an `INTERNAL` error, and returns any error through [`CallContext::pass_on`].
+    ///
+    /// ```
+    /// use tower_toolcall::{Call, Error, ErrorKind, kit::Contained};
+    ///
+    /// async fn faulty() -> Result<(), Error> {
+    ///     panic!("a bug in a layer")
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() {
+    /// let error = Contained::new(faulty(), Call::new(()).context().clone()).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::Internal);
+    /// # }
+    /// ```
     #[must_use = "futures do nothing unless polled"]
     pub struct Contained<F> {
         #[pin]

@@ -8,7 +8,23 @@ use serde_json::Value;
 
 use crate::{Error, Reply};
 
-/// The future of a service whose type is erased, such as a [`Tool`](crate::Tool).
+/// A boxed future of a reply. A [`Tool`](crate::Tool) returns one, and so can a service of your own.
+///
+/// ```
+/// use tower_toolcall::{Error, Reply, ResponseFuture};
+///
+/// fn stock(item: &str) -> ResponseFuture<u32> {
+///     match item {
+///         "tea" => ResponseFuture::new(async { Ok(Reply::new(12)) }),
+///         _ => ResponseFuture::failed(Error::not_found("There is no such item.")),
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() {
+/// assert_eq!(stock("tea").await.unwrap().into_data(), 12);
+/// assert!(stock("soap").await.is_err());
+/// # }
+/// ```
 #[must_use = "futures do nothing unless polled"]
 pub struct ResponseFuture<U = Value>(Result<BoxFuture<'static, Result<Reply<U>, Error>>, Option<Error>>);
 
@@ -18,7 +34,7 @@ impl<U> ResponseFuture<U> {
         Self(Ok(Box::pin(future)))
     }
 
-    /// A future that fails at once.
+    /// Makes a future that fails at once with `error`.
     pub fn failed(error: Error) -> Self {
         Self(Err(Some(error)))
     }

@@ -1,4 +1,6 @@
-//! The futures and services that our layers are built from, for a layer of your own.
+//! Building blocks for a layer of your own. The library's layers are made from the same ones.
+//!
+//! For a layer that fits in a closure, [`from_fn`](crate::layer::from_fn()) is simpler.
 //!
 //! ```
 //! use std::task::{Context, Poll};
@@ -36,17 +38,17 @@
 
 mod contained;
 mod future;
-mod question;
 mod ready;
 mod relay;
 mod route;
+mod to_call_key;
 
 pub(crate) use self::route::Erased;
 pub use self::{
     contained::Contained,
     future::ResponseFuture,
-    question::Question,
     ready::{Readiness, WhenReady},
     relay::Relay,
     route::Route,
+    to_call_key::ToCallKey,
 };

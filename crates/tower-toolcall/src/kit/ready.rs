@@ -9,7 +9,22 @@ use tower::{BoxError, Service};
 
 use crate::{Call, CallContext, Error, ErrorKind, call::Binding, util::Limit};
 
-/// One call's wait for a service to be ready. Most layers use [`WhenReady`] instead.
+/// Limits how long one call waits for a service to be ready. Most layers use [`WhenReady`], which includes it.
+///
+/// ```
+/// use std::future::poll_fn;
+///
+/// use tower::{Service, service_fn};
+/// use tower_toolcall::{Call, Error, Reply, kit::Readiness};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// let mut service = service_fn(|_: Call<()>| async { Ok::<_, Error>(Reply::new("found")) });
+/// let (call, mut readiness) = (Call::new(()), Readiness::default());
+///
+/// poll_fn(|cx| readiness.poll::<_, ()>(&mut service, &call, cx)).await?;
+/// assert_eq!(service.call(call).await?.into_data(), "found");
+/// # Ok(()) }
+/// ```
 // The timer is boxed, as few calls have to wait, and the rest would carry its size to their end.
 #[derive(Debug, Default)]
 pub struct Readiness(Option<Pin<Box<Sleep>>>);
@@ -19,8 +34,9 @@ impl Readiness {
     ///
     /// # Errors
     ///
-    /// The service's own, `OVERLOADED` after the tool's [`ready_timeout`](crate::Tool::ready_timeout), or `TIMEOUT`
-    /// at the call's deadline. Each has been [passed on](CallContext::pass_on).
+    /// Fails with the service's own error, with `OVERLOADED` after the function's
+    /// [`ready_timeout`](crate::Tool::ready_timeout), or with `TIMEOUT` at the call's deadline. The error has already
+    /// been through [`CallContext::pass_on`].
     #[inline]
     pub fn poll<S, T>(&mut self, service: &mut S, call: &CallContext, cx: &mut Context<'_>) -> Poll<Result<(), Error>>
     where
@@ -45,10 +61,21 @@ impl Readiness {
 }
 
 pin_project! {
-    /// Readies a service and calls that same instance: tower's `Oneshot`, with a [bounded wait](Readiness).
+    /// A future that waits until a service is ready, and then calls it. It is tower's `Oneshot` with a
+    /// [limit on the wait](Readiness).
     ///
-    /// A layer that may wait or refuse before it calls should be always ready and use this, as a wait in
-    /// `poll_ready` escapes the call's deadline.
+    /// A layer that may wait or refuse before it calls should always report that it is ready, and use this. A wait in
+    /// `poll_ready` would not end at the call's deadline, as there is no call yet.
+    ///
+    /// ```
+    /// use tower::service_fn;
+    /// use tower_toolcall::{Call, Error, Reply, kit::WhenReady};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// let double = service_fn(|call: Call<u32>| async move { Ok::<_, Error>(Reply::new(call.input() * 2)) });
+    /// assert_eq!(WhenReady::new(double, Call::new(21_u32)).await?.into_data(), 42);
+    /// # Ok(()) }
+    /// ```
     #[must_use = "futures do nothing unless polled"]
     pub struct WhenReady<S, T>
     where
@@ -86,7 +113,7 @@ impl<S: Service<Call<T>>, T> WhenReady<S, T> {
         Self { state: State::Waiting { service, call: Some(call), readiness: Readiness::default() } }
     }
 
-    /// Fails with `error`, and calls nothing.
+    /// Makes a future that fails with `error`, and calls no service.
     pub fn refused(error: Error) -> Self {
         Self { state: State::Done { refusal: Some(error) } }
     }

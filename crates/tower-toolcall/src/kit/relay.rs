@@ -1,6 +1,6 @@
 use crate::{CallContext, Event, Events};
 
-/// The events of work that may outlive its call. They reach the caller's reader only while this passes them on.
+/// Passes the events of [detached](CallContext::detach) work on to the caller, for as long as the caller waits.
 ///
 /// ```
 /// use tower_toolcall::{Call, Event, Progress};
@@ -27,9 +27,9 @@ pub struct Relay {
 }
 
 impl CallContext {
-    /// The same call, for work that may outlive its caller: it has no deadline, and its events go to the [`Relay`].
+    /// Returns a context for work that may outlive this call. It has no deadline, and its events go to the [`Relay`].
     ///
-    /// Its writes are still counted in this call.
+    /// The work's writes are still counted in this call.
     pub fn detach(&self) -> (Self, Relay) {
         let mut context = self.clone().without_deadline();
         let events = Events::divert(&mut context);
@@ -40,7 +40,8 @@ impl CallContext {
 impl Relay {
     /// Shows each event to `inspect` and passes it on, as fast as the caller's reader takes them.
     ///
-    /// Poll it beside the work, so that a reader who stalls does not stop the work's timers. Dropping it loses no event.
+    /// Poll it beside the work, so that a reader who stalls does not stop the work's timers. Dropping it loses no
+    /// event.
     pub async fn forward(&mut self, mut inspect: impl FnMut(&Event)) {
         let Self { events, held, caller } = self;
         loop {
@@ -53,14 +54,16 @@ impl Relay {
         }
     }
 
-    /// Passes on what is waiting, whether or not the reader has room. Call it once, when the work has ended.
+    /// Passes on the events that are waiting, even if the reader has no room. Call it once, when the work has ended.
     pub fn flush(&mut self) {
         while let Some(event) = self.held.take().or_else(|| self.events.try_next()) {
             self.caller.notify(|| event);
         }
     }
 
-    /// Ends the caller's events, as it has had its answer and the work goes on. A parent's events stay open.
+    /// Ends the caller's stream of events, when the caller has its answer and the work goes on.
+    ///
+    /// If the call was made by another call, that one's stream stays open.
     pub fn end(&self) {
         self.caller.end_events();
     }

@@ -13,6 +13,17 @@ pub(crate) trait Erased<T, U>: Send + Sync {
 /// A boxed service that can be called through a shared reference. Unlike tower's boxes, it clones without allocating.
 ///
 /// Each call [waits until the service is ready](WhenReady), and is [`Contained`].
+///
+/// ```
+/// use tower::service_fn;
+/// use tower_toolcall::{Call, Error, Reply, kit::Route};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// let double = service_fn(|call: Call<u32>| async move { Ok::<_, Error>(Reply::new(call.input() * 2)) });
+/// let route: Route<u32, u32> = Route::new(double);
+/// assert_eq!(route.send(Call::new(21)).await?.into_data(), 42);
+/// # Ok(()) }
+/// ```
 pub struct Route<T, U>(Arc<Target<dyn Erased<T, U>>>);
 
 struct Target<S: ?Sized> {
@@ -31,7 +42,7 @@ impl<T: Send + 'static, U: 'static> Route<T, U> {
 }
 
 impl<T, U> Route<T, U> {
-    /// Calls the service.
+    /// Calls the service once it is ready.
     pub fn send(&self, call: Call<T>) -> ResponseFuture<U> {
         self.0.service.call(call)
     }

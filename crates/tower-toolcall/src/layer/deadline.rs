@@ -1,4 +1,4 @@
-//! Bounds a whole call: its waits, its attempts and its children.
+//! Limits the time of a whole call, with all of its waits, attempts and nested calls.
 //!
 //! ```
 //! use std::time::Duration;
@@ -36,8 +36,19 @@ use crate::{
     util::{Limit, after},
 };
 
-/// Applies [`Deadline`].
+/// A layer that gives each call a deadline. A call that misses it fails with `TIMEOUT`, or with `OUTCOME_UNKNOWN` if a
+/// write had started.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::{Tools, layer::{DeadlineLayer, RetryLayer}};
+///
+/// // The last layer is the outermost, so the 10 s cover all attempts together.
+/// let tools = Tools::new().layer(RetryLayer::new()).layer(DeadlineLayer::new(Duration::from_secs(10)));
+/// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct DeadlineLayer {
     allowed: Duration,
 }
@@ -66,7 +77,7 @@ impl<S> Layer<S> for DeadlineLayer {
 /// let layer = serde_json::from_str::<DeadlineSettings>(r#""10s""#)?.build()?;
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct DeadlineSettings(#[serde(with = "duration")] Duration);
 
@@ -118,6 +129,7 @@ where
 
 pin_project! {
     /// The future of [`Deadline`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, T>
     where
         S: Service<Call<T>>,

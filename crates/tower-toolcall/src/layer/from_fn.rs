@@ -32,9 +32,11 @@ use crate::{
     kit::{Contained, Route},
 };
 
-/// Makes a layer for tools from a closure that gets each call and the rest of the stack.
+/// Makes a layer for functions from a closure, which gets each call and the rest of the stack.
 ///
-/// For a service with another input, such as a model, use [`FromFnLayer::new`].
+/// The layer waits for readiness, turns a panic into an error, and returns each error through
+/// [`CallContext::pass_on`]. The [module](self) has an example. For a service with another input, such as a model, use
+/// [`FromFnLayer::new`].
 pub fn from_fn<F, Fut>(f: F) -> FromFnLayer<F>
 where
     F: Fn(Call, Next) -> Fut,
@@ -43,14 +45,28 @@ where
     FromFnLayer::new(f)
 }
 
-/// Applies [`FromFn`].
+/// A layer that runs a closure around each call. For functions, [`from_fn`] makes one.
+///
+/// ```
+/// use tower::{Layer, ServiceExt, service_fn};
+/// use tower_toolcall::{Call, Error, Reply, layer::from_fn::{FromFn, FromFnLayer, Next}};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// let at_most_ten = FromFnLayer::new(|call: Call<u32>, next: Next<u32, u32>| next.run(call.map(|n| n.min(10))));
+/// let echo = service_fn(|call: Call<u32>| async move { Ok::<_, Error>(Reply::new(call.into_input())) });
+///
+/// let service: FromFn<_, u32, u32> = at_most_ten.layer(echo);
+/// assert_eq!(service.oneshot(Call::new(500)).await?.into_data(), 10);
+/// # Ok(()) }
+/// ```
+#[must_use]
 pub struct FromFnLayer<F, T = Arguments, U = Value> {
     f: Arc<F>,
     types: PhantomData<fn(T) -> U>,
 }
 
 impl<F, T, U> FromFnLayer<F, T, U> {
-    /// Like [`from_fn`], for any input and reply.
+    /// Makes a layer from a closure, as [`from_fn`] does, for any type of input and reply.
     pub fn new<Fut>(f: F) -> Self
     where
         F: Fn(Call<T>, Next<T, U>) -> Fut,
@@ -102,7 +118,7 @@ where
     }
 }
 
-/// The rest of the stack.
+/// The rest of the stack, as the closure of [`from_fn`] gets it.
 pub struct Next<T = Arguments, U = Value> {
     route: Route<T, U>,
     given: CallContext,
@@ -119,6 +135,7 @@ impl<T, U> Next<T, U> {
 
 pin_project! {
     /// The future of [`FromFn`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<F>
     where
         F: Future,

@@ -1,4 +1,4 @@
-//! Layers that keep a service working through faults.
+//! Layers that keep a function, a model or any other service working through faults.
 //!
 //! ```
 //! use std::time::Duration;
@@ -23,6 +23,17 @@
 //! That is the order to use, outermost first, though no order repeats a write. Each layer wraps any
 //! `Service<Call<T>>` whose error converts into [`BoxError`](tower::BoxError), and fails with our
 //! [`Error`]. Each also has [`settings`] that can be read from a file.
+//!
+//! | to | use |
+//! |---|---|
+//! | try a failed call again | [`RetryLayer`] |
+//! | stop calling an upstream that is down | [`CircuitBreakerLayer`] |
+//! | give another answer when a call fails | [`FallbackLayer`], [`StaleLayer`] |
+//! | limit the time of a call, or of one attempt | [`DeadlineLayer`], [`TimeoutLayer`] |
+//! | limit how fast calls come, or how many run at once | [`RateLimitLayer`], [`AdaptiveLimitLayer`] |
+//! | speed up slow reads, or share equal ones | [`HedgeLayer`], [`CoalesceLayer`] |
+//! | stop a write that is sent again, with a key or without | [`IdempotencyLayer`], [`GateLayer`] |
+//! | write a layer of your own | [`from_fn()`], [`kit`](crate::kit) |
 
 pub mod adaptive_limit;
 pub mod breaker;
@@ -34,6 +45,7 @@ pub mod gate;
 pub mod hedge;
 pub mod idempotency;
 pub mod rate_limit;
+mod recorded;
 pub mod retry;
 pub mod settings;
 pub mod stale;

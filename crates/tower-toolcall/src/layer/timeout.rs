@@ -34,8 +34,20 @@ use crate::{
     util::{Limit, Timed},
 };
 
-/// Applies [`Timeout`].
+/// A layer that limits how long the inner service may take over each call.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower::Layer;
+/// use tower_toolcall::{layer::TimeoutLayer, model::Model};
+///
+/// fn impatient(model: impl Model) -> impl Model {
+///     TimeoutLayer::new(Duration::from_secs(20)).layer(model)
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct TimeoutLayer {
     timeout: Duration,
 }
@@ -64,7 +76,7 @@ impl<S> Layer<S> for TimeoutLayer {
 ///     Ok(tool.timeout(settings.duration()?))
 /// }
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct TimeoutSettings(#[serde(with = "duration")] Duration);
 
@@ -74,7 +86,7 @@ impl TimeoutSettings {
         Self(timeout)
     }
 
-    /// The duration, to give to [`Tool::timeout`](crate::Tool::timeout).
+    /// Returns the duration, to give to [`Tool::timeout`](crate::Tool::timeout).
     ///
     /// # Errors
     ///
@@ -83,7 +95,7 @@ impl TimeoutSettings {
         above_zero("", self.0)
     }
 
-    /// Builds the layer, for a service that is not a tool.
+    /// Builds the layer, for a service that is not a [`Tool`](crate::Tool).
     ///
     /// # Errors
     ///
@@ -122,6 +134,7 @@ where
 
 pin_project! {
     /// The future of [`Timeout`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<F> {
         #[pin]
         future: Timed<F>,

@@ -18,13 +18,13 @@ use self::routing::is_for;
 use crate::{
     Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, Invocation, Reply, ResponseFuture, Tool,
     definition::check_name,
-    kit::Question,
+    kit::ToCallKey,
     tool::{Inner, Restriction},
     util::or_panic,
     write::RecordKeepers,
 };
 
-impl Question for Invocation {
+impl ToCallKey for Invocation {
     fn key(&self, _: &str) -> Option<CallKey> {
         Some(CallKey::new(&self.name, &self.arguments))
     }

@@ -17,22 +17,34 @@ use crate::{
 };
 
 impl CallContext {
-    /// Refuses a call that has been tried before and must not be repeated.
+    /// Checks that the call may be attempted, which it may not once an earlier attempt has started a write.
     ///
     /// # Errors
     ///
-    /// `OUTCOME_UNKNOWN`, unless the call's [state](Self::write_state) allows a retry.
+    /// Fails with `OUTCOME_UNKNOWN` unless the call's [state](Self::write_state) allows a retry.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use tower_toolcall::Call;
+    ///
+    /// let call = Call::new(());
+    /// call.ensure_may_start()?;
+    /// call.begin_write(None)?.end(Ok(()))?;
+    /// assert!(call.ensure_may_start().is_err() && !call.write_state().allows_retry());
+    /// # Ok::<_, tower_toolcall::Error>(())
+    /// ```
     pub fn ensure_may_start(&self) -> Result<(), Error> {
         if self.write_state().allows_retry() { Ok(()) } else { Err(repeat_refused()) }
     }
 
-    /// Begins an attempt at something that writes through its children, such as a plan, and gives its context.
+    /// Begins an attempt at work that writes through nested calls, such as a plan, and returns the attempt's context.
     ///
-    /// Of attempts that overlap, only the first to write may go on writing.
+    /// If several attempts overlap, only the first that writes may go on writing.
     ///
     /// # Errors
     ///
-    /// As [`ensure_may_start`](Self::ensure_may_start).
+    /// Fails with `OUTCOME_UNKNOWN` if an earlier attempt has started a write that must not be repeated.
     pub fn begin_attempt(&self) -> Result<Self, Error> {
         self.ensure_may_start().map(|()| self.with_ledger(Ledger::of(Scope::Attempt)))
     }
@@ -45,13 +57,14 @@ impl CallContext {
         self.with_ledger(ledger)
     }
 
-    /// Begins an attempt by another service than the first, and gives its context.
+    /// Begins an attempt in which a second service takes the call, as in a fallback, and returns the attempt's context.
     ///
-    /// Once that service may have written, even idempotently, the call is not repeated.
+    /// Once that service may have written, the call is not repeated. That holds even for an idempotent write, as the
+    /// next attempt would go to the first service.
     ///
     /// # Errors
     ///
-    /// As [`ensure_may_start`](Self::ensure_may_start).
+    /// Fails with `OUTCOME_UNKNOWN` if an earlier attempt has started a write that must not be repeated.
     pub fn begin_backup(&self) -> Result<Self, Error> {
         self.ensure_may_start().map(|()| self.with_ledger(Ledger::of(Scope::Backup)))
     }
@@ -62,8 +75,9 @@ impl CallContext {
     ///
     /// # Errors
     ///
-    /// `OUTCOME_UNKNOWN` if the write would repeat another, and `OVERLOADED` if a [`Hold`](super::Hold) does not
-    /// let it start. `NOT_RUN` if the call is under an attempt that has lost its [`Race`](super::Race).
+    /// - `OUTCOME_UNKNOWN` if the write would repeat another.
+    /// - `OVERLOADED` if a [`Hold`](super::Hold) does not let it start.
+    /// - `NOT_RUN` if the call belongs to an attempt that has lost its [`Race`](super::Race).
     pub fn begin_write(&self, effect: Option<Effect>) -> Result<Write, Error> {
         self.ensure_holds_allow_a_start()?;
         if !self.try_to_act() {
@@ -80,9 +94,21 @@ impl CallContext {
         Ok(write)
     }
 
-    /// Counts as this call's own a write that an earlier call made, such as one with the same idempotency key.
+    /// Counts a write that an earlier call started, such as one with the same idempotency key, as this call's own.
     ///
-    /// A layer that cuts short the wait for its outcome then knows of it.
+    /// Use it while the call waits for that write's outcome. If a layer further out cuts the wait short, the call then
+    /// ends as `OUTCOME_UNKNOWN`, and is not taken for one that did nothing.
+    ///
+    /// ```
+    /// use tower_toolcall::{Call, Effect, ErrorKind, write::WriteState};
+    ///
+    /// let repeat = Call::new(());
+    /// let earlier = repeat.join_write(Effect::Writes);
+    /// assert_eq!(repeat.pass_on(ErrorKind::Timeout).kind(), ErrorKind::OutcomeUnknown);
+    ///
+    /// earlier.withdraw(); // The earlier call turned out not to have written.
+    /// assert_eq!(repeat.write_state(), WriteState::Unwritten);
+    /// ```
     pub fn join_write(&self, effect: Effect) -> Write {
         let write = Write::new(self, Some(effect));
         self.counting().shift(write.effect, WriteState::Unwritten, WriteState::InFlight);
@@ -98,7 +124,7 @@ fn repeat_refused() -> Error {
     )
 }
 
-/// One write that is [in flight](WriteState::InFlight). If it is dropped, its outcome is unknown.
+/// A write that is [in flight](WriteState::InFlight). If it is dropped before it ends, its outcome is unknown.
 ///
 /// ```
 /// use tower_toolcall::{Call, Effect, Error, ErrorKind, write::WriteState};
@@ -138,7 +164,7 @@ impl Write {
         }
     }
 
-    /// Says that this only hands the call to another service, as a fallback does, and writes nothing besides.
+    /// Declares that this write only hands the call to another service, as a fallback does, and changes nothing itself.
     ///
     /// If the call then reaches a [`Tool`](crate::Tool) that says it wrote nothing, that holds for this write too.
     pub fn delegated(mut self) -> Self {
@@ -146,7 +172,7 @@ impl Write {
         self
     }
 
-    /// The context for the service that makes the write.
+    /// Returns the context to give to the service that makes the write.
     pub fn context(&self) -> &CallContext {
         &self.inside
     }
@@ -155,7 +181,8 @@ impl Write {
     ///
     /// # Errors
     ///
-    /// As [`end`](Self::end), and `OUTCOME_UNKNOWN` when the deadline passes.
+    /// Fails with the error of `write`, as [`end`](Self::end) does. Fails with `OUTCOME_UNKNOWN` if the deadline passes
+    /// first, or with `TIMEOUT` if the write is idempotent.
     pub async fn run<R: Send + 'static>(
         self,
         write: impl Future<Output = Result<R, Error>> + Send + 'static,
@@ -198,7 +225,7 @@ impl Write {
     ///
     /// # Errors
     ///
-    /// The error in `result`, [passed on](CallContext::pass_on).
+    /// If `result` is an error, returns it through [`CallContext::pass_on`].
     pub fn end<R>(mut self, result: Result<R, Error>) -> Result<R, Error> {
         // A tool that was given this very call speaks for its own write, and this one may have done more.
         let may_have_done_more = self.inside.is_counted() && !self.is_delegated;
@@ -210,7 +237,7 @@ impl Write {
         result.map_err(|error| self.call.pass_on(error))
     }
 
-    /// Takes the write off the count, as it never started or is counted elsewhere. What its children wrote stays.
+    /// Stops counting this write, as it never started or is counted elsewhere. Its nested calls' writes still count.
     pub fn withdraw(mut self) {
         self.move_to(WriteState::Unwritten);
     }

@@ -9,10 +9,27 @@ use super::{
 };
 use crate::{Arguments, Call, CallContext, Effect, Error, ErrorKind, Invocation, Reply, Source};
 
-/// What a layer that hands calls to another service knows of the service that it wraps.
+/// Tells a layer that falls back whether the service beneath it may have taken a call for a keyed write.
 ///
-/// A call that an open circuit turns away has told nobody its effect or its key. This makes up for that from
-/// the stack itself, and from the calls that did get through.
+/// A call that is turned away early, such as by an open circuit, never reaches the layers that know its effect and its
+/// idempotency key. This type works those out from the stack itself, and from the calls that did get through.
+///
+/// ```
+/// use tower::{ServiceExt, service_fn};
+/// use tower_toolcall::{Call, Effect, Error, ErrorKind, Reply, write::Beneath};
+///
+/// # #[tokio::main] async fn main() {
+/// let down = service_fn(|_: Call<()>| async { Err::<Reply, _>(Error::from(ErrorKind::Transient)) });
+/// let beneath = Beneath::new(&down);
+///
+/// let call = Call::new(()).with_effect(Effect::ReadOnly);
+/// let result = down.oneshot(call.clone()).await.map_err(|error| call.pass_on(error));
+/// beneath.learn(&call, result.as_ref());
+///
+/// assert!(beneath.may_replace(&call, &result.unwrap_err()));
+/// assert_eq!(beneath.effect_of(&call), Some(Effect::ReadOnly));
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct Beneath {
     derived: Derived,
@@ -20,14 +37,14 @@ pub struct Beneath {
 }
 
 impl Beneath {
-    /// Looks at `inner`. Call it once, in `Layer::layer`.
+    /// Inspects the stack `inner`. Call it once, in `Layer::layer`.
     pub fn new(inner: &impl Clone) -> Self {
         let derived = Derived::default();
         derived.add(RecordKeepers::within(inner).derivation);
         Self { derived, effect: Declared::default() }
     }
 
-    /// Learns from a call that has ended. Show it every one.
+    /// Learns from a call that has ended. Call it for every call, whether that succeeded or failed.
     pub fn learn<U>(&self, call: &CallContext, result: Result<&Reply<U>, &Error>) {
         // Only one tool's calls are all alike. Others say nothing of the next, which may be a write.
         let ledger = call.ledger();
@@ -48,14 +65,16 @@ impl Beneath {
         });
     }
 
-    /// The effect of a call that has ended, or else the most cautious effect of the earlier ones.
+    /// Returns the effect of a call that has ended. If that is not known, it is the most cautious of earlier calls'.
     pub fn effect_of(&self, call: &CallContext) -> Option<Effect> {
         call.effect().or_else(|| self.effect.get())
     }
 
-    /// [`CallContext::may_replace`], and the call cannot be a keyed write, which another service would make with no record.
+    /// Returns whether another service may take the call that failed with `error`.
     ///
-    /// Where a buffer hides what is beneath, any call for a tool can be one, until a call has got through.
+    /// It is stricter than [`CallContext::may_replace`]: it also rules out a keyed write, which the other service would
+    /// make with no record. If a `Buffer` hides the layers beneath, any call of a function may be a keyed write, until
+    /// one call has got through.
     pub fn may_replace<T: 'static>(&self, call: &Call<T>, error: &Error) -> bool {
         let may_get_a_key = match self.derived.get() {
             Derivation::Somewhere => true,

@@ -20,11 +20,25 @@ impl<T> Call<T> {
 }
 
 impl CallContext {
-    /// Asks whether the call is still wanted. Await it after any wait, right before [`begin_write`](Self::begin_write).
+    /// Checks that the call is still wanted. Await it after any wait, right before [`begin_write`](Self::begin_write).
     ///
     /// # Errors
     ///
-    /// `NOT_RUN` if the call is of a stored conversation that has since had a message, or been cancelled.
+    /// Fails with `NOT_RUN` if the call belongs to a stored conversation that has since had a new message, has been
+    /// cancelled, or cannot be read.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use tower_toolcall::{Call, Effect, write::WriteState};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower_toolcall::Error> {
+    /// let call = Call::new(());
+    /// call.ensure_wanted().await?;
+    /// call.begin_write(Some(Effect::Writes))?.run(async { Ok(()) }).await?;
+    /// assert_eq!(call.write_state(), WriteState::Written);
+    /// # Ok(()) }
+    /// ```
     pub async fn ensure_wanted(&self) -> Result<(), Error> {
         let Some(consent) = self.consent() else { return Ok(()) };
         consent.confirm().await.map_err(|error| self.pass_on(error.not_started().spend_retries()))

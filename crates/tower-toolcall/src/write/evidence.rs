@@ -81,30 +81,34 @@ impl Evidence {
 }
 
 impl Error {
-    /// Says that this attempt of a writing function changed nothing, so it is safe to repeat.
+    /// Marks that this attempt of a write changed nothing, so that it is safe to repeat.
     ///
-    /// It speaks only for the function that returns it, and never for the calls which that
-    /// function made or for the function that called it.
+    /// The mark holds only for the function that returns the error. It says nothing of the calls that the function
+    /// made, or of a function that called it.
+    #[must_use = "this returns the marked error"]
     pub fn nothing_written(self) -> Self {
         self.claiming(Claim::NothingWritten)
     }
 
-    /// For a layer that turns a call away: says that the service beneath it was not called.
+    /// Marks that a layer turned the call away, and did not call the service beneath it.
+    #[must_use = "this returns the marked error"]
     pub fn not_started(self) -> Self {
         self.claiming(Claim::NotStarted)
     }
 
-    /// Says that the request was understood and turned down, so its outcome is not in doubt.
+    /// Marks that the upstream understood the request and refused it, so that the outcome is not in doubt.
     ///
     /// Unlike [`nothing_written`](Self::nothing_written), it does not let the write be repeated. Kinds such
     /// as `NOT_FOUND` and `DENIED` say this by themselves.
+    #[must_use = "this returns the marked error"]
     pub fn refused(self) -> Self {
         self.claiming(Claim::Refused)
     }
 
-    /// Says that the function's work was done, and only its result is lost.
+    /// Marks that the function's work was done, and only its result is lost.
     ///
     /// If the function is a write, the error becomes `RESULT_LOST`. For a read, this changes nothing.
+    #[must_use = "this returns the marked error"]
     pub fn after_write(self) -> Self {
         self.claiming(Claim::Written)
     }

@@ -7,11 +7,12 @@ use super::{
 use crate::{CallContext, Effect, Error, ErrorKind, telemetry};
 
 impl CallContext {
-    /// Makes an error true of this call. A layer returns every error through this, its own and those from beneath.
+    /// Corrects an error for what this call may have written. A layer returns every error through this method, both its
+    /// own and those from beneath.
     ///
-    /// The error becomes `OUTCOME_UNKNOWN` if a write under the call may have taken effect. If that write is idempotent,
-    /// the error keeps its kind, and no longer says that nothing ran. What it says about writes or a job is tied to this
-    /// call, so that a calling function cannot pass it off as its own.
+    /// The error becomes `OUTCOME_UNKNOWN` if a write under the call may have taken effect. If that write is
+    /// idempotent, the error keeps its kind, and no longer says that nothing ran. What it says about writes or a job is
+    /// tied to this call, so that a calling function cannot pass it off as its own.
     ///
     /// ```
     /// use tower_toolcall::{CallContext, Error, ErrorKind};
@@ -55,7 +56,7 @@ impl CallContext {
         !error.is_open_ended() && self.state_after(error).allows_retry()
     }
 
-    /// Whether the call that ended in `error` left the world as it was, so that something else may answer it.
+    /// Whether the call that ended in `error` changed nothing, so that a fallback may answer in its place.
     ///
     /// A made-up answer is right only for a call whose [effect](Self::effect) is also read-only.
     pub fn may_replace(&self, error: &Error) -> bool {
@@ -73,7 +74,7 @@ impl CallContext {
 }
 
 impl Error {
-    /// Whether the call has not failed for good, or not for sure: `IN_PROGRESS` or `OUTCOME_UNKNOWN`.
+    /// Whether the call may have succeeded, or may yet: the code is `IN_PROGRESS` or `OUTCOME_UNKNOWN`.
     pub fn is_open_ended(&self) -> bool {
         matches!(self.kind(), ErrorKind::OutcomeUnknown | ErrorKind::InProgress)
     }

@@ -14,19 +14,20 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use super::ledger::{Ledger, lock};
 use crate::{Call, CallContext, Error, ErrorKind, Reply};
 
-/// An attempt whose writes start only while its holder allows it, such as under the lease on an idempotency key.
+/// Controls when the writes of one attempt may run, such as only while the lease on an idempotency key lasts.
 ///
-/// No write may start until [`allow`](Self::allow) says so. The holder has to keep the call's deadline itself: a
-/// write beneath does not stop waiting at it, so that a later result still reaches the holder. Clones are the same hold.
+/// No write may start until [`allow`](Self::allow) says so. The layer that has the hold must enforce the call's
+/// deadline itself: a write beneath it does not stop waiting at the deadline, so that a late result still reaches the
+/// layer. Clones are the same hold.
 ///
 /// ```
 /// use std::time::Duration;
 ///
 /// use tokio::time::Instant;
-/// use tower_toolcall::Call;
+/// use tower_toolcall::{Call, write::Hold};
 ///
 /// # #[tokio::main] async fn main() {
-/// let hold = Call::new(()).hold();
+/// let hold: Hold = Call::new(()).hold();
 /// assert!(hold.context().begin_write(None).is_err());
 ///
 /// hold.allow(Instant::now() + Duration::from_secs(15), Instant::now() + Duration::from_secs(45));
@@ -42,20 +43,20 @@ pub(super) struct Terms {
     key: Option<Box<str>>,
     running: TaskTracker,
     deadline: Option<Instant>,
-    gate: Mutex<Gate>,
+    window: Mutex<Window>,
     late_result: Mutex<Option<Result<Reply, Error>>>,
     is_earlier_ruled_out: AtomicBool,
 }
 
 /// When writes may run.
 #[derive(Clone, Copy)]
-struct Gate {
+struct Window {
     /// `None` once it is closed, which is for good.
     start_by: Option<Instant>,
     end_by: Instant,
 }
 
-impl Gate {
+impl Window {
     fn allow(&mut self, start_by: Instant, end_by: Instant) {
         *self = Self { start_by: self.start_by.and(Some(start_by)), end_by };
     }
@@ -66,7 +67,7 @@ impl Gate {
 }
 
 impl Hold {
-    /// The context for the service beneath.
+    /// Returns the context to give to the service beneath.
     pub fn context(&self) -> &CallContext {
         &self.0
     }
@@ -74,12 +75,12 @@ impl Hold {
     /// Lets writes start until `start_by`, unless the hold is closed. One that is still running at `end_by` is
     /// stopped as by its timeout.
     pub fn allow(&self, start_by: Instant, end_by: Instant) {
-        lock(&self.terms().gate).allow(start_by, end_by);
+        lock(&self.terms().window).allow(start_by, end_by);
     }
 
-    /// Lets no more writes start. Those that have started go on.
+    /// Stops any more writes from starting, for good. Those that have started go on.
     pub fn close(&self) {
-        lock(&self.terms().gate).start_by = None;
+        lock(&self.terms().window).start_by = None;
     }
 
     /// Whether no write, thread or job is [running](CallContext::keep_running) under the hold.
@@ -98,7 +99,20 @@ impl Hold {
     }
 }
 
-/// Work that may write, and may outlive its call. It ends when this is dropped.
+/// A guard for work that may write and may outlive its call. The work counts as ended when the guard is dropped.
+///
+/// ```
+/// use tower_toolcall::{Call, Reply};
+///
+/// # #[tokio::main] async fn main() {
+/// let hold = Call::new(()).hold();
+/// let running = hold.context().keep_running();
+/// assert!(!hold.is_idle());
+///
+/// running.end(&Ok(Reply::new("done".into())));
+/// assert_eq!(hold.idle().await.unwrap().unwrap().data(), "done");
+/// # }
+/// ```
 #[derive(Debug)]
 #[must_use = "the work counts as ended once this is dropped"]
 pub struct Running {
@@ -125,23 +139,43 @@ impl CallContext {
         self.hold_for(None)
     }
 
-    /// The same, for a layer that has claimed the idempotency key `key`, and will record the call under it.
+    /// Begins an attempt under a new [`Hold`], for a layer that has claimed `key` and will record the call under it.
+    ///
+    /// ```
+    /// use tower_toolcall::{Call, Error, write::Hold};
+    ///
+    /// /// `found` is what the layer's store has said: whether an earlier write with the key came to nothing.
+    /// fn claimed(call: &Call<()>, key: &str, found: std::io::Result<bool>) -> Result<Hold, Error> {
+    ///     call.declare_keyed();
+    ///     let came_to_nothing = found.map_err(|cause| call.pass_on(Error::unrecorded(cause)))?;
+    ///     if came_to_nothing {
+    ///         call.rule_out_earlier_write();
+    ///     }
+    ///     Ok(call.hold_key(key))
+    /// }
+    ///
+    /// assert!(claimed(&Call::new(()), "k1", Ok(false))?.context().holds_key("k1"));
+    /// # Ok::<_, Error>(())
+    /// ```
     pub fn hold_key(&self, key: &str) -> Hold {
         self.hold_for(Some(key.into()))
     }
 
-    /// Whether a layer further out [holds](Self::hold_key) `key` for this very call. A parent's key is not its child's.
+    /// Whether a layer further out [holds](Self::hold_key) `key` for this call. A parent call's key does not count.
     pub fn holds_key(&self, key: &str) -> bool {
         self.own_ledgers().filter_map(Ledger::hold).any(|terms| terms.key.as_deref() == Some(key))
     }
 
-    /// For a layer that keeps records: it has found that the earlier write with this call's key did not take effect, and
-    /// no longer can. A conversation that has that write in doubt learns it from this.
+    /// Reports that the earlier write with this call's key did not take effect, and no longer can.
+    ///
+    /// A layer that keeps records calls this, so that a conversation in which that write's outcome is unknown learns
+    /// it.
     pub fn rule_out_earlier_write(&self) {
         self.own_ledgers().filter_map(Ledger::hold).for_each(|terms| terms.is_earlier_ruled_out.store(true, SeqCst));
     }
 
-    /// Whether a layer has [said so](Self::rule_out_earlier_write) of this call, which was [a replay](Call::only_to_replay).
+    /// Whether a layer has [said so](Self::rule_out_earlier_write) of this call, which was
+    /// [a replay](Call::only_to_replay).
     pub(crate) fn is_earlier_write_ruled_out(&self) -> bool {
         self.ledger().hold().is_some_and(|terms| terms.is_earlier_ruled_out.load(SeqCst))
     }
@@ -150,19 +184,19 @@ impl CallContext {
         let (attempt, running, now) = (self.inside_attempt(), TaskTracker::new(), Instant::now());
         // A closed tracker still gives tokens, and its `wait` ends whenever none is left.
         running.close();
-        let gate = Mutex::new(Gate { start_by: Some(now), end_by: now });
+        let window = Mutex::new(Window { start_by: Some(now), end_by: now });
         attempt.ledger().set_hold(Terms {
             key,
             running,
             deadline: self.deadline(),
-            gate,
+            window,
             late_result: Mutex::default(),
             is_earlier_ruled_out: AtomicBool::new(false),
         });
         Hold(attempt)
     }
 
-    /// Says that work goes on which may write, such as a thread or a task that a timeout would not stop.
+    /// Declares that work which may write is under way, such as a thread or a task that a timeout would not stop.
     ///
     /// Until the guard is dropped, [`Tools::writes_finished`](crate::Tools::writes_finished) waits, the call's
     /// idempotency key stays held, and no reconcile hook is asked about it.
@@ -174,7 +208,7 @@ impl CallContext {
 
     /// An ancestor's hold is not asked, as a write that has started must not be stopped half-way.
     pub(super) fn ensure_holds_allow_a_start(&self) -> Result<(), Error> {
-        if self.own_ledgers().filter_map(Ledger::hold).all(|terms| lock(&terms.gate).is_open(Instant::now())) {
+        if self.own_ledgers().filter_map(Ledger::hold).all(|terms| lock(&terms.window).is_open(Instant::now())) {
             return Ok(());
         }
         Err(self.pass_on(Error::unrecorded("the call's idempotency key is not held")))
@@ -186,7 +220,7 @@ impl CallContext {
 
     /// Ends when a hold over this call has run out, so that others take its write for dead.
     pub(super) async fn hold_lapses(&self) {
-        let end = || self.ledgers().filter_map(Ledger::hold).map(|terms| lock(&terms.gate).end_by).min();
+        let end = || self.ledgers().filter_map(Ledger::hold).map(|terms| lock(&terms.window).end_by).min();
         loop {
             match end() {
                 None => pending().await,
@@ -206,7 +240,7 @@ impl<T> Call<T> {
 }
 
 impl Error {
-    /// For a layer that keeps records: the write was not started, as it could not be recorded.
+    /// Makes the `OVERLOADED` error of a write that was not started, because a layer could not record it.
     ///
     /// The caller may send it again later. It is not retried, as that would only add to the store's load.
     pub fn unrecorded(cause: impl Into<tower::BoxError>) -> Self {
@@ -227,15 +261,15 @@ mod tests {
     }
 
     #[test]
-    fn a_gate_opens_for_a_time_and_closes_for_good() {
+    fn a_window_opens_for_a_time_and_closes_for_good() {
         let now = Instant::now();
-        let mut gate = Gate { start_by: Some(now), end_by: now };
-        assert!(!gate.is_open(now));
-        gate.allow(from_now(10), from_now(20));
-        assert!(gate.is_open(now) && !gate.is_open(from_now(10)));
-        gate.start_by = None;
-        gate.allow(from_now(30), from_now(40));
-        assert!(!gate.is_open(now) && gate.end_by > from_now(30));
+        let mut window = Window { start_by: Some(now), end_by: now };
+        assert!(!window.is_open(now));
+        window.allow(from_now(10), from_now(20));
+        assert!(window.is_open(now) && !window.is_open(from_now(10)));
+        window.start_by = None;
+        window.allow(from_now(30), from_now(40));
+        assert!(!window.is_open(now) && window.end_by > from_now(30));
     }
 
     #[tokio::test(start_paused = true)]

@@ -181,7 +181,7 @@ pub(super) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Leave to change the count of a call and its ancestors, which nobody else has meanwhile.
+/// The exclusive right to change the count of a call and its ancestors.
 pub(super) struct Counting<'a> {
     context: &'a CallContext,
     _exclusive: MutexGuard<'a, ()>,
@@ -211,7 +211,20 @@ impl Counting<'_> {
     }
 }
 
-/// A call that has been answered, and whose work goes on. It is at least [`WriteState::Keyed`] until this is dropped.
+/// A guard for a call that has been answered while its work goes on, as a job does.
+///
+/// Until the guard is dropped, the call is at least [`WriteState::Keyed`], so no fallback answers in its place.
+///
+/// ```
+/// use tower_toolcall::{Call, ErrorKind, write::Ongoing};
+///
+/// let call = Call::new(());
+/// let job: Ongoing = call.declare_ongoing();
+/// assert!(call.is_unawaited() && !call.may_replace(&ErrorKind::Timeout.into()));
+///
+/// drop(job);
+/// assert!(call.may_replace(&ErrorKind::Timeout.into()));
+/// ```
 #[derive(Debug)]
 #[must_use = "the work counts as ended once this is dropped"]
 pub struct Ongoing(CallContext);
@@ -223,12 +236,14 @@ impl Drop for Ongoing {
 }
 
 impl CallContext {
-    /// What this call, its attempts and its children may have written so far.
+    /// Returns what this call, its attempts and its nested calls may have written so far.
     pub fn write_state(&self) -> WriteState {
         self.ledger().tally().state()
     }
 
-    /// Whether any write under this call may have taken effect, even if a refused one decides its state.
+    /// Whether any write under this call may have taken effect.
+    ///
+    /// Unlike [`write_state`](Self::write_state), this still shows an idempotent write when another write was refused.
     pub fn may_have_written(&self) -> bool {
         self.ledger().tally().may_have_written()
     }
@@ -236,23 +251,39 @@ impl CallContext {
     /// Whether a [`Tool`](crate::Tool) or a layer counts this call's writes.
     ///
     /// If none does, [`write_state`](Self::write_state) knows only what the service's errors have said.
+    ///
+    /// ```
+    /// let call = tower_toolcall::Call::new(());
+    /// assert!(!call.is_counted());
+    /// call.begin_write(None)?.end(Ok(()))?;
+    /// assert!(call.is_counted());
+    /// # Ok::<_, tower_toolcall::Error>(())
+    /// ```
     pub fn is_counted(&self) -> bool {
         self.ledger().counter() != Counter::Nobody
     }
 
-    /// Says that the call has an idempotency key, so that no other service takes it or any of its ancestors.
+    /// Declares that the call has an idempotency key, so that no fallback takes it, or any call that it is nested in.
     pub fn declare_keyed(&self) {
         self.counting().shift(Effect::Writes, WriteState::Unwritten, WriteState::Keyed);
     }
 
-    /// Says that the call goes on as a job, so that nothing answers in its place until the guard is dropped.
+    /// Declares that the call goes on as a job, so that nothing answers in its place until the guard is dropped.
     pub fn declare_ongoing(&self) -> Ongoing {
         self.declare_keyed();
         self.declare_unawaited();
         Ongoing(self.clone())
     }
 
-    /// Says that the call goes on, but that its client may never read the result, and so may send the call again.
+    /// Declares that the call goes on although its client may never read the result, and so may send the call again.
+    ///
+    /// A [gate](crate::layer::GateLayer) then keeps the result for that repeat.
+    ///
+    /// ```
+    /// let call = tower_toolcall::Call::new(());
+    /// call.declare_unawaited(); // The client has cancelled its request.
+    /// assert!(call.is_unawaited());
+    /// ```
     pub fn declare_unawaited(&self) {
         self.ledger().is_unawaited.store(true, SeqCst);
     }

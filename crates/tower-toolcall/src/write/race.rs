@@ -13,21 +13,22 @@ use futures_util::task::AtomicWaker;
 
 use crate::{Call, CallContext};
 
-/// Attempts at one read, of which only one may act: stream to the call's reader, or begin a write through a child.
+/// Lets only one of several attempts at a read *act*: stream to the call's reader, or begin a write in a nested call.
 ///
-/// The first to act has won. The others' events are dropped, and their writes are refused as `NOT_RUN`, so a layer can
-/// discard them and leave no trace.
+/// The first attempt to act wins. The others' events are dropped, and their writes are refused as `NOT_RUN`, so a layer
+/// such as a hedge can discard those attempts and leave no trace.
 ///
 /// ```
-/// use tower_toolcall::{Call, Progress, write::Race};
+/// use tower_toolcall::{Call, Progress, write::{Entrant, Race}};
 ///
 /// # #[tokio::main] async fn main() {
 /// let (call, race) = (Call::new(()), Race::new());
-/// let (first, second) = (race.enter(call.clone()), race.enter(call));
+/// let (first, first_entrant): (_, Entrant) = race.enter(call.clone());
+/// let (second, second_entrant) = race.enter(call);
 ///
-/// second.0.report_progress(Progress::new(1)).await;
-/// assert!(second.1.has_won() && first.0.has_lost_a_race());
-/// assert!(first.0.child(()).begin_write(None).is_err());
+/// second.report_progress(Progress::new(1)).await;
+/// assert!(second_entrant.has_won() && first.has_lost_a_race());
+/// assert!(first.child(()).begin_write(None).is_err() && !first_entrant.win());
 /// # }
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -56,38 +57,39 @@ struct Lane {
 }
 
 impl Race {
-    /// A race with no attempts.
+    /// Makes a race that has no attempts yet.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Makes `call` an attempt in this race. Send the call that it gives.
+    /// Enters `call` as an attempt in this race. Returns the call to send, and a handle on the attempt.
     pub fn enter<T>(&self, call: Call<T>) -> (Call<T>, Entrant) {
         let (number, outer) = (self.0.entrants.fetch_add(1, SeqCst), call.extension().cloned());
         let lane = Arc::new(Lane { race: self.clone(), number, is_private: AtomicBool::new(false), outer });
         (call.with_extension(lane.clone()), Entrant(lane))
     }
 
-    /// Lets no attempt act from now on, unless it has won already.
+    /// Stops every attempt from acting, except one that has already won.
     pub fn close(&self) {
         self.0.winner.get_or_init(|| None);
     }
 }
 
 impl Entrant {
-    /// Whether it is the one attempt that may act.
+    /// Whether this is the one attempt that may act.
     pub fn has_won(&self) -> bool {
         self.0.race.0.winner.get() == Some(&Some(self.0.number))
     }
 
     /// Whether no other call may be given this attempt's outcome.
     ///
-    /// That is so once it has tried to stream or write, even if it was stopped, or an agent beneath it has given no answer.
+    /// That is so once it has tried to stream or write, even if it was stopped, or an agent beneath it has given no
+    /// answer.
     pub fn is_private(&self) -> bool {
         self.0.is_private.load(SeqCst)
     }
 
-    /// Makes it the winner, as when it has the answer, and says whether it was in time.
+    /// Makes this attempt the winner, as when it has the answer. Returns `false` if it is too late for that.
     pub fn win(&self) -> bool {
         self.0.win()
     }
@@ -124,7 +126,9 @@ impl Lane {
 }
 
 impl CallContext {
-    /// Whether another attempt has won a [`Race`] that this call is in. If the call is then dropped, nobody gave up on it.
+    /// Whether another attempt has won a [`Race`] that this call is in.
+    ///
+    /// It tells an attempt that a hedge has cancelled from a call whose caller has given up.
     pub fn has_lost_a_race(&self) -> bool {
         self.extension::<Arc<Lane>>().is_some_and(|lane| lane.has_lost())
     }

@@ -16,7 +16,8 @@ static RECENT: LazyLock<Mutex<Recent>> = LazyLock::new(Mutex::default);
 /// How many callers are told apart. Beyond that, all are taken to have just written.
 const CALLERS: usize = 10_000;
 
-/// A point in the order of this process's writes.
+/// A point in the order of this process's writes. A layer that shares reads uses it to tell whether a read began
+/// before a caller's write.
 ///
 /// ```
 /// use tower_toolcall::{Call, write::Moment};
@@ -31,7 +32,7 @@ const CALLERS: usize = 10_000;
 pub struct Moment(u64);
 
 impl Moment {
-    /// The present one.
+    /// Returns the present moment.
     pub fn now() -> Self {
         lock(&RECENT).now
     }
@@ -63,14 +64,20 @@ impl Recent {
 }
 
 impl CallContext {
-    /// Whether a write of this call's caller may have begun or ended since `moment`, in any function of this process.
+    /// Whether a write by this call's caller may have begun or ended since `moment`, in any function of this process.
     ///
     /// Calls with no caller count as one caller.
     pub fn caller_has_written_since(&self, moment: Moment) -> bool {
         lock(&RECENT).last_write(self.caller()) > moment
     }
 
-    /// Says that the caller has just written. A [`Write`](super::Write), and so any tool, does this by itself.
+    /// Notes that the caller has just written, so that its later reads join no read that began before.
+    ///
+    /// A [`Tool`](crate::Tool) and a [`Write`](super::Write) do this by themselves. Call it for a write that goes
+    /// another way, such as your own SQL.
+    ///
+    /// Callers are noted in one table for the whole process, under a lock. At 10,000 callers the table is emptied, and
+    /// the reads that are then in flight are joined no more.
     pub fn note_write(&self) {
         lock(&RECENT).note(self.caller());
     }

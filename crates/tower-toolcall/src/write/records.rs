@@ -22,22 +22,68 @@ use serde_json::Value;
 use super::ledger::{Scope, raise};
 use crate::{Call, CallContext, Effect, Error};
 
-/// The records of a layer that gives a repeated write its first outcome.
+/// The records of a layer that gives a repeated write its first outcome, as the rest of the library sees them.
+///
+/// Implement it for an idempotency layer of your own. Fallbacks, approvals and plans then treat that layer as they
+/// treat [`IdempotencyLayer`](crate::layer::IdempotencyLayer). To change only where records are kept, implement
+/// [`IdempotencyStore`](crate::layer::idempotency::IdempotencyStore) instead.
+///
+/// ```
+/// use std::{collections::HashSet, sync::Arc};
+///
+/// use futures_util::future::BoxFuture;
+/// use serde_json::{Value, json};
+/// use tower_toolcall::{Call, Error, write::{RecordKeepers, Records}};
+///
+/// /// The keys of the writes that have succeeded.
+/// struct Finished(HashSet<String>);
+///
+/// impl Records for Finished {
+///     fn derives_keys(&self) -> bool {
+///         false
+///     }
+///
+///     fn has_record<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
+///         Box::pin(async move { call.idempotency_key().is_some_and(|key| self.0.contains(key)) })
+///     }
+///
+///     fn has_used_key<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
+///         self.has_record(call)
+///     }
+///
+///     fn settle<'a>(&'a self, _: &'a Call, _: Option<&'a Value>) -> BoxFuture<'a, Result<(), Error>> {
+///         Box::pin(async { Ok(()) }) // None of these outcomes is unknown.
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() {
+/// // The layer's service keeps this in a field, and shows it to each call.
+/// let keepers = RecordKeepers::new(Arc::new(Finished(HashSet::from(["k1".to_owned()]))));
+/// let repeat: Call = Call::new(json!({}).into()).with_idempotency_key("k1");
+/// keepers.show_to(&repeat);
+/// assert!(keepers.have_record(&repeat).await && keepers.have_used_key(&repeat).await);
+/// # }
+/// ```
 pub trait Records: Send + Sync + 'static {
     /// Whether a call can have a key here that it does not carry itself, such as one from its arguments.
     fn derives_keys(&self) -> bool;
 
-    /// Whether `call`, which has reached its tool, was made before and would not run again. The outcome may be
-    /// unknown, or yet to come. It runs nothing.
+    /// Whether `call` was made before, and so would not run again. Its outcome may be unknown, or yet to come.
+    ///
+    /// The call has reached its [`Tool`](crate::Tool), so its arguments are checked. This must not run it.
     fn has_record<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool>;
 
-    /// Whether the key that `call` carries has any record, so that no write can start under it. It runs nothing.
+    /// Whether the key that `call` carries has any record, so that no write can start under it. This must not run it.
     ///
-    /// This is asked of a plan's step whose arguments still hold references, so it must not go by them.
+    /// It is asked of a plan's step whose arguments still hold references, so it must not depend on the arguments.
     fn has_used_key<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool>;
 
-    /// Tells the record of `call`, if its outcome is unknown, what a person found: the write's `result`, or `None` if it
-    /// did not take effect. It fails if the write may still be running.
+    /// Settles the record of `call`, if its outcome is unknown, with what a person found: the write's `result`, or
+    /// `None` if it did not take effect.
+    ///
+    /// # Errors
+    ///
+    /// It must fail if the write may still be running, or if the store does not answer.
     fn settle<'a>(&'a self, call: &'a Call, result: Option<&'a Value>) -> BoxFuture<'a, Result<(), Error>>;
 }
 
@@ -85,7 +131,9 @@ impl CallContext {
     }
 }
 
-/// The [`Records`] in a stack. A service that keeps records has one of these among its fields, and
+/// Makes the [`Records`] in a stack known to the layers further out. That trait has an example.
+///
+/// A service that keeps records has one of these as a field, clones it when the service is cloned, and
 /// [shows it](Self::show_to) to each call.
 #[derive(Default)]
 pub struct RecordKeepers {
@@ -99,7 +147,7 @@ thread_local! {
 }
 
 impl RecordKeepers {
-    /// Just these records.
+    /// Wraps the records of one layer.
     pub fn new(records: Arc<dyn Records>) -> Self {
         let derivation = if records.derives_keys() { Derivation::Somewhere } else { Derivation::Unseen };
         Self { all: Some(Arc::new(vec![records])), derivation }
@@ -110,21 +158,21 @@ impl RecordKeepers {
         Self { all: None, derivation: Derivation::Nowhere }
     }
 
-    /// All that are in `service`.
+    /// Collects the records of every layer in `service`, which it finds by cloning the service once.
     pub fn within(service: &impl Clone) -> Self {
         let outer = ANSWERS.replace(Some(Self::default()));
         drop(service.clone());
         ANSWERS.replace(outer).unwrap_or_default()
     }
 
-    /// Lets the layers that `call` has come through know of these, though a buffer may be in between.
+    /// Makes these records known to the layers that `call` has come through, even if a `Buffer` is in between.
     pub fn show_to(&self, call: &CallContext) {
         if matches!(self.derivation, Derivation::Nowhere | Derivation::Somewhere) {
             call.note_derivation(self.derivation);
         }
     }
 
-    /// Whether any of them [has a record](Records::has_record) for `call`.
+    /// Whether any of the layers [has a record](Records::has_record) for `call`.
     pub async fn have_record(&self, call: &Call) -> bool {
         for records in self.iter() {
             if records.has_record(call).await {
@@ -134,7 +182,7 @@ impl RecordKeepers {
         false
     }
 
-    /// Whether any of them [has used the key](Records::has_used_key) of `call`.
+    /// Whether any of the layers [has used the key](Records::has_used_key) of `call`.
     pub async fn have_used_key(&self, call: &Call) -> bool {
         for records in self.iter() {
             if records.has_used_key(call).await {

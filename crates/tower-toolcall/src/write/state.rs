@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What a call may have done to the world. The [module](super) has the transitions.
+/// What a call may have written. The [module](super) says how one state leads to another.
 ///
-/// The states are in order, so that the greater of two is that of both calls together.
+/// The states are ordered, so that the state of two calls together is the greater of theirs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -12,11 +12,11 @@ pub enum WriteState {
     /// Nothing was written.
     #[default]
     Unwritten,
-    /// This call wrote nothing, but another call with its idempotency key may write, or a job that it left running.
+    /// This call wrote nothing, but another call with its idempotency key may write, or a job that it left running may.
     Keyed,
     /// An idempotent function may have written. Running the same function again does no harm.
     Repeatable,
-    /// A write started, and was turned down.
+    /// A write started, and the upstream refused it.
     Refused,
     /// A write took effect.
     Written,

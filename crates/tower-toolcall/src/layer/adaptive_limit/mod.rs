@@ -12,8 +12,8 @@
 //! assert_eq!((limiter.limit(), limiter.in_flight()), (50, 0));
 //! ```
 //!
-//! The limit grows while latency stays near that of the upstream without load. It falls when calls queue there, and when
-//! more than a tenth of them get a 429 or time out.
+//! The limit grows while latency stays near that of the upstream without load. It falls when calls queue there, and
+//! when more than a tenth of them get a 429 or time out.
 
 mod loan;
 mod machine;
@@ -33,8 +33,19 @@ pub use self::{
 use super::lock;
 use crate::util::or_panic;
 
-/// Applies [`AdaptiveLimit`]. Each wrapped service gets a limit of its own, which its clones share.
+/// A layer that limits how many calls are in flight, and adjusts that limit to what the upstream can take.
+///
+/// A call beyond the limit fails at once with `OVERLOADED`. Each wrapped service gets a limit of its own, which its
+/// clones share. For one limit over several services, use [`shared`](Self::shared).
+///
+/// ```
+/// use tower_toolcall::layer::adaptive_limit::{AdaptiveLimitLayer, AdaptiveLimiter};
+///
+/// let limiter: AdaptiveLimiter = AdaptiveLimitLayer::new().initial(50).range(5, 30).shared();
+/// assert_eq!(limiter.limit(), 30);
+/// ```
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct AdaptiveLimitLayer {
     bounds: Bounds,
 }
@@ -48,7 +59,6 @@ impl AdaptiveLimitLayer {
     /// Sets the limit to start with, which is kept within the [range](Self::range).
     ///
     /// Raise it if more calls than that may arrive together before the limit has had time to grow.
-    #[must_use]
     pub fn initial(mut self, calls: usize) -> Self {
         self.bounds.initial = calls;
         self
@@ -59,7 +69,6 @@ impl AdaptiveLimitLayer {
     /// # Panics
     ///
     /// If `min` is zero, or above `max`.
-    #[must_use]
     #[track_caller]
     pub fn range(self, min: usize, max: usize) -> Self {
         or_panic(AdaptiveLimitSettings { initial: None, min, max }.build()).initial(self.bounds.initial)
@@ -79,17 +88,17 @@ impl<S> Layer<S> for AdaptiveLimitLayer {
     }
 }
 
-/// One limit, from [`AdaptiveLimitLayer::shared`]. It is also the layer that applies it.
+/// A handle on one adaptive limit, from [`AdaptiveLimitLayer::shared`]. It is also the layer that applies the limit.
 #[derive(Clone, Debug)]
 pub struct AdaptiveLimiter(Arc<Mutex<Machine>>);
 
 impl AdaptiveLimiter {
-    /// How many calls may be in flight at present.
+    /// Returns how many calls may be in flight at present.
     pub fn limit(&self) -> usize {
         lock(&self.0).limit()
     }
 
-    /// How many are.
+    /// Returns how many calls are in flight.
     pub fn in_flight(&self) -> usize {
         lock(&self.0).in_flight()
     }

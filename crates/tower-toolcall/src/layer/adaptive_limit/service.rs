@@ -75,6 +75,7 @@ impl Drop for Permit {
 
 pin_project! {
     /// The future of [`AdaptiveLimit`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, T>
     where
         S: Service<Call<T>>,

@@ -11,7 +11,7 @@ use crate::layer::settings::{SettingsError, at_least_one, ensure};
 /// let layer = settings.build()?;
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of settings for an adaptive limit")]
 #[non_exhaustive]
 pub struct AdaptiveLimitSettings {

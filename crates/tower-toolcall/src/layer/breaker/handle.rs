@@ -9,7 +9,7 @@ use super::{CircuitBreakerLayer, CircuitStore, machine::Machine, map::Worth, sha
 use crate::{layer::Predicate, telemetry::meter};
 
 /// Whether a circuit lets calls through.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CircuitState {
@@ -34,9 +34,19 @@ impl CircuitState {
     }
 }
 
-/// One circuit, to share among services, to watch and to operate. Clones are the same circuit.
+/// A handle on one circuit, to watch it, operate it, or share it among services. Clones are the same circuit.
 ///
-/// It is a [`Layer`](tower::Layer) itself.
+/// It is also the [`Layer`](tower::Layer) that applies the circuit.
+///
+/// ```
+/// use tower_toolcall::{Tools, layer::{CircuitBreaker, CircuitState}};
+///
+/// let breaker = CircuitBreaker::new();
+/// let tools = Tools::new().layer(breaker.clone());
+///
+/// breaker.force_open();
+/// assert_eq!(breaker.state(), CircuitState::ForcedOpen);
+/// ```
 #[derive(Clone, Debug)]
 pub struct CircuitBreaker(pub(super) Arc<Circuit>);
 
@@ -75,19 +85,21 @@ impl Summary {
 }
 
 impl CircuitBreaker {
-    /// A circuit with the default settings. For others, see [`CircuitBreakerLayer::shared`].
+    /// Makes a circuit with the default settings. For other settings, use [`CircuitBreakerLayer::shared`].
     pub fn new() -> Self {
         CircuitBreakerLayer::new().shared()
     }
 
-    /// The state now.
+    /// Returns the circuit's present state.
     pub fn state(&self) -> CircuitState {
         let machine = self.lock();
         let pause_is_over = machine.open_until().is_some_and(|until| until <= Instant::now());
         if pause_is_over { CircuitState::HalfOpen } else { machine.state() }
     }
 
-    /// Follows the state. No timer runs, so it reports `HalfOpen` when the probe starts.
+    /// Returns a receiver of the circuit's state. No timer runs, so it learns of `HalfOpen` when the probe starts.
+    ///
+    /// The receiver's `borrow` is a lock, so copy the state out of it before you call the breaker.
     pub fn watch(&self) -> watch::Receiver<CircuitState> {
         self.0.changes.subscribe()
     }

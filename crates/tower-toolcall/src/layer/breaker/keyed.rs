@@ -6,10 +6,10 @@ use std::{
 
 use tower::{BoxError, Layer, Service};
 
-use super::{CircuitBreaker, CircuitBreakerLayer, ResponseFuture, lease::Lease, map::CircuitMap};
+use super::{CircuitBreaker, CircuitBreakerLayer, ResponseFuture, circuit_ref::CircuitRef, map::CircuitMap};
 use crate::{Arguments, Call, Error};
 
-/// A circuit for each key, on a bounded map. It is a [`Layer`], and clones are the same circuits.
+/// A layer with a circuit for each key, from [`CircuitBreakerLayer::keyed`]. Clones are the same circuits.
 ///
 /// ```
 /// use tower_toolcall::{Call, Tools, layer::{CircuitBreakerLayer, CircuitState}};
@@ -37,12 +37,12 @@ impl<K: Hash + Eq + Clone, T> KeyedCircuitBreaker<K, T> {
         Self(Arc::new(Circuits { settings, key: Box::new(key), by_key: CircuitMap::new(capacity) }))
     }
 
-    /// The circuit for `key`, to read or to operate.
+    /// Returns the circuit for `key`, to read or to operate. If there is none, it makes a closed one.
     pub fn circuit(&self, key: &K) -> CircuitBreaker {
         self.0.by_key.get_or_insert_with(key, || self.0.settings.shared())
     }
 
-    /// Every circuit that is kept now, in no order.
+    /// Returns every circuit that is kept at present, in no particular order.
     pub fn circuits(&self) -> Vec<(K, CircuitBreaker)> {
         self.0.by_key.all()
     }
@@ -56,7 +56,7 @@ impl<S, K, T> Layer<S> for KeyedCircuitBreaker<K, T> {
     }
 }
 
-/// Like [`Breaker`](super::Breaker), with the circuit that each call's key picks.
+/// The service of a [`KeyedCircuitBreaker`]. It refuses a call while the circuit of that call's key is open.
 pub struct KeyedBreaker<S, K, T = Arguments> {
     inner: S,
     circuits: KeyedCircuitBreaker<K, T>,
@@ -78,7 +78,7 @@ where
 
     fn call(&mut self, call: Call<T>) -> Self::Future {
         let circuit = self.circuits.circuit(&(self.circuits.0.key)(&call));
-        ResponseFuture::new(Lease::Direct(circuit), &self.inner, call)
+        ResponseFuture::new(CircuitRef::Direct(circuit), &self.inner, call)
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) struct Machine {
     epoch: u64,
     /// How often an operator has forced or reset it.
     commands: u64,
-    /// Whether a probe needs the leave of a store.
+    /// Whether a probe needs the permission of a store.
     is_shared: bool,
 }
 
@@ -68,7 +68,7 @@ impl Mark {
     }
 }
 
-/// Leave to make one call.
+/// Permission to make one call.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ticket {
     pub(super) epoch: u64,

@@ -16,9 +16,9 @@
 //! # }
 //! ```
 
+mod circuit_ref;
 mod handle;
 mod keyed;
-mod lease;
 mod machine;
 mod map;
 mod permit;
@@ -47,8 +47,25 @@ use self::{
 use super::Predicate;
 use crate::{Call, Error, util::or_panic};
 
-/// Applies [`Breaker`]. Each wrapped service gets a circuit of its own.
+/// A layer that refuses calls with `CIRCUIT_OPEN` while their upstream keeps failing.
+///
+/// The circuit is *closed* while calls go through. Enough failures *open* it, and after a pause one call, the *probe*,
+/// finds out whether the upstream is back. Each wrapped service gets a circuit of its own, unless you use
+/// [`shared`](Self::shared).
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::{Tools, layer::CircuitBreakerLayer};
+///
+/// // Opens when half of a minute's calls have failed, if there were at least 20.
+/// let breaker = CircuitBreakerLayer::new()
+///     .failure_rate(0.5, 20, Duration::from_secs(60))
+///     .open_for(Duration::from_secs(10), Duration::from_secs(120));
+/// let tools = Tools::new().layer(breaker);
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct CircuitBreakerLayer {
     policy: Policy,
     counts: Predicate,
@@ -83,13 +100,15 @@ impl CircuitBreakerLayer {
         }
     }
 
-    /// Opens after this many failures in a row instead.
+    /// Opens the circuit after this many failures in a row, in place of the default rule.
     pub fn consecutive(mut self, failures: u32) -> Self {
         self.policy.trip = Trip::consecutive(failures);
         self
     }
 
-    /// Opens instead when `share` of the calls in the last `window` failed, if there were `min_calls`.
+    /// Opens the circuit when `share` of the calls in the last `window` have failed, in place of the default rule.
+    ///
+    /// The circuit stays closed while the window has fewer than `min_calls` calls.
     ///
     /// # Panics
     ///
@@ -100,7 +119,8 @@ impl CircuitBreakerLayer {
         self
     }
 
-    /// Sets the first pause, and the longest that failed probes double it to. The default is 5 s and 60 s.
+    /// Sets how long the circuit stays open. The pause starts at `first`, and each failed probe doubles it, up to
+    /// `longest`. The defaults are 5 s and 60 s.
     pub fn open_for(mut self, first: Duration, longest: Duration) -> Self {
         (self.policy.first_pause, self.policy.longest_pause) = (first, longest);
         self
@@ -123,7 +143,7 @@ impl CircuitBreakerLayer {
         CircuitBreaker::with(Machine::new(self.policy.clone()), self.counts.clone(), self.name.clone(), None)
     }
 
-    /// Like [`shared`](Self::shared), and the same circuit on every replica that has this `store` and `name`.
+    /// Makes one circuit that is shared with every replica that has the same `store` and `name`.
     ///
     /// Each replica counts its own failures. A task, which ends with the circuit, exchanges changes of state
     /// with the store, so only a call that would be the probe waits for it. While the store fails, the circuit
@@ -136,11 +156,18 @@ impl CircuitBreakerLayer {
         CircuitBreaker::in_store(Machine::new(self.policy.clone()), self.counts.clone(), store, name)
     }
 
-    /// Makes a circuit with these settings for each key, such as a host or a tenant, and keeps at
-    /// most `capacity` of them.
+    /// Makes a circuit with these settings for each key, such as a host or a tenant, and keeps at most `capacity` of
+    /// them.
     ///
-    /// Healthy circuits are dropped first to make room, and start closed when their key returns. One that
-    /// was forced open is never dropped, even if an operator forces more than `capacity`.
+    /// When the map is full it drops an eighth of its circuits, and a key that returns starts closed. Circuits are
+    /// dropped in this order, and within each group the least recently used go first:
+    ///
+    /// 1. Those with nothing to remember.
+    /// 2. Those that have counted calls, or wait for a probe.
+    /// 3. Those with a call in flight, a watcher or a handle.
+    /// 4. Those that are open.
+    ///
+    /// A circuit that was forced open is never dropped, so the map outgrows `capacity` if an operator forces that many.
     pub fn keyed<T, K: Hash + Eq + Clone>(
         &self,
         capacity: usize,

@@ -6,21 +6,21 @@ use std::{
 use tokio::time::Instant;
 
 use super::{
-    lease::Lease,
+    circuit_ref::CircuitRef,
     machine::{Role, Ticket, Verdict},
 };
 use crate::{CallContext, Error, ErrorKind};
 
 /// An admitted call. It reports when dropped, so a probe that is cancelled frees its place.
 pub(super) struct Permit {
-    breaker: Lease,
+    breaker: CircuitRef,
     ticket: Ticket,
     verdict: Verdict,
 }
 
 impl Permit {
     #[inline]
-    pub(super) fn acquire(breaker: Lease) -> Result<Self, Error> {
+    pub(super) fn acquire(breaker: CircuitRef) -> Result<Self, Error> {
         let ticket = match breaker.0.summary.closed() {
             Some((epoch, _)) => Ticket { epoch, role: Role::Ordinary },
             None => breaker.update(|machine| machine.admit(Instant::now())).map_err(refusal)?,

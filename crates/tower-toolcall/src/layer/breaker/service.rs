@@ -8,7 +8,7 @@ use tower::{BoxError, Layer, Service};
 
 use super::{
     CircuitBreaker,
-    lease::{Lease, Lender},
+    circuit_ref::{CircuitRef, Lender},
     permit::Permit,
 };
 use crate::{Call, CallContext, Error, kit::WhenReady};
@@ -52,6 +52,7 @@ where
 
 pin_project! {
     /// The future of [`Breaker`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, T>
     where
         S: Service<Call<T>>,
@@ -64,7 +65,7 @@ pin_project! {
 }
 
 impl<S: Service<Call<T>> + Clone, T> ResponseFuture<S, T> {
-    pub(super) fn new(breaker: Lease, inner: &S, call: Call<T>) -> Self {
+    pub(super) fn new(breaker: CircuitRef, inner: &S, call: Call<T>) -> Self {
         let context = call.context().clone();
         match Permit::acquire(breaker) {
             Ok(permit) => Self { future: WhenReady::new(inner.clone(), call), permit: Some(permit), context },

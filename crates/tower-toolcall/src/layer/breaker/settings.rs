@@ -83,6 +83,16 @@ impl CircuitBreakerSettings {
 }
 
 /// The arguments of [`CircuitBreakerLayer::failure_rate`], as data.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::layer::breaker::{CircuitBreakerSettings, FailureRate};
+///
+/// let mut settings = CircuitBreakerSettings::default();
+/// settings.failure_rate = Some(FailureRate { share: 50.0, min_calls: 20, window: Duration::from_secs(60) });
+/// assert_eq!(settings.build().unwrap_err().key(), "failure_rate.share"); // Half is 0.5.
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `share`, `min_calls` and `window`")]
 pub struct FailureRate {
@@ -126,19 +136,28 @@ fn default_capacity() -> usize {
     10_000
 }
 
-/// What picks a call's circuit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What picks a call's circuit in [`KeyedBreakerSettings`].
+///
+/// ```
+/// use tower_toolcall::layer::breaker::{CircuitKey, KeyedBreakerSettings};
+///
+/// let settings: KeyedBreakerSettings = serde_json::from_str(r#"{"by": "caller"}"#)?;
+/// assert_eq!(settings, KeyedBreakerSettings::new(CircuitKey::Caller));
+/// # Ok::<_, serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CircuitKey {
-    /// Its caller.
+    /// The call's caller.
     Caller,
-    /// The argument at this JSON Pointer: a string as it is, and any other value as JSON. Over 256 bytes, its digest.
+    /// The argument at this JSON Pointer. A string is the key as it is, and any other value is written as JSON. A key
+    /// of over 256 bytes is replaced by its digest.
     Argument(String),
 }
 
 impl KeyedBreakerSettings {
-    /// A circuit with the default settings for each key.
+    /// Makes settings that give each key a circuit with the default settings.
     pub fn new(by: CircuitKey) -> Self {
         Self { by, capacity: default_capacity(), circuit: CircuitBreakerSettings::default() }
     }

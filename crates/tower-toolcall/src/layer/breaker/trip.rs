@@ -13,7 +13,7 @@ pub(super) enum Trip {
 
 impl Trip {
     /// A short streak is common when a busy upstream fails at random, so it counts only if it lasts.
-    /// Any streak of a quiet one lasts, and the three attempts of two unlucky calls must not open it.
+    /// Any streak of a quiet one lasts, and the nine attempts of three unlucky calls must not open it.
     pub(super) fn standard() -> Self {
         Self::Streak(Streak { limit: 20, lasting: Some((10, Duration::from_secs(10))), seen: None })
     }

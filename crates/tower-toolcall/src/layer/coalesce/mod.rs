@@ -33,7 +33,7 @@ use tower::Layer;
 
 pub use self::{service::Coalesce, settings::CoalesceSettings, waiters::awaited_until};
 
-/// Applies [`Coalesce`]. In each wrapped service, a read joins [the same call](crate::CallKey) if that is in flight.
+/// A layer that lets a read join [the same call](crate::CallKey) if that is in flight, and share its result.
 ///
 /// Give it to [`Tool::layer`](crate::Tool::layer) or [`Tools::layer`](crate::Tools::layer), as it joins only calls that
 /// are already known to be [read-only](crate::Effect::ReadOnly).
@@ -41,18 +41,26 @@ pub use self::{service::Coalesce, settings::CoalesceSettings, waiters::awaited_u
 /// - The read goes on for as long as anybody waits for it. Each call keeps its own deadline, and the read has none.
 /// - A read that begins after a write of its caller, to any function, never joins one that began before.
 /// - A read that streams or begins a write is its first caller's alone, and the others make their own.
+///
+/// ```
+/// use tower_toolcall::{Tools, layer::{CoalesceLayer, RetryLayer}};
+///
+/// // Outside the retries, so that equal reads share one set of attempts.
+/// let tools = Tools::new().layer(RetryLayer::new()).layer(CoalesceLayer::per_caller());
+/// ```
+#[must_use]
 pub struct CoalesceLayer<U = Value> {
     per_caller: bool,
     types: PhantomData<fn() -> U>,
 }
 
 impl<U> CoalesceLayer<U> {
-    /// Joins a read only to one of the same caller. A call with no caller joins none.
+    /// Lets a read join only a read of the same caller. A call with no caller joins none.
     pub fn per_caller() -> Self {
         Self { per_caller: true, types: PhantomData }
     }
 
-    /// Joins the reads of all callers, for data that any of them may see. The function sees the first caller.
+    /// Lets a read join that of any caller, for data that anyone may see. The function sees the first caller.
     pub fn across_callers() -> Self {
         Self { per_caller: false, types: PhantomData }
     }

@@ -8,7 +8,7 @@ use tracing::Instrument;
 use super::flight::{Flights, Key, Place};
 use crate::{
     Call, CallContext, Effect, Error, ErrorKind, Reply, ResponseFuture,
-    kit::{Contained, Question, WhenReady},
+    kit::{Contained, ToCallKey, WhenReady},
     layer::count,
     util::{Limit, Timed},
     write::WriteState,
@@ -25,7 +25,7 @@ inner_accessors!(Coalesce<S, U>);
 
 impl<S, U> Coalesce<S, U> {
     /// The key of a call that may share a read.
-    fn key_of(&self, call: &Call<impl Question>) -> Option<Key> {
+    fn key_of(&self, call: &Call<impl ToCallKey>) -> Option<Key> {
         let only_reads = call.effect() == Some(Effect::ReadOnly) && call.write_state() == WriteState::Unwritten;
         only_reads.then_some(())?;
         Some(Key {
@@ -39,7 +39,7 @@ impl<S, U> Coalesce<S, U> {
 impl<S, T, U> Service<Call<T>> for Coalesce<S, U>
 where
     S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
-    T: Question + Clone + Send + 'static,
+    T: ToCallKey + Clone + Send + 'static,
     U: Clone + Send + Sync + 'static,
 {
     type Response = Reply<U>;

@@ -11,7 +11,7 @@ use crate::layer::settings::SettingsError;
 /// let tools = Tools::new().layer(settings.build()?);
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of coalescing settings")]
 #[non_exhaustive]
 pub struct CoalesceSettings {

@@ -1,4 +1,4 @@
-//! Gives another answer when the inner service has none.
+//! Gives another answer when the inner service fails: a fixed value, a closure's result, or another service's reply.
 //!
 //! ```
 //! use serde_json::json;
@@ -34,16 +34,40 @@ pub use self::{
 use super::Predicate;
 use crate::{Arguments, Call, Error, Reply, util::or_panic};
 
-/// Applies [`Fallback`].
+/// A layer that answers in place of a service that has failed. Its reply is marked as a
+/// [`Fallback`](crate::Source::Fallback).
 ///
-/// It acts when no answer could be had: after an outage, a rate limit, a spent quota, an open
-/// circuit, an overload or an internal error. A refusal such as `NOT_FOUND` is an answer.
+/// It acts when no answer could be had: after an outage, a rate limit, a spent quota, an open circuit, an overload, a
+/// misconfiguration or an internal error. A refusal such as `NOT_FOUND` is an answer, and is passed on.
 ///
-/// A value or a closure stands in only for a call that is known to be
-/// [read-only](crate::Effect::ReadOnly). Tools and models say so themselves; for any other service,
-/// use [`Call::with_effect`]. A call whose effect nobody has declared counts as a write when another
-/// service takes it, and a write that has an idempotency key beneath this layer is never handed on. Where
-/// tower's `Buffer` hides the layers beneath, neither is any other write, until a call has got through them.
+/// ```
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_toolcall::{Call, Effect, Error, ErrorKind, Reply, layer::FallbackLayer};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// let translate = ServiceBuilder::new()
+///     .layer(FallbackLayer::value_with(|call: &Call<String>, _: &Error| Ok(call.input().clone())))
+///     .service_fn(|_: Call<String>| async { Err::<Reply<String>, _>(Error::from(ErrorKind::Transient)) });
+///
+/// let call = Call::new("Takk".to_owned()).with_effect(Effect::ReadOnly);
+/// assert_eq!(translate.oneshot(call).await?.data(), "Takk");
+/// # Ok(()) }
+/// ```
+///
+/// # Writes
+///
+/// - A value or a closure answers only a call that is known to be [read-only](crate::Effect::ReadOnly). Functions and
+///   models declare their effect themselves. For any other service, use [`Call::with_effect`].
+/// - [Another service](Self::service) takes a write only if the first wrote nothing. A call whose effect nobody has
+///   declared counts as a write.
+/// - A write that has an idempotency key beneath this layer is never handed on, as it would leave no record.
+///
+/// tower's `Buffer` hides the layers that it wraps, and so does any layer that keeps its inner service behind a shared
+/// pointer. Outside one, this layer hands on no write until a call has got through, and has shown that no key comes
+/// from its arguments. A plain service that takes [`Arguments`] looks the same from outside. It is recognised by its
+/// first success, or by an error marked [`nothing_written`](Error::nothing_written) for a call that has
+/// [`Call::with_effect`].
+#[must_use]
 pub struct FallbackLayer<T = Arguments, U = Value> {
     alternative: Alternative<T, U>,
     applies: Predicate,
@@ -62,7 +86,7 @@ impl<T> FallbackLayer<T> {
 }
 
 impl FallbackLayer {
-    /// Answers a tool's call with what `answer` makes of it and of the error, as JSON.
+    /// Answers a function's call with what `answer` returns for the call and its error, as JSON.
     pub fn json_with<R: Serialize>(answer: impl Fn(&Call, &Error) -> Result<R, Error> + Send + Sync + 'static) -> Self {
         Self::value_with(move |call, error| {
             crate::json::to_value(&answer(call, error)?).map_err(|fault| fault.in_result())
@@ -79,12 +103,12 @@ impl<T, U> FallbackLayer<T, U> {
         Self::value_with(move |_, _| Ok(value.clone()))
     }
 
-    /// Answers with what `answer` makes of the call and the error, for a reply of any type.
+    /// Answers with what `answer` returns for the call and its error, for a reply of any type.
     pub fn value_with(answer: impl Fn(&Call<T>, &Error) -> Result<U, Error> + Send + Sync + 'static) -> Self {
         Self::of(Alternative::Answer(std::sync::Arc::new(answer)))
     }
 
-    /// Hands the call to another service, such as a second tool or model, if nothing was written.
+    /// Hands the call to another service, such as a second function or model, if nothing was written.
     pub fn service<S>(backup: S) -> Self
     where
         S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
@@ -94,7 +118,7 @@ impl<T, U> FallbackLayer<T, U> {
         Self::of(Alternative::Service(Backup::new(backup)))
     }
 
-    /// Replaces the choice of errors to fall back from. A call that may have written still never does.
+    /// Replaces the choice of errors to fall back from. A call that may have written still never falls back.
     pub fn when(mut self, applies: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
         self.applies = Predicate::new(applies);
         self

@@ -53,6 +53,7 @@ where
 
 pin_project! {
     /// The future of [`Fallback`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, T, U>
     where
         S: Service<Call<T>>,

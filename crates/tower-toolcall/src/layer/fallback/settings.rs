@@ -17,7 +17,7 @@ use crate::{
 /// let tools = Tools::new().layer(settings.build()?);
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `value`")]
 #[non_exhaustive]
 pub struct FallbackSettings {

@@ -13,6 +13,12 @@ use crate::{Caller, layer::idempotency::Room, util::after};
 ///
 /// When it is full it refuses new records, and forgets none before it expires. The last quarter of its room is kept for
 /// callers who have under a 64th of it, so that one caller cannot stop the others from writing.
+///
+/// ```
+/// use tower_toolcall::layer::gate::{GateLayer, MemoryStore};
+///
+/// let gate = GateLayer::new().store(MemoryStore::with_limits(10_000, 16 << 20));
+/// ```
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Mutex<Rows>>);
 
@@ -31,12 +37,13 @@ struct Held {
 }
 
 impl MemoryStore {
-    /// A store that is full at 100,000 records or 256 MiB.
+    /// Makes a store that is full at 100,000 records or 256 MiB.
     pub fn new() -> Self {
         Self::with_limits(100_000, 256 << 20)
     }
 
-    /// A store that is full at this many records or bytes. A write that is already running still has its result kept.
+    /// Makes a store that is full at this many records or bytes. A write that is already running still has its result
+    /// kept.
     pub fn with_limits(records: usize, bytes: usize) -> Self {
         let (by_key, by_expiry) = Default::default();
         Self(Arc::new(Mutex::new(Rows { by_key, by_expiry, count: Room::new(records), bytes: Room::new(bytes) })))

@@ -1,4 +1,6 @@
-//! For clients that you do not control: stops a write that is sent again without a key, and holds a call for a person.
+//! Stops a write that is sent again without an idempotency key, and holds a call until a person approves it.
+//!
+//! It is for clients that you do not control, such as another program's agent.
 //!
 //! ```
 //! use serde_json::json;
@@ -46,20 +48,32 @@ use self::table::Table;
 pub use self::{
     memory::MemoryStore,
     operator::{Operator, Unknown, Waiting},
-    service::{Gate, ResponseFuture},
+    service::Gate,
     store::{GateStore, List, Row},
 };
+pub use super::recorded::ResponseFuture;
 use super::{IdempotencyLayer, IdempotencySettings, SettingsError};
 use crate::{Arguments, CallContext};
 
 type NeedsApproval = dyn Fn(&Arguments, &CallContext) -> bool + Send + Sync;
 
-/// Applies [`Gate`]. Give it to [`Tool::layer`](crate::Tool::layer) or [`Tools::layer`](crate::Tools::layer), outside
-/// the other layers. Clones share the store. The [module](self) has an example.
+/// A layer that stops repeated writes, with or without an idempotency key, and holds calls for approval.
 ///
-/// It also does all that an [`IdempotencyLayer`] does for a call that has a key, so an operator sees those writes too.
-/// Around a tool, where the function is not known, it refuses every call as `MISCONFIGURED`.
+/// Give it to [`Tool::layer`](crate::Tool::layer) or [`Tools::layer`](crate::Tools::layer), outside the other layers.
+/// Wrapped around a `Tool` from outside, it cannot know the function, and refuses every call as `MISCONFIGURED`. Clones
+/// share the store.
+///
+/// For a call that has a key, it does the work of an [`IdempotencyLayer`], so an operator sees those writes too.
+///
+/// ```
+/// use tower_toolcall::{Tools, layer::{GateLayer, RetryLayer}};
+///
+/// let gate = GateLayer::new().approval_when(|arguments, _| arguments.get("cents").is_some());
+/// let operator = gate.operator();
+/// let tools = Tools::new().layer(RetryLayer::new()).layer(gate);
+/// ```
 #[derive(Clone)]
+#[must_use]
 pub struct GateLayer {
     table: Table,
     /// Holds each write's record, renews its lease and stores its end. Its own store is not used.
@@ -69,7 +83,7 @@ pub struct GateLayer {
 }
 
 impl GateLayer {
-    /// Asks for no approvals, and keeps its records in a new [`MemoryStore`].
+    /// Makes a gate that asks for no approvals, and keeps its records in a new [`MemoryStore`].
     pub fn new() -> Self {
         Self {
             table: Table::new(MemoryStore::new()),
@@ -80,7 +94,6 @@ impl GateLayer {
     }
 
     /// Keeps the records in `store`.
-    #[must_use]
     pub fn store(self, store: impl GateStore) -> Self {
         Self { table: Table::new(store), ..self }
     }
@@ -88,30 +101,29 @@ impl GateLayer {
     /// Lets calls with no caller share one scope, for a program with one user.
     ///
     /// Without this they are refused if they need a record, as one user could get another's result or approval.
-    #[must_use]
     pub fn allow_anonymous(mut self) -> Self {
         self.settings.allow_anonymous = true;
         Self { keeper: self.keeper.allow_anonymous(), ..self }
     }
 
-    /// Says where keys come from and how long records are kept, as for an [`IdempotencyLayer`].
+    /// Sets where keys come from and how long records are kept, as for an [`IdempotencyLayer`].
     ///
-    /// `keep_unknown`, `lease` and `store_timeout` also hold for writes without a key. Anonymous calls that were
-    /// allowed stay so.
+    /// `keep_unknown`, `lease` and `store_timeout` also apply to writes without a key. The settings cannot undo an
+    /// earlier [`allow_anonymous`](Self::allow_anonymous).
     ///
     /// # Errors
     ///
-    /// As for [`IdempotencySettings::build`].
+    /// If a duration other than `wait` is zero, `lease` is under 100 ms, or `key` has no valid pointer.
     pub fn keys(self, settings: &IdempotencySettings) -> Result<Self, SettingsError> {
         let allow_anonymous = settings.allow_anonymous || self.settings.allow_anonymous;
         let settings = IdempotencySettings { allow_anonymous, ..settings.clone() };
         Ok(Self { keeper: settings.apply_to(&self.keeper)?, settings, ..self })
     }
 
-    /// Holds the calls that `needs_approval` picks until an [`Operator`] approves them. It replaces an earlier predicate.
+    /// Holds the calls that `needs_approval` picks until an [`Operator`] approves them. It replaces an earlier
+    /// predicate.
     ///
     /// It gets the checked arguments [with their defaults](Arguments::with_defaults). If it panics, the call is held.
-    #[must_use]
     pub fn approval_when(
         self,
         needs_approval: impl Fn(&Arguments, &CallContext) -> bool + Send + Sync + 'static,
@@ -119,7 +131,7 @@ impl GateLayer {
         Self { needs_approval: Some(Arc::new(needs_approval)), ..self }
     }
 
-    /// An operator of this layer's store.
+    /// Returns an [`Operator`] for this layer's store.
     pub fn operator(&self) -> Operator {
         Operator::of(self.table.clone())
     }

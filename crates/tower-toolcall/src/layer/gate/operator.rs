@@ -16,7 +16,7 @@ use crate::{
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A person's side of a [`GateLayer`](super::GateLayer): decides about the calls that wait, and settles unknown writes.
+/// Lets a person approve or deny the calls that wait at a [gate](super::GateLayer), and settle unknown outcomes.
 ///
 /// It needs only the store, so it can be in another process. An id is no credential: check yourself who may decide.
 /// Every method fails with `TRANSIENT` if the store does, and a change may then have been made all the same.
@@ -34,8 +34,8 @@ const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Operator(Table);
 
-/// A call that waits for a person.
-#[derive(Clone, Debug, PartialEq)]
+/// A call that waits for approval, from [`Operator::waiting`].
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Waiting {
     /// The `approvalId` that its caller was given.
@@ -50,8 +50,8 @@ pub struct Waiting {
     pub since: SystemTime,
 }
 
-/// A write whose outcome is unknown, and which can no longer be running here.
-#[derive(Clone, Debug, PartialEq)]
+/// A write whose outcome is unknown and which is no longer running, from [`Operator::unknown`].
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Unknown {
     /// Names this write, and no later one with the same arguments.
@@ -69,7 +69,7 @@ pub struct Unknown {
 }
 
 impl Operator {
-    /// An operator of the gates that keep their records in `store`.
+    /// Makes an operator for the gates that keep their records in `store`.
     pub fn new(store: impl GateStore) -> Self {
         Self(Table::new(store))
     }
@@ -78,7 +78,11 @@ impl Operator {
         Self(table)
     }
 
-    /// Up to `limit` of the calls that wait, oldest first.
+    /// Lists up to `limit` of the calls that wait for approval, oldest first.
+    ///
+    /// # Errors
+    ///
+    /// `TRANSIENT` if the store fails, takes over 10 s, or holds a record that this release cannot read.
     pub async fn waiting(&self, limit: usize) -> Result<Vec<Waiting>, Error> {
         let waiting = |Request { id, call, .. }| {
             let (arguments, Subject { caller, function, since, .. }) = (arguments_of(&call), call);
@@ -87,7 +91,9 @@ impl Operator {
         Ok(ask(self.0.due(List::Waiting, limit)).await?.into_iter().map(waiting).collect())
     }
 
-    /// Lets the next such call from that caller run, within 24 hours. Its function sees `by` as `approved_by`.
+    /// Approves a waiting call, so that it runs once if its caller sends it again within 24 hours.
+    ///
+    /// The function sees `by` as [`approved_by`](crate::CallContext::approved_by).
     ///
     /// # Errors
     ///
@@ -96,7 +102,7 @@ impl Operator {
         self.decide(id, State::Approved { by: by.into() }).await
     }
 
-    /// Makes such calls `DENIED` for an hour, and tells the model the `reason`. It also takes back an unused approval.
+    /// Denies a call, or takes back an unused approval. For an hour, the same call gets `DENIED` with the `reason`.
     ///
     /// # Errors
     ///
@@ -117,9 +123,13 @@ impl Operator {
         }
     }
 
-    /// Up to `limit` of the writes whose outcome is unknown, in the order in which they became so.
+    /// Lists up to `limit` of the writes whose outcome is unknown, in the order in which they became so.
     ///
     /// The write of a process that died is among them once the lease and its function's timeout have both passed.
+    ///
+    /// # Errors
+    ///
+    /// `TRANSIENT` if the store fails, takes over 10 s, or holds a record that this release cannot read.
     pub async fn unknown(&self, limit: usize) -> Result<Vec<Unknown>, Error> {
         let unknown = |write| {
             let Write::Started(Started { id, call, has_key, .. }) = write else { return None };
@@ -129,7 +139,7 @@ impl Operator {
         Ok(ask(self.0.due(List::Unknown, limit)).await?.into_iter().filter_map(unknown).collect())
     }
 
-    /// Says that an unknown write did not take effect and no longer can, so that the call may run again.
+    /// Records that an unknown write did not take effect and no longer can, so that the call may run again.
     ///
     /// # Errors
     ///
@@ -138,9 +148,10 @@ impl Operator {
         self.settle(id, None).await
     }
 
-    /// Says that an unknown write took effect. Its next repeat gets `result`, or else is told so by a `RESULT_LOST`.
+    /// Records that an unknown write took effect.
     ///
-    /// If it had a key, every repeat with that key is.
+    /// Its next repeat gets `result`, or with `None` a `RESULT_LOST` which says that the write happened. If the write
+    /// had an idempotency key, every repeat with that key gets this answer.
     ///
     /// # Errors
     ///

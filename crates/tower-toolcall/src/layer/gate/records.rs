@@ -1,7 +1,7 @@
 //! A gate's table as one call's [`IdempotencyStore`].
 //!
-//! The idempotency layer already holds a record through a write, whatever its caller and its store do. A write without a
-//! key is given a random one for that layer, and is filed here under its [`CallKey`](crate::CallKey) instead.
+//! The idempotency layer already holds a record through a write, whatever its caller and its store do. A write without
+//! a key is given a random one for that layer, and is filed here under its [`CallKey`](crate::CallKey) instead.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -23,7 +23,7 @@ use crate::{
     write::Running,
 };
 
-/// How long an edge is given to send an answer before its record goes. A crash in that time loses nothing.
+/// How long an entry point is given to send an answer before its record goes. A crash in that time loses nothing.
 const SENDING: Duration = Duration::from_millis(50);
 
 pub(super) struct CallRecords {

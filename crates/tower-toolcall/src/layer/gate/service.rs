@@ -1,21 +1,19 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use pin_project_lite::pin_project;
 use serde_json::Value;
 use tower::{BoxError, Layer, Service, service_fn};
 
 use super::{GateLayer, approval, records::CallRecords};
 use crate::{
-    Arguments, Call, CallContext, Effect, Error, ErrorKind, Reply,
+    Call, Effect, Error, ErrorKind, Reply,
     kit::WhenReady,
-    layer::idempotency::misconfigured,
+    layer::{idempotency::misconfigured, recorded::ResponseFuture},
     util::random_id,
     write::{RecordKeepers, Records},
 };
@@ -91,10 +89,7 @@ where
         self.for_outer_layers.show_to(&call);
         let (gate, inner) = (&self.gate, self.inner.clone());
         let future = match gate.needs_of(&call) {
-            Ok(Needs { record: None, approval: false }) => {
-                let context = call.context().clone();
-                return ResponseFuture { state: State::Passing { future: WhenReady::new(inner, call), context } };
-            }
+            Ok(Needs { record: None, approval: false }) => return ResponseFuture::passing(inner, call),
             Ok(Needs { record: None, .. }) => crate::ResponseFuture::new(approval::run(gate.clone(), inner, call)),
             Ok(Needs { record: Some(filing), approval: false }) => recorded(gate, filing, inner, call),
             // Beneath the record, so that a repeat gets its outcome and asks nobody.
@@ -106,7 +101,7 @@ where
             }
             Err(remedy) => crate::ResponseFuture::failed(call.pass_on(misconfigured(remedy))),
         };
-        ResponseFuture { state: State::Recorded { future } }
+        ResponseFuture::handled(future)
     }
 }
 
@@ -186,38 +181,3 @@ impl Records for Kept {
         async move { self.of(call).settle(call, result).await }.boxed()
     }
 }
-
-pin_project! {
-    /// The future of [`Gate`].
-    pub struct ResponseFuture<S>
-    where
-        S: Service<Call>,
-    {
-        #[pin]
-        state: State<WhenReady<S, Arguments>>,
-    }
-}
-
-pin_project! {
-    #[project = StateProj]
-    enum State<F> {
-        Passing { #[pin] future: F, context: CallContext },
-        Recorded { future: crate::ResponseFuture },
-    }
-}
-
-impl<S> Future for ResponseFuture<S>
-where
-    S: Service<Call, Response = Reply, Error: Into<BoxError>>,
-{
-    type Output = Result<Reply, Error>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.project().state.project() {
-            StateProj::Passing { future, context } => future.poll(cx).map_err(|error| context.pass_on(error)),
-            StateProj::Recorded { future } => Pin::new(future).poll(cx),
-        }
-    }
-}
-
-opaque_debug!(ResponseFuture<S> where S: Service<Call>);

@@ -4,16 +4,32 @@ use tower::BoxError;
 
 use crate::Caller;
 
-/// Where a [`GateLayer`](super::GateLayer) and its operators keep their records: rows that change by compare-and-swap.
+/// A store for the records of a [`GateLayer`](super::GateLayer): rows that change by compare-and-swap.
 ///
 /// Each method is atomic on its one key, and judges time by the store's own clock. To every method an expired row is no
 /// row, and until then a store must not drop one: when it is full, [`insert`](Self::insert) fails. A change that it has
-/// confirmed must survive a crash. All text is opaque. `check_gate_store` in `tower-toolcall-test` tests an implementation.
+/// confirmed must survive a crash. All text is opaque. `check_gate_store` in `tower-toolcall-test` tests an
+/// implementation.
 ///
 /// A method that fails may or may not have been applied. To say that the store is not safe to use as it is set up, and
 /// has changed nothing, fail with an [`Error`](crate::Error) of the kind `MISCONFIGURED`.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::layer::gate::{GateStore, MemoryStore, Row};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let (store, expires_in) = (MemoryStore::new(), Duration::from_secs(60));
+/// let row = Row { version: "v1".into(), text: "{}".into(), list: None, due_in: Duration::ZERO, expires_in };
+///
+/// assert!(store.insert("key", &row, None).await?);
+/// assert!(!store.remove("key", "another version").await?);
+/// assert!(store.remove("key", "v1").await?);
+/// # Ok(()) }
+/// ```
 pub trait GateStore: Send + Sync + 'static {
-    /// The row under `key`, with the times that it has left.
+    /// Returns the row under `key`, with the times that it has left.
     fn get(&self, key: &str) -> impl Future<Output = Result<Option<Row>, BoxError>> + Send;
 
     /// Adds a row if there is none, and says whether it did. `caller` is for a store that shares out its room.
@@ -30,7 +46,7 @@ pub trait GateStore: Send + Sync + 'static {
     /// Deletes the row if it has this `version`, and says whether it did.
     fn remove(&self, key: &str, version: &str) -> impl Future<Output = Result<bool, BoxError>> + Send;
 
-    /// Up to `limit` of the rows in `list` that are due, in the order in which they became so.
+    /// Returns up to `limit` of the rows in `list` that are due, in the order in which they became so.
     fn due(&self, list: List, limit: usize) -> impl Future<Output = Result<Vec<Row>, BoxError>> + Send;
 }
 

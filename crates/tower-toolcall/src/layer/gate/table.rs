@@ -18,7 +18,7 @@ use crate::{
 const VERSION: u64 = 1;
 
 /// How often a change is tried while others keep changing its record first.
-const TRIES: usize = 32;
+const ATTEMPTS: usize = 32;
 
 /// What is stored under a key.
 pub(super) trait Record: Clone + Serialize + DeserializeOwned + Send + Sync {
@@ -122,7 +122,8 @@ impl Table {
         Ok(self.update_from(None, key, caller, decide).await?.0)
     }
 
-    /// The same, starting from a `guess` of what is there, which saves a read if it is right. It also gives what is there now.
+    /// The same, starting from a `guess` of what is there, which saves a read if it is right. It also gives what is
+    /// there now.
     pub(super) async fn update_from<R: Record, V>(
         &self,
         mut guess: Option<Option<Seen<R>>>,
@@ -131,7 +132,7 @@ impl Table {
         decide: impl Fn(Option<&Entry<R>>) -> (Change<R>, V),
     ) -> Result<(V, Option<Seen<R>>), BoxError> {
         let at = stored::<R>(key);
-        for _ in 0..TRIES {
+        for _ in 0..ATTEMPTS {
             let (is_guess, seen) = match guess.take() {
                 Some(seen) => (true, seen),
                 None => (false, self.read(key).await?),

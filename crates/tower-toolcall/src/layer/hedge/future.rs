@@ -20,6 +20,7 @@ use crate::{
 
 pin_project! {
     /// The future of [`Hedge`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, T>
     where
         S: Service<Call<T>>,

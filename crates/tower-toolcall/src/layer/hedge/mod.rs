@@ -31,8 +31,31 @@ pub use self::{future::ResponseFuture, settings::HedgeSettings};
 use super::settings::share;
 use crate::{Call, Error, Reply, util::or_panic};
 
-/// Applies [`Hedge`]. Each wrapped service has latencies and a budget of its own.
+/// A layer that starts a second attempt, a *hedge*, when a read is slow, and takes the first answer.
+///
+/// Each wrapped service has latencies and a [budget](Self::budget) of its own.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_toolcall::{Call, Effect, Error, Reply, layer::HedgeLayer};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), Error> {
+/// let start = tokio::time::Instant::now();
+/// let hangs_at_first = move |_: Call<()>| async move {
+///     if start.elapsed().is_zero() {
+///         std::future::pending::<()>().await;
+///     }
+///     Ok::<_, Error>(Reply::new("found"))
+/// };
+/// let search = ServiceBuilder::new().layer(HedgeLayer::after(Duration::from_millis(200))).service_fn(hangs_at_first);
+///
+/// assert_eq!(search.oneshot(Call::new(()).with_effect(Effect::ReadOnly)).await?.into_data(), "found");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct HedgeLayer {
     wait: Wait,
     budget: f64,
@@ -44,7 +67,7 @@ impl HedgeLayer {
         or_panic(HedgeSettings::default().build())
     }
 
-    /// Like [`new`](Self::new), at another percentile, such as 0.99.
+    /// Hedges a call that has taken longer than this share of the last 1,000, such as 0.99.
     ///
     /// # Panics
     ///
@@ -54,7 +77,7 @@ impl HedgeLayer {
         Self { wait: Wait::Percentile(or_panic(share("percentile", percentile))), ..Self::new() }
     }
 
-    /// Hedges a call that has taken `wait`.
+    /// Hedges a call that has taken longer than `wait`.
     pub fn after(wait: Duration) -> Self {
         Self { wait: Wait::Fixed(wait), ..Self::new() }
     }
@@ -64,7 +87,6 @@ impl HedgeLayer {
     /// # Panics
     ///
     /// If `hedges` is not above 0 and at most 1.
-    #[must_use]
     #[track_caller]
     pub fn budget(mut self, hedges: f64) -> Self {
         self.budget = or_panic(share("budget", hedges));

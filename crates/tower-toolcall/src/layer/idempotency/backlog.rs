@@ -61,15 +61,15 @@ pub(super) struct Update {
 }
 
 impl Update {
-    /// Tries until the store answers. The caller waits for the first try, and a shutdown for a while longer.
-    pub(super) async fn deliver(self: Arc<Self>, first_try: oneshot::Sender<()>, shutdown: Running) {
+    /// Tries until the store answers. The caller waits for the first attempt, and a shutdown for a while longer.
+    pub(super) async fn deliver(self: Arc<Self>, first_attempt: oneshot::Sender<()>, shutdown: Running) {
         let (key, start) = (&self.record.key, Instant::now());
         if matches!(self.change, Change::Abandon) && self.record.settings.logs_unknown {
             tracing::warn!(key, "a keyed write has an unknown outcome");
         }
         let mut was_owned = self.send().await;
-        drop(first_try);
-        let is_first_try = was_owned.is_some();
+        drop(first_attempt);
+        let is_first_attempt = was_owned.is_some();
         let worth = if matches!(self.change, Change::Finish(_)) { Worth::Outcome } else { Worth::Ending };
         let listed = was_owned.is_none().then(|| Backlog::add(&self, worth)).flatten();
         let (mut shutdown, mut pause) = (Some(shutdown), FIRST_PAUSE);
@@ -80,8 +80,8 @@ impl Update {
             shutdown.take_if(|_| start.elapsed() >= PERSISTENCE);
             was_owned = self.send().await;
         }
-        // After a try that failed, that very try or a repeat of the call may have made the change.
-        if was_owned.is_none() || (was_owned == Some(false) && is_first_try) {
+        // After an attempt that failed, that very attempt or a repeat of the call may have made the change.
+        if was_owned.is_none() || (was_owned == Some(false) && is_first_attempt) {
             tracing::error!(key, "the end of a keyed write may not have been recorded");
         }
     }

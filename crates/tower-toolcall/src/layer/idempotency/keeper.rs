@@ -77,7 +77,7 @@ impl Record {
         opening: Opening,
         call: &CallContext,
     ) -> Result<(Claim, Held), BoxError> {
-        let ((answer, answered), (ending, ended), (first_try, tried)) =
+        let ((answer, answered), (ending, ended), (first_attempt, tried)) =
             (oneshot::channel(), oneshot::channel(), oneshot::channel());
         let (hold, running) = (call.hold_key(&self.key), call.keep_running());
         let keeper = Keeper { record: self.clone(), owner: new_owner(), hold: hold.clone() };
@@ -88,7 +88,7 @@ impl Record {
             let _ = answer.send(claim);
             if is_held {
                 let change = keeper.hold_until(ended).await;
-                keeper.into_update(change).deliver(first_try, running).await;
+                keeper.into_update(change).deliver(first_attempt, running).await;
             } else if is_in_doubt {
                 drop(running);
                 keeper.into_update(opening.undo()).undo_lost_request().await;

@@ -45,7 +45,7 @@ use self::{
 };
 pub use self::{
     memory::MemoryStore,
-    service::{Idempotency, ResponseFuture},
+    service::Idempotency,
     settings::{IdempotencySettings, KeySource},
     store::{Claim, IdempotencyStore, Lease},
 };
@@ -54,21 +54,33 @@ pub(super) use self::{
     record::{has_succeeded, misconfigured, store_failed},
     store::within,
 };
+pub use super::recorded::ResponseFuture;
 use crate::{Arguments, Call, Error, Reply, write::Records};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 type Reconcile = dyn Fn(Call) -> BoxFuture<'static, Result<Settlement, Error>> + Send + Sync;
 
-/// Applies [`Idempotency`]. Give it to [`Tool::layer`](crate::Tool::layer) or
-/// [`Tools::layer`](crate::Tools::layer). Clones share the store.
+/// A layer that runs a write at most once for each idempotency key, and gives a repeat the first outcome.
 ///
-/// A key is scoped to the caller and the function. Reads, and calls with no key, pass through.
-/// Around a tool, where neither the function nor its checked arguments are known, a keyed call is
-/// refused as `MISCONFIGURED`.
+/// Give it to [`Tool::layer`](crate::Tool::layer) or [`Tools::layer`](crate::Tools::layer). Wrapped around a `Tool`
+/// from outside, it knows neither the function nor its checked arguments, and refuses a keyed call as `MISCONFIGURED`.
 ///
-/// A keyed write never goes to a fallback outside this layer, which would write without a record.
+/// A key is scoped to the caller and the function. Reads, and calls with no key, pass through. A keyed write never goes
+/// to a fallback outside this layer, which would write without a record. Clones share the store.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::{Tool, layer::IdempotencyLayer};
+///
+/// fn once_per_order(charge: Tool) -> Tool {
+///     let layer = IdempotencyLayer::new().key_from(|arguments| Some(arguments.get("order")?.to_string()));
+///     charge.layer(layer.keep(Duration::from_secs(7 * 24 * 60 * 60)))
+/// }
+/// ```
 #[derive(Clone)]
+#[must_use]
 pub struct IdempotencyLayer {
     store: AnyStore,
     source: Source,
@@ -86,19 +98,19 @@ pub struct IdempotencyLayer {
 }
 
 /// What became of a write whose outcome was unknown.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Settlement {
-    /// It took effect. This is its result from now on.
+    /// The write took effect. Repeats get this result from now on.
     Happened(Value),
-    /// It did not take effect and no longer can, so it may run.
+    /// The write did not take effect and no longer can, so the call may run again.
     DidNotHappen,
-    /// It is still not known.
+    /// The outcome is still not known.
     Unknown,
 }
 
 impl IdempotencyLayer {
-    /// Goes by each call's [own key](Call::with_idempotency_key), with a new [`MemoryStore`].
+    /// Makes a layer that uses each call's [own key](Call::with_idempotency_key), and a new [`MemoryStore`].
     pub fn new() -> Self {
         let IdempotencySettings { allow_anonymous, keep, keep_unknown, wait, lease, store_timeout, .. } =
             IdempotencySettings::default();
@@ -119,14 +131,24 @@ impl IdempotencyLayer {
     }
 
     /// Keeps the records in `store`.
+    ///
+    /// If the store fails after a write, the process keeps trying to store the outcome for a day, and a shutdown waits
+    /// for the first 30 s of that. It likewise takes back a claim that the store may have applied too late. This
+    /// backlog holds at most 64 MiB or 4,096 calls, and outcomes displace the claims in it. When it is full, an outcome
+    /// is tried for 30 s, and a late claim may leave its key unknown.
     pub fn store(self, store: impl IdempotencyStore) -> Self {
         Self { store: AnyStore::new(store), backlog: Arc::default(), jobs: Arc::default(), ..self }
     }
 
-    /// Takes the key from the checked arguments. The call's own counts only where this gives `None`.
+    /// Takes the key from the checked arguments. The call's own key is used only where `key` returns `None`.
     ///
     /// `key` gets the arguments [with their defaults](Arguments::with_defaults), which are the same for every spelling
-    /// of a call. It is also shown them without, only to look for a record that an earlier release made.
+    /// of a call. Make the key from the parameters that identify the write. For all of them, use
+    /// [`keyed_by_arguments`](Self::keyed_by_arguments) or the arguments' `to_string()`, which a new optional parameter
+    /// does not change. A digest of `as_value()`, or of a whole nested object, does change, as those hold the defaults.
+    ///
+    /// A property whose default is unknown is left out, unless `key` then returns `None`. `key` is also shown the
+    /// arguments without their defaults, only to look for a record that an earlier release made.
     pub fn key_from(self, key: impl Fn(&Arguments) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { source: Source::Arguments(Arc::new(key)), ..self }
     }
@@ -160,21 +182,22 @@ impl IdempotencyLayer {
         Self { keep: storable(keep), ..self }
     }
 
-    /// Sets how long a key whose outcome is unknown stays closed: 30 days by default, and never less than
+    /// Sets how long an unknown outcome blocks its key. The default is 30 days, and it is never less than
     /// [`keep`](Self::keep).
     pub fn keep_unknown(self, keep: Duration) -> Self {
         Self { keep_unknown: storable(keep), ..self }
     }
 
-    /// Sets how long a duplicate waits for the first call to end. The default is 10 seconds.
+    /// Sets how long a repeat waits for the first call to end. The default is 10 seconds.
     pub fn wait(self, wait: Duration) -> Self {
         Self { wait, ..self }
     }
 
-    /// Sets how long after it last reached the store a call may still start an attempt. The default
-    /// is 15 seconds, and the least is 100 ms.
+    /// Sets how long a call may go without reaching the store, and still start an attempt. The default is 15 seconds,
+    /// and the least is 100 ms.
     ///
-    /// A call counts as dead once it has been silent for this plus the function's timeout.
+    /// A running call renews its lease after each third of this time. It counts as dead once it has been silent for the
+    /// lease plus the function's timeout.
     pub fn lease(self, lease: Duration) -> Self {
         Self { lease: storable(lease).max(SHORTEST_LEASE), ..self }
     }
@@ -184,16 +207,17 @@ impl IdempotencyLayer {
         Self { store_timeout: timeout, ..self }
     }
 
-    /// The scoped key of this call to `function`, as the function sees it and [`settle`](Self::settle) takes it.
+    /// Returns the scoped key of this call to `function`, as the function sees it and [`settle`](Self::settle) takes
+    /// it.
     ///
     /// For a key from the arguments, give arguments that have been through [`Tool::check`](crate::Tool::check).
     pub fn key_of(&self, function: &str, call: &Call) -> Option<String> {
         self.source.key(call).map(|key| key.scoped(function, call))
     }
 
-    /// Decides the unknown outcome of the write with this [scoped key](Self::key_of).
+    /// Settles the unknown outcome of the write with this [scoped key](Self::key_of).
     ///
-    /// Says whether there was one to decide. A write that has an outcome, or may still be running, is left alone.
+    /// Returns whether there was one to settle. A write that has an outcome, or may still be running, is left alone.
     ///
     /// # Errors
     ///
@@ -215,7 +239,8 @@ impl IdempotencyLayer {
         settling.await.map_err(|cause| Error::unrecorded(cause).with_message("The store did not answer."))
     }
 
-    /// The same layer on one call's view of its store. Unlike [`store`](Self::store), it keeps the backlog and the jobs.
+    /// The same layer on one call's view of its store. Unlike [`store`](Self::store), it keeps the backlog and the
+    /// jobs.
     pub(super) fn through(&self, view: impl IdempotencyStore) -> Self {
         Self { store: AnyStore::new(view), logs_unknown: false, ..self.clone() }
     }

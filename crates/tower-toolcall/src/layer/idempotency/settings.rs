@@ -23,7 +23,7 @@ pub(super) const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 /// let layer = settings.build()?;
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of idempotency settings")]
 #[non_exhaustive]
 pub struct IdempotencySettings {
@@ -49,11 +49,12 @@ pub struct IdempotencySettings {
 }
 
 /// Where a call's idempotency key comes from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum KeySource {
     /// The call's [own key](crate::Call::with_idempotency_key). This is the default.
+    #[default]
     Call,
     /// All of its arguments. See [`IdempotencyLayer::keyed_by_arguments`].
     AllArguments,
@@ -66,7 +67,7 @@ pub enum KeySource {
 impl Default for IdempotencySettings {
     fn default() -> Self {
         Self {
-            key: KeySource::Call,
+            key: KeySource::default(),
             allow_anonymous: false,
             keep: DAY,
             keep_unknown: 30 * DAY,

@@ -7,7 +7,7 @@ use crate::{
     util::{Limit, Timed},
 };
 
-/// Where the records of keyed writes are kept.
+/// A store for the records of keyed writes. Give one to [`IdempotencyLayer::store`](super::IdempotencyLayer::store).
 ///
 /// A record has a fingerprint, an owner, the end of that owner's lease, an expiry and, once it is
 /// finished, an outcome. To every method an expired record is no record, and until then a store
@@ -20,6 +20,24 @@ use crate::{
 /// A method that fails may or may not have been applied, and the layer makes up for either. To say that the store
 /// is not safe to use as it is set up, and has changed nothing, fail with an [`Error`](crate::Error) of the kind
 /// `MISCONFIGURED`.
+///
+/// This is what the layer asks of a store for one write and its repeats:
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::layer::idempotency::{Claim, IdempotencyStore, Lease, MemoryStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let (store, day) = (MemoryStore::new(), Duration::from_secs(24 * 60 * 60));
+/// let lease = |owner: &'static str| Lease { owner, duration: Duration::from_secs(45), keep: day };
+///
+/// assert_eq!(store.claim("key", "arguments", lease("first")).await?, Claim::New);
+/// assert_eq!(store.claim("key", "arguments", lease("second")).await?, Claim::Running);
+/// assert!(store.finish("key", "first", "outcome", day).await?);
+/// assert_eq!(store.claim("key", "arguments", lease("third")).await?, Claim::Finished("outcome".into()));
+/// # Ok(()) }
+/// ```
 pub trait IdempotencyStore: Send + Sync + 'static {
     /// Makes a record under `lease` if there is none. Otherwise changes nothing, and says what is there.
     fn claim(
@@ -49,7 +67,8 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     /// Deletes an unfinished record of this owner. Says whether there was one.
     fn release(&self, key: &str, owner: &str) -> impl Future<Output = Result<bool, BoxError>> + Send;
 
-    /// [`claim`](Self::claim), for a store that shares out its room among callers. By default the caller is ignored.
+    /// Does what [`claim`](Self::claim) does, for a store that shares out its room among callers. The default ignores
+    /// the caller.
     fn claim_as(
         &self,
         caller: Option<&Caller>,
@@ -61,7 +80,7 @@ pub trait IdempotencyStore: Send + Sync + 'static {
         self.claim(key, fingerprint, lease)
     }
 
-    /// What [`claim`](Self::claim) would find, or `None` if there is no record.
+    /// Returns what [`claim`](Self::claim) would find, or `None` if there is no record.
     ///
     /// By default it claims the key for a moment and releases it. A store that can just read should do that.
     fn peek(&self, key: &str, fingerprint: &str) -> impl Future<Output = Result<Option<Claim>, BoxError>> + Send {
@@ -76,8 +95,8 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     }
 }
 
-/// One owner's hold on a record. The layer's durations are at most ten years.
-#[derive(Clone, Copy, Debug)]
+/// The terms on which one owner has a record in an [`IdempotencyStore`]. The layer's durations are at most ten years.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lease<'a> {
     /// A random token that no other attempt has.
     pub owner: &'a str,

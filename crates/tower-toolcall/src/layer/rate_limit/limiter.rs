@@ -11,7 +11,25 @@ use crate::{
 /// A backstop for a store that has no timeout of its own.
 const STORE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// One limit, for several services to draw on. It is a [`Layer`](tower::Layer), and clones are the same limit.
+/// One rate limit for several services, from [`RateLimitLayer::shared`]. Clones are the same limit.
+///
+/// It is also the [`Layer`](tower::Layer) that applies the limit.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower::{Layer, ServiceExt, service_fn};
+/// use tower_toolcall::{Call, Error, Reply, layer::rate_limit::{RateLimit, RateLimitLayer, RateLimiter}};
+///
+/// # #[tokio::main] async fn main() {
+/// let limiter: RateLimiter = RateLimitLayer::new(1, Duration::from_secs(3600)).shared();
+/// let search: RateLimit<_> = limiter.layer(service_fn(|_: Call<()>| async { Ok::<_, Error>(Reply::new("found")) }));
+/// let fetch = limiter.layer(service_fn(|_: Call<()>| async { Ok::<_, Error>(Reply::new("fetched")) }));
+///
+/// assert!(search.oneshot(Call::new(())).await.is_ok());
+/// assert!(fetch.oneshot(Call::new(())).await.is_err());
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct RateLimiter(Arc<Counts>);
 

@@ -1,4 +1,4 @@
-//! Turns calls away with `RATE_LIMITED` and the wait, once they come too fast.
+//! Refuses calls that come too fast, with `RATE_LIMITED` and the time to wait.
 //!
 //! ```
 //! use std::time::Duration;
@@ -37,8 +37,21 @@ pub use self::{
 use self::{settings::checked_burst, store::NamedStore};
 use crate::util::or_panic;
 
-/// Applies [`RateLimit`]. Each wrapped service gets a limit of its own, which its clones share.
+/// A layer that limits how many calls are admitted in a period. It refuses the rest, and queues none.
+///
+/// Each wrapped service gets a limit of its own, which its clones share. For one limit over several services, use
+/// [`shared`](Self::shared).
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::{Tools, layer::RateLimitLayer};
+///
+/// // Each caller may make 10 calls of a function at once, and earns one back each second.
+/// let tools = Tools::new().layer(RateLimitLayer::per_caller(60, Duration::from_secs(60)).burst(10));
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct RateLimitLayer {
     rate: Rate,
     per_caller: bool,
@@ -57,7 +70,11 @@ impl RateLimitLayer {
         or_panic(RateLimitSettings::new(calls, period).build())
     }
 
-    /// Like [`new`](Self::new), for each caller. Calls with no caller count together, as one caller.
+    /// Gives each caller a limit of `calls` in each `period`. Calls with no caller count together, as one caller.
+    ///
+    /// # Panics
+    ///
+    /// If `calls` or `period` is zero.
     #[track_caller]
     pub fn per_caller(calls: u32, period: Duration) -> Self {
         Self { per_caller: true, ..Self::new(calls, period) }
@@ -74,10 +91,10 @@ impl RateLimitLayer {
         self
     }
 
-    /// Sets how many callers with calls to earn back are told apart in memory. The default is 100,000.
+    /// Sets how many callers are remembered while they have calls to earn back. The default is 100,000.
     ///
-    /// Beyond that, a caller who is not remembered starts with the least that a forgotten one had left.
-    /// So a caller may be turned away early, and is never admitted early.
+    /// Beyond that, a caller who is not remembered starts with the smallest allowance that a forgotten caller had left.
+    /// So a caller may be refused early, but is never admitted early.
     pub fn capacity(mut self, callers: usize) -> Self {
         self.capacity = callers;
         self

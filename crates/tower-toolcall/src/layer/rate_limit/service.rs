@@ -48,6 +48,7 @@ where
 
 pin_project! {
     /// The future of [`RateLimit`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, T>
     where
         S: Service<Call<T>>,

@@ -13,7 +13,7 @@ use crate::layer::settings::{SettingsError, above_zero, at_least_one, duration, 
 /// let layer = settings.build()?;
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `calls` and `period`")]
 #[non_exhaustive]
 pub struct RateLimitSettings {

@@ -3,21 +3,52 @@ use std::{num::NonZeroU32, sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use tower::BoxError;
 
-/// Where replicas count their calls together. See [`RateLimitLayer::store`](super::RateLimitLayer::store).
+/// A store in which replicas count their calls together. Give one to
+/// [`RateLimitLayer::store`](super::RateLimitLayer::store).
+///
+/// ```
+/// use std::{collections::HashMap, sync::Mutex, time::{Duration, Instant}};
+///
+/// use tower::BoxError;
+/// use tower_toolcall::layer::rate_limit::{Admission, Rate, RateLimitLayer, RateLimitStore};
+///
+/// /// When each key's allowance is whole again. A real store also lets the key expire then.
+/// #[derive(Default)]
+/// struct InMemory(Mutex<HashMap<String, Instant>>);
+///
+/// impl RateLimitStore for InMemory {
+///     async fn take(&self, key: &str, rate: Rate) -> Result<Admission, BoxError> {
+///         let (mut refills, now) = (self.0.lock().unwrap(), Instant::now());
+///         let refill = refills.get(key).map_or(now, |refill| now.max(*refill)) + rate.interval();
+///         let wait = (refill - now).saturating_sub(rate.interval() * rate.burst().get());
+///         if !wait.is_zero() {
+///             return Ok(Admission::Wait(wait));
+///         }
+///         refills.insert(key.to_owned(), refill);
+///         Ok(Admission::Admitted)
+///     }
+/// }
+///
+/// let layer = RateLimitLayer::new(100, Duration::from_secs(1)).store(InMemory::default(), "search");
+/// ```
 pub trait RateLimitStore: Send + Sync + 'static {
     /// Takes one call from the allowance under `key`, if there is one, in a single atomic step.
     ///
     /// The key is 32 hex digits, and always comes with the same rate. A new key has a whole burst.
     /// Every call waits for this, so a store that knows that it is down should fail at once.
+    ///
+    /// # Errors
+    ///
+    /// It should fail if the store cannot answer. Each replica then applies the whole limit to its own calls.
     fn take(&self, key: &str, rate: Rate) -> impl Future<Output = Result<Admission, BoxError>> + Send;
 }
 
 /// Whether a call is within its limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
-    /// It is, and has been counted.
+    /// The call is within the limit, and has been counted.
     Admitted,
-    /// It is not, and has not been counted. The next one is earned after this long.
+    /// The call is over the limit, and has not been counted. The next call is earned after this long.
     Wait(Duration),
 }
 

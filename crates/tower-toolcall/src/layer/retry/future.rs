@@ -12,6 +12,7 @@ use crate::{Call, Error, kit::Readiness};
 
 pin_project! {
     /// The future of [`Retry`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, T>
     where
         S: Service<Call<T>>,

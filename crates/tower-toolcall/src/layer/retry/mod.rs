@@ -35,8 +35,18 @@ pub use self::{future::ResponseFuture, settings::RetrySettings};
 use super::Predicate;
 use crate::{Call, CallContext, Error, ErrorKind, util::after};
 
-/// Applies [`Retry`]. Each wrapped service gets a budget of its own.
+/// A layer that tries a failed call again, unless the call may have written.
+///
+/// Each wrapped service gets a [budget](Self::budget) of its own, so that an outage is not met with more load.
+///
+/// ```
+/// use tower_toolcall::{ErrorKind, Tools, layer::RetryLayer};
+///
+/// // Up to five attempts, and only after a timeout.
+/// let tools = Tools::new().layer(RetryLayer::new().attempts(5).when(|error| error.kind() == ErrorKind::Timeout));
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct RetryLayer {
     attempts: u32,
     backoff: Backoff,
@@ -46,7 +56,7 @@ pub struct RetryLayer {
 }
 
 impl RetryLayer {
-    /// Makes 3 attempts after `RATE_LIMITED`, `TRANSIENT`, `NETWORK_ERROR` and `TIMEOUT`.
+    /// Makes up to 3 attempts at a call that fails with `RATE_LIMITED`, `TRANSIENT`, `NETWORK_ERROR` or `TIMEOUT`.
     pub fn new() -> Self {
         Self::with(&RetrySettings::default())
     }

@@ -16,7 +16,7 @@ use crate::{
 /// let layer = settings.build()?;
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of retry settings")]
 #[non_exhaustive]
 pub struct RetrySettings {

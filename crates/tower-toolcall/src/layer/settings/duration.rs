@@ -32,11 +32,20 @@ const NEGATIVE: &str = "it is negative";
 const MALFORMED: &str = r#"write a number and a unit, as in "1.5s" or "1h 30m""#;
 
 /// Writes `duration` as text that [`deserialize`] reads back exactly.
+///
+/// # Errors
+///
+/// Only if the serialiser fails.
 pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&humantime::format_duration(*duration))
 }
 
-/// Reads a duration. A number with no unit is an error, unless it is 0.
+/// Reads a duration from text.
+///
+/// # Errors
+///
+/// If the text is malformed, negative or out of range, or its unit is unknown. A number other than 0 needs a unit, and
+/// `M` is refused, as it could mean minutes or months.
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     deserializer.deserialize_any(Text)
 }

@@ -1,4 +1,4 @@
-//! What the layers' settings share: their error, and the form of a duration.
+//! The parts that all layers' settings have in common: their error type, and the format of a duration.
 //!
 //! Each layer has settings that can be read from a file, and that build it or say what is wrong with them.
 //!
@@ -20,7 +20,14 @@ use std::{fmt, time::Duration};
 
 use crate::util::text::quoted;
 
-/// A setting has a value from which no layer can be built.
+/// The error for a setting that has a value from which no layer can be built.
+///
+/// ```
+/// use tower_toolcall::layer::SettingsError;
+///
+/// let error = SettingsError::new("workers", "must be at least 1").under("pool");
+/// assert_eq!(error.to_string(), "`pool.workers` must be at least 1");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SettingsError {
     key: String,
@@ -28,18 +35,18 @@ pub struct SettingsError {
 }
 
 impl SettingsError {
-    /// An error that reads as `key` and then `problem`, such as "must be at least 1".
+    /// Makes an error whose message is `key` followed by `problem`, such as "must be at least 1".
     pub fn new(key: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { key: key.into(), problem: problem.into() }
     }
 
-    /// The same error, for settings that were found under `key`.
+    /// Puts `key` in front of the error's own key, for settings that were read from a table of that name.
     #[must_use]
     pub fn under(self, key: &str) -> Self {
         Self { key: if self.key.is_empty() { key.into() } else { format!("{key}.{}", self.key) }, ..self }
     }
 
-    /// The setting at fault, as keys joined by dots. It is empty if the settings are a single value.
+    /// Returns the setting at fault, as keys joined by dots. It is empty if the settings are a single value.
     pub fn key(&self) -> &str {
         &self.key
     }

@@ -1,14 +1,28 @@
 //! Gives the last live answer, with its age, when the inner service fails.
 //!
 //! ```
-//! use std::time::Duration;
+//! use std::{sync::atomic::{AtomicBool, Ordering}, time::Duration};
 //!
-//! use tower_toolcall::{Tools, layer::StaleLayer};
+//! use serde_json::json;
+//! use tower_toolcall::{Definition, Effect, Error, ErrorKind, Source, Tool, Tools, layer::StaleLayer};
 //!
-//! let tools = Tools::new().layer(StaleLayer::per_caller(Duration::from_secs(600)).capacity(10_000));
+//! static IS_DOWN: AtomicBool = AtomicBool::new(false);
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! let definition = Definition::new("sky", "The sky now.", json!({"type": "object"})).with_effect(Effect::ReadOnly);
+//! let sky = Tool::from_fn(definition, |_, _| async {
+//!     if IS_DOWN.load(Ordering::SeqCst) { Err(Error::from(ErrorKind::Transient)) } else { Ok("clear") }
+//! });
+//! let tools = Tools::new().tool(sky.layer(StaleLayer::across_callers(Duration::from_secs(600))));
+//!
+//! tools.invoke::<String>("sky", json!({})).await?;
+//! IS_DOWN.store(true, Ordering::SeqCst);
+//! let reply = tools.invoke::<String>("sky", json!({})).await?;
+//! assert!(reply.data() == "clear" && matches!(reply.source(), Source::Stale { .. }));
+//! # Ok(()) }
 //! ```
 //!
-//! It is no cache: every call goes to the inner service first.
+//! It is not a cache: every call goes to the inner service first.
 
 mod service;
 mod settings;
@@ -27,18 +41,27 @@ pub use self::{
 use super::Predicate;
 use crate::{Arguments, Error};
 
-/// Applies [`Stale`]. Each wrapped service gets a store of its own, in which [the same call](crate::CallKey) finds its
-/// last answer.
+/// A layer that answers a failed read with the last live answer to [the same call](crate::CallKey).
 ///
-/// It keeps the live replies of [read-only](crate::Effect::ReadOnly) calls, and acts on the same
-/// errors as [`FallbackLayer`](super::FallbackLayer). `NOT_FOUND` and `DENIED` remove what was kept.
+/// It keeps the live replies of [read-only](crate::Effect::ReadOnly) calls, and acts on the same errors as
+/// [`FallbackLayer`](super::FallbackLayer). `NOT_FOUND` and `DENIED` remove the answer that was kept. Each wrapped
+/// service keeps answers of its own.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::{Tools, layer::StaleLayer};
+///
+/// let tools = Tools::new().layer(StaleLayer::per_caller(Duration::from_secs(600)).capacity(10_000));
+/// ```
+#[must_use]
 pub struct StaleLayer<T = Arguments, U = Value> {
     policy: Policy,
     types: PhantomData<fn(T) -> U>,
 }
 
 impl<T, U> StaleLayer<T, U> {
-    /// Keeps answers that any caller may see, for up to `max_age`.
+    /// Keeps answers for up to `max_age`, and gives them to any caller. Use it only for data that anyone may see.
     pub fn across_callers(max_age: Duration) -> Self {
         Self::with(&StaleSettings { per_caller: false, ..StaleSettings::new(max_age) })
     }

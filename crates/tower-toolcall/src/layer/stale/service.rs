@@ -13,7 +13,7 @@ use tower::{BoxError, Service};
 use super::store::Store;
 use crate::{
     Arguments, Call, Error, Reply,
-    kit::{Question, WhenReady},
+    kit::{ToCallKey, WhenReady},
 };
 
 /// Gives stale answers when the inner service fails. It is always ready. See [`StaleLayer`](super::StaleLayer).
@@ -28,7 +28,7 @@ inner_accessors!(Stale<S, T, U>);
 impl<S, T, U> Service<Call<T>> for Stale<S, T, U>
 where
     S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>> + Clone,
-    T: Clone + Question,
+    T: Clone + ToCallKey,
     U: Serialize + DeserializeOwned,
 {
     type Response = Reply<U>;
@@ -47,6 +47,7 @@ where
 
 pin_project! {
     /// The future of [`Stale`].
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, T, U>
     where
         S: Service<Call<T>>,
@@ -62,7 +63,7 @@ pin_project! {
 impl<S, T, U> Future for ResponseFuture<S, T, U>
 where
     S: Service<Call<T>, Response = Reply<U>, Error: Into<BoxError>>,
-    T: Question,
+    T: ToCallKey,
     U: Serialize + DeserializeOwned,
 {
     type Output = Result<Reply<U>, Error>;

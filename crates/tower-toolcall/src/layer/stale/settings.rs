@@ -23,7 +23,7 @@ use crate::{
 /// let tools = Tools::new().layer(settings.build()?);
 /// # Ok::<_, tower::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct StaleSettings {
     /// The age of the oldest answer that is given.

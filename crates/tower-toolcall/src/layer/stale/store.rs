@@ -5,7 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
 use crate::{
-    Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, kit::Question, layer::Predicate,
+    Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, kit::ToCallKey, layer::Predicate,
     message::Attachment, write::WriteState,
 };
 
@@ -72,7 +72,7 @@ impl Store {
     /// Keeps a live answer, or replaces a failure with the one that was kept.
     pub(super) fn finish<T, U>(&self, call: Call<T>, result: Result<Reply<U>, Error>) -> Result<Reply<U>, Error>
     where
-        T: Question,
+        T: ToCallKey,
         U: Serialize + DeserializeOwned,
     {
         let result = result.map(|reply| call.carry_mark(reply)).map_err(|error| call.pass_on(error));
@@ -101,7 +101,7 @@ impl Store {
         result
     }
 
-    fn key_of(&self, call: &Call<impl Question>) -> Option<Key> {
+    fn key_of(&self, call: &Call<impl ToCallKey>) -> Option<Key> {
         let caller = if self.policy.per_caller { Some(call.caller()?.clone()) } else { None };
         Some((caller, call.input().key(call.function().map_or("", |function| function.name()))?))
     }

@@ -23,6 +23,12 @@ const SHORT_BYTES: usize = 512;
 ///
 /// When it is full it refuses new keys, and forgets none before it expires. The last quarter of its room is
 /// kept for callers who have under a 64th of it, so that one caller cannot stop the others from writing.
+///
+/// ```
+/// use tower_toolcall::layer::idempotency::{IdempotencyLayer, MemoryStore};
+///
+/// let layer = IdempotencyLayer::new().store(MemoryStore::with_limits(1_000_000, 1 << 30));
+/// ```
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Mutex<Table>>);
 
@@ -47,15 +53,15 @@ enum State {
 }
 
 impl MemoryStore {
-    /// A store that is full at 100,000 keys or 256 MiB of outcomes.
+    /// Makes a store that is full at 100,000 keys or 256 MiB of outcomes.
     pub fn new() -> Self {
         Self::with_limits(100_000, 256 << 20)
     }
 
-    /// A store that is full at this many keys or bytes of outcomes.
+    /// Makes a store that is full at this many keys or bytes of outcomes.
     ///
-    /// The outcome that fills it is kept whole. Of a write that ends after that, a long outcome is kept without its
-    /// result or its message, so a repeat of one that succeeded is `RESULT_LOST`.
+    /// The outcome that fills the store is kept whole. A write that was still running then gets its result as usual,
+    /// but an outcome of over 512 bytes is kept as its code alone, so a repeat of one that succeeded is `RESULT_LOST`.
     pub fn with_limits(keys: usize, bytes: usize) -> Self {
         let (records, by_expiry) = Default::default();
         let (keys, bytes) = (Room::new(keys), Room::new(bytes));

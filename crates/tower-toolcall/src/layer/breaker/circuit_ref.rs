@@ -4,14 +4,14 @@ use std::{ops::Deref, sync::Arc};
 
 use super::CircuitBreaker;
 
-/// One call's hold on a circuit.
-pub(super) enum Lease {
+/// One call's reference to a circuit.
+pub(super) enum CircuitRef {
     Direct(CircuitBreaker),
     /// Counted by the service that lent it, as every thread writes to the circuit's own count.
     Local(Arc<CircuitBreaker>),
 }
 
-impl Deref for Lease {
+impl Deref for CircuitRef {
     type Target = CircuitBreaker;
 
     fn deref(&self) -> &CircuitBreaker {
@@ -22,7 +22,7 @@ impl Deref for Lease {
     }
 }
 
-/// One service's hold on a circuit.
+/// One service's reference to a circuit.
 ///
 /// Most clones of a service make a single call, so a count of its own is allocated only for the second.
 #[derive(Debug)]
@@ -38,11 +38,11 @@ impl Lender {
     }
 
     #[inline]
-    pub(super) fn lend(&mut self) -> Lease {
+    pub(super) fn lend(&mut self) -> CircuitRef {
         if std::mem::replace(&mut self.has_lent, true) {
-            Lease::Local(self.local.get_or_insert_with(|| Arc::new(self.breaker.clone())).clone())
+            CircuitRef::Local(self.local.get_or_insert_with(|| Arc::new(self.breaker.clone())).clone())
         } else {
-            Lease::Direct(self.breaker.clone())
+            CircuitRef::Direct(self.breaker.clone())
         }
     }
 }
