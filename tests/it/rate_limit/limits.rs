@@ -142,5 +142,5 @@ async fn extreme_settings_do_not_overflow() {
 #[test]
 #[should_panic = "at least one call"]
 fn a_limit_of_nothing_is_a_mistake() {
-    RateLimitLayer::new(0, secs(1));
+    let _ = RateLimitLayer::new(0, secs(1));
 }

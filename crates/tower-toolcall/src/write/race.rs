@@ -42,7 +42,21 @@ struct Standing {
     watcher: AtomicWaker,
 }
 
-/// One attempt in a [`Race`].
+/// A handle on one attempt in a [`Race`].
+///
+/// ```
+/// use std::task::Waker;
+///
+/// use tower_toolcall::{Call, write::Race};
+///
+/// let (attempt, entrant) = Race::new().enter(Call::new(()));
+/// entrant.wake_on_act(Waker::noop()); // In a future, give it `cx.waker()`.
+/// assert!(!entrant.is_private());
+///
+/// attempt.child(()).begin_write(None)?.end(Ok(()))?;
+/// assert!(entrant.has_won() && entrant.is_private());
+/// # Ok::<_, tower_toolcall::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Entrant(Arc<Lane>);
 

@@ -41,6 +41,11 @@ pub use self::{service::Coalesce, settings::CoalesceSettings, waiters::awaited_u
 /// - The read goes on for as long as anybody waits for it. Each call keeps its own deadline, and the read has none.
 /// - A read that begins after a write of its caller, to any function, never joins one that began before.
 /// - A read that streams or begins a write is its first caller's alone, and the others make their own.
+/// - So is a read in which a sub-agent ends without an answer, as the cause may be the first caller's budget, guard or
+///   rate limit. The tokens of a sub-agent that is shared count only in the first caller's run.
+/// - A nested call of a shared read never joins a read that may itself be waiting for one, so reads cannot deadlock.
+/// - The first call's [`Events`](crate::Events) stay open until the shared read ends, so stop reading them when you
+///   have the outcome.
 ///
 /// ```
 /// use tower_toolcall::{Tools, layer::{CoalesceLayer, RetryLayer}};

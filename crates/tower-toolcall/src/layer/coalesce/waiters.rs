@@ -82,8 +82,9 @@ impl Waiters {
 
 /// Returns the time after which nobody waits for `call`, if there is one.
 ///
-/// A shared read has no [deadline](CallContext::deadline), as a later call may join it and wait longer. For such a read,
-/// this is the last deadline of those who have joined so far. A layer asks before it begins a long wait, as retry does.
+/// A shared read has no [deadline](CallContext::deadline), as a later call may join it and wait longer. For such a
+/// read, this is the last deadline of those who have joined so far. A layer asks before it begins a long wait, as retry
+/// does.
 ///
 /// ```
 /// use std::time::Duration;

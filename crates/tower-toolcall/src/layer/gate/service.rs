@@ -22,6 +22,22 @@ use crate::{
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
 
 /// Stops repeated writes, and holds calls for approval. It is always ready. See [`GateLayer`].
+///
+/// It has to be inside a [`Tool`](crate::Tool), where it knows the function. Anywhere else it refuses every call:
+///
+/// ```
+/// use serde_json::json;
+/// use tower::{Layer, ServiceExt};
+/// use tower_toolcall::{Call, Definition, ErrorKind, Tool, layer::gate::{Gate, GateLayer}};
+///
+/// # #[tokio::main] async fn main() {
+/// let definition = Definition::new("refund", "Pays an order back.", json!({"type": "object"}));
+/// let outside: Gate<Tool> = GateLayer::new().layer(Tool::from_fn(definition, |_, _| async { Ok("refunded") }));
+///
+/// let call: Call = Call::new(json!({}).into()).with_caller("support");
+/// assert_eq!(outside.oneshot(call).await.unwrap_err().kind(), ErrorKind::Misconfigured);
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Gate<S> {
     inner: S,

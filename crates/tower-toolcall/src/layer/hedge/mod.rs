@@ -33,7 +33,8 @@ use crate::{Call, Error, Reply, util::or_panic};
 
 /// A layer that starts a second attempt, a *hedge*, when a read is slow, and takes the first answer.
 ///
-/// Each wrapped service has latencies and a [budget](Self::budget) of its own.
+/// Each wrapped service has latencies and a [budget](Self::budget) of its own. Only live replies, `NOT_FOUND` and
+/// `REJECTED` count towards them, as other errors say nothing of how long an answer takes.
 ///
 /// ```
 /// use std::time::Duration;
