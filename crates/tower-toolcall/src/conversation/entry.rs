@@ -17,6 +17,21 @@ pub(crate) const HIDDEN_ARGUMENTS: &str = "(arguments that you are not shown)";
 
 /// One thing that was said or done in a [`Conversation`](super::Conversation). The model is sent only the first five
 /// kinds.
+///
+/// ```
+/// use tower_toolcall::conversation::{AcceptedPlan, CallEnded, Entry, RunStarted};
+///
+/// fn audit_line(entry: &Entry) -> Option<String> {
+///     match entry {
+///         Entry::RunStarted(RunStarted { id, caller, .. }) => Some(format!("run {id} began for {caller:?}")),
+///         Entry::PlanAccepted(accepted) => Some(AcceptedPlan::plan(accepted).to_string()),
+///         Entry::CallEnded(CallEnded { result, .. }) if result.is_hidden() => {
+///             Some(format!("the planner was not shown the result of {}", result.name))
+///         }
+///         _ => None,
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Entry {

@@ -19,10 +19,11 @@ impl<T: JsonSchema + DeserializeOwned + Send + Sync + 'static> Run<T> {
     /// If the rule refuses, the model is told why and makes another [attempt](Self::attempts).
     ///
     /// ```
-    /// use tower_toolcall::{Agent, Error};
+    /// use tower_toolcall::{Agent, Error, agent::{Run, Untyped}};
     ///
     /// fn ask(agent: &Agent) {
-    ///     let run = agent.run("How many?").typed::<u8>().check(|_, _| Ok::<_, Error>(()));
+    ///     let run: Run<Untyped> = agent.run("How many?");
+    ///     let run = run.typed::<u8>().check(|_, _| Ok::<_, Error>(()));
     /// }
     /// ```
     ///

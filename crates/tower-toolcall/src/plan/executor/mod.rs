@@ -21,10 +21,11 @@ use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 ///
 /// ```
 /// use tower::ServiceBuilder;
-/// use tower_toolcall::{Tools, plan::{Executor, ValidatePlanLayer}};
+/// use tower_toolcall::{Tools, plan::{Executor, ValidatePlan, ValidatePlanLayer}};
 ///
 /// let executor = Executor::new().concurrency(4).max_data_bytes(8 << 20);
-/// let plans = ServiceBuilder::new().layer(ValidatePlanLayer::new(Tools::new())).service(executor);
+/// let checks = ValidatePlanLayer::new(Tools::new());
+/// let plans: ValidatePlan<Executor> = ServiceBuilder::new().layer(checks).service(executor);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
