@@ -209,6 +209,13 @@ struct Wire<'a> {
     left_out: Option<String>,
 }
 
+#[derive(Serialize)]
+#[serde(rename = "Wire")]
+struct BareWire<'a> {
+    success: bool,
+    data: &'a Tree,
+}
+
 impl Wire<'_> {
     fn to_text(&self) -> String {
         serde_json::to_string(self).expect("an envelope holds only JSON")
@@ -288,6 +295,10 @@ pub(crate) fn whole_seconds(wait: Duration) -> u64 {
 
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // Most envelopes are only written out, and have nothing to say but their data.
+        if let Some(data) = self.result().ok().and_then(Reply::bare_tree) {
+            return BareWire { success: true, data }.serialize(serializer);
+        }
         let mut wire = self.without_attachments();
         for attachment in self.result().map_or(&[][..], Reply::attachments) {
             wire.attachments.push(StoredAttachment(attachment.clone()));

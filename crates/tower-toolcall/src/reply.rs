@@ -186,6 +186,12 @@ impl Reply {
         self.data.tree()
     }
 
+    /// The tree, if nothing is said beside it.
+    #[inline]
+    pub(crate) fn bare_tree(&self) -> Option<&Tree> {
+        self.tree().filter(|_| self.extras.is_none())
+    }
+
     /// The data as a model reads it, and all that the model gets beside it.
     pub(crate) fn shown(&self) -> (Cow<'_, Value>, Vec<Attachment>) {
         let (data, mut attachments) = take_binary_blocks(self.data());

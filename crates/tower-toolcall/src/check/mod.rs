@@ -196,6 +196,7 @@ fn without_faults(finding: Finding) -> Result<Finding, Vec<Problem>> {
     }
 }
 
+#[inline]
 fn read_text(text: &str, reading: Reading, keep_spelling: bool) -> Result<Read, Fault> {
     if text.len() > reading.max_bytes {
         return Err(too_large(reading.max_bytes));

@@ -186,7 +186,10 @@ impl ser::SerializeStruct for Fields {
 
     fn serialize_field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Result<(), Error> {
         match self {
-            Self::Plain(fields) => value.serialize(ToTree).map(|field| set(fields, name, field)),
+            Self::Plain(fields) => {
+                let place = place_of(fields, name);
+                value.serialize(ToTree).map(|field| *place = field)
+            }
             Self::Special(special) => special.serialize_field(name, value),
         }
     }
@@ -202,16 +205,19 @@ impl ser::SerializeStruct for Fields {
 
 /// A name can come twice, as when an enum's tag is also a field of the struct inside it.
 #[inline]
-fn set(fields: &mut Vec<(Name, Tree)>, name: Name, field: Tree) {
-    let place = if *MAPS_ARE_SORTED {
+fn place_of(fields: &mut Vec<(Name, Tree)>, name: Name) -> &mut Tree {
+    let index = if *MAPS_ARE_SORTED {
         fields.binary_search_by_key(&name, |(name, _)| name)
     } else {
         fields.iter().position(|(known, _)| *known == name).ok_or(fields.len())
     };
-    match place {
-        Ok(place) => fields[place].1 = field,
-        Err(place) if place == fields.len() => fields.push((name, field)),
-        Err(place) => fields.insert(place, (name, field)),
+    match index {
+        Ok(index) => &mut fields[index].1,
+        Err(index) if index == fields.len() => {
+            fields.resize_with(index + 1, || (name, Tree::Null));
+            &mut fields[index].1
+        }
+        Err(index) => &mut fields.insert_mut(index, (name, Tree::Null)).1,
     }
 }
 

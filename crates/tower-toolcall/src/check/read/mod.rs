@@ -6,6 +6,8 @@ mod number;
 mod spelling;
 mod string;
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, map::Entry};
 
 pub(super) use self::{
@@ -34,12 +36,14 @@ pub(super) struct Options {
     pub(super) keep_spelling: bool,
 }
 
+#[inline]
 pub(super) fn read(text: &str, options: Options) -> Result<Read, Fault> {
     let mut reader =
         Reader { text, at: 0, options, spelling: Spelling::Plain, loose: false, largest_whole_float: None };
     reader.skip_space()?;
     let fenced = reader.open_fence()?;
-    let value = reader.value(0)?;
+    let mut value = Value::Null;
+    reader.value(0, &mut value)?;
     reader.skip_space()?;
     if fenced {
         reader.close_fence()?;
@@ -65,18 +69,20 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn value(&mut self, depth: usize) -> Result<Value, Fault> {
+    /// Reads into `place`, as moving a `Value` through each caller costs more than reading a short one.
+    fn value(&mut self, depth: usize, place: &mut Value) -> Result<(), Fault> {
         match self.peek() {
-            Some(b'{' | b'[') if depth >= self.options.max_depth => Err(too_deep(self.options.max_depth)),
-            Some(b'{') => self.object(depth + 1),
-            Some(b'[') => self.array(depth + 1),
-            Some(b'"' | b'\'') => self.string().map(Value::String),
-            Some(b'0'..=b'9' | b'-' | b'+' | b'.') => self.number(),
-            _ => self.literal(),
+            Some(b'{' | b'[') if depth >= self.options.max_depth => return Err(too_deep(self.options.max_depth)),
+            Some(b'{') => *place = Value::Object(self.object(depth + 1)?),
+            Some(b'[') => *place = Value::Array(self.array(depth + 1)?),
+            Some(b'"' | b'\'') => *place = Value::String(self.string()?.into_owned()),
+            Some(b'0'..=b'9' | b'-' | b'+' | b'.') => *place = self.number()?,
+            _ => *place = self.literal()?,
         }
+        Ok(())
     }
 
-    fn object(&mut self, depth: usize) -> Result<Value, Fault> {
+    fn object(&mut self, depth: usize) -> Result<Map<String, Value>, Fault> {
         let (mut object, mut spelling) = (Map::new(), Spelling::Plain);
         while self.next_part(b'}', object.is_empty())? {
             let key = self.key()?;
@@ -85,31 +91,29 @@ impl<'a> Reader<'a> {
                 return Err(self.unexpected("`:` after the key"));
             }
             self.skip_space()?;
-            let value = self.value(depth).map_err(|fault| fault.within(&key))?;
-            spelling.set(|| key.clone(), &mut self.spelling);
-            match object.entry(key) {
-                Entry::Vacant(entry) => entry.insert(value),
-                Entry::Occupied(entry) => {
-                    return Err(Fault::new("this key is given more than once; give it once").within(entry.key()));
-                }
+            let Entry::Vacant(entry) = object.entry(&*key) else {
+                return Err(Fault::new("this key is given more than once; give it once").within(&key));
             };
+            self.value(depth, entry.insert(Value::Null)).map_err(|fault| fault.within(&key))?;
+            spelling.set(|| key.to_string(), &mut self.spelling);
         }
         self.spelling = spelling;
-        Ok(object.into())
+        Ok(object)
     }
 
-    fn array(&mut self, depth: usize) -> Result<Value, Fault> {
+    fn array(&mut self, depth: usize) -> Result<Vec<Value>, Fault> {
         let (mut items, mut spelling) = (Vec::new(), Spelling::Plain);
         while self.next_part(b']', items.is_empty())? {
-            let value = self.value(depth).map_err(|fault| fault.within(&items.len().to_string()))?;
-            spelling.set(|| items.len().to_string(), &mut self.spelling);
-            items.push(value);
+            let index = items.len();
+            self.value(depth, items.push_mut(Value::Null)).map_err(|fault| fault.within(&index.to_string()))?;
+            spelling.set(|| index.to_string(), &mut self.spelling);
         }
         self.spelling = spelling;
-        Ok(items.into())
+        Ok(items)
     }
 
     /// Steps over the bracket or comma before a part. Gives `false` after the closing bracket.
+    #[inline]
     fn next_part(&mut self, close: u8, is_first: bool) -> Result<bool, Fault> {
         self.at += usize::from(is_first);
         self.skip_space()?;
@@ -127,7 +131,8 @@ impl<'a> Reader<'a> {
         Ok(!closed)
     }
 
-    fn key(&mut self) -> Result<String, Fault> {
+    #[inline]
+    fn key(&mut self) -> Result<Cow<'a, str>, Fault> {
         const WANTED: &str = "a key in double quotes";
         if matches!(self.peek(), Some(b'"' | b'\'')) {
             return self.string();
@@ -138,7 +143,7 @@ impl<'a> Reader<'a> {
         }
         self.loosen(WANTED)?;
         self.at += word.len();
-        Ok(word.to_owned())
+        Ok(word.into())
     }
 
     fn literal(&mut self) -> Result<Value, Fault> {

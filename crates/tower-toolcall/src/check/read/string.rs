@@ -1,16 +1,19 @@
+use std::borrow::Cow;
+
 use super::{Reader, cut_off};
 use crate::check::fault::Fault;
 
 impl<'a> Reader<'a> {
     #[inline]
-    pub(super) fn string(&mut self) -> Result<String, Fault> {
+    pub(super) fn string(&mut self) -> Result<Cow<'a, str>, Fault> {
         match self.plain_string() {
-            Some(string) => Ok(string.to_owned()),
-            None => self.any_string(),
+            Some(string) => Ok(string.into()),
+            None => self.any_string().map(Cow::Owned),
         }
     }
 
     /// Most strings are in double quotes and have nothing to unescape.
+    #[inline]
     fn plain_string(&mut self) -> Option<&'a str> {
         let rest = self.rest().strip_prefix('"')?;
         let end = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
