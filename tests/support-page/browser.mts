@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { chromium, type Locator } from "playwright-core";
+import { chromium, type Locator, type Request } from "playwright-core";
 import { Example, until } from "./example.mjs";
 
 const [executablePath, screenshot] = process.argv.slice(2);
@@ -120,6 +120,26 @@ await check("a refund keeps waiting while the customer writes, and a denial pays
   await press(waiting, "Deny");
   await answered("Our staff declined this refund.");
   assert.equal(example.refundsOf(1005), 0);
+});
+
+await check("a double click decides one refund, and not the next that takes its place", async () => {
+  for (const order of [1005, 1006]) {
+    await page.goto(url);
+    await say(`Refund order ${order}.`);
+    await shows(waiting, `order ${order}`);
+  }
+  const decisions: string[] = [];
+  const note = (sent: Request) => sent.method() === "POST" && decisions.push(sent.url());
+  page.on("request", note);
+  await press(waiting.first(), "Deny");
+  await waiting.nth(1).waitFor({ state: "detached" });
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await say("Say done.");
+  page.off("request", note);
+  assert.deepEqual(decisions, [`${url}/api/inbox`, `${url}/api/chat`]);
+  await press(waiting, "Deny");
+  await waiting.waitFor({ state: "detached" });
 });
 
 await check("the customer confirms a return in the chat", async () => {

@@ -28,8 +28,13 @@ export function photo(url) {
  * @param {(isApproved: boolean) => void} decide
  */
 export function choice(yes, no, decide) {
-  const approve = element("button", { className: "primary", onclick: () => decide(true) }, yes);
-  return element("div", { className: "actions" }, approve, element("button", { onclick: () => decide(false) }, no));
+  /** @type {(isApproved: boolean) => (click: MouseEvent) => void} */
+  const deciding = (isApproved) => (click) => {
+    // By the second click of a double click, the next question may have moved under the pointer.
+    if (click.detail <= 1) decide(isApproved);
+  };
+  const approve = element("button", { className: "primary", onclick: deciding(true) }, yes);
+  return element("div", { className: "actions" }, approve, element("button", { onclick: deciding(false) }, no));
 }
 
 /** @type {WeakMap<Element, string>} */

@@ -1,5 +1,7 @@
 //! What AG-UI does in its own way.
 
+use tower_toolcall::{conversation::Entry, model::Turn};
+
 use super::{
     approvals::{paying, trusting},
     showing::stumbling,
@@ -107,4 +109,19 @@ async fn an_upload_is_taken_as_data_and_never_as_a_link() {
     let photo = with(json!({"type": "data", "value": "AQID", "mimeType": "image/png"}));
     desk.send(&ui, input(json!([photo]))).await;
     assert_eq!(desk.history(&ui).await[0], photo);
+}
+
+#[tokio::test]
+async fn a_snapshot_has_the_newest_messages_that_the_client_can_take() {
+    let (desk, ui) = (Desk::new(Agent::new(ScriptedModel::new().say("Bye."), Tools::new())), ChatUi::ag_ui());
+    let exchange = |_| [Entry::User("x".repeat(1 << 20).into()), Entry::Model(Turn::text("Read."))];
+    desk.chat().import((0..11).flat_map(exchange).collect()).await.unwrap();
+
+    let body = body_of(desk.post(&ui, input(json!([said("m1", "Thanks.")]))).await).await;
+
+    let longest = body.lines().map(str::len).max().unwrap();
+    assert!((8 << 20..10 << 20).contains(&longest), "{longest}");
+    let snapshot = of_type(&parse(&body), "MESSAGES_SNAPSHOT").last().unwrap()["messages"].clone();
+    assert_eq!(snapshot.as_array().unwrap().last(), Some(&said("m1", "Thanks.")));
+    assert_eq!(desk.history(&ui).await.len(), 24);
 }

@@ -1,8 +1,9 @@
 //! Who may decide from a page, and about what.
 
-use tower_toolcall::{conversation::Entry, plan::Decision};
+use tower_toolcall::{ErrorKind, conversation::Entry, plan::Decision};
 
 use super::*;
+use crate::support::fail;
 
 pub(super) fn paying() -> ScriptedModel {
     ScriptedModel::new().call("probe", json!({"n": "7"}))
@@ -105,4 +106,36 @@ async fn an_approval_that_comes_after_a_denial_elsewhere_is_told_the_outcome() {
 
     assert_eq!((of_type(&events, "tool-output-denied").len(), upstream.runs()), (1, 0));
     assert!(!json!(events).to_string().contains("SECRET"));
+}
+
+#[tokio::test]
+async fn a_decision_that_cannot_count_keeps_the_others_from_being_stored() {
+    let model = ScriptedModel::new().calls([("probe", json!({"n": 1})), ("probe", json!({"n": 2}))]);
+    let ((desk, _), ui) = (Desk::asking(&model), ChatUi::ai_sdk().approver("ada", |_| true));
+    desk.send(&ui, saying("m1", "Pay both.")).await;
+    let (waiting, entries) = (desk.chat().waiting().await.unwrap(), desk.entries().await);
+    let first = waiting[0].ticket.to_string();
+    let not_yet_given = format!("{}1", waiting[1].ticket);
+    let answer = |ticket: &str, is_approved: bool| {
+        let approval = json!({"id": ticket, "approved": is_approved});
+        json!({"type": "tool-probe", "state": "approval-responded", "approval": approval})
+    };
+
+    for (second, status) in [(answer(&not_yet_given, true), 422), (answer(&first, false), 400)] {
+        let reply = json!({"id": "m1-reply", "role": "assistant", "parts": [answer(&first, true), second]});
+        let response = desk.post(&ui, sending([reply])).await;
+        assert_eq!((response.status().as_u16(), desk.entries().await), (status, entries));
+    }
+}
+
+#[tokio::test]
+async fn an_approved_call_that_its_upstream_forbids_is_not_shown_as_denied() {
+    let ((desk, upstream), ui) = (Desk::asking(&paying().say("Not paid.")), trusting(ChatUi::ai_sdk()));
+    upstream.then([fail(ErrorKind::Denied)]);
+    let asked = desk.send(&ui, saying("m1", "Pay.")).await;
+
+    let events = desk.send(&ui, deciding(&desk.history(&ui).await[1], &ticket(&asked), true)).await;
+
+    assert_eq!((&only(&events, "tool-output-error")["errorText"], upstream.runs()), (&json!("DENIED"), 1));
+    assert_eq!(outline(&desk.history(&ui).await)[1], "assistant: output-error | Not paid.");
 }

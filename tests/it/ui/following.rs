@@ -1,8 +1,19 @@
 //! A page that is reloaded, is slow, or has left.
 
-use tower_toolcall::{ErrorKind, layer::idempotency::Settlement, plan::Decision};
+use std::time::Duration;
 
-use super::{approvals::paying, *};
+use tower::BoxError;
+use tower_toolcall::{
+    Error, ErrorKind,
+    conversation::{Append, ConversationId, ConversationStore, Query, StoredEntry},
+    layer::idempotency::Settlement,
+    plan::Decision,
+};
+
+use super::{
+    approvals::{paying, ticket, trusting},
+    *,
+};
 use crate::support::{after, fail, ms, secs};
 
 #[tokio::test(start_paused = true)]
@@ -105,4 +116,61 @@ async fn a_write_that_is_settled_later_shows_its_true_outcome() {
     let history = desk.history(&ui).await;
     assert_eq!(outline(&history), ["user: Pay.", "assistant: output-available | I cannot tell."]);
     assert_eq!(history[1]["metadata"]["status"], "done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_reply_that_no_recovery_takes_up_does_not_stay_running() {
+    let down = || Error::from(ErrorKind::Transient);
+    let model = ScriptedModel::new().fail(down()).fail(down());
+    let (desk, ui) = (Desk::new(Agent::new(model, Tools::new())), ChatUi::ai_sdk());
+    for _ in ["sent", "sent again"] {
+        assert_eq!(status(&desk.send(&ui, saying("m1", "Hi.")).await), "failed");
+    }
+    assert_eq!(desk.history(&ui).await[1]["metadata"]["status"], "running");
+
+    let followed = events(ui.follow(desk.chat()).await).await;
+
+    assert_eq!(only(&followed, "error")["errorText"], "The reply is not complete (TRANSIENT).");
+    assert_eq!(desk.history(&ui).await[1]["metadata"]["status"], "failed");
+}
+
+/// Stores an append at once, and says so a second later.
+#[derive(Clone)]
+struct SlowToConfirm(MemoryStore);
+
+impl ConversationStore for SlowToConfirm {
+    async fn append(&self, id: &ConversationId, append: Append<'_>) -> Result<bool, BoxError> {
+        let is_stored = self.0.append(id, append).await;
+        tokio::time::sleep(secs(1)).await;
+        is_stored
+    }
+
+    async fn read(&self, id: &ConversationId, from: u64) -> Result<Vec<StoredEntry>, BoxError> {
+        self.0.read(id, from).await
+    }
+
+    async fn list(&self, query: Query<'_>) -> Result<Vec<ConversationId>, BoxError> {
+        self.0.list(query).await
+    }
+
+    async fn lease(&self, id: &ConversationId, owner: &str, time: Duration) -> Result<bool, BoxError> {
+        self.0.lease(id, owner, time).await
+    }
+
+    async fn delete(&self, id: &ConversationId) -> Result<bool, BoxError> {
+        self.0.delete(id).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_is_acted_on_though_its_page_leaves_while_it_is_stored() {
+    let ((desk, upstream), ui) = (Desk::asking(&paying().say("Paid.")), trusting(ChatUi::ai_sdk()));
+    let asked = desk.send(&ui, saying("m1", "Pay.")).await;
+    let approving = request(deciding(&desk.history(&ui).await[1], &ticket(&asked), true));
+    let store = SlowToConfirm(desk.store.clone());
+
+    let responding = ui.respond(approving, |id| desk.agent.conversation(&store, ADA, id));
+    assert!(tokio::time::timeout(ms(500), responding).await.is_err());
+
+    assert_eq!((status(&events(ui.follow(desk.chat()).await).await), upstream.runs()), (&json!("done"), 1));
 }

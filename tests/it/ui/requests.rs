@@ -148,3 +148,14 @@ async fn the_host_checks_each_message_and_prepares_each_run() {
     assert_eq!(prompt.instructions.as_deref(), Some("Be brief."));
     assert!(prompt.conversation.results().next().unwrap().text().contains("ACME"));
 }
+
+#[tokio::test]
+async fn a_message_of_too_many_parts_is_refused() {
+    let desk = Desk::new(Agent::new(ScriptedModel::new().say("Hello."), Tools::new()));
+    let mut message = user("m1", "Hi.");
+    message["parts"].as_array_mut().unwrap().resize(100_001, json!({"type": "data-x"}));
+
+    let response = desk.post(&ChatUi::ai_sdk(), sending([message])).await;
+
+    assert_eq!((response.status().as_u16(), desk.entries().await), (400, 0));
+}

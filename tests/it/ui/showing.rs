@@ -2,7 +2,7 @@
 
 use tower_toolcall::{
     Call, Definition, Error, Progress, Reply, Tool,
-    conversation::{Conversation, Entry},
+    conversation::{Conversation, Entry, RunEnded, RunStarted},
     layer::RetryLayer,
     message::Attachment,
     model::{Prompt, Turn},
@@ -150,4 +150,43 @@ async fn an_imported_conversation_shows_no_summary_and_tells_calls_with_one_id_a
 
     assert_eq!(outline(&history), ["user: Hi.", "assistant: output-error | output-available | Found."]);
     assert_ne!(history[1]["parts"][1]["toolCallId"], history[1]["parts"][3]["toolCallId"]);
+}
+
+const PLAN: &str = r#"{"steps": [{"id": "a", "function": "missing", "arguments": {"key": "SECRET"}}]}"#;
+
+/// The history of a conversation in which `entries` follow the user's message.
+async fn imported(desk: Desk, entries: impl IntoIterator<Item = Entry>) -> Vec<String> {
+    let entries = [Entry::User("Hi.".into())].into_iter().chain(entries);
+    desk.chat().import(Conversation::from_iter(entries)).await.unwrap();
+    outline(&desk.history(&ChatUi::ai_sdk()).await)
+}
+
+#[tokio::test]
+async fn an_imported_conversation_shows_no_plan() {
+    let agent = || Agent::new(ScriptedModel::new(), tools());
+    let (broken, recipe) = (&PLAN[..PLAN.len() - 9], r#"{"steps": ["Boil."]}"#);
+    let cases = [
+        (Desk::planning(agent()), PLAN, "Done."),
+        (Desk::planning(agent()), broken, "Done."),
+        (Desk::new(agent()), PLAN, recipe),
+    ];
+    for (desk, plan, answer) in cases {
+        let said =
+            [Entry::Model(Turn::text(plan)), Entry::Feedback("Results.".into()), Entry::Model(Turn::text(answer))];
+        assert_eq!(imported(desk, said).await[1], format!("assistant: {answer}"));
+    }
+}
+
+#[tokio::test]
+async fn a_plan_that_was_cut_off_is_not_shown_when_an_agent_takes_the_run_over() {
+    let (mut planners, mut stopped) = (RunStarted::default(), RunEnded::default());
+    (planners.is_planner, stopped.stop) = (true, Some("CUT_OFF".into()));
+    let entries = [
+        Entry::RunStarted(planners),
+        Entry::Model(Turn::text(&PLAN[..PLAN.len() - 4])),
+        Entry::RunEnded(stopped.clone()),
+        Entry::RunStarted(RunStarted::default()),
+        Entry::RunEnded(stopped),
+    ];
+    assert_eq!(imported(Desk::new(Agent::new(ScriptedModel::new(), tools())), entries).await[1], "assistant: ");
 }

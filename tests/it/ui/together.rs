@@ -75,3 +75,17 @@ async fn a_sub_agent_is_one_call() {
     assert_eq!(only(&events, "tool-output-available")["output"]["data"], "The clerk has paid.");
     assert_eq!((texts(&events), upstream.runs()), (vec!["Paid.".into()], 1));
 }
+
+#[tokio::test]
+async fn a_misspelt_name_does_not_reveal_a_function_that_the_caller_is_not_offered() {
+    let definition = Definition::new("close_account", "Closes an account.", json!({"type": "object"}));
+    let tools = Tools::new().tool(Tool::from_fn(definition, |_, _| async { Ok(()) }));
+    let tools = tools.tool(Upstream::new([Act::Answer]).tool(Effect::Writes));
+    let desk = Desk::new(Agent::new(ScriptedModel::new().call("closeAccount", "{}").say("No."), tools));
+    let ui = ChatUi::ai_sdk().show(Show::Results).prepare_run(|run| run.tools(|function| function.name() == "probe"));
+
+    let events = desk.send(&ui, saying("m1", "Close it.")).await;
+
+    assert_eq!(only(&events, "tool-input-available")["toolName"], "closeAccount");
+    assert!(!json!([events, desk.history(&ui).await]).to_string().contains("close_account"));
+}

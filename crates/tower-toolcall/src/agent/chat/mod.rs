@@ -154,6 +154,17 @@ impl Chat {
         self.agent.dispatcher.registry()
     }
 
+    /// Whether a model's `text` is a plan. Only a planner takes a broken one for that, as an answer may be JSON too.
+    #[cfg(feature = "http")]
+    pub(crate) fn reads_as_plan(&self, text: &str) -> bool {
+        use super::planner::intent::{is_meant_as_a_plan, names_a_function, read};
+        let (plan, functions) = (read(text).ok(), self.functions());
+        match self.agent.planning {
+            Some(_) => is_meant_as_a_plan(text, plan.as_ref(), &functions, None),
+            None => plan.is_some_and(|plan| names_a_function(&plan, &functions)),
+        }
+    }
+
     /// Is cancelled once its agent is shut down.
     #[cfg(feature = "http")]
     pub(crate) fn shutdown_signal(&self) -> &tokio_util::sync::CancellationToken {

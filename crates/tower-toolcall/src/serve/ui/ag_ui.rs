@@ -6,10 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    protocol::{
-        Change, Choice, Held, Input, Out, Protocol, Scene, Stage, Writer, failure_text, malformed, parse, upload,
-        upload_in_url,
-    },
+    input::{Choice, Input, List, malformed, parse, upload, upload_in_url},
+    protocol::{Change, Held, Out, Protocol, Scene, Stage, Writer, failure_text},
     transcript::{CallState, Phase, Piece, ShownCall, Transcript, question},
 };
 use crate::{
@@ -17,6 +15,9 @@ use crate::{
     message::{Attachment, UserMessage},
     util::random_id,
 };
+
+/// The client fails on an event of over 10 MiB.
+const MAX_SNAPSHOT_BYTES: usize = 9 << 20;
 
 pub(super) struct AgUi;
 
@@ -26,9 +27,9 @@ struct Request<'a> {
     thread_id: String,
     run_id: String,
     #[serde(borrow)]
-    messages: Vec<Message<'a>>,
+    messages: List<Message<'a>>,
     #[serde(borrow)]
-    resume: Option<Vec<Resume<'a>>>,
+    resume: Option<List<Resume<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -88,14 +89,15 @@ struct Events {
 
 impl Protocol for AgUi {
     fn read(&self, body: &str) -> Result<(Input, Box<dyn Writer>), Error> {
-        let Request { thread_id, run_id, messages, resume } = parse(body)?;
+        let Request { thread_id, run_id, messages: List(messages), resume } = parse(body)?;
         let message = messages.last().filter(|message| message.role == "user");
         let message = message.map(|message| (message.id.clone(), content_of(message)));
         // A client has to cancel its interrupts before it can send a message. That decides nothing.
-        let choices = resume.into_iter().flatten().filter(|entry| entry.status == "resolved").map(|entry| {
-            let Payload { approved, reason } = parse(entry.payload.map_or("null", RawValue::get))?;
-            Ok(Choice { ticket: entry.interrupt_id, is_approved: approved, reason })
-        });
+        let choices =
+            resume.into_iter().flat_map(|list| list.0).filter(|entry| entry.status == "resolved").map(|entry| {
+                let Payload { approved, reason } = parse(entry.payload.map_or("null", RawValue::get))?;
+                Ok(Choice { ticket: entry.interrupt_id, is_approved: approved, reason })
+            });
         let choices = choices.collect::<Result<_, Error>>()?;
         let input = Input { conversation: thread_id.clone(), message, choices, continues: None };
         let held = messages.into_iter().map(|message| message.id).collect();
@@ -116,7 +118,7 @@ fn content_of(message: &Message<'_>) -> Result<UserMessage, Error> {
     if content.starts_with('"') {
         return parse::<String>(content).map(UserMessage::new);
     }
-    parse::<Vec<Part<'_>>>(content)?.into_iter().try_fold(UserMessage::default(), |message, part| {
+    parse::<List<Part<'_>>>(content)?.0.into_iter().try_fold(UserMessage::default(), |message, part| {
         let named = part.metadata.and_then(|metadata| parse::<Named>(metadata.get()).ok());
         let name = named.as_ref().map(|named| named.filename.as_str());
         Ok(match part.source {
@@ -187,9 +189,16 @@ fn file_part(file: &Attachment) -> Value {
     part
 }
 
-/// The messages with only the first `steps` of the reply.
+/// The newest messages that fit in a snapshot, with only the first `steps` of the reply.
 fn messages_up_to(reply: Scene<'_>, steps: usize) -> Vec<Value> {
-    messages(reply.transcript, |exchange, step| exchange != reply.place || step < steps)
+    let (all, mut bytes) = (messages(reply.transcript, |exchange, step| exchange != reply.place || step < steps), 0);
+    let too_old = all.iter().rposition(|message| {
+        bytes += message.to_string().len() + ",".len();
+        bytes > MAX_SNAPSHOT_BYTES
+    });
+    let newest = all.into_iter().skip(too_old.map_or(0, |place| place + 1));
+    // A result is of no use without its call.
+    newest.skip_while(|message| message["role"] == "tool").collect()
 }
 
 fn snapshot(messages: &[Value]) -> Value {

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    protocol::{Change, Choice, Held, Input, Out, Protocol, Scene, Stage, Writer, failure_text, parse, upload_in_url},
+    input::{Choice, Input, List, parse, upload_in_url},
+    protocol::{Change, Held, Out, Protocol, Scene, Stage, Writer, failure_text},
     transcript::{CallState, Phase, Piece, ShownCall, Step, Transcript, question},
 };
 use crate::{
@@ -25,7 +26,7 @@ pub(super) struct AiSdk;
 struct Request<'a> {
     id: String,
     #[serde(borrow)]
-    messages: Vec<Message<'a>>,
+    messages: List<Message<'a>>,
     trigger: Option<String>,
     /// The message that is edited, or the assistant's that is continued.
     message_id: Option<String>,
@@ -78,7 +79,7 @@ struct Chunks {
 
 impl Protocol for AiSdk {
     fn read(&self, body: &str) -> Result<(Input, Box<dyn Writer>), Error> {
-        let Request { id, messages, trigger, message_id } = parse(body)?;
+        let Request { id, messages: List(messages), trigger, message_id } = parse(body)?;
         let named = message_id.filter(|_| trigger.as_deref() != Some("regenerate-message"));
         let named = messages.iter().rfind(|message| named.as_ref() == Some(&message.id));
         let mut input = Input { conversation: id, message: None, choices: Vec::new(), continues: None };
@@ -93,7 +94,7 @@ impl Protocol for AiSdk {
             Some(message) if message.role == "assistant" => {
                 let metadata = message.metadata.and_then(|metadata| parse::<Metadata>(metadata.get()).ok());
                 (input.continues, chunks.held_steps) = (Some(message.id.clone()), metadata.map_or(0, |it| it.steps));
-                for part in parse::<Vec<Part>>(message.parts.get())? {
+                for part in parse::<List<Part>>(message.parts.get())?.0 {
                     let state = part.state.unwrap_or_default();
                     chunks.held_calls.extend(part.tool_call_id.clone().map(|id| (id, state.starts_with("output-"))));
                     if let Some(Approval { id, approved: Some(is_approved), reason }) = part.approval
@@ -137,7 +138,7 @@ impl Protocol for AiSdk {
 }
 
 fn content_of(message: &Message<'_>) -> Result<UserMessage, Error> {
-    parse::<Vec<Part>>(message.parts.get())?.into_iter().try_fold(UserMessage::default(), |message, part| {
+    parse::<List<Part>>(message.parts.get())?.0.into_iter().try_fold(UserMessage::default(), |message, part| {
         Ok(match part.r#type.as_str() {
             "text" => message.with_text(part.text.unwrap_or_default()),
             "file" => message.with_attachment(upload_in_url(&part.url.unwrap_or_default(), part.filename.as_deref())?),

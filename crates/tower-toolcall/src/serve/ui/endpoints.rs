@@ -9,11 +9,13 @@ use http_body::Body;
 use http_body_util::BodyExt;
 use serde_json::Value;
 use tower::BoxError;
+use tracing::Instrument;
 
 use super::{
     ChatResponse, ChatUi,
     feed::Feed,
-    protocol::{Choice, Input, Out, Writer, malformed},
+    input::{Choice, Input, malformed},
+    protocol::{Out, Writer},
     transcript::{Phase, Transcript},
     watch::Watch,
 };
@@ -50,7 +52,7 @@ impl ChatUi {
     /// | 404 | The request continues a reply that the conversation does not have. |
     /// | 405, 415 | It is no `POST` of `application/json`. |
     /// | 408, 413 | The body is too slow, or the body or the message's text is too large. |
-    /// | 422 | The message is an edit, or has too much attached, or the user has written since an approval's ticket. |
+    /// | 422 | The message is an edit, or has too much attached, or an approval's ticket is out of date. |
     /// | 500, 502 | The store failed. |
     pub async fn respond<B>(&self, request: Request<B>, chat: impl FnOnce(&str) -> Chat) -> ChatResponse
     where
@@ -65,7 +67,10 @@ impl ChatUi {
             let (input, writer) = self.protocol.read(&self.reader.text(pin!(body)).await?)?;
             check_id(&input.conversation)?;
             let watch = Watch::open(self, chat(&input.conversation)).await?;
-            self.act(input, head.extensions, watch, writer).await
+            let (ui, extensions) = (self.clone(), head.extensions);
+            // A page that leaves must not come between a decision and the run that acts on it.
+            let acting = async move { ui.act(input, extensions, watch, writer).await };
+            tokio::spawn(acting.in_current_span()).await.map_err(Error::internal)?
         };
         responding.await.unwrap_or_else(refusal)
     }
@@ -149,14 +154,14 @@ impl ChatUi {
         Ok((id, (self.check_message)(message)?))
     }
 
-    /// The decisions to record, if the user may make every one.
+    /// The decisions to record, if the user may make every one and each would count.
     fn decisions(&self, choices: Vec<Choice>, transcript: &Transcript) -> Result<Vec<(Ticket, Decision)>, Error> {
         if choices.len() > MAX_CHOICES {
             return Err(malformed(format!("A request may hold {MAX_CHOICES} decisions.")));
         }
         // The same words whether or not there is such a call, so that they tell nothing.
         let forbidden = || Error::new(ErrorKind::Denied, "You may not decide about this call.");
-        let mut decisions = Vec::new();
+        let mut decisions = Vec::<(Ticket, Decision)>::new();
         for Choice { ticket, is_approved, reason } in choices {
             let ticket: Ticket = ticket.parse().map_err(|_| forbidden())?;
             let call = transcript.calls.iter().find(|call| call.request.as_ref() == Some(&ticket.request));
@@ -165,7 +170,15 @@ impl ChatUi {
             if !call.waits() {
                 continue;
             }
-            let by = call.asking().and_then(|waiting| self.approver_of(waiting)).ok_or_else(forbidden)?;
+            let waiting = call.asking().ok_or_else(forbidden)?;
+            let by = self.approver_of(waiting).ok_or_else(forbidden)?;
+            // The host has judged the call as it is now. Under a later ticket, it may have other arguments.
+            if is_approved && ticket != waiting.ticket {
+                return Err(Error::rejected("This is not the call's current ticket. Look at the call again."));
+            }
+            if decisions.iter().any(|(earlier, _)| earlier.request == ticket.request) {
+                return Err(malformed("A request may hold only one decision about a call."));
+            }
             let reason = shortened(reason.as_deref().unwrap_or("No reason was given."), MAX_REASON_BYTES);
             decisions.push((ticket, if is_approved { Decision::approve(by) } else { Decision::deny(by, reason) }));
         }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Envelope, Error, ErrorKind, Tools,
-    agent::Stop,
+    agent::{Chat, Stop},
     conversation::{CallEnded, Conversation, Entry, Origin, RunEnded, RunStarted, Turn, Waiting},
     message::{Attachment, Part, UserMessage},
     model::markup::WrittenCalls,
@@ -24,6 +24,7 @@ use crate::{
 
 struct Fold<'a> {
     ui: &'a ChatUi,
+    chat: &'a Chat,
     functions: &'a Tools,
     transcript: Transcript,
     /// The place of the entry that is being read.
@@ -31,9 +32,13 @@ struct Fold<'a> {
     message_ids: HashSet<&'a str>,
     /// The run that took up the latest message.
     run: Option<&'a RunStarted>,
+    /// The functions that the latest run was offered. What is imported may not say.
+    offered: Option<&'a [String]>,
     is_handed_over: bool,
     /// The model's latest words, until it is known that they are for the user: they may be a plan, or be sent back.
     unjudged: Option<&'a str>,
+    /// Those words may be a plan, whichever agent has the run by now.
+    may_be_plan: bool,
     /// The steps of the latest plan. Each is shown once something has happened to it, as the plan may be refused.
     plan: &'a [StoredStep],
     plan_needs_step: bool,
@@ -46,16 +51,20 @@ struct Fold<'a> {
 }
 
 impl Transcript {
-    pub(super) fn of(conversation: &Conversation, waiting: Vec<Waiting>, ui: &ChatUi, functions: &Tools) -> Self {
+    pub(super) fn of(conversation: &Conversation, waiting: Vec<Waiting>, ui: &ChatUi, chat: &Chat) -> Self {
+        let functions = chat.functions();
         let mut fold = Fold {
             ui,
-            functions,
+            chat,
+            functions: &functions,
             transcript: Self::default(),
             place: 0,
             message_ids: HashSet::new(),
             run: None,
+            offered: None,
             is_handed_over: false,
             unjudged: None,
+            may_be_plan: false,
             plan: &[],
             plan_needs_step: false,
             batch: HashMap::new(),
@@ -108,6 +117,11 @@ impl<'a> Fold<'a> {
             Entry::PlanAccepted(plan) => (self.plan, self.plan_needs_step, self.unjudged) = (&plan.steps, true, None),
             Entry::ReplyRefused(_) | Entry::PlanEnded(_) => self.end_plan(),
             Entry::ApprovalAsked(approval) => self.ask(approval),
+            Entry::Approval(approval) => {
+                if let Some(&call) = approval.request.as_ref().and_then(|it| self.by_request.get(it.id.as_str())) {
+                    self.transcript.calls[call].is_approved = approval.denial().is_none();
+                }
+            }
             Entry::WriteStarted(write) => {
                 if let Some(call) = self.find(&write.origin, &write.call) {
                     self.by_write.insert(&write.id, call);
@@ -127,7 +141,6 @@ impl<'a> Fold<'a> {
             Entry::Feedback(_)
             | Entry::Summary(_)
             | Entry::Compacted(_)
-            | Entry::Approval(_)
             | Entry::Unsettled(_)
             | Entry::Spent(_)
             | Entry::Cancelled => {}
@@ -166,12 +179,18 @@ impl<'a> Fold<'a> {
         }
         self.exchange().ended = None;
         self.is_handed_over &= run.continues;
+        self.offered = run.functions.as_deref().or(self.offered);
         self.run = Some(run);
     }
 
     fn take_turn(&mut self, turn: &'a Turn) {
         (self.unjudged, self.plan) = (None, &[]);
         self.batch.clear();
+        self.may_be_plan = match self.run {
+            Some(run) => run.is_planner && !self.is_handed_over,
+            // It was imported, and no entry says what it is.
+            None => turn.text.contains('{') && self.chat.reads_as_plan(&turn.text),
+        };
         if turn.calls.is_empty() {
             self.unjudged = Some(&turn.text);
             if self.run.is_none() {
@@ -181,7 +200,7 @@ impl<'a> Fold<'a> {
             }
             return;
         }
-        let text = if self.is_planning() { "" } else { self.without_markup(&turn.text) };
+        let text = if self.may_be_plan { "" } else { self.without_markup(&turn.text) };
         self.begin_step(text);
         for call in &turn.calls {
             let (function, arguments) = call.unwrapped();
@@ -232,7 +251,7 @@ impl<'a> Fold<'a> {
 
     fn end_run(&mut self, ended: &RunEnded) {
         // What a planner says is for the user only if it is the answer.
-        if !self.is_planning() || (ended.stop.is_none() && ended.result.is_none()) {
+        if !self.may_be_plan || (ended.stop.is_none() && ended.result.is_none()) {
             self.show_words();
         }
         self.bring_back(|_| true);
@@ -259,7 +278,8 @@ impl<'a> Fold<'a> {
     }
 
     fn add_call(&mut self, own_id: &'a str, function: &str, arguments: &str) -> usize {
-        let (place, (name, show)) = (self.transcript.calls.len(), self.ui.levels.of(function, self.functions));
+        let (place, (name, show)) =
+            (self.transcript.calls.len(), self.ui.levels.of(function, self.functions, self.offered));
         self.transcript.calls.push(ShownCall {
             id: format!("call-{place}"),
             own_id: own_id.into(),
@@ -267,6 +287,7 @@ impl<'a> Fold<'a> {
             show,
             arguments: arguments.into(),
             request: None,
+            is_approved: false,
             state: CallState::Open,
             files: Vec::new(),
         });
@@ -286,7 +307,7 @@ impl<'a> Fold<'a> {
 
     /// Something else has happened before the model's words were judged. An agent's have been streamed, and stay.
     fn keep_words(&mut self) {
-        if self.is_planning() {
+        if self.may_be_plan {
             self.unjudged = None;
         }
         self.show_words();
@@ -302,10 +323,6 @@ impl<'a> Fold<'a> {
     /// A call that a model wrote as text holds arguments, and is never shown.
     fn without_markup(&self, text: &'a str) -> &'a str {
         &text[..WrittenCalls::find(text, self.functions.definitions()).map_or(text.len(), |markup| markup.start)]
-    }
-
-    fn is_planning(&self) -> bool {
-        !self.is_handed_over && self.run.is_some_and(|run| run.is_planner)
     }
 
     fn begin_step(&mut self, text: &str) {

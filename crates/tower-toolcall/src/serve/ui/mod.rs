@@ -8,6 +8,7 @@ mod ai_sdk;
 mod endpoints;
 mod feed;
 mod fold;
+mod input;
 mod protocol;
 mod show;
 mod transcript;
@@ -101,7 +102,7 @@ impl ChatUi {
             poll_interval: Duration::from_millis(250),
             keep_alive: KEEP_ALIVE,
             max_text_bytes: 64 << 10,
-            // AG-UI's client fails on an event of over 10 MiB, and one event has the whole history.
+            // In base64, this leaves room for text in AG-UI's snapshot.
             max_attachment_bytes: 5 << 20,
         }
     }
@@ -114,7 +115,7 @@ impl ChatUi {
 
     /// Sets how much the page is shown of the calls of one function, whether that is more or less than of the others.
     ///
-    /// A call of a function that the agent does not have gets the lowest level that is set.
+    /// A call of a function that its run was not offered gets the lowest level that is set.
     pub fn show_function(mut self, function: impl Into<String>, show: Show) -> Self {
         Arc::make_mut(&mut self.levels.by_function).insert(function.into(), show);
         self

@@ -5,18 +5,14 @@ use std::{
     fmt::{Display, Write},
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use http::HeaderMap;
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::transcript::{CallState, Exchange, Phase, ShownCall, Transcript};
-use crate::{
-    Error, ErrorKind,
-    conversation::Ticket,
-    message::{Attachment, UserMessage},
-    util::text::shortened,
+use super::{
+    input::Input,
+    transcript::{CallState, Exchange, Phase, ShownCall, Transcript},
 };
+use crate::{Error, conversation::Ticket};
 
 pub(super) trait Protocol: Sync {
     /// Reads a request's body, and gives the writer of its response.
@@ -27,23 +23,6 @@ pub(super) trait Protocol: Sync {
 
     /// The protocol's messages for a whole conversation.
     fn history(&self, transcript: &Transcript) -> Vec<Value>;
-}
-
-/// All that is taken from a request.
-pub(super) struct Input {
-    pub(super) conversation: String,
-    /// The last message, if that is the user's. Its content matters only if its id is new.
-    pub(super) message: Option<(String, Result<UserMessage, Error>)>,
-    pub(super) choices: Vec<Choice>,
-    /// The id of the reply to which the page will add the stream, if it has no say in that.
-    pub(super) continues: Option<String>,
-}
-
-/// What the page says that its user decided.
-pub(super) struct Choice {
-    pub(super) ticket: String,
-    pub(super) is_approved: bool,
-    pub(super) reason: Option<String>,
 }
 
 /// Writes one response.
@@ -141,26 +120,4 @@ impl Stage {
 /// What a page is told of a failure. An error's message may quote a provider, or a function's arguments.
 pub(super) fn failure_text(code: &str) -> String {
     format!("The reply is not complete ({code}).")
-}
-
-pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
-    serde_json::from_str(json)
-        .map_err(|error| malformed(format!("The request is malformed: {}", shortened(&error.to_string(), 200))))
-}
-
-pub(super) fn malformed(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidArguments, message.into())
-}
-
-pub(super) fn upload(media_type: &str, base64: &str, name: Option<&str>) -> Result<Attachment, Error> {
-    let bytes = STANDARD.decode(base64).map_err(|_| malformed("An upload is not in base64."))?;
-    Ok(Attachment::new(media_type, bytes).named(shortened(name.unwrap_or_default(), 255)))
-}
-
-/// Any other URL is refused, as fetching it would let a client make requests from inside the host's network.
-pub(super) fn upload_in_url(url: &str, name: Option<&str>) -> Result<Attachment, Error> {
-    let data = url.strip_prefix("data:").and_then(|data| data.split_once(";base64,"));
-    let (media_type, base64) =
-        data.ok_or_else(|| malformed("An upload must be sent with its message, in base64. No URL is fetched."))?;
-    upload(media_type, base64, name)
 }

@@ -37,9 +37,11 @@ pub(super) struct Levels {
 
 impl Levels {
     /// The name to show for a call that a model wrote as `written`, and how much else of it to show.
-    pub(super) fn of(&self, written: &str, functions: &Tools) -> (String, Show) {
+    pub(super) fn of(&self, written: &str, functions: &Tools, offered: Option<&[String]>) -> (String, Show) {
         // A misspelt name is repaired, so it must get the level of the function that runs.
         let known = functions.resolve(written).ok().map(|tool| tool.definition().name());
+        // A function that the run was not `offered` may be one that this caller must not know of.
+        let known = known.filter(|known| offered.map_or(*known == written, |all| all.iter().any(|name| name == known)));
         let name = known.unwrap_or(written);
         let show = match self.by_function.get(name) {
             Some(show) => *show,

@@ -55,6 +55,8 @@ pub(super) struct ShownCall {
     pub(super) arguments: String,
     /// The id of the request under which a person was asked about it.
     pub(super) request: Option<String>,
+    /// The latest decision about it let it run.
+    pub(super) is_approved: bool,
     pub(super) state: CallState,
     pub(super) files: Vec<Attachment>,
 }
@@ -173,7 +175,9 @@ impl ShownCall {
 
     /// Whether a person refused it, or let the request for approval expire.
     pub(super) fn is_denied(&self, envelope: &Envelope) -> bool {
-        self.request.is_some() && envelope.result().is_err_and(|error| error.kind() == ErrorKind::Denied)
+        self.request.is_some()
+            && !self.is_approved
+            && envelope.result().is_err_and(|error| error.kind() == ErrorKind::Denied)
     }
 }
 

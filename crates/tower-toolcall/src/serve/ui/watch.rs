@@ -3,7 +3,7 @@
 //! The entries are the truth. The events of a run that this request started add only what no entry has: the text of the
 //! turn that the model is still writing, and progress.
 
-use std::{iter, pin::pin, sync::Arc};
+use std::{iter, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{
     StreamExt,
@@ -22,6 +22,9 @@ use crate::{
     util::{Timestamp, after},
 };
 
+/// A failed run counts as going this near to its next attempt. That may be hours off, or no recovery may be running.
+const NEAR_RETRY: Duration = Duration::from_secs(60);
+
 pub(super) struct Watch {
     pub(super) ui: ChatUi,
     pub(super) chat: Chat,
@@ -29,6 +32,8 @@ pub(super) struct Watch {
     pub(super) transcript: Transcript,
     /// The numbers of entries and of waiting calls that the transcript was made from. A request expires with no entry.
     made_from: (usize, usize),
+    /// When recovery is to try the latest run again, if that has failed.
+    retry_at: Option<Timestamp>,
     run: Option<RunStream>,
     /// How this request's run ended, if that settles the reply.
     ended: Option<Result<(), RunError>>,
@@ -49,6 +54,7 @@ impl Watch {
             chat,
             transcript: Transcript::default(),
             made_from: (0, 0),
+            retry_at: None,
             run: None,
             ended: None,
             streamed: String::new(),
@@ -100,12 +106,16 @@ impl Watch {
                 .then(|| (counts, progress, state.conversation().clone(), state.waiting(self.chat.id())))
         });
         events.into_iter().for_each(|event| self.take(event));
-        let Some((counts, progress, conversation, waiting)) = news else { return };
-        self.made_from = counts;
-        self.is_writing = matches!(progress.next(now), Next::Ask | Next::Review(_) | Next::Consider(_));
-        self.transcript = Transcript::of(&conversation, waiting, &self.ui, &self.chat.functions());
-        self.transcript.is_going =
-            progress.is_due() || progress.run.ended.as_ref().is_some_and(|ended| ended.retry_at.is_some());
+        if let Some((counts, progress, conversation, waiting)) = news {
+            self.made_from = counts;
+            self.is_writing = matches!(progress.next(now), Next::Ask | Next::Review(_) | Next::Consider(_));
+            self.transcript = Transcript::of(&conversation, waiting, &self.ui, &self.chat);
+            self.transcript.is_going = progress.is_due();
+            self.retry_at = progress.run.ended.as_ref().and_then(|ended| ended.retry_at);
+        }
+        if let Some(time) = self.retry_at {
+            self.transcript.is_going = time.since(now).max(now.since(time)) < NEAR_RETRY;
+        }
     }
 
     fn take(&mut self, event: Event) {
