@@ -59,7 +59,7 @@ pub enum Entry {
     WriteStarted(Arc<WriteStarted>),
     /// A call outside the model's last turn ended: a step of a plan, a call that had waited, or a sub-agent's write.
     CallEnded(CallEnded),
-    /// The outcome of a write that was in doubt became known.
+    /// A write of unknown outcome was settled.
     Settled(Settled),
     /// A write that may or may not have taken effect, and whose other entries are not in this conversation.
     Unsettled(ToolCall),

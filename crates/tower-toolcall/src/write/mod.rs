@@ -1,4 +1,4 @@
-//! Decides whether a write may start, may be repeated, or is in doubt.
+//! Decides whether a write may start, may be repeated, or has an unknown outcome.
 //!
 //! A request that times out may have been carried out all the same, so a layer cannot tell from an
 //! error alone whether it is safe to try again. Every call therefore counts the writes that were

@@ -97,8 +97,8 @@ impl Entrant {
 
     /// Whether no other call may be given this attempt's outcome.
     ///
-    /// That is so once it has tried to stream or write, even if it was stopped, or an agent beneath it has given no
-    /// answer.
+    /// That is so once it has tried to stream or write, even if it was stopped. It is also so once a sub-agent in it
+    /// has ended without an answer, as the cause may be one caller's budget or rate limit.
     pub fn is_private(&self) -> bool {
         self.0.is_private.load(SeqCst)
     }

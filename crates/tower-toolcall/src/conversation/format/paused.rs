@@ -19,9 +19,11 @@ use crate::{
 /// A run that waited for approval, as format version 1 stored it. Give it to
 /// [`Chat::import_paused`](crate::agent::Chat::import_paused).
 ///
-/// The import claims the pause where `proceed` used to, so a refund that was already paid cannot be paid again. If a
-/// store fails meanwhile, import the pause again into the same conversation. That second import needs the claims to be
-/// in an `IdempotencyStore`, or a [`ClaimOnce`](crate::agent::ClaimOnce) that implements `claim_for`.
+/// A pause can be continued only once. The import claims it in the store that version 1 used for that, so a pause whose
+/// calls have already run is not run again.
+///
+/// If a store fails during the import, import the pause again into the same conversation. That works only if the claims
+/// are in an `IdempotencyStore`, or in a [`ClaimOnce`](crate::agent::ClaimOnce) that implements `claim_for`.
 #[derive(Clone)]
 pub struct Paused(Box<Snapshot>);
 

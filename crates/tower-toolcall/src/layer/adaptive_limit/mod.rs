@@ -98,7 +98,7 @@ impl AdaptiveLimiter {
         lock(&self.0).limit()
     }
 
-    /// Returns how many calls are in flight.
+    /// Returns how many calls are in flight. A nested call that has borrowed its parent's place is not counted.
     pub fn in_flight(&self) -> usize {
         lock(&self.0).in_flight()
     }

@@ -98,6 +98,7 @@ impl Operator {
     /// # Errors
     ///
     /// `NOT_FOUND` if the request has expired or been used, and `REJECTED` if it is already decided.
+    /// `TRANSIENT` if the store fails or takes too long, in which case the change may have been made.
     pub async fn approve(&self, id: &str, by: impl Into<String>) -> Result<(), Error> {
         self.decide(id, State::Approved { by: by.into() }).await
     }
@@ -107,6 +108,7 @@ impl Operator {
     /// # Errors
     ///
     /// `NOT_FOUND` if the request has expired or been used, and `REJECTED` if it is already denied.
+    /// `TRANSIENT` if the store fails or takes too long, in which case the change may have been made.
     pub async fn deny(&self, id: &str, reason: impl Into<String>) -> Result<(), Error> {
         self.decide(id, State::Denied { reason: reason.into() }).await
     }
@@ -144,6 +146,7 @@ impl Operator {
     /// # Errors
     ///
     /// `NOT_FOUND` if there is no such unknown write.
+    /// `TRANSIENT` if the store fails or takes too long, in which case the change may have been made.
     pub async fn release(&self, id: &str) -> Result<(), Error> {
         self.settle(id, None).await
     }
@@ -156,6 +159,7 @@ impl Operator {
     /// # Errors
     ///
     /// `NOT_FOUND` if there is no such unknown write.
+    /// `TRANSIENT` if the store fails or takes too long, in which case the change may have been made.
     pub async fn happened(&self, id: &str, result: Option<Value>) -> Result<(), Error> {
         let message =
             "An operator has confirmed that this write happened and took effect. Its result is not available.";
