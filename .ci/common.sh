@@ -1,9 +1,24 @@
 # shellcheck shell=bash
-# What the checks that are written in TypeScript share. Source it from the root of the repository.
+# What the checks share. Source it from the root of the repository.
+
+# Tools that the checks install are kept here.
+cache="${XDG_CACHE_HOME:-$HOME/.cache}/tower-toolcall"
 
 fail() {
     printf 'error: %s\n' "$*" >&2
     exit 1
+}
+
+# find_node VERSION
+# Makes sure that `node` is of at least this major version, which may be up to 22.
+find_node() {
+    if ! node -e 'process.exit(parseInt(process.versions.node) < '"$1"' ? 1 : 0)' 2>/dev/null; then
+        if [[ ! -x $cache/node/bin/node ]]; then
+            command -v micromamba >/dev/null || fail "install Node $1 or later, or micromamba"
+            micromamba create --yes --quiet --prefix "$cache/node" --channel conda-forge 'nodejs>=22'
+        fi
+        PATH="$cache/node/bin:$PATH"
+    fi
 }
 
 # Sets `chromium` to the browser's program: from the PATH, named in CHROMIUM, or from apt-get as root.
@@ -31,18 +46,11 @@ built_program() {
 # Compiles a copy of the directory SOURCES against these npm packages, and changes to that copy, `dir`, which is
 # removed on exit. The packages, and Node if there is none of version 20 or later, are kept in the user's cache.
 enter_node_project() {
-    local -r cache="${XDG_CACHE_HOME:-$HOME/.cache}/tower-toolcall"
     local -r packages=("${@:2}" typescript@7.1.2 @types/node@22.20.8)
     local installed
     installed="$cache/npm-$(cksum <<<"${packages[*]}" | cut -d ' ' -f 1)"
 
-    if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null; then
-        if [[ ! -x $cache/node/bin/node ]]; then
-            command -v micromamba >/dev/null || fail "install Node 20 or later, or micromamba"
-            micromamba create --yes --quiet --prefix "$cache/node" --channel conda-forge 'nodejs>=22'
-        fi
-        PATH="$cache/node/bin:$PATH"
-    fi
+    find_node 20
     if [[ ! -e $installed/complete ]]; then
         npm install --silent --ignore-scripts --prefix "$installed" "${packages[@]}"
         touch "$installed/complete"
