@@ -73,6 +73,7 @@ fn forbidden_imports(path: &Path, source: &str) -> Vec<String> {
     let module = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
     let own_row = *rows.get(module).unwrap_or_else(|| panic!("add `{module}` to the table in docs/architecture.md"));
     let is_top = path.iter().count() == 1 || path == Path::new(module).join("mod.rs");
+    assert!(!source.contains("super::super"), "{}: start a path that leaves the parent at `crate`", path.display());
     let mut names = BTreeSet::new();
     collect(&tokens(source), if is_top { &["crate", "super"] } else { &["crate"] }, &mut names);
     let imported =

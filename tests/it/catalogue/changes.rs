@@ -172,7 +172,7 @@ async fn a_name_that_is_taken_or_too_long_leaves_out_only_its_function() {
     source.replace(reads(["a", "b", &"c".repeat(64)]));
     assert_eq!(call(&catalogue, "s-a").await.unwrap().data(), "s-a");
     assert_eq!(call(&catalogue, "s-b").await.unwrap().data(), "b");
-    assert!(matches!(catalogue.left_out()[..], [DefinitionError::IllegalName(_), DefinitionError::DuplicateName(_)]));
+    assert!(matches!(catalogue.skipped()[..], [DefinitionError::IllegalName(_), DefinitionError::DuplicateName(_)]));
 
     catalogue.replace(Tools::new());
     assert_eq!(call(&catalogue, "s-a").await.unwrap().data(), "a");

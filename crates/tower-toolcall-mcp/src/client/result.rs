@@ -22,7 +22,6 @@ use crate::{ENVELOPE, NOTHING_WRITTEN, content};
 pub struct ToolError {
     /// What the tool said.
     pub text: String,
-    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only a `Server` passes an error on"))]
     pub(crate) is_passed_on: bool,
 }
 

@@ -15,14 +15,14 @@ use crate::{
 };
 
 impl Catalogue {
-    /// Adds the functions of `source`, now and whenever they change. One whose name is taken is [left out](Self::left_out).
+    /// Adds the functions of `source`, now and whenever they change. One whose name is taken is [left out](Self::skipped).
     ///
     /// As with [`Tools`], the layers, restrictions and approvals that were added before this do not apply to `source`.
     #[must_use]
     pub fn merge(self, source: impl Into<Catalogue>) -> Self {
-        let whole = Node::following(vec![self.whole, source.into().whole], |sources, left_out| {
+        let whole = Node::following(vec![self.whole, source.into().whole], |sources, skipped| {
             let mut all = sources[0].clone();
-            left_out.extend(sources[1].iter().filter_map(|tool| all.try_insert(tool.clone()).err()));
+            skipped.extend(sources[1].iter().filter_map(|tool| all.try_insert(tool.clone()).err()));
             all
         });
         Self { whole, ..self }
@@ -44,7 +44,7 @@ impl Catalogue {
     /// # Errors
     ///
     /// Returns [`DefinitionError::IllegalName`] if the namespace is not a legal name. A function whose name is taken or
-    /// too long is no error, and is [left out](Self::left_out).
+    /// too long is no error, and is [left out](Self::skipped).
     pub fn try_nest(self, namespace: &str, source: impl Into<Catalogue>) -> Result<Self, DefinitionError> {
         check_name(namespace)?;
         let namespace = namespace.to_owned();
@@ -92,13 +92,13 @@ impl Catalogue {
     /// Asks `make` once about each function, and keeps what it made for as long as that function is unchanged.
     fn each(self, mut make: impl FnMut(Tool) -> Made + Send + 'static) -> Self {
         let mut known = HashMap::<String, (Tool, Made)>::default();
-        let whole = Node::following(vec![self.whole], move |sources, left_out| {
+        let whole = Node::following(vec![self.whole], move |sources, skipped| {
             known.retain(|name, (given, _)| sources[0].get(name).is_some_and(|now| now.is_clone_of(given)));
             let mut all = Tools::new();
             for tool in sources[0].iter() {
                 let entry = known.entry(tool.definition().name().to_owned());
                 let (_, made) = entry.or_insert_with(|| (tool.clone(), make(tool.clone())));
-                left_out.extend(made.clone().and_then(|made| made.map_or(Ok(()), |tool| all.try_insert(tool))).err());
+                skipped.extend(made.clone().and_then(|made| made.map_or(Ok(()), |tool| all.try_insert(tool))).err());
             }
             all
         });

@@ -101,8 +101,8 @@ impl Catalogue {
     }
 
     /// Lists why functions of a source are missing from the snapshot: a name is taken, or too long with its namespace.
-    pub fn left_out(&self) -> Vec<DefinitionError> {
-        self.whole.left_out()
+    pub fn skipped(&self) -> Vec<DefinitionError> {
+        self.whole.skipped()
     }
 
     /// Watches for the changes that are made from now on.

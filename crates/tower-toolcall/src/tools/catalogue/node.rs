@@ -16,7 +16,7 @@ pub(super) struct Node {
     sources: Vec<Arc<Node>>,
     /// Held while a snapshot is made and published, so that an older one never replaces a newer. No call waits for it.
     recipe: Mutex<Option<Recipe>>,
-    left_out: Mutex<Vec<DefinitionError>>,
+    skipped: Mutex<Vec<DefinitionError>>,
     followers: Mutex<Vec<Weak<Node>>>,
     writes: Mutex<Writes>,
 }
@@ -43,8 +43,8 @@ impl Node {
     }
 
     fn empty(sources: Vec<Arc<Self>>, recipe: Option<Recipe>) -> Arc<Self> {
-        let (current, left_out, followers, writes) = Default::default();
-        Arc::new(Self { current, sources, recipe: Mutex::new(recipe), left_out, followers, writes })
+        let (current, skipped, followers, writes) = Default::default();
+        Arc::new(Self { current, sources, recipe: Mutex::new(recipe), skipped, followers, writes })
     }
 
     pub(super) fn snapshot(&self) -> Tools {
@@ -59,9 +59,9 @@ impl Node {
         self.current.borrow().records.answer();
     }
 
-    pub(super) fn left_out(&self) -> Vec<DefinitionError> {
-        let own = lock(&self.left_out).clone();
-        self.sources.iter().flat_map(|source| source.left_out()).chain(own).collect()
+    pub(super) fn skipped(&self) -> Vec<DefinitionError> {
+        let own = lock(&self.skipped).clone();
+        self.sources.iter().flat_map(|source| source.skipped()).chain(own).collect()
     }
 
     /// Those of the sources too, whose functions may have been removed before this stage was made.
@@ -81,11 +81,11 @@ impl Node {
     fn follow(&self) {
         let mut turn = lock(&self.recipe);
         let Some(recipe) = turn.as_mut() else { return };
-        let mut left_out = Vec::new();
-        let tools = recipe(&Vec::from_iter(self.sources.iter().map(|source| source.snapshot())), &mut left_out);
-        let before = std::mem::replace(&mut *lock(&self.left_out), left_out.clone());
+        let mut skipped = Vec::new();
+        let tools = recipe(&Vec::from_iter(self.sources.iter().map(|source| source.snapshot())), &mut skipped);
+        let before = std::mem::replace(&mut *lock(&self.skipped), skipped.clone());
         let logged: foldhash::HashSet<_> = before.iter().map(ToString::to_string).collect();
-        for error in left_out.iter().map(ToString::to_string).filter(|error| !logged.contains(error)) {
+        for error in skipped.iter().map(ToString::to_string).filter(|error| !logged.contains(error)) {
             tracing::warn!(%error, "a function is left out of the catalogue");
         }
         self.publish(tools);
