@@ -125,3 +125,20 @@ async fn a_snapshot_has_the_newest_messages_that_the_client_can_take() {
     assert_eq!(snapshot.as_array().unwrap().last(), Some(&said("m1", "Thanks.")));
     assert_eq!(desk.history(&ui).await.len(), 24);
 }
+
+#[tokio::test]
+async fn a_call_can_be_decided_after_its_reply_has_failed() {
+    let model = paying().fail(tower_toolcall::ErrorKind::UpstreamError).say("Paid.");
+    let ((desk, upstream), ui) = (Desk::asking(&model), trusting(ChatUi::ag_ui()));
+    desk.send(&ui, input(json!([said("m1", "Pay.")]))).await;
+    let failed = desk.send(&ui, input(json!([said("m2", "Hello?")]))).await;
+    assert_eq!(only(&failed, "RUN_ERROR")["code"], "UPSTREAM_ERROR");
+
+    let reloaded = desk.send(&ui, input(json!([]))).await;
+    assert_eq!(only(&reloaded, "CUSTOM")["value"]["status"], "failed");
+    let answer =
+        json!({"interruptId": interrupt(&reloaded)["id"], "status": "resolved", "payload": {"approved": true}});
+    let approved = desk.send(&ui, resuming(json!([]), answer)).await;
+
+    assert_eq!((&only(&approved, "RUN_FINISHED")["outcome"]["type"], upstream.runs()), (&json!("success"), 1));
+}

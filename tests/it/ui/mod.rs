@@ -3,6 +3,7 @@
 mod ag_ui;
 mod approvals;
 mod following;
+mod races;
 mod requests;
 mod showing;
 mod together;

@@ -159,3 +159,11 @@ async fn a_message_of_too_many_parts_is_refused() {
 
     assert_eq!((response.status().as_u16(), desk.entries().await), (400, 0));
 }
+
+#[tokio::test]
+async fn a_page_that_numbers_its_messages_meets_no_id_of_one_from_elsewhere() {
+    let desk = Desk::new(Agent::new(ScriptedModel::saying(["One.", "Two."]), Tools::new()));
+    desk.chat().run("Count.").await.unwrap();
+
+    assert_eq!(texts(&desk.send(&ChatUi::ai_sdk(), saying("message-0", "Go on.")).await), ["Two."]);
+}

@@ -1,11 +1,20 @@
-//! Pages with tenants, planners, the guard and sub-agents.
+//! Pages with tenants, planners, the guard, sub-agents, jobs and layers.
 
-use tower_toolcall::{Definition, Tool, serve::Show};
+use tower_toolcall::{
+    Definition, ErrorKind, Tool,
+    background::Jobs,
+    conversation::Entry,
+    layer::{FallbackLayer, IdempotencyLayer},
+    model::Turn,
+    plan::ToolCall,
+    serve::Show,
+};
 
 use super::{
     approvals::{paying, ticket, trusting},
     *,
 };
+use crate::support::{after, secs};
 
 #[tokio::test]
 async fn another_tenant_finds_nothing_under_the_same_name() {
@@ -88,4 +97,50 @@ async fn a_misspelt_name_does_not_reveal_a_function_that_the_caller_is_not_offer
 
     assert_eq!(only(&events, "tool-input-available")["toolName"], "closeAccount");
     assert!(!json!([events, desk.history(&ui).await]).to_string().contains("close_account"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poll_shows_no_more_of_a_job_than_the_most_hidden_function() {
+    let (jobs, upstream) = (Jobs::new(), Upstream::new([after(secs(5), Act::Answer)]));
+    let tools = Tools::new().tool(upstream.tool(Effect::ReadOnly).layer(jobs.layer(secs(1)))).merge(jobs.tools());
+    let model = paying().react(|prompt| {
+        let started = prompt.conversation.results().last().unwrap().envelope.result().unwrap_err();
+        Ok(Turn::calls([ToolCall::new("poll", "get_job", json!({"job_id": started.job_id()}).to_string())]))
+    });
+    let (desk, open) = (Desk::new(Agent::new(model.say("Done."), tools)), ChatUi::ai_sdk().show(Show::Results));
+    let hiding = open.clone().show_function("probe", Show::Name);
+
+    let events = desk.send(&hiding, saying("m1", "Look.")).await;
+
+    assert_eq!(only(&events, "tool-output-available")["output"], json!({"success": true}));
+    for ui in [open, hiding.show_function("get_job", Show::Results)] {
+        assert_eq!(desk.history(&ui).await[1]["parts"][3]["output"]["data"]["outcome"]["data"], 1);
+    }
+}
+
+#[tokio::test]
+async fn another_agent_stands_in_for_one_that_fails_before_its_write() {
+    let upstream = Upstream::new([Act::Answer]);
+    let tools = Tools::new().tool(upstream.tool(Effect::Writes).layer(IdempotencyLayer::new()));
+    let backup = FallbackLayer::service(Agent::new(paying().say("Paid."), tools.clone()));
+    let desk = Desk::new(Agent::new(ScriptedModel::new().fail(ErrorKind::Transient), tools).layer(backup));
+
+    for _ in 0..2 {
+        let events = desk.send(&ChatUi::ai_sdk(), saying("m1", "Pay.")).await;
+        assert_eq!((texts(&events), upstream.runs()), (vec!["Paid.".into()], 1));
+    }
+    let has_key = |entry: &Entry| matches!(entry, Entry::WriteStarted(write) if write.idempotency_key.is_some());
+    assert!(desk.chat().transcript().await.unwrap().entries().iter().any(has_key));
+}
+
+#[tokio::test]
+async fn no_agent_stands_in_after_a_write() {
+    let (upstream, backup) = (Upstream::new([Act::Answer]), paying().say("Paid."));
+    let tools = Tools::new().tool(upstream.tool(Effect::Writes));
+    let fallback = FallbackLayer::service(Agent::new(backup.clone(), tools.clone()));
+    let desk = Desk::new(Agent::new(paying().fail(ErrorKind::Transient), tools).layer(fallback));
+
+    let events = desk.send(&ChatUi::ai_sdk(), saying("m1", "Pay.")).await;
+
+    assert_eq!((status(&events), backup.prompts().len(), upstream.runs()), (&json!("failed"), 0, 1));
 }

@@ -60,12 +60,14 @@ pub(super) struct Attempts {
     /// Held by each in turn. Once the journal has the run's input, it says how many messages there were then.
     pub(super) opened: tokio::sync::Mutex<Option<u64>>,
     pub(super) has_message: bool,
+    /// The message is not added if the store has any under the run's id, whatever that one says.
+    pub(super) is_id_unique: bool,
     has_begun: AtomicBool,
 }
 
 impl Attempts {
-    pub(super) fn new(has_message: bool) -> Self {
-        Self { has_message, ..Self::default() }
+    pub(super) fn new(has_message: bool, is_id_unique: bool) -> Self {
+        Self { has_message, is_id_unique, ..Self::default() }
     }
 }
 
@@ -87,12 +89,16 @@ impl Job {
         // A layer that rewrites the message would lose its mark.
         let call =
             if message.as_ref().is_some_and(UserMessage::is_untrusted) { call.with_untrusted_input() } else { call };
-        let (mut input, context) = call.into_parts();
+        let (mut input, mut context) = call.into_parts();
         (self.earlier, self.has_layers) = (input.len(), true);
         if self.journal.store().is_some() {
             // A layer may keep a run waiting, and no earlier write must start meanwhile.
             let opening = Session::open_in_store(self.clone(), context.clone(), message).await;
             opening.map_err(|stop| self.stopped(stop, &input))?;
+            if self.attempts.has_message {
+                // The store has the run's id now, and a fallback would not hand on a call that has a key.
+                context.forget_idempotency_key();
+            }
             input = self.journal.read(|state| state.conversation().clone());
             self.earlier = input.len();
         } else {

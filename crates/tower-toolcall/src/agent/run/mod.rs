@@ -45,6 +45,7 @@ struct Settings {
     agent: Agent,
     call: Call<Conversation>,
     message: Option<UserMessage>,
+    is_id_unique: bool,
     instructions: Option<Arc<str>>,
     is_narrowed: bool,
     output: Option<Output>,
@@ -56,10 +57,21 @@ struct Settings {
 
 impl Run {
     pub(super) fn new(agent: Agent, message: Option<UserMessage>) -> Self {
-        let (instructions, is_narrowed, output, save, stored, role, cancel_on) = Default::default();
+        let (is_id_unique, instructions, is_narrowed, output, save, stored, role, cancel_on) = Default::default();
         let call = Call::new(Conversation::new());
-        let settings =
-            Settings { agent, call, message, instructions, is_narrowed, output, save, stored, role, cancel_on };
+        let settings = Settings {
+            agent,
+            call,
+            message,
+            is_id_unique,
+            instructions,
+            is_narrowed,
+            output,
+            save,
+            stored,
+            role,
+            cancel_on,
+        };
         Self { settings, answer: PhantomData }
     }
 
@@ -132,7 +144,7 @@ impl<T> Run<T> {
     ///
     /// A key is made from `id`, the function, and the number of that function's earlier writes. So under an idempotency
     /// layer, a run that is started again with the same id does not repeat its writes. In a store, a message that is
-    /// sent again with the same id is not added again.
+    /// sent again with the same id and content is not added again.
     pub fn id(self, id: impl Into<String>) -> Self {
         self.map_call(|call| call.with_idempotency_key(id))
     }
@@ -209,6 +221,13 @@ impl<T> Run<T> {
     #[cfg(feature = "http")]
     pub(crate) fn extensions(self, extensions: http::Extensions) -> Self {
         self.map_call(|call| call.with_extensions(extensions))
+    }
+
+    /// Like [`id`](Self::id), but the message is not added even if the one that has this id says something else.
+    #[cfg(feature = "http")]
+    pub(crate) fn unique_id(mut self, id: &str) -> Self {
+        self.settings.is_id_unique = true;
+        self.id(id)
     }
 
     fn map_call(mut self, change: impl FnOnce(Call<Conversation>) -> Call<Conversation>) -> Self {

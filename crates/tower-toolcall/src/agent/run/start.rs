@@ -46,11 +46,12 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
 
     fn into_future(self) -> RunFuture<T> {
         let checked = self.settings.check();
-        let Settings { agent, call, message, instructions, is_narrowed, output, save, stored, role, cancel_on } =
+        let attempts = Arc::new(Attempts::new(self.settings.message.is_some(), self.settings.is_id_unique));
+        let Settings { agent, call, message, instructions, is_narrowed, output, save, stored, role, cancel_on, .. } =
             self.settings;
         let call = stored.iter().fold(call, |call, stored| call.with_caller(stored.id.caller().clone()));
         let journal = Arc::new(stored.map_or_else(|| Journal::in_memory(save), Journal::stored));
-        let (cancel, attempts) = (CancellationToken::new(), Arc::new(Attempts::new(message.is_some())));
+        let cancel = CancellationToken::new();
         let job = Job {
             agent,
             instructions,

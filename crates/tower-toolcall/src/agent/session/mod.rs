@@ -64,6 +64,7 @@ pub(super) struct Session {
     /// The batch that the conversation had when it was handed in. Another process may have it too.
     inherited: Option<u64>,
     has_message: bool,
+    is_id_unique: bool,
     /// The number of the message that it answers.
     message: u64,
     has_layers: bool,
@@ -162,6 +163,7 @@ impl Session {
             instructions: instructions.or_else(|| agent.instructions.clone()),
             halt: cancel.child_token(),
             has_message: attempts.has_message,
+            is_id_unique: attempts.is_id_unique,
             message: 0,
             has_layers,
             hides_untrusted: agent.is_guarded_planner(),

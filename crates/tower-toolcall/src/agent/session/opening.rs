@@ -102,7 +102,9 @@ impl Session {
             let is_waiting = progress.approvals.iter().any(|pending| pending.holds_batch);
             let run =
                 RunStarted { continues: progress.run.is_under_way() && !is_waiting, ..self.run_started(progress) };
-            if run.is_id_given && state.has_message(&run.id, message) {
+            let is_resent =
+                if self.is_id_unique { state.has_message_id(&run.id) } else { state.has_message(&run.id, message) };
+            if run.is_id_given && is_resent {
                 return Vec::new();
             }
             number += 1;

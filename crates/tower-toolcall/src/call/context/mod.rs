@@ -149,6 +149,10 @@ impl CallContext {
         self.head.own.as_ref()?.idempotency_key.as_deref()
     }
 
+    pub(crate) fn forget_idempotency_key(&mut self) {
+        self.own_mut().idempotency_key = None;
+    }
+
     /// The key under which an [earlier version of the program](Call::with_former_idempotency_key) recorded this call.
     pub fn former_idempotency_key(&self) -> Option<&str> {
         self.head.own.as_ref()?.former_idempotency_key.as_deref()

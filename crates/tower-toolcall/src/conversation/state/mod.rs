@@ -59,8 +59,8 @@ pub(crate) struct State {
     plan_start: usize,
     /// For each request that a plan made, where in the history that plan's run begins.
     runs_that_asked: HashMap<String, usize>,
-    /// Digests of the messages that were sent under an id.
-    identified_messages: HashSet<String>,
+    /// For each id of a run, digests of the messages that were sent under it.
+    identified_messages: HashMap<String, HashSet<String>>,
     writes_made: Vec<PastCall>,
     /// The ids of the doubts that a sub-agent has from its parent.
     inherited_doubts: HashSet<String>,
@@ -170,9 +170,14 @@ impl State {
         self.turns
     }
 
+    /// Whether any message has been taken up under this id of a run.
+    pub(crate) fn has_message_id(&self, run: &str) -> bool {
+        self.identified_messages.contains_key(run)
+    }
+
     /// Whether `message` has been taken up under this id of a run.
     pub(crate) fn has_message(&self, run: &str, message: &UserMessage) -> bool {
-        self.identified_messages.contains(&message_digest(run, message))
+        self.identified_messages.get(run).is_some_and(|sent| sent.contains(&digest(message.contents())))
     }
 
     /// The entry that started `write`, if its function has given no certain outcome.
@@ -232,7 +237,7 @@ impl State {
 
     fn start_run(&mut self, started: &RunStarted) {
         if let (Some(message), true) = (&self.progress.request, started.is_id_given) {
-            self.identified_messages.insert(message_digest(&started.id, message));
+            self.identified_messages.entry(started.id.clone()).or_default().insert(digest(message.contents()));
         }
         if !started.continues {
             // While a plan's step waits, a model is apt to send that whole plan again.
@@ -318,8 +323,4 @@ impl State {
 
 fn past(result: &ToolResult, is_nested: bool) -> Option<PastCall> {
     Some(PastCall { is_nested, ..PastCall::of(result)? })
-}
-
-fn message_digest(run: &str, message: &UserMessage) -> String {
-    digest([run.as_bytes()].into_iter().chain(message.contents()))
 }

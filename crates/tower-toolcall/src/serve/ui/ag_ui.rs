@@ -84,6 +84,8 @@ struct Events {
     run: String,
     /// The ids of the client's messages, in its order.
     held: Vec<String>,
+    /// The request began the exchange.
+    is_new: bool,
     status: Value,
 }
 
@@ -101,11 +103,11 @@ impl Protocol for AgUi {
         let choices = choices.collect::<Result<_, Error>>()?;
         let input = Input { conversation: thread_id.clone(), message, choices, continues: None };
         let held = messages.into_iter().map(|message| message.id).collect();
-        Ok((input, Box::new(Events { thread: thread_id, run: run_id, held, status: Value::Null })))
+        Ok((input, Box::new(Events::new(thread_id, run_id, held))))
     }
 
     fn follower(&self, conversation: &str) -> Box<dyn Writer> {
-        Box::new(Events { thread: conversation.into(), run: random_id(), held: Vec::new(), status: Value::Null })
+        Box::new(Events::new(conversation.into(), random_id(), Vec::new()))
     }
 
     fn history(&self, transcript: &Transcript) -> Vec<Value> {
@@ -227,6 +229,10 @@ fn interrupt(call: &ShownCall) -> Option<Value> {
 }
 
 impl Events {
+    fn new(thread: String, run: String, held: Vec<String>) -> Self {
+        Self { thread, run, held, is_new: false, status: Value::Null }
+    }
+
     fn of_run(&self, kind: &str) -> Value {
         json!({"type": kind, "threadId": self.thread, "runId": self.run})
     }
@@ -248,6 +254,7 @@ impl Writer for Events {
     }
 
     fn begin(&mut self, reply: Scene<'_>, is_new: bool, out: &mut Out) -> Held {
+        self.is_new = is_new;
         let mut held = Held::default();
         if !is_new {
             held.steps = reply.exchange().steps.len();
@@ -314,7 +321,17 @@ impl Writer for Events {
                 };
                 out.send(finished);
             }
-            Change::Failed(code) => out.send(json!({"type": "RUN_ERROR", "message": failure_text(code), "code": code})),
+            // An error has no room for interrupts, so only the stream that answers the message ends in one.
+            Change::Failed(code)
+                if !self.is_new && reply.calls().any(|call| call.asking().is_some()) && self.status["code"] == code =>
+            {
+                self.write(reply, Change::Finished(&Phase::Waiting), out);
+            }
+            Change::Failed(code) => self.write_failure(code, out),
         }
+    }
+
+    fn write_failure(&mut self, code: &str, out: &mut Out) {
+        out.send(json!({"type": "RUN_ERROR", "message": failure_text(code), "code": code}));
     }
 }

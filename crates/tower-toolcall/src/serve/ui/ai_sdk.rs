@@ -234,7 +234,7 @@ impl Writer for Chunks {
             // After any other ending, a page that sends its answers by itself would send these for ever.
             Change::Finished(phase) if !self.answered.is_empty() => {
                 let code = if *phase == Phase::Waiting { "WAITING" } else { "SUPERSEDED" };
-                self.write(reply, Change::Failed(code), out);
+                self.write_failure(code, out);
             }
             Change::Finished(phase) => {
                 let reason = match phase {
@@ -244,8 +244,12 @@ impl Writer for Chunks {
                 };
                 self.end(json!({"type": "finish", "finishReason": reason}), out);
             }
-            Change::Failed(code) => self.end(json!({"type": "error", "errorText": failure_text(code)}), out),
+            Change::Failed(code) => self.write_failure(code, out),
         }
+    }
+
+    fn write_failure(&mut self, code: &str, out: &mut Out) {
+        self.end(json!({"type": "error", "errorText": failure_text(code)}), out);
     }
 }
 

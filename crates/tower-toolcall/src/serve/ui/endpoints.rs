@@ -115,27 +115,22 @@ impl ChatUi {
             let place = transcript.exchanges.iter().position(|exchange| exchange.reply_id() == id);
             place.ok_or_else(|| Error::not_found("The conversation has no such reply."))
         });
-        let latest = transcript.latest();
-        let place = continued.transpose()?.or(resent.filter(|_| !has_choices)).or(latest);
-        let is_unfinished = place == latest
-            && place.is_some_and(|it| matches!(transcript.phase(it), Phase::Running | Phase::Failed(_)));
+        let place = continued.transpose()?.or(resent.filter(|_| !has_choices)).or(transcript.latest());
 
-        for (ticket, decision) in &decisions {
-            watch.chat.decide(ticket, decision.clone()).await?;
-        }
-        if !decisions.is_empty() {
-            // Otherwise the stream would open by asking again.
-            watch.journal.catch_up().await?;
-            watch.look();
+        let mut has_decided = false;
+        for (ticket, decision) in decisions {
+            has_decided |= watch.decide(&ticket, decision).await?;
         }
         let prepared = |run: Run| (self.prepare_run)(run.extensions(extensions));
         if let Some((id, message)) = message {
-            watch.start(prepared(watch.chat.run(message)).id(&id));
+            watch.start(prepared(watch.chat.run(message)).unique_id(&id));
             let place = watch.stored(&id).await?;
             return Ok(self.stream(Some(place), Cause::Message, watch, writer));
         }
         let is_repeated = resent.is_some() || has_choices;
-        if !decisions.is_empty() || (is_repeated && is_unfinished) {
+        let is_unfinished = place == watch.transcript.latest()
+            && place.is_some_and(|it| matches!(watch.transcript.phase(it), Phase::Running | Phase::Failed(_)));
+        if has_decided || (is_repeated && is_unfinished) {
             watch.start(prepared(watch.chat.resume()));
         }
         Ok(self.stream(place, if is_repeated { Cause::Resuming } else { Cause::Following }, watch, writer))
@@ -164,8 +159,7 @@ impl ChatUi {
         let mut decisions = Vec::<(Ticket, Decision)>::new();
         for Choice { ticket, is_approved, reason } in choices {
             let ticket: Ticket = ticket.parse().map_err(|_| forbidden())?;
-            let call = transcript.calls.iter().find(|call| call.request.as_ref() == Some(&ticket.request));
-            let call = call.filter(|_| self.approver.is_some()).ok_or_else(forbidden)?;
+            let call = transcript.call_under(&ticket).filter(|_| self.approver.is_some()).ok_or_else(forbidden)?;
             // The request was sent again, or somebody else was quicker. The stream says what became of the call.
             if !call.waits() {
                 continue;

@@ -14,6 +14,7 @@ use super::{
     transcript::{CallState, Phase},
     watch::Watch,
 };
+use crate::ErrorKind;
 
 pub(super) struct Feed {
     watch: Watch,
@@ -70,7 +71,13 @@ impl Feed {
     fn catch_up(&mut self) {
         let Self { watch, page, .. } = self;
         let place = page.place;
-        let new_steps = watch.transcript.exchanges[place].steps.iter().skip(page.held.steps);
+        let Some(exchange) = watch.transcript.exchanges.get(place) else {
+            // The conversation was deleted and begun again before this request's run had read it.
+            page.writer.write_failure(ErrorKind::NotFound.code(), &mut page.out);
+            self.is_over = true;
+            return;
+        };
+        let new_steps = exchange.steps.iter().skip(page.held.steps);
         for text in Vec::from_iter(new_steps.map(|step| step.text.clone())) {
             watch.confirm(&text);
         }

@@ -168,7 +168,8 @@ impl<'a> Fold<'a> {
     }
 
     fn begin_exchange(&mut self, message: Vec<Piece>) {
-        let id = format!("message-{}", self.place);
+        // A page must not come up with this id by counting, or its new message would be taken for a repeat.
+        let id = format!("stored-entry-{}", self.place);
         self.transcript.exchanges.push(Exchange { id, message, ..Exchange::default() });
     }
 

@@ -115,7 +115,8 @@ impl ChatUi {
 
     /// Sets how much the page is shown of the calls of one function, whether that is more or less than of the others.
     ///
-    /// A call of a function that its run was not offered gets the lowest level that is set.
+    /// A call of a function that its run was not offered gets the lowest level that is set. So do `get_job` and
+    /// `read_result`, which give other functions' results, unless you set their own.
     pub fn show_function(mut self, function: impl Into<String>, show: Show) -> Self {
         Arc::make_mut(&mut self.levels.by_function).insert(function.into(), show);
         self

@@ -36,6 +36,9 @@ pub(super) trait Writer: Send {
     fn begin(&mut self, reply: Scene<'_>, is_new: bool, out: &mut Out) -> Held;
 
     fn write(&mut self, reply: Scene<'_>, change: Change<'_>, out: &mut Out);
+
+    /// Ends the stream in the protocol's error.
+    fn write_failure(&mut self, code: &str, out: &mut Out);
 }
 
 /// The reply that a stream is about.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use crate::{Tools, definition::check_name};
+use crate::{Tool, Tools, definition::check_name};
 
 /// How much of a call a chat page is shown. Each level includes those before it.
 ///
@@ -43,10 +43,11 @@ impl Levels {
         // A function that the run was not `offered` may be one that this caller must not know of.
         let known = known.filter(|known| offered.map_or(*known == written, |all| all.iter().any(|name| name == known)));
         let name = known.unwrap_or(written);
+        let is_about_itself = |tool: &Tool| !tool.binding().follows_jobs;
         let show = match self.by_function.get(name) {
             Some(show) => *show,
-            None if known.is_some() => self.default,
-            // It may have been meant for any function.
+            None if known.and_then(|name| functions.get(name)).is_some_and(is_about_itself) => self.default,
+            // It may have been meant for any function, or give the result of any function's job.
             None => self.by_function.values().copied().fold(self.default, Show::min),
         };
         // A confused model writes the arguments into the name.

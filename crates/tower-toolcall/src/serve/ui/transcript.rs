@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use super::Show;
 use crate::{
-    Envelope, ErrorKind, conversation::Waiting, message::Attachment, serve::summary::with_outcome,
+    Envelope, ErrorKind,
+    conversation::{Ticket, Waiting},
+    message::Attachment,
+    serve::summary::with_outcome,
     util::text::shortened,
 };
 
@@ -92,6 +95,10 @@ impl Transcript {
 
     pub(super) fn calls_in(&self, exchange: usize) -> impl Iterator<Item = &ShownCall> {
         self.exchanges[exchange].steps.iter().flat_map(|step| self.calls_of(step))
+    }
+
+    pub(super) fn call_under(&self, ticket: &Ticket) -> Option<&ShownCall> {
+        self.calls.iter().find(|call| call.request.as_ref() == Some(&ticket.request))
     }
 
     pub(super) fn latest(&self) -> Option<usize> {

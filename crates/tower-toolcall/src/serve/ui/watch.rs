@@ -13,12 +13,13 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     ChatUi,
-    transcript::{Phase, Transcript},
+    transcript::{Phase, ShownCall, Transcript},
 };
 use crate::{
     Error, ErrorKind, Event, Progress,
     agent::{Chat, Run, RunError, RunStream, Stop},
-    conversation::{Journal, Next},
+    conversation::{Journal, Next, Ticket},
+    plan::Decision,
     util::{Timestamp, after},
 };
 
@@ -66,6 +67,22 @@ impl Watch {
         Ok(watch)
     }
 
+    /// Records a decision and reads the store again. Gives `false` if the call has just stopped waiting without it.
+    pub(super) async fn decide(&mut self, ticket: &Ticket, decision: Decision) -> Result<bool, Error> {
+        let decided = match self.chat.decide(ticket, decision).await {
+            Err(error) if !matches!(error.kind(), ErrorKind::Rejected | ErrorKind::Denied | ErrorKind::NotFound) => {
+                return Err(error);
+            }
+            decided => decided,
+        };
+        self.journal.catch_up().await?;
+        self.look();
+        match decided {
+            Err(error) if self.transcript.call_under(ticket).is_some_and(ShownCall::waits) => Err(error),
+            decided => Ok(decided.is_ok()),
+        }
+    }
+
     /// Starts `run` in a task of its own, and from now on reads the entries as that run has them.
     pub(super) fn start(&mut self, run: Run) {
         let conversation = self.chat.id().clone();
@@ -102,7 +119,7 @@ impl Watch {
             let progress = state.progress().clone();
             let counts = (state.conversation().len(), progress.undecided(now).count());
             // A run's journal is empty until the run has read the store.
-            (counts != self.made_from && counts.0 >= self.made_from.0)
+            (counts != self.made_from && counts.0 > 0)
                 .then(|| (counts, progress, state.conversation().clone(), state.waiting(self.chat.id())))
         });
         events.into_iter().for_each(|event| self.take(event));
