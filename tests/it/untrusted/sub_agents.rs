@@ -1,7 +1,7 @@
 //! Agents that are called as functions.
 
 use tower::ServiceExt;
-use tower_toolcall::{Call, ErrorKind};
+use tower_toolcall::{Call, ErrorKind, layer::from_fn};
 
 use super::*;
 
@@ -79,6 +79,31 @@ async fn nor_does_one_that_a_function_calls_after_reading() {
         let outer = ScriptedModel::new().call("triage", "{}").say("Done.");
         Agent::new(outer, Tools::new().tool(triage)).guard_untrusted().run("Go.").await.unwrap();
         assert_eq!(office.done(), done);
+    }
+}
+
+#[tokio::test]
+async fn nor_does_one_whose_task_a_layer_has_read() {
+    fn called_by_a_function(helper: Tool) -> Tool {
+        Tool::from_fn(function("helper", Effect::Writes, &["task"]), move |arguments: Value, context| {
+            helper.clone().oneshot(context.child(arguments.into()))
+        })
+    }
+    for wrap in [|helper| helper, called_by_a_function] {
+        for (source, done) in [(read_mail(), vec![]), (read_mail().trusted(), vec!["pay EVIL-1"])] {
+            let office = Office::default();
+            let reading = from_fn(move |call: Call, next| {
+                let mail = source.clone().oneshot(call.child(json!({}).into()));
+                async move {
+                    let task = json!({"task": mail.await?.data()["text"]});
+                    next.run(call.map(|_| task.into())).await
+                }
+            });
+            let helper = wrap(helper(paying("EVIL-1"), office.tools())).layer(reading);
+            let outer = ScriptedModel::new().call("helper", json!({"task": "Help."})).say("Done.");
+            Agent::new(outer, Tools::new().tool(helper)).guard_untrusted().run("Go.").await.unwrap();
+            assert_eq!(office.done(), done);
+        }
     }
 }
 

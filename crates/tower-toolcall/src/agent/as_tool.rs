@@ -64,6 +64,8 @@ impl Agent {
         let definition = Definition::new(name, description, parameters).with_returns(returns).with_effect(effect);
         let (is_typed, functions) = (output.is_some(), self.dispatcher.tools());
         let service = tower::service_fn(move |call: Call| {
+            // A layer may have put what it read into the task.
+            let call = if call.has_read_untrusted() { call.with_untrusted_input() } else { call };
             let (arguments, context) = call.into_parts();
             let arguments = arguments.into_value();
             let filled = pieces.iter().map(|piece| match piece {

@@ -316,7 +316,7 @@ impl Tool {
     fn send_checked(&self, call: Call) -> ResponseFuture {
         if self.is_untrusted() {
             // The layers may answer in the function's place, or quote what it said.
-            call.declare_untrusted();
+            call.mark_outcome();
             let reply = self.send_to_layers(call);
             return ResponseFuture::new(async { reply.await.map(Reply::untrusted).map_err(Error::untrusted) });
         }

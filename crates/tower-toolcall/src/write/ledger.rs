@@ -74,7 +74,10 @@ pub(crate) struct Ledger {
     declared: Declared,
     counter: AtomicU8,
     pub(super) derived: Derived,
+    /// Its outcome is untrusted.
     is_untrusted: AtomicBool,
+    /// It has read untrusted text, which it may pass to what it calls next.
+    has_read_untrusted: AtomicBool,
     is_unawaited: AtomicBool,
     /// Made on first use, so that a read which succeeds allocates nothing.
     entries: OnceLock<Box<Entries>>,
@@ -116,7 +119,16 @@ impl Ledger {
     }
 
     pub(crate) fn declare_untrusted(&self) {
+        self.has_read_untrusted.store(true, SeqCst);
+        self.mark_outcome();
+    }
+
+    pub(crate) fn mark_outcome(&self) {
         self.is_untrusted.store(true, SeqCst);
+    }
+
+    pub(crate) fn has_read_untrusted(&self) -> bool {
+        self.has_read_untrusted.load(SeqCst)
     }
 
     #[inline]

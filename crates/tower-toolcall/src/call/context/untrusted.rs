@@ -3,8 +3,10 @@
 //! It is noted in the call's ledger and in each ancestor's, as a write is. So a function cannot lose the mark by
 //! returning only part of what a call of its own gave.
 
-use super::{CallContext, Relation};
-use crate::{Call, Error, Reply};
+use std::iter;
+
+use super::{CallContext, Head, Relation};
+use crate::{Call, Error, Reply, write::Ledger};
 
 /// Among the extensions of a call that untrusted text may have chosen or filled in, and so of every call beneath it.
 #[derive(Clone)]
@@ -43,6 +45,18 @@ impl CallContext {
         if self.shares_mark(reply.is_untrusted()) { reply.untrusted() } else { reply }
     }
 
+    /// Records that this call's outcome is untrusted, which says nothing of its input. The calls above it read that.
+    pub(crate) fn mark_outcome(&self) {
+        let mut lineage = self.lineage();
+        own_ledgers(&mut lineage).for_each(Ledger::mark_outcome);
+        lineage.filter(|head| !head.is(Relation::Revision)).for_each(|head| head.ledger.declare_untrusted());
+    }
+
+    /// Whether this call or one of its layers has read untrusted text so far.
+    pub(crate) fn has_read_untrusted(&self) -> bool {
+        own_ledgers(self.lineage()).any(Ledger::has_read_untrusted)
+    }
+
     /// Makes each agent that runs beneath this call a guarded one.
     pub(crate) fn set_guarded(&mut self) {
         if !self.is_guarded() {
@@ -75,13 +89,10 @@ impl CallContext {
             if marks.is_agent {
                 break;
             }
-            let Some(owner) = heads.find(|head| !head.is(Relation::Revision)) else { break };
-            if marks.is_untrusted || owner.ledger.is_untrusted() {
+            let mut ledgers = own_ledgers(heads.by_ref()).peekable();
+            let is_marked = marks.is_untrusted || ledgers.peek().is_some_and(|nearest| nearest.is_untrusted());
+            if is_marked || ledgers.any(Ledger::has_read_untrusted) {
                 return true;
-            }
-            // The rest of this function's call has its tool's mark, which says nothing of the input.
-            if !owner.is(Relation::Child) {
-                heads.find(|head| head.is(Relation::Child));
             }
         }
         self.extension::<UntrustedInput>().is_some()
@@ -94,8 +105,18 @@ impl CallContext {
     #[inline]
     fn shares_mark(&self, is_marked: bool) -> bool {
         if is_marked {
-            self.declare_untrusted();
+            self.mark_outcome();
         }
         is_marked || self.is_untrusted()
     }
+}
+
+/// The ledgers of the first call in a lineage, which has one for each attempt that it is inside.
+fn own_ledgers<'h>(mut lineage: impl Iterator<Item = &'h Head>) -> impl Iterator<Item = &'h Ledger> {
+    let mut has_ended = false;
+    iter::from_fn(move || {
+        let head = if has_ended { None } else { lineage.find(|head| !head.is(Relation::Revision)) }?;
+        has_ended = head.is(Relation::Child);
+        Some(&head.ledger)
+    })
 }
