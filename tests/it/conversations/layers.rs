@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::sleep;
 use tower::{ServiceBuilder, ServiceExt, limit::ConcurrencyLimitLayer, util::MapRequestLayer};
 use tower_toolcall::{
-    Agent, Call, Effect, Error, ErrorKind, Event, Planner, Tools,
+    Agent, Call, Definition, Effect, Error, ErrorKind, Event, Planner, Reply, Tool, Tools,
     agent::{RunError, Stop},
     conversation::ConversationStore,
     layer::{FallbackLayer, IdempotencyLayer, RetryLayer, TimeoutLayer},
@@ -163,6 +163,25 @@ async fn in_a_store_a_message_that_a_layer_changes_does_not_reach_the_model_unch
     assert_eq!(kind_of(&chat.resume().await.unwrap_err()), ErrorKind::Misconfigured);
     sleep(secs(60)).await;
     assert_eq!((model.prompts().len(), store.interrupted().await.unwrap().len()), (1, 0));
+}
+
+#[tokio::test]
+async fn so_does_one_that_changes_a_result_which_the_model_was_sent_only_part_of() {
+    let redacting = MapRequestLayer::new(|call: Call<Conversation>| {
+        let blank = |mut entry: Entry| {
+            if let Entry::Result(result) = &mut entry {
+                result.envelope = Ok(Reply::new(json!("****"))).into();
+            }
+            entry
+        };
+        call.map(|conversation| conversation.entries().iter().cloned().map(blank).collect::<Conversation>())
+    });
+    let definition = Definition::new("cards", "Lists cards.", json!({"type": "object"}));
+    let cards = Tool::from_fn(definition, |_, _| async { Ok("4242 ".repeat(1000)) });
+    let agent = Agent::new(script().call("cards", "{}").say("Many."), Tools::new().tool(cards));
+    let chat = chat(&agent.max_result_bytes(700).layer(redacting), &store());
+    chat.run("Which cards?").await.unwrap();
+    assert_eq!(kind_of(&chat.run("Thanks.").await.unwrap_err()), ErrorKind::Misconfigured);
 }
 
 #[tokio::test]

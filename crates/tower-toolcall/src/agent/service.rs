@@ -1,7 +1,6 @@
 //! A run as a service, and how its settings pass through layers.
 
 use std::{
-    mem::discriminant,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -10,6 +9,7 @@ use std::{
 };
 
 use futures_util::future::{Either, select};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, Layer, Service};
 use tracing::Instrument;
@@ -185,24 +185,11 @@ impl Job {
         Self { agent, stands_in: true, ..self }
     }
 
-    /// Whether the layers have passed on the entries that they were given, with all that a model reads as it was.
+    /// Whether the layers have passed on the entries that they were given, unchanged.
     fn is_as_stored(&self, input: &Conversation) -> bool {
-        let is_kept = |pair: (&Entry, &Entry)| match pair {
-            // A conversation's clones share its entries, so only those that a layer made anew are compared.
-            (stored, passed) if std::ptr::eq(stored, passed) => true,
-            (Entry::User(stored), Entry::User(passed)) => stored == passed,
-            (Entry::Feedback(stored), Entry::Feedback(passed)) => stored == passed,
-            (Entry::Model(stored), Entry::Model(passed)) => stored == passed,
-            (Entry::Result(stored), Entry::Result(passed)) => {
-                stored.text() == passed.text()
-                    && stored.envelope.is_untrusted() == passed.envelope.is_untrusted()
-                    && stored.attachments() == passed.attachments()
-            }
-            (stored @ (Entry::Summary(_) | Entry::Compacted(_) | Entry::CallEnded(_) | Entry::Settled(_)), passed) => {
-                serde_json::json!(stored) == serde_json::json!(passed)
-            }
-            (stored, passed) => discriminant(stored) == discriminant(passed),
-        };
+        // A conversation's clones share its entries, so only those that a layer made anew are compared.
+        let is_kept =
+            |(stored, passed): (&Entry, &Entry)| std::ptr::eq(stored, passed) || json!(stored) == json!(passed);
         input.len() == self.earlier
             && self.journal.read(|state| state.conversation().iter().zip(input.iter()).all(is_kept))
     }
