@@ -150,7 +150,12 @@ async fn a_write_is_not_made_again_in_the_capitals_that_a_new_schema_asks_for() 
 
 #[tokio::test]
 async fn nor_with_its_separators_though_a_number_keeps_its_sign_and_point() {
-    for (before, now, code) in [("by-card", "by_card", "RESULT_LOST"), ("1.5", "15", "OK"), ("-5", "5", "OK")] {
+    for (before, now, code) in [
+        ("by-card", "by_card", "RESULT_LOST"),
+        ("12-34-56", "123456", "RESULT_LOST"),
+        ("1.5", "15", "OK"),
+        ("-5", "5", "OK"),
+    ] {
         let only_takes =
             |text: &str| json!({"properties": {"how": {"type": "string", "pattern": format!("^{text}$")}}});
         let payments = Payments::default();

@@ -71,6 +71,14 @@ pub(super) fn check(
                 Source::Done(done) => done.provenance(),
             });
     }
+    if steps.iter().any(|step| step.is_write() && step.template.is_some()) {
+        for &at in &order {
+            steps[at].formula = steps[at].find_formula(|id| match check.sources.get(id)? {
+                Source::Listed(at, _) => steps[*at].formula.clone().or_else(|| Some(steps[*at].key())),
+                Source::Done(done) => Some(done.record.key.clone()),
+            });
+        }
+    }
     let (setting, registry) = (plan.setting.clone(), registry.clone());
     let (repeats, with_earlier) = Default::default();
     Ok(Sound { steps, waits_for, order, setting, is_guarded, repeats, registry, with_earlier }.into())
@@ -183,6 +191,7 @@ impl<'p> Check<'p> {
             template,
             is_repeat: false,
             marks: Marks::default(),
+            formula: None,
         })
     }
 

@@ -126,6 +126,8 @@ pub struct CheckedStep {
     /// Its idempotency key has a record already, so it was let through to get the outcome, and may not start.
     pub(super) is_repeat: bool,
     pub(super) marks: Marks,
+    /// How references give it its arguments. It is worked out only in a plan that has such a write.
+    pub(super) formula: Option<CallKey>,
 }
 
 /// Arguments that wait for the results of other steps.

@@ -36,6 +36,7 @@ mod check;
 mod checked;
 mod dispatcher;
 mod executor;
+mod formula;
 mod functions;
 mod graph;
 mod hidden;

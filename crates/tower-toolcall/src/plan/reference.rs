@@ -31,7 +31,7 @@ fn alone<'v>(value: &'v Value, key: &str) -> Option<&'v Value> {
     value.as_object().filter(|object| object.len() == 1)?.get(key)
 }
 
-fn as_reference(value: &Value) -> Option<Reference<'_>> {
+pub(super) fn as_reference(value: &Value) -> Option<Reference<'_>> {
     let text = alone(value, "$from")?.as_str()?;
     let (step, pointer) = text.split_at(text.find('/').unwrap_or(text.len()));
     Some(Reference { step, pointer })

@@ -68,6 +68,7 @@ impl Doubt {
                         || is_same(&self.arguments)
                         || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
                         || (!self.is_result_lost && step.may_reword(&self.arguments))
+                        || (!self.is_result_lost && self.terms.as_ref().is_some_and(|it| it.has_formula_of(step)))
                         || (!self.is_result_lost && is_redefined() && step.may_restate(&self.arguments))
                         // What no longer fits the schema cannot be told from any call that does. A lost result is never
                         // settled, so it must not stop every call for good.

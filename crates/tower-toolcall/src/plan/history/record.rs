@@ -150,6 +150,7 @@ impl PastCall {
             template: None,
             is_repeat: false,
             marks: Marks::of_past(self),
+            formula: None,
         }
     }
 

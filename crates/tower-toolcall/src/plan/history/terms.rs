@@ -1,4 +1,4 @@
-//! What a function was when one of its writes started, as it may be redefined before the write is sent again.
+//! What a write's function and references were when it started, as its repeat may have other values than it had.
 
 use std::sync::Arc;
 
@@ -14,6 +14,9 @@ pub(crate) struct Terms {
     parameters: Arc<str>,
     /// The write is not to be repeated, even if its function is later said to be harmless.
     pub(super) is_unrepeatable: bool,
+    /// How references gave it its arguments, if any did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    formula: Option<CallKey>,
 }
 
 impl Terms {
@@ -22,7 +25,13 @@ impl Terms {
         Self {
             parameters: fingerprint(function.parameters()).into(),
             is_unrepeatable: function.effect() == Effect::Writes && !step.tool.binding().model_may_repeat,
+            formula: step.formula.clone(),
         }
+    }
+
+    /// Whether `step` comes by its arguments as this write did. A fresh read may have changed their values.
+    pub(super) fn has_formula_of(&self, step: &CheckedStep) -> bool {
+        self.formula.is_some() && self.formula == step.formula
     }
 
     pub(super) fn has_other_parameters_than(&self, other: &Self) -> bool {
@@ -58,7 +67,7 @@ fn differ(this: &Value, that: &Value) -> bool {
 
 fn has_same_letters(this: &str, that: &str) -> bool {
     // A number keeps its sign and its point.
-    let is_word = this.contains(char::is_alphabetic);
+    let is_word = [this, that].iter().any(|text| text.parse::<f64>().is_err());
     let is_kept = |it: &char| !(matches!(it, '_' | ' ') || (is_word && matches!(it, '-' | '.')));
     let [these, those] = [this, that].map(|text| text.chars().filter(is_kept));
     these.flat_map(char::to_lowercase).eq(those.flat_map(char::to_lowercase))
