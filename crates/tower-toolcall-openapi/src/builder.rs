@@ -373,8 +373,9 @@ impl OpenApi {
         let given = self.headers.iter().map(|(name, value)| (name.as_str(), value));
         for (name, value) in basic.iter().map(|basic| ("authorization", basic)).chain(given) {
             // A key that was read from a file ends in a line break.
-            let (name, value) = (header_name("header", name)?, value.trim());
-            secrets.add_header(value, scope(name.as_str()));
+            let value = value.trim();
+            secrets.add_header(value, scope(name));
+            let name = header_name("header", name)?;
             let mut value = HeaderValue::from_str(value).map_err(|_| {
                 OpenApiError::setting("header", format!("{name:?} has a line break or another control character"))
             })?;

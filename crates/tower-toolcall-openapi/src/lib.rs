@@ -79,3 +79,9 @@ mod builder;
 pub use builder::{Functions, OpenApi, Skipped};
 pub use error::OpenApiError;
 pub use operation::Operation;
+
+/// The rules that the gateway also applies to its MCP sources. They are not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::secrets::{Scope, Secrets, spellings};
+}

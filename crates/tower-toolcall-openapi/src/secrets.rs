@@ -11,46 +11,90 @@ use crate::text::escaped;
 const SHORTEST: usize = 4;
 /// A result is data that a plan may pass on, so less is left to chance there.
 const SHORTEST_IN_A_RESULT: usize = 8;
+/// A secret of only letters that is no longer than this, such as `postgres`, may be the start of another word.
+const LONGEST_WORD: usize = 12;
 const BLANK: &str = "[redacted]";
 
+/// A word of a credential's name ends in one of these, as in `X-Api-Key`, `apikey` and `PGPASSWORD`.
+const CREDENTIALS: &str = "auth authentication authorization cookie credential jwt key pass passwd password secret sess \
+                           session sig signature token";
+/// One of these may follow within the word, as in `JSESSIONID` and `passphrase`.
+const SUFFIXES: &str = "code id phrase s value";
+/// A name whose last word is one of these only says something about a credential, as `SSH_KEY_PATH` does.
+const ABOUT: &str = "dir email file host method mode name path type url user username";
+/// These kinds of `key` identify data, as `JIRA_PROJECT_KEY` does.
+const IDENTIFIERS: &str = "issue partition project sort space";
+
 /// Where a value is redacted.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Scope {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
     /// It may also be ordinary data, as a version's date or a tenant's name is.
     Errors,
+    /// It is a credential.
     Everywhere,
 }
 
 impl Scope {
-    /// For the value of the header or query parameter of this name.
-    pub(crate) fn of(name: &str) -> Self {
-        const WORDS: [&str; 10] =
-            ["auth", "cookie", "credential", "jwt", "key", "pass", "secret", "session", "sig", "token"];
-        let name = name.to_ascii_lowercase();
-        if WORDS.iter().any(|word| name.contains(word)) { Self::Everywhere } else { Self::Errors }
+    /// For the value of the header, query parameter or variable of this name.
+    pub fn of(name: &str) -> Self {
+        let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
+        let is_credential = |word: &&str| {
+            let mut stems = SUFFIXES.split(' ').filter_map(|suffix| word.strip_suffix(suffix)).chain([*word]);
+            stems.any(|stem| CREDENTIALS.split(' ').any(|ending| stem.ends_with(ending)))
+        };
+        let name = with_word_breaks(name);
+        let words = Vec::from_iter(name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()));
+        let telling = match &words[..] {
+            [.., last] if is_in(ABOUT, last) => &[],
+            [before @ .., kind, "key" | "keys"] if is_in(IDENTIFIERS, kind) => before,
+            all => all,
+        };
+        if telling.iter().any(is_credential) { Self::Everywhere } else { Self::Errors }
     }
 }
 
+/// `apiKey` as `api key`.
+fn with_word_breaks(name: &str) -> String {
+    name.chars()
+        .fold(String::new(), |mut spaced, c| {
+            spaced.extend((c.is_uppercase() && spaced.ends_with(char::is_lowercase)).then_some(' '));
+            spaced.push(c);
+            spaced
+        })
+        .to_ascii_lowercase()
+}
+
+/// The ways in which a server may echo a secret: in a URL, in JSON, or a line at a time. A very short one has none.
+pub fn spellings(secret: &str) -> Vec<String> {
+    let in_json = |text: &str| {
+        let quoted = Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let spelt = |text: &str| {
+        let (json, form) = (in_json(text), String::from_iter(url::form_urlencoded::byte_serialize(text.as_bytes())));
+        [text.to_owned(), escaped(text), form.replace('+', "%20"), form, json.replace('/', r"\/"), in_json(&json), json]
+    };
+    let secret = secret.trim();
+    let lines = secret.lines().map(str::trim).filter(|line| *line != secret && line.len() >= SHORTEST_IN_A_RESULT);
+    lines.chain((secret.len() >= SHORTEST).then_some(secret)).flat_map(spelt).collect()
+}
+
 /// Each secret in each spelling that a server may echo. The longest come first, as they may hold others.
-#[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<(String, Scope)>);
+#[derive(Clone, Default, PartialEq)]
+#[expect(missing_debug_implementations, reason = "it holds nothing that may be shown")]
+pub struct Secrets(Vec<(String, Scope)>);
 
 impl Secrets {
-    pub(crate) fn add(&mut self, secret: &str, scope: Scope) {
-        let scope = if secret.len() < SHORTEST_IN_A_RESULT { Scope::Errors } else { scope };
-        let quoted = Value::from(secret).to_string();
-        let in_json = &quoted[1..quoted.len() - 1];
-        let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        if secret.len() >= SHORTEST {
-            let spellings = [secret.to_owned(), escaped(secret), in_form, in_json.replace('/', "\\/"), in_json.into()];
-            self.0.extend(spellings.map(|spelling| (spelling, scope)));
-        }
+    /// Redacts `secret` from now on.
+    pub fn add(&mut self, secret: &str, scope: Scope) {
+        let scope = if secret.trim().len() < SHORTEST_IN_A_RESULT { Scope::Errors } else { scope };
+        self.0.extend(spellings(secret).into_iter().map(|spelling| (spelling, scope)));
         self.0.sort_by_key(|(secret, scope)| (Reverse(secret.len()), secret.clone(), *scope));
         self.0.dedup();
     }
 
     /// Also adds the parts that a server may quote alone: a token without its scheme, a cookie, a Basic password.
-    pub(crate) fn add_header(&mut self, value: &str, scope: Scope) {
+    pub fn add_header(&mut self, value: &str, scope: Scope) {
         self.add(value, scope);
         let token = value.split_once(' ').map_or(value, |(_, token)| token.trim());
         self.add(token, scope);
@@ -80,12 +124,11 @@ impl Secrets {
     /// The text of a result, if it has anything to blank.
     pub(crate) fn redact_text(&self, text: &str) -> Option<String> {
         let found = self.0.iter().filter(|(secret, scope)| *scope == Scope::Everywhere && text.contains(secret));
-        found.fold(None, |done: Option<String>, (secret, _)| {
-            Some(done.as_deref().unwrap_or(text).replace(secret, BLANK))
-        })
+        found.fold(None, |done: Option<String>, (secret, _)| Some(blanked(done.as_deref().unwrap_or(text), secret)))
     }
 
-    pub(crate) fn redact_data(&self, data: &mut Value) {
+    /// Blanks the credentials in the strings and keys of a result.
+    pub fn redact_data(&self, data: &mut Value) {
         match data {
             Value::String(text) => {
                 if let Some(redacted) = self.redact_text(text) {
@@ -103,6 +146,16 @@ impl Secrets {
             _ => {}
         }
     }
+}
+
+/// What comes before a secret says nothing, as it may be an escape such as `%20`.
+fn blanked(text: &str, secret: &str) -> String {
+    let is_a_word = secret.len() <= LONGEST_WORD && secret.chars().all(char::is_alphabetic);
+    let mut pieces = text.split(secret);
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, after| {
+        text + if is_a_word && after.starts_with(char::is_alphabetic) { secret } else { BLANK } + after
+    })
 }
 
 /// The JSON of Java and .NET has the `=` and `+` of a token as `\u003d` and `\u002B`.

@@ -24,6 +24,8 @@ pub struct Document {
     places: HashMap<String, usize>,
     /// The values that variables were filled into, with their keys.
     expanded: Vec<(Range<usize>, String)>,
+    /// The credentials that came from variables, each with the path of its key.
+    credentials: Vec<(Vec<String>, String)>,
     /// A list under a key that takes none. It is reported last, since the fault is more often the key.
     stray_list: Option<String>,
 }
@@ -51,6 +53,12 @@ impl Document {
     pub fn at(&self, path: &str, problem: impl Display) -> String {
         let mut around = std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0));
         self.at_offset(around.find_map(|path| self.places.get(path).copied()), problem)
+    }
+
+    /// The credentials that variables brought into the table at `table`.
+    pub fn credentials_in(&self, table: &[&str]) -> Vec<String> {
+        let is_within = |path: &[String]| path.get(..table.len()).is_some_and(|start| start == table);
+        self.credentials.iter().filter(|(path, _)| is_within(path)).map(|(_, found)| found.clone()).collect()
     }
 
     fn at_offset(&self, offset: Option<usize>, problem: impl Display) -> String {
@@ -99,8 +107,10 @@ impl Document {
                 let is_secret = *path != ["listen"];
                 let expanded = variables::expand(text, |name, value| {
                     if is_secret {
-                        secrets::add_named(name, value);
-                        secrets::add_in_url(value);
+                        secrets::add(value);
+                        secrets::add_in_urls(value);
+                        self.credentials
+                            .extend(secrets::credentials(name, value).into_iter().map(|it| (path.clone(), it)));
                     }
                 });
                 *text = expanded.map_err(|problem| anyhow!(self.at_offset(Some(span.start), problem)))?.into();

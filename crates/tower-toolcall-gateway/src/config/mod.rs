@@ -167,7 +167,7 @@ impl Origin {
         let folder =
             self.file.as_ref().map(std::path::absolute).transpose()?.and_then(|file| Some(file.parent()?.to_owned()));
         let located = |error: SettingsError| anyhow!(document.at(error.key(), format_args!("{error}.")));
-        [&file.store, &file.redis].into_iter().flatten().for_each(|url| secrets::add_in_url(url));
+        [&file.store, &file.redis].into_iter().flatten().for_each(|url| secrets::add_in_urls(url));
         callers::check(&file.callers, file.console_token.as_ref()).map_err(located)?;
         file.jobs.build().map_err(|error| located(error.under("jobs")))?;
         for (index, policy) in file.policy.iter().enumerate() {
@@ -179,12 +179,20 @@ impl Origin {
         let mut sources = BTreeMap::new();
         for (name, table) in std::mem::take(&mut file.sources) {
             let settings = table.into_settings(&name, folder.as_deref().unwrap_or(Path::new("")));
-            sources.insert(name.clone(), settings.map_err(|error| located(error.under(&format!("sources.{name}"))))?);
+            let mut settings = settings.map_err(|error| located(error.under(&format!("sources.{name}"))))?;
+            settings.credentials.extend(document.credentials_in(&["sources", &name]));
+            sources.insert(name, settings);
         }
         if let Some(only) = &self.only {
             file.drop_patterns_for(&Vec::from_iter(sources.into_keys()));
-            let name = if matches!(only.kind, Kind::OpenApi(_)) { "api" } else { "server" };
-            sources = BTreeMap::from([(name.to_owned(), only.clone())]);
+            // A wrapped server inherits every variable.
+            let (name, inherited) = match only.kind {
+                Kind::OpenApi(_) => ("api", Vec::new()),
+                Kind::Mcp { .. } => ("server", document.credentials_in(&[])),
+            };
+            let mut only = only.clone();
+            only.credentials.extend(inherited);
+            sources = BTreeMap::from([(name.to_owned(), only)]);
         }
         let File { listen, store, redis, search, console_token, callers, policy: policies, jobs, sources: _ } = file;
         let listen = self.listen.clone().or(listen).unwrap_or_else(|| DEFAULT_ADDRESS.to_owned());

@@ -9,6 +9,7 @@ use std::{
 use http::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use tower_toolcall::layer::{CircuitBreakerSettings, SettingsError};
+use tower_toolcall_openapi::__private::{Scope, Secrets};
 
 use super::Switch;
 use crate::secrets;
@@ -22,6 +23,8 @@ pub struct SourceSettings {
     pub namespace: Option<String>,
     pub kind: Kind,
     pub breaker: Option<CircuitBreakerSettings>,
+    /// The credentials that it is given, but for those that only the name of a header or a parameter marks.
+    pub credentials: Vec<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -63,10 +66,52 @@ pub enum Environment {
     },
 }
 
+impl Kind {
+    fn credentials(&self) -> Vec<String> {
+        match self {
+            Self::OpenApi(Api { document: Location::File(_), .. }) => Vec::new(),
+            Self::OpenApi(Api { document: Location::Url(url), .. })
+            | Self::Mcp { server: Server::Http { url, .. }, .. } => secrets::credentials("", url),
+            Self::Mcp { server: Server::Process { command, environment }, .. } => {
+                let mut found = Vec::new();
+                for word in command.iter().map(|word| word.to_string_lossy()) {
+                    // As in `--api-key=…`. The word after a flag such as `--no-auth` may be anything.
+                    let named = word.split_once('=').filter(|(name, _)| !name.contains([' ', '/']));
+                    let (name, value) = named.unwrap_or(("", &word));
+                    found.extend(secrets::credentials(name, value));
+                }
+                if let Environment::Only { variables, .. } = environment {
+                    found.extend(variables.iter().flat_map(|(name, value)| secrets::credentials(name, value)));
+                }
+                found
+            }
+        }
+    }
+}
+
 impl SourceSettings {
+    fn new(namespace: Option<String>, kind: Kind, breaker: Option<CircuitBreakerSettings>) -> Self {
+        let credentials = kind.credentials();
+        credentials.iter().for_each(|credential| secrets::add(credential));
+        Self { namespace, kind, breaker, credentials }
+    }
+
+    /// What to mask in an MCP server's results. An OpenAPI function masks its own.
+    pub fn masked_in_results(&self) -> Option<Secrets> {
+        let Kind::Mcp { server, .. } = &self.kind else { return None };
+        let mut masked = Secrets::default();
+        self.credentials.iter().for_each(|credential| masked.add(credential, Scope::Everywhere));
+        if let Server::Http { headers, .. } = server {
+            for (name, value) in headers {
+                masked.add_header(&String::from_utf8_lossy(value.as_bytes()), Scope::of(name.as_str()));
+            }
+        }
+        Some(masked).filter(|masked| *masked != Secrets::default())
+    }
+
     /// A source from the command line.
     pub fn unnamed(kind: Kind) -> Self {
-        Self { namespace: None, kind, breaker: Some(CircuitBreakerSettings::default()) }
+        Self::new(None, kind, Some(CircuitBreakerSettings::default()))
     }
 
     /// The API of `--openapi`.
@@ -107,7 +152,7 @@ impl Table {
         }
         let breaker = self.breaker.take().map_or_else(|| Some(CircuitBreakerSettings::default()), |switch| switch.0);
         breaker.as_ref().map(CircuitBreakerSettings::build).transpose().map_err(|error| error.under("breaker"))?;
-        Ok(SourceSettings { namespace: Some(name.to_owned()), kind: self.into_kind(folder)?, breaker })
+        Ok(SourceSettings::new(Some(name.to_owned()), self.into_kind(folder)?, breaker))
     }
 
     fn into_kind(self, folder: &Path) -> Result<Kind, SettingsError> {
@@ -142,7 +187,6 @@ impl Table {
                 // A bare name is looked for on the PATH.
                 let program = if program.components().count() > 1 { folder.join(program) } else { program.to_owned() };
                 let variables = self.env.unwrap_or_default();
-                variables.iter().for_each(|(name, value)| secrets::add_if_credential(name, value));
                 let folder = self.cwd.map_or_else(|| folder.to_owned(), |cwd| folder.join(cwd));
                 let command = [program.into()].into_iter().chain(command[1..].iter().map(Into::into)).collect();
                 Server::Process { command, environment: Environment::Only { variables, folder } }
@@ -179,7 +223,7 @@ impl Table {
 }
 
 fn checked_url(key: &str, url: &str) -> Result<String, SettingsError> {
-    secrets::add_in_url(url);
+    secrets::add_in_urls(url);
     let is_usable = url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     is_usable
         .then(|| url.trim().to_owned())
@@ -187,7 +231,7 @@ fn checked_url(key: &str, url: &str) -> Result<String, SettingsError> {
 }
 
 fn checked_header((name, value): (&String, &String)) -> Result<(HeaderName, HeaderValue), SettingsError> {
-    secrets::add_header(name, value);
+    secrets::add_header(value);
     let bad = |problem| SettingsError::new(name, problem).under("headers");
     let value = value.trim().parse().map_err(|_| bad("must have no line break or other control character"))?;
     // A whole header in the place of its name must not be quoted.

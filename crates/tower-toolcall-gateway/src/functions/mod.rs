@@ -4,13 +4,17 @@ mod memo;
 mod stack;
 mod unmatched;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use tower_toolcall::{
     Tool, Tools,
     background::{Jobs, JobsSettings},
     layer::{CircuitBreaker, CircuitBreakerSettings, GateLayer, SettingsError},
 };
+use tower_toolcall_openapi::__private::Secrets;
 use tower_toolcall_redis::RedisStore;
 use tower_toolcall_sql::SqlStore;
 
@@ -55,6 +59,7 @@ struct OfFunction {
 #[derive(Clone, PartialEq)]
 struct Ingredients {
     tool: Same,
+    masked: Option<Arc<Secrets>>,
     policy: Policy,
     breaker: Option<CircuitBreakerSettings>,
     jobs: Option<JobsSettings>,
@@ -88,19 +93,32 @@ impl Functions {
             let with_breaker = Some(settings).filter(|settings| settings.breaker.is_some());
             let circuit = source.circuit.get(with_breaker, |_| self.shared.circuit(name, &breaker))?;
             let Some(offer) = offers.get(&**name) else { continue };
+            let masked = settings.masked_in_results().map(Arc::new);
             let mut earlier = std::mem::take(&mut source.functions);
             for function in &offer.functions {
                 let kept = earlier.remove(function.name()).unwrap_or_default();
                 let kept = source.functions.entry(function.name().to_owned()).or_insert(kept);
                 let policy = Policy::of(&function.names(), &config.policies);
                 let jobs = on(&policy.background).map(|_| config.jobs.clone());
-                let wanted =
-                    Ingredients { tool: Same(function.tool.clone()), policy, breaker: settings.breaker.clone(), jobs };
-                let layered = kept
-                    .layered
-                    .get(Some(&wanted).filter(|wanted| wanted.policy.enabled != Some(false)), |wanted| {
-                        kept.stack.around(function.tool.clone(), &wanted.policy, circuit.clone(), &self.shared)
-                    })?;
+                let wanted = Ingredients {
+                    tool: Same(function.tool.clone()),
+                    masked: masked.clone(),
+                    policy,
+                    breaker: settings.breaker.clone(),
+                    jobs,
+                };
+                let layered = kept.layered.get(
+                    Some(&wanted).filter(|wanted| wanted.policy.enabled != Some(false)),
+                    |wanted| {
+                        kept.stack.around(
+                            function.tool.clone(),
+                            masked.clone(),
+                            &wanted.policy,
+                            circuit.clone(),
+                            &self.shared,
+                        )
+                    },
+                )?;
                 let Some(layered) = layered else { continue };
                 let audience = audience(config, function, &self.own_caller).map(|names| (Same(layered.clone()), names));
                 let restricted =

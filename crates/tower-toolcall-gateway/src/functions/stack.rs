@@ -1,6 +1,6 @@
 //! The layers of one function.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use tokio::time::Instant;
 use tower::{
@@ -16,6 +16,7 @@ use tower_toolcall::{
         from_fn, idempotency::KeySource, rate_limit::RateLimiter,
     },
 };
+use tower_toolcall_openapi::__private::Secrets;
 use tower_toolcall_redis::RedisStore;
 use uuid::Uuid;
 
@@ -73,6 +74,7 @@ impl Stack {
     pub fn around(
         &mut self,
         tool: Tool,
+        masked: Option<Arc<Secrets>>,
         policy: &Policy,
         of_source: Option<CircuitBreaker>,
         shared: &Shared,
@@ -92,7 +94,7 @@ impl Stack {
         let tool = tool.on_invalid_arguments(move |call, error| of_refused.begin(call, &[]).end(Err(error)));
         Ok(stacked!(
             // Beneath the gate, so that no secret is stored either.
-            tool.layer(MapResultLayer::new(redacted)),
+            tool.layer(MapResultLayer::new(move |outcome| redacted(outcome, masked.as_deref()))),
             self.permits.get(on(&policy.concurrency), permits)?,
             self.adaptive_limit
                 .get(on(&policy.adaptive_limit), |settings| settings.build().map(|limit| limit.shared()))?,
@@ -124,8 +126,12 @@ fn gate(tool: &Tool, policy: &Policy, shared: &Shared) -> Result<Option<GateLaye
 }
 
 /// An upstream may quote the request, or its own settings.
-fn redacted(outcome: Result<Reply, Error>) -> Result<Reply, Error> {
-    outcome.map(|reply| reply.map(secrets::redact_result)).map_err(|error| match secrets::redact(error.message()) {
+fn redacted(outcome: Result<Reply, Error>, masked: Option<&Secrets>) -> Result<Reply, Error> {
+    let mask = |mut data| {
+        masked.inspect(|masked| masked.redact_data(&mut data));
+        data
+    };
+    outcome.map(|reply| reply.map(mask)).map_err(|error| match secrets::redact(error.message()) {
         Cow::Owned(message) => error.with_message(message),
         Cow::Borrowed(_) => error,
     })

@@ -74,14 +74,18 @@ impl Function {
 pub struct Recipe {
     namespace: Option<String>,
     kind: Kind,
+    /// Those that an OpenAPI source masks. An MCP server need not start again for a change in them.
+    credentials: Vec<String>,
     /// Of each policy, the keys that change how an OpenAPI operation is sent.
     policies: Vec<Policy>,
 }
 
 impl Recipe {
-    pub fn new(SourceSettings { namespace, kind, .. }: &SourceSettings, config: &Config) -> Self {
+    pub fn new(SourceSettings { namespace, kind, credentials, .. }: &SourceSettings, config: &Config) -> Self {
+        let is_api = matches!(kind, Kind::OpenApi(_));
+        let credentials = if is_api { credentials.clone() } else { Vec::new() };
         let applies = |policy: &&Policy| {
-            matches!(kind, Kind::OpenApi(_))
+            is_api
                 && (policy.effect.is_some() || policy.allow_slash.is_some())
                 && policy.patterns.iter().any(|pattern| pattern.could_pick_in(namespace.as_deref()))
         };
@@ -91,7 +95,7 @@ impl Recipe {
             allow_slash: policy.allow_slash.clone(),
             ..Policy::default()
         });
-        Self { namespace: namespace.clone(), kind: kind.clone(), policies: policies.collect() }
+        Self { namespace: namespace.clone(), kind: kind.clone(), credentials, policies: policies.collect() }
     }
 
     fn is_on_disk(&self) -> bool {

@@ -59,7 +59,11 @@ async fn fetch(url: &str) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn convert(mut document: OpenApi, api: Api, Recipe { namespace, policies, .. }: Recipe) -> anyhow::Result<Offer> {
+fn convert(
+    mut document: OpenApi,
+    api: Api,
+    Recipe { namespace, credentials, policies, .. }: Recipe,
+) -> anyhow::Result<Offer> {
     let files = document.files().iter().map(Version::of).collect();
     document = namespace.into_iter().fold(document, OpenApi::namespace);
     document = api.base_url.into_iter().fold(document, OpenApi::base_url);
@@ -68,6 +72,7 @@ fn convert(mut document: OpenApi, api: Api, Recipe { namespace, policies, .. }: 
     document = api.hide.into_iter().fold(document, OpenApi::hide);
     document = api.idempotency_header.into_iter().fold(document, OpenApi::idempotency_header);
     document = api.max_response_bytes.into_iter().fold(document, OpenApi::max_response_bytes);
+    document = credentials.into_iter().fold(document, OpenApi::secret);
     // It quotes only the start of an error's body, and half of a secret would not be recognised afterwards.
     document = crate::secrets::distinct().into_iter().fold(document, OpenApi::sensitive);
     let made = document

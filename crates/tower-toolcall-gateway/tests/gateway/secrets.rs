@@ -1,11 +1,11 @@
 //! No output holds a token, a header's value or a variable's.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
 use crate::{
-    fixture::{Folder, Shop, order, refund, run},
-    mcp_server,
+    fixture::{Folder, Gateway, Shop, order, refund, run},
+    mcp_server::{self, Crm},
 };
 
 /// Every secret here has it.
@@ -99,4 +99,69 @@ async fn a_result_loses_its_credentials_and_keeps_the_other_values() {
     let about = gateway.call("git-repo_about", json!({})).await["data"]["env"].take();
     let values = ["API_KEY", "OTHER", "GIT_AUTHOR_NAME", "AT"].map(|name| about[name].as_str().unwrap());
     assert_eq!(values, ["[redacted]", "[redacted]", "A. N. Author", "/srv/documents"]);
+}
+
+/// What a caller gets when the tool of `source` answers with `text`.
+async fn echoed(gateway: &Gateway, source: &str, text: &str) -> Value {
+    let result = json!({"content": [{"type": "text", "text": text}]});
+    gateway.call(&format!("{source}-repo_about"), json!({"result": result})).await["data"].take()
+}
+
+#[tokio::test]
+async fn a_credential_is_masked_only_in_the_results_of_its_own_source() {
+    let shop = Shop::start().await;
+    let text = "postgres at postgresql://db has PLATFORM-7 for john.smith, with shop-hunter2";
+    shop.answer("/orders/7", ResponseTemplate::new(200).set_body_json(text), 1).await;
+    let env = r#"env = { PGPASSWORD = "postgres", JIRA_PROJECT_KEY = "${JIRA_PROJECT_KEY}" }"#;
+    let other = mcp_server::settings("env = { KIND = \"postgres\" }").replace("sources.git", "sources.other");
+    let folder = Folder::with(&shop.settings(&format!(
+        "query = {{ assignee = \"john.smith\", code = \"${{SHOP_KEY}}\" }}\n{}\n{other}",
+        mcp_server::settings(env)
+    )));
+    let gateway = folder.serve_with(&[], &[("JIRA_PROJECT_KEY", "PLATFORM"), ("SHOP_KEY", "shop-hunter2")]).await;
+    assert_eq!(echoed(&gateway, "other", text).await, text);
+    assert_eq!(echoed(&gateway, "git", text).await, text.replace("postgres at", "[redacted] at"));
+    assert_eq!(gateway.call("shop-getOrder", order()).await["data"], text.replace("shop-hunter2", "[redacted]"));
+}
+
+#[tokio::test]
+async fn a_server_over_http_cannot_echo_its_credentials() {
+    let crm = Crm::down().await;
+    crm.offer(&["token-hunter2", "cookie-hunter2", "john-smith"]);
+    let headers = r#"headers = { Authorization = "Bearer token-hunter2", Cookie = "id=cookie-hunter2", X-Author = "john-smith" }"#;
+    let folder = Folder::with(&crm.settings(headers));
+    let gateway = folder.serve().await;
+    for (name, said) in
+        [("token-hunter2", "[redacted]"), ("cookie-hunter2", "[redacted]"), ("john-smith", "john-smith")]
+    {
+        assert_eq!(gateway.call(&format!("crm-{name}"), json!({})).await["data"], said);
+    }
+}
+
+#[tokio::test]
+async fn a_password_in_a_url_is_a_credential_wherever_a_process_is_given_it() {
+    let given = [
+        ("postgres://app:a-hunter2@db/x", "postgres://app:[redacted]@db/x"),
+        ("postgres://app:b-hunter2@db/x", "postgres://app:[redacted]@db/x"),
+        ("mongodb://app:c%2F=hunter2@a:1,b:2/x", "mongodb://app:[redacted]@a:1,b:2/x"),
+        ("jdbc:mysql://db/x?user=reporting&password=d-hunter2", "jdbc:mysql://db/x?user=reporting&password=[redacted]"),
+        ("PGPASSWORD=e-hunter2", "PGPASSWORD=[redacted]"),
+        ("https://example.com:8443/@some-scope", "https://example.com:8443/@some-scope"),
+    ];
+    // The server takes further words for filters of tests.
+    let command = [mcp_server::command(), given[2..].iter().map(|(word, _)| (*word).to_owned()).collect()].concat();
+    let env = format!("env = {{ DATABASE_URL = \"{}\", OTHER = \"${{URL}}\", API_KEY = \"unrelated\" }}", given[0].0);
+    let folder = Folder::with(&format!("[sources.git]\ncommand = {}\n{env}", json!(command)));
+    let gateway = folder.serve_with(&[], &[("URL", given[1].0)]).await;
+    for (text, masked) in given.into_iter().chain([("c/=hunter2", "[redacted]")]) {
+        assert_eq!(echoed(&gateway, "git", text).await, masked);
+        let failure = json!({"isError": true, "content": [{"type": "text", "text": text}]});
+        let failed = gateway.call("git-repo_about", json!({"result": failure})).await;
+        assert!(failed["success"] == false && !failed.to_string().contains(MARK), "{failed}");
+    }
+
+    let printing = format!("echo {} >&2", given[0].0);
+    let wrapped = Folder::empty().run(&["wrap", "--", "sh", "-c", &printing]).await;
+    wrapped.failed_with(&[given[0].1]);
+    assert!(!wrapped.stderr.contains(MARK), "{wrapped:?}");
 }

@@ -132,3 +132,12 @@ fn a_wrapped_servers_blocks_arrive_as_it_wrote_them() {
         assert_eq!([&got["content"], &got["structuredContent"]], [&result["content"], &result["structuredContent"]]);
     }
 }
+
+#[test]
+fn a_wrapped_server_cannot_echo_a_credential_that_it_inherits_from_the_files_variables() {
+    let folder = Folder::with("console_token = \"${CONSOLE_TOKEN}\"");
+    let mut command = wrap(&folder);
+    command.env("CONSOLE_TOKEN", "console-hunter2");
+    let about = Client::of(command).call("repo.about", json!({}));
+    assert_eq!(about["structuredContent"]["env"]["CONSOLE_TOKEN"], "[redacted]");
+}

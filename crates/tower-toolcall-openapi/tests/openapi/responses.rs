@@ -103,3 +103,26 @@ async fn credentials_are_blanked_in_a_result_and_other_settings_are_not() {
     assert_eq!(api.call(json!({})).await.unwrap().data(), "key [redacted]");
     assert_eq!(api.call(json!({})).await.unwrap().attachments()[0].bytes(), b"key [redacted]");
 }
+
+#[tokio::test]
+async fn the_words_of_its_name_say_whether_a_value_is_a_credential() {
+    let credentials = "Authorization X-Auth apikey apiKey2 API_KEY_PROD PGPASSWORD X-Amz-Signature sig JSESSIONID \
+                       X-Session-Id passphrase authcode clientSecretValue Cookies X-Workspace-Key Project-Key-Secret";
+    let others = "assignee X-Author keyword design passenger projectKey JIRA_PROJECT_KEY X-Auth-Email token_type";
+    for (names, expected) in [(credentials, "[redacted]"), (others, "john.smith")] {
+        for name in names.split(' ') {
+            let api = one("get", "/", json!({}));
+            for api in [api.clone().header(name, "john.smith"), api.query(name, "john.smith")] {
+                let api = Api::answering(api, [response(200, "text/plain", "john.smith")]);
+                assert_eq!(api.call(json!({})).await.unwrap().data(), expected, "{name}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_a_credential_that_is_a_plain_word_is_kept_at_the_start_of_a_longer_one() {
+    let api = one("get", "/", json!({})).secret("postgres").secret("zq-17-zq");
+    let api = Api::answering(api, [response(200, "text/plain", "postgresql -ppostgres a%20postgres botzq-17-zqs")]);
+    assert_eq!(api.call(json!({})).await.unwrap().data(), "postgresql -p[redacted] a%20[redacted] bot[redacted]s");
+}
