@@ -51,9 +51,9 @@ impl Function {
         let Self { upstream, endpoint } = &*self;
         let (arguments, context) = call.into_parts();
         let arguments = arguments.as_value().expect("a function's arguments have been checked");
-        let mut request = endpoint.request(arguments, &upstream.headers).map_err(Error::nothing_written)?;
         let effect = context.effect().unwrap_or(Effect::Writes);
         let (timeout, writes) = (context.timeout().unwrap_or(Duration::MAX), effect != Effect::ReadOnly);
+        let mut request = endpoint.request(arguments, &upstream.headers, writes).map_err(Error::nothing_written)?;
         if let Some(name) = endpoint.key_header.as_ref().filter(|_| writes || endpoint.declares_key) {
             request.headers_mut().insert(name, keyed::key(&context));
         }

@@ -9,8 +9,8 @@ use tower_toolcall::{Error, message::Attachment};
 use uuid::Uuid;
 
 use super::{
-    check_nested_keys, may_set, pointer,
-    style::{Escape, pairs, text},
+    check_nested_keys, list_is_lost, may_set, pointer,
+    style::{Escape, loses_a_list, pairs, text},
 };
 use crate::{
     operation::body::{BYTES, Body, Field, JSON, Kind},
@@ -64,6 +64,14 @@ impl Form<'_> {
         self.body.fields.get(name).unwrap_or(&Field { format: None, media_type: None, is_file: false })
     }
 
+    fn check_lists(&self, members: &Object) -> Result<(), Error> {
+        let is_lost = |(name, value): &(&String, &Value)| match self.field(name).format {
+            Some(format) => loses_a_list(name, value, format),
+            None => self.plain(name, value).is_empty(),
+        };
+        members.iter().find(is_lost).map_or(Ok(()), |(name, _)| Err(list_is_lost(&["body", name])))
+    }
+
     /// The pairs of a field that has a style.
     fn styled(&self, name: &str, value: &Value, escape: Escape) -> Result<Option<Vec<(String, String)>>, Error> {
         let Some(format) = self.field(name).format else { return Ok(None) };
@@ -85,6 +93,7 @@ impl Form<'_> {
     }
 
     fn urlencoded(&self, members: &Object) -> Result<String, Error> {
+        self.check_lists(members)?;
         let mut all = Vec::new();
         for (name, value) in members {
             let plain = || self.plain(name, value).iter().map(|item| (name.clone(), escaped(&text(item)))).collect();
@@ -94,6 +103,7 @@ impl Form<'_> {
     }
 
     fn multipart(&self, members: &Object) -> Result<(String, Vec<u8>), Error> {
+        self.check_lists(members)?;
         let mut parts = Vec::new();
         for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
             parts.extend(self.parts(name, value, members)?);

@@ -24,7 +24,18 @@ use crate::{
 
 impl Endpoint {
     /// `headers` are those of every request.
-    pub(crate) fn request(&self, arguments: &Value, headers: &HeaderMap) -> Result<Request<Bytes>, Error> {
+    pub(crate) fn request(
+        &self,
+        arguments: &Value,
+        headers: &HeaderMap,
+        writes: bool,
+    ) -> Result<Request<Bytes>, Error> {
+        let in_pairs = self.given(Location::Query, arguments).chain(self.given(Location::Cookie, arguments));
+        for (parameter, value) in in_pairs.filter(|(parameter, _)| writes || parameter.is_required) {
+            if style::loses_a_list(&parameter.name, value, parameter.format) {
+                return Err(list_is_lost(&[&parameter.argument]));
+            }
+        }
         let mut request = Request::new(Bytes::new());
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = self.url(arguments)?.parse().map_err(|_| {
@@ -91,15 +102,6 @@ impl Endpoint {
         let mut all = Vec::new();
         for (parameter, value) in self.given(location, arguments) {
             check_nested_keys(&[&parameter.argument], value, parameter.format)?;
-            // A list of no ids would be sent as no filter at all.
-            if parameter.format.explode
-                && matches!(parameter.format.style, Style::Joined(_))
-                && value.as_array().is_some_and(Vec::is_empty)
-                && (parameter.is_required || self.method == Method::DELETE)
-            {
-                let reason = "an empty list cannot be sent here; give at least one item";
-                return Err(Error::invalid_argument(pointer(&[&parameter.argument]), reason));
-            }
             for (name, value) in style::pairs(&parameter.name, value, parameter.format, Escape::Percent) {
                 // An exploded object's keys are names of their own, and so could set what is hidden or is checked elsewhere.
                 let is_declared = || {
@@ -175,6 +177,13 @@ fn check_nested_keys(at: &[&str], value: &Value, format: Format) -> Result<(), E
         }),
         _ => Ok(()),
     }
+}
+
+/// A list of no ids would be sent as no filter at all.
+fn list_is_lost(keys: &[&str]) -> Error {
+    let reason =
+        "an empty list cannot be sent here, and the API would act as if it were left out; give at least one item";
+    Error::invalid_argument(pointer(keys), reason)
 }
 
 fn name_is_taken(keys: &[&str], name: &str) -> Error {

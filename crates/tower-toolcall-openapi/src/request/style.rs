@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, utf8_percent_encode};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     operation::parameter::{Format, Style},
@@ -84,6 +84,15 @@ pub(super) fn pairs(name: &str, value: &Value, format: Format, escape: Escape) -
         }
         (Style::Joined(separator), _) => vec![(name.to_owned(), writer.joined(value, separator))],
         (Style::Label | Style::Matrix, _) => vec![(name.to_owned(), writer.joined(value, ','))],
+    }
+}
+
+/// Whether the value is a list, or has one as a member, of which [`pairs`] leaves no trace.
+pub(super) fn loses_a_list(name: &str, value: &Value, format: Format) -> bool {
+    let has_no_pairs = |value: &Value| pairs(name, value, format, Escape::Nothing).is_empty();
+    match value {
+        Value::Object(members) => members.iter().any(|(key, it)| it.is_array() && has_no_pairs(&json!({key: it}))),
+        _ => has_no_pairs(value),
     }
 }
 

@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use tower_toolcall::Effect;
 
 use crate::support::*;
 
@@ -214,4 +215,41 @@ async fn an_empty_list_does_not_turn_into_no_filter() {
     api("delete", false).assert_refuses(json!({"ids": []})).await;
     api("post", true).assert_refuses(json!({"ids": []})).await;
     assert_eq!(api("get", false).uri(json!({"ids": []})).await, "/");
+}
+
+#[tokio::test]
+async fn no_write_loses_an_empty_list_however_it_is_written() {
+    for (parameter, argument, empty) in [
+        (json!({"name": "ids", "in": "query"}), "ids", json!([])),
+        (json!({"name": "ids", "in": "cookie"}), "ids", json!([])),
+        (json!({"name": "ids[]", "in": "query", "style": "deepObject"}), "ids", json!([])),
+        (json!({"name": "filter", "in": "query"}), "filter", json!({"ids": []})),
+        (json!({"name": "filter", "in": "query"}), "filter", json!({"ids": [], "state": "open"})),
+    ] {
+        let api = |method| one(method, "/", json!({"parameters": [parameter]}));
+        let arguments = json!({argument: empty});
+        let get_that_writes = api("get").customize(|operation| operation.set_effect(Effect::Writes));
+        for write in [api("delete"), api("post"), get_that_writes] {
+            Api::new(write).assert_refuses(arguments.clone()).await;
+        }
+        for read in [api("get"), api("post").customize(|operation| operation.set_effect(Effect::ReadOnly))] {
+            Api::new(read).call(arguments.clone()).await.unwrap();
+        }
+    }
+    let joined = json!({"name": "ids", "in": "query", "explode": false});
+    let deep = json!({"name": "deep", "in": "query", "style": "deepObject"});
+    let api = Api::new(one("post", "/", json!({"parameters": [joined, deep]})));
+    assert_eq!(api.uri(json!({"ids": [], "deep": {"ids": []}})).await, "/?ids=&deep%5Bids%5D=");
+}
+
+#[tokio::test]
+async fn a_form_does_not_lose_an_empty_list() {
+    let encoding = json!({"filter": {"explode": true}, "json": {"contentType": "application/json"}});
+    for media_type in ["application/x-www-form-urlencoded", "multipart/form-data"] {
+        let content = json!({"schema": {"type": "object"}, "encoding": encoding});
+        let api = Api::new(one("post", "/", with_body(media_type, content)));
+        api.assert_refuses(json!({"body": {"ids": []}})).await;
+        api.assert_refuses(json!({"body": {"filter": {"ids": []}}})).await;
+        assert!(api.body(json!({"json": []})).await.contains("json"));
+    }
 }
