@@ -83,5 +83,8 @@ pub use operation::Operation;
 /// The rules that the gateway also applies to its MCP sources. They are not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::secrets::{Scope, Secrets, spellings};
+    pub use crate::{
+        request::keys::may_set,
+        secrets::{Scope, Secrets, spellings},
+    };
 }

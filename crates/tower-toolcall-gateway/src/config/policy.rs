@@ -11,6 +11,7 @@ use tower_toolcall::{
         StaleSettings, TimeoutSettings,
     },
 };
+use tower_toolcall_openapi::__private::may_set;
 
 use super::{Patterns, Switch};
 
@@ -115,7 +116,9 @@ impl Approval {
     /// Only a number from zero up to the limit goes through: to some APIs, a negative refund is a charge.
     pub fn is_needed_for(&self, arguments: &Arguments) -> bool {
         let (Some(path), Some(limit)) = (&self.path, &self.above) else { return true };
-        let Some(Value::Number(value)) = arguments.as_value().and_then(|all| all.pointer(path)) else { return true };
+        let Some(Value::Number(value)) = arguments.as_value().and_then(|all| only_value(all, path)) else {
+            return true;
+        };
         let is_within = match (value.as_i128(), limit.as_i128()) {
             (Some(value), Some(limit)) => (0..=limit).contains(&value),
             _ => value.as_f64().zip(limit.as_f64()).is_some_and(|(value, limit)| (0.0..=limit).contains(&value)),
@@ -133,4 +136,13 @@ impl Approval {
             _ => Ok(()),
         }
     }
+}
+
+/// The value at a JSON Pointer, unless a server may take another key for one that is on the way to it.
+fn only_value<'a>(arguments: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('/').skip(1).try_fold(arguments, |parent, step| {
+        let name = step.replace("~1", "/").replace("~0", "~");
+        let has_rival = parent.as_object().is_some_and(|all| all.keys().any(|key| *key != name && may_set(key, &name)));
+        parent.pointer(&format!("/{step}")).filter(|_| !has_rival)
+    })
 }

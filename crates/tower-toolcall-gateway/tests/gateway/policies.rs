@@ -194,3 +194,19 @@ async fn an_unknown_write_is_logged_with_the_id_that_settles_it() {
     let log = gateway.log();
     assert!(log.contains(listed[0]["id"].as_str().unwrap()) && !log.contains("keyed"), "{log}");
 }
+
+#[tokio::test]
+async fn an_amount_that_is_also_given_in_another_case_needs_approval() {
+    let shop = Shop::start().await;
+    // No schema lists these keys, so nothing else refuses them.
+    let policy = "[[policy]]\nmatch = \"shop-createRefund\"\napproval = { path = \"/body/fee/cents\", above = 100 }";
+    let folder = Folder::with(&shop.settings(policy));
+    let gateway = folder.serve().await;
+    for (body, expected) in [
+        (json!({"fee": {"cents": 1, "a": 1, "A": 2}}), "OK"),
+        (json!({"fee": {"cents": 1, "centſ": 999}}), "APPROVAL_REQUIRED"),
+        (json!({"fee": {"cents": 1}, "Fee": {"cents": 999}}), "APPROVAL_REQUIRED"),
+    ] {
+        assert_eq!(gateway.code("shop-createRefund", json!({"body": body})).await, expected, "{body}");
+    }
+}

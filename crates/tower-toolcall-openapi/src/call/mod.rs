@@ -10,7 +10,7 @@ use http::HeaderMap;
 use tower_toolcall::{Call, Definition, DefinitionError, Effect, Error, ErrorKind, Reply, Tool, layer::from_fn};
 
 pub(crate) use self::transport::Transport;
-use crate::{operation::Endpoint, secrets::Secrets};
+use crate::{operation::Endpoint, request::keys::check_keys, secrets::Secrets};
 
 /// What the functions of one document share.
 pub(crate) struct Upstream {
@@ -22,6 +22,7 @@ pub(crate) struct Upstream {
 
 struct Function {
     upstream: Arc<Upstream>,
+    definition: Definition,
     endpoint: Endpoint,
 }
 
@@ -32,7 +33,7 @@ pub(crate) fn tool(
 ) -> Result<Tool, DefinitionError> {
     let effect = definition.effect();
     let takes_arguments = !endpoint.parameters.is_empty() || endpoint.body.is_some();
-    let function = Arc::new(Function { upstream, endpoint });
+    let function = Arc::new(Function { upstream, definition: definition.clone(), endpoint });
     let tool = Tool::try_new(definition, tower::service_fn(move |call| function.clone().call(call)))?.untrusted();
     // A write gets the mark too, so that it is still a sink if the host later declares it a read.
     let tool = if takes_arguments { tool.sends_out() } else { tool };
@@ -48,9 +49,10 @@ pub(crate) fn tool(
 
 impl Function {
     async fn call(self: Arc<Self>, call: Call) -> Result<Reply, Error> {
-        let Self { upstream, endpoint } = &*self;
+        let Self { upstream, definition, endpoint } = &*self;
         let (arguments, context) = call.into_parts();
         let arguments = arguments.as_value().expect("a function's arguments have been checked");
+        check_keys(arguments, definition.parameters()).map_err(Error::nothing_written)?;
         let effect = context.effect().unwrap_or(Effect::Writes);
         let (timeout, writes) = (context.timeout().unwrap_or(Duration::MAX), effect != Effect::ReadOnly);
         let mut request = endpoint.request(arguments, &upstream.headers, writes).map_err(Error::nothing_written)?;

@@ -24,14 +24,9 @@ pub(super) fn encode(
     value: &Value,
     is_withheld: &dyn Fn(&str) -> bool,
 ) -> Result<(String, Vec<u8>), Error> {
-    // No schema has checked these, so none may stand in for a property that is hidden or has limits.
-    for key in value.as_object().into_iter().flat_map(Object::keys).filter(|key| !body.properties.contains(*key)) {
-        let reason = match body.properties.iter().find(|name| may_set(key, name)) {
-            Some(name) => format!("give this as the property {name:?}"),
-            None if is_withheld(key) => "this property cannot be set; leave it out".to_owned(),
-            None => continue,
-        };
-        return Err(Error::invalid_argument(pointer(&["body", key]), reason));
+    let mut keys = value.as_object().into_iter().flat_map(Object::keys);
+    if let Some(key) = keys.find(|key| !body.properties.contains(*key) && is_withheld(key)) {
+        return Err(Error::invalid_argument(pointer(&["body", key]), "this property cannot be set; leave it out"));
     }
     let form = Form { body, is_withheld };
     let bytes = match (body.kind, value) {

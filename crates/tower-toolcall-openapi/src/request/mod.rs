@@ -1,6 +1,7 @@
 //! Makes an operation's request from checked arguments. Whatever they hold stays a value, in its own place.
 
 mod body;
+pub(crate) mod keys;
 mod style;
 
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tower_toolcall::{Error, ErrorKind, Problem};
 
-use self::style::Escape;
+use self::{keys::may_set, style::Escape};
 use crate::{
     operation::{
         Endpoint,
@@ -156,11 +157,6 @@ fn in_path(parameter: &Parameter, escaped: String) -> Result<String, Error> {
     } else {
         Ok(escaped.replace("%2F", "/"))
     }
-}
-
-/// Whether a server may take `key` for `name`, or for a part of it. Those in Go and .NET ignore case.
-fn may_set(key: &str, name: &str) -> bool {
-    key.eq_ignore_ascii_case(name) || key.split_once('[').is_some_and(|(root, _)| root.eq_ignore_ascii_case(name))
 }
 
 /// In a `deepObject`, the key `a][b` would set a nested value that no schema has seen.

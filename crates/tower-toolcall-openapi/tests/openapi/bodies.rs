@@ -120,3 +120,33 @@ async fn a_multipart_body_that_is_a_list_is_a_list_of_files() {
     let body = api.body(json!({"file": ["aGk=", "aGk="]})).await;
     assert_eq!((body.matches("name=\"file\"; filename=").count(), body.matches("\r\nhi\r\n").count()), (2, 2));
 }
+
+#[tokio::test]
+async fn a_key_cannot_stand_in_for_a_property_at_any_depth_or_in_any_script() {
+    let money = json!({"$ref": "#/components/schemas/Money"});
+    let schemas = json!({"Money": {"properties": {"totalCents": {"maximum": 5}, "fee": money}}});
+    let properties = json!({
+        "cents": {}, "kind": {}, "risk": {}, "amount": money, "lines": {"items": money},
+        "either": {"anyOf": [{"type": "string"}, money]}, "byName": {"additionalProperties": money},
+        "labels": {"type": "object"},
+    });
+    let mut operation = with_body("application/json", json!({"schema": {"properties": properties}}));
+    operation["parameters"] = json!([{"name": "limit", "in": "query", "style": "deepObject", "schema": money}]);
+    let api = Api::new(with_schemas("post", "/", operation, schemas).hide("risk"));
+    let twice = json!({"totalCents": 1, "totalcents": 999_999});
+    for body in [
+        json!({"amount": twice}),
+        json!({"amount": {"fee": {"fee": twice}}}),
+        json!({"lines": [{}, twice]}),
+        json!({"either": twice}),
+        json!({"byName": {"a": twice}}),
+        json!({"cents": 1, "centſ": 999_999}),
+        json!({"kind": 1, "\u{212a}ind": 2}),
+        json!({"riſk": 0}),
+    ] {
+        api.assert_refuses(json!({"body": body})).await;
+    }
+    api.assert_refuses(json!({"body": {}, "limit": twice})).await;
+    let maps = json!({"byName": {"A": {}, "a": {}}, "labels": {"Cents": 1, "cents": 2}});
+    assert_eq!(api.body(maps.clone()).await, maps.to_string());
+}
