@@ -1,12 +1,17 @@
 //! The gateway at work: its sources, and the functions that it serves as they and the file change.
 
-use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{anyhow, bail};
 use futures_util::future::join_all;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
-use tower_toolcall::{Catalogue, Search, layer::CircuitBreaker};
+use tower_toolcall::{Catalogue, Effect, Search, Tools, layer::CircuitBreaker};
 use tower_toolcall_mcp::Server;
 use tower_toolcall_redis::RedisStore;
 use tower_toolcall_sql::SqlStore;
@@ -15,7 +20,7 @@ use crate::{
     config::{Config, Origin, Policy, on},
     console::Latest,
     functions::{Functions, States, Unmatched},
-    sources::{Function, Offer, Recipe, Source, State},
+    sources::{Function, Recipe, Source, State, count},
     watch::Reloads,
 };
 
@@ -51,7 +56,7 @@ pub struct Status {
 #[derive(Clone)]
 pub struct SourceStatus {
     pub state: State,
-    /// Why it is not served, though it is up.
+    /// How many of its functions are not served though it is up, and why.
     pub withheld: Option<String>,
     pub circuit: Option<CircuitBreaker>,
 }
@@ -66,8 +71,6 @@ impl SourceStatus {
 pub struct Supervisor {
     config: Arc<Config>,
     sources: BTreeMap<String, Arc<Source>>,
-    /// The sources as they were when the settings were checked against them.
-    checked: States,
     changed: Arc<Notify>,
     functions: Functions,
     catalogue: Catalogue,
@@ -85,7 +88,6 @@ impl Supervisor {
             status: watch::Sender::new(Status { config: config.clone(), sources: BTreeMap::new() }),
             config,
             sources: BTreeMap::new(),
-            checked: States::new(),
             changed: Arc::default(),
             functions: Functions::new(store, redis, own_caller.to_owned()),
             catalogue: Catalogue::default(),
@@ -105,13 +107,12 @@ impl Supervisor {
     /// Serves the sources, unless the settings do not fit them.
     pub fn accept(&mut self, states: States) -> anyhow::Result<()> {
         ensure_fit(&self.config, &states)?;
-        self.serve(states)
+        self.publish(states)
     }
 
-    /// Serves the sources as they are, for a command that only shows them.
-    pub fn serve(&mut self, states: States) -> anyhow::Result<()> {
-        self.checked = states.clone();
-        self.publish(states)
+    /// All the functions of the sources, with none withheld, for a command that only shows them.
+    pub fn preview(&mut self, states: &States) -> anyhow::Result<Tools> {
+        Ok(self.functions.assemble(&self.config, states)?)
     }
 
     /// Follows the sources and the file until what this gives is dropped. `address` is the one that is listened on.
@@ -160,35 +161,11 @@ impl Supervisor {
         let sources = self.sources_for(&config, PATIENCE, |_| true).await;
         let states = states(&sources);
         ensure_fit(&config, &states)?;
-        self.ensure_approvals_stay(&config, &states)?;
         for key in config.needs_restart_after(&self.config) {
             tracing::warn!("`{key}` has changed, which takes a restart");
         }
         (self.config, self.sources) = (Arc::new(config), sources);
-        self.serve(states)
-    }
-
-    /// An approval that picks nothing may be meant for a source that is down. That must not be how another source is
-    /// let off: one that is withheld, or one with a function that needs approval now and would not.
-    fn ensure_approvals_stay(&self, config: &Config, states: &States) -> anyhow::Result<()> {
-        let status = self.status.borrow();
-        let asks = |config: &Config, function: &Function| {
-            on(&Policy::of(&function.names(), &config.policies).approval).cloned()
-        };
-        let is_let_off = |name: &String, offer: &Offer| {
-            let is_eased = |function: &Function| {
-                asks(&self.config, function).is_some_and(|now| asks(config, function) != Some(now))
-            };
-            status.sources.get(name).is_some_and(|source| source.withheld.is_some())
-                || offer.functions.iter().any(is_eased)
-        };
-        for approval in Unmatched::all(config, states).iter().filter(|found| found.is_for_approval) {
-            let mut candidates = states.iter().filter(|(name, _)| approval.could_be_for(&config.sources[*name]));
-            if candidates.any(|(name, state)| state.offer().is_some_and(|offer| is_let_off(name, offer))) {
-                bail!(approval.explain(config, states));
-            }
-        }
-        Ok(())
+        self.publish(states)
     }
 
     /// Keeps each source that has not changed, and starts the others.
@@ -213,25 +190,44 @@ impl Supervisor {
         sources
     }
 
+    /// An approval's pattern that picks nothing may be a typo, so what it could be meant for is withheld. That spares
+    /// only the reads that need no approval, at start-up and for as long as they and their source stay as they are.
     fn publish(&mut self, states: States) -> anyhow::Result<()> {
         let config = self.config.clone();
+        let (before, served) = (self.status.borrow().clone(), self.catalogue.snapshot());
+        let all = self.functions.assemble(&config, &states)?;
         let approvals = Vec::from_iter(Unmatched::all(&config, &states).into_iter().filter(|it| it.is_for_approval));
-        let mut sources = BTreeMap::new();
+        let (mut sources, mut left_out) = (BTreeMap::new(), HashSet::new());
         for (name, state) in &states {
-            let checked = self.checked.get(name).and_then(State::offer);
-            let is_new = state.offer().is_some_and(|offer| !checked.is_some_and(|checked| Arc::ptr_eq(offer, checked)));
-            let unmatched = approvals.iter().find(|approval| is_new && approval.could_be_for(&config.sources[name]));
-            let withheld = unmatched.map(|approval| approval.explain(&config, &states));
-            sources.insert(name.clone(), SourceStatus { state: state.clone(), withheld, circuit: None });
+            let unmatched = approvals.iter().find(|approval| approval.could_be_for(&config.sources[name]));
+            let withheld = unmatched.zip(state.offer()).and_then(|(approval, offer)| {
+                let earlier = before.sources.get(name).and_then(|source| source.state.offer());
+                let is_unchanged = earlier.is_some_and(|earlier| Arc::ptr_eq(earlier, offer));
+                let is_spared = |function: &Function| {
+                    let was_free = is_unchanged && is_free_read(function, &served, &before.config);
+                    is_free_read(function, &all, &config) && (was_free || before.sources.is_empty())
+                };
+                let doubtful = offer.functions.iter().filter(|it| all.get(it.name()).is_some() && !is_spared(it));
+                let names = Vec::from_iter(doubtful.map(Function::name));
+                left_out.extend(names.iter().copied());
+                let (total, reason) = (count(offer.functions.len()), approval.explain(&config, &states));
+                (!names.is_empty()).then(|| format!("{} of {total} withheld: {reason}", names.len()))
+            });
+            let circuit = self.functions.circuit_of(name);
+            sources.insert(name.clone(), SourceStatus { state: state.clone(), withheld, circuit });
         }
-        let served = sources.iter().filter(|(_, source)| source.is_served());
-        let offers = served.filter_map(|(name, source)| Some((&**name, &**source.state.offer()?))).collect();
-        self.catalogue.replace(self.functions.assemble(&config, &offers)?);
-        sources.iter_mut().for_each(|(name, source)| source.circuit = self.functions.circuit_of(name));
+        self.catalogue.replace(all.filter(|function| !left_out.contains(function.name())));
         let status = Status { config, sources };
-        report(&self.status.send_replace(status.clone()), &status);
+        self.status.send_replace(status.clone());
+        report(&before, &status);
         Ok(())
     }
+}
+
+/// Whether `tools` has the function as a read, for which `config` asks no approval.
+fn is_free_read(function: &Function, tools: &Tools, config: &Config) -> bool {
+    tools.get(function.name()).is_some_and(|tool| tool.definition().effect() == Effect::ReadOnly)
+        && on(&Policy::of(&function.names(), &config.policies).approval).is_none()
 }
 
 fn states(sources: &BTreeMap<String, Arc<Source>>) -> States {
@@ -259,7 +255,11 @@ fn report(before: &Status, now: &Status) {
         let earlier = before.sources.get(name);
         match (&source.withheld, source.state.offer()) {
             (Some(reason), _) if earlier.is_none_or(|earlier| earlier.withheld != source.withheld) => {
-                tracing::error!(source = name, reason, "a source is not served, since an approval may be meant for it");
+                tracing::error!(
+                    source = name,
+                    reason,
+                    "a source is not served in full, since an approval may be meant for it"
+                );
             }
             (None, Some(offer)) if !earlier.is_some_and(SourceStatus::is_served) => {
                 tracing::info!(

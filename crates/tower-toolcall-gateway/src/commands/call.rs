@@ -42,14 +42,14 @@ pub async fn run(file: Option<PathBuf>, asked: cli::Call) -> anyhow::Result<Exit
     Ok(if envelope.is_some_and(|envelope| envelope.is_success()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// The function's own source, and any other that shares an approval's pattern with it. Without those, a typo in the
-/// pattern would pass for one that is meant for a source which is down.
+fn source_of<'a>(function: &'a str, config: &Config) -> Option<&'a str> {
+    function.split_once('-').map(|(source, _)| source).filter(|name| config.sources.contains_key(*name))
+}
+
+/// The function's own source, and any other that shares an approval's pattern with it. Without those, a pattern that
+/// picks only their functions would pass for a typo, and a write would be withheld.
 fn sources_needed_for(function: &str, config: &Config) -> Vec<String> {
-    let Some(own) =
-        function.split_once('-').map(|(source, _)| source).filter(|name| config.sources.contains_key(*name))
-    else {
-        return config.sources.keys().cloned().collect();
-    };
+    let Some(own) = source_of(function, config) else { return config.sources.keys().cloned().collect() };
     let approvals = config.policies.iter().filter(|policy| on(&policy.approval).is_some());
     let patterns = approvals.flat_map(|policy| policy.patterns.iter());
     let shared = Vec::from_iter(patterns.filter(|pattern| pattern.could_pick_in(Some(own))));
@@ -60,9 +60,12 @@ fn sources_needed_for(function: &str, config: &Config) -> Vec<String> {
 async fn send(gateway: &Gateway, call: Call<Invocation>) -> Result<Reply, Error> {
     let tools = gateway.catalogue.snapshot();
     if let Err(unknown) = tools.get_for(call.input().name(), &call) {
-        let sources = gateway.status.borrow().sources.clone();
+        let own = source_of(call.input().name(), &gateway.config());
+        let mut sources = gateway.status.borrow().sources.clone();
+        sources.retain(|name, _| own.is_none_or(|own| own == name));
         let missing = sources.into_iter().find_map(|(name, source)| match (source.state, source.withheld) {
-            (State::Down(reason), _) | (_, Some(reason)) => Some(format!("The source {name} is not served. {reason}")),
+            (State::Down(reason), _) => Some(format!("The source {name} is not served. {reason}")),
+            (_, Some(reason)) => Some(format!("The source {name} has {reason}")),
             _ => None,
         });
         return Err(missing.map_or(unknown, |why| Error::new(ErrorKind::NotRun, secrets::redact(&why).into_owned())));

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use tower_toolcall::{Definition, Tools};
 use tower_toolcall_sql::SqlStore;
 
-use super::{print, summary::count};
+use super::print;
 use crate::{
     cli::Check,
     config::{Config, Origin, Policy, on},
     functions::{States, Unmatched},
     gateway::Supervisor,
     secrets,
-    sources::{Function, State},
+    sources::{Function, State, count},
 };
 
 /// A definition of this size takes some 4,000 tokens of each request that lists it.
@@ -26,9 +26,7 @@ pub async fn run(file: Option<PathBuf>, check: Check) -> anyhow::Result<ExitCode
     // No call is made, so the real store is left alone.
     let mut supervisor = Supervisor::new(config, SqlStore::open("sqlite::memory:").await?, "operator")?;
     let states = supervisor.connect(Duration::MAX, |_| true).await;
-    supervisor.serve(states.clone())?;
-    let gateway = supervisor.gateway();
-    let (config, tools) = (gateway.config(), gateway.catalogue.snapshot());
+    let (config, tools) = (supervisor.gateway().config(), supervisor.preview(&states)?);
 
     let report = Report::new(&config, &states, &tools);
     print(if check.json { format!("{:#}", report.json()) } else { report.text() })?;

@@ -4,7 +4,11 @@ use std::net::SocketAddr;
 
 use serde_json::json;
 
-use crate::{console::Console, gateway::Gateway, sources::State};
+use crate::{
+    console::Console,
+    gateway::Gateway,
+    sources::{State, count},
+};
 
 pub(super) fn of(gateway: &Gateway, console: &Console, address: SocketAddr) -> String {
     let status = gateway.status.borrow().clone();
@@ -15,7 +19,7 @@ pub(super) fn of(gateway: &Gateway, console: &Console, address: SocketAddr) -> S
     let width = status.sources.keys().map(String::len).max().unwrap_or(0).max("Functions".len());
     for (name, source) in &status.sources {
         let state = match (&source.state, &source.withheld) {
-            (_, Some(reason)) => format!("not served: {reason}"),
+            (_, Some(reason)) => reason.clone(),
             (State::Up(offer), _) if offer.skipped.is_empty() => count(offer.functions.len()),
             (State::Up(offer), _) => {
                 format!(
@@ -44,8 +48,4 @@ pub(super) fn of(gateway: &Gateway, console: &Console, address: SocketAddr) -> S
     }
     lines.push(format!("\nFor an MCP client's settings:\n\n  {}\n", json!({"mcpServers": {"toolcall": server}})));
     lines.join("\n")
-}
-
-pub(super) fn count(functions: usize) -> String {
-    format!("{functions} function{}", if functions == 1 { "" } else { "s" })
 }

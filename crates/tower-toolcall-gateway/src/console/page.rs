@@ -129,7 +129,7 @@ fn source(name: &str, status: &SourceStatus) -> Markup {
             td { span class={ "tag " (tone) } { (circuit) } }
             td.wide {
                 @match (&status.withheld, &status.state) {
-                    (Some(reason), _) => { "Not served: " (shown(reason)) }
+                    (Some(reason), _) => { "Up, with " (shown(reason)) }
                     (_, State::Up(offer)) => { "Up. Functions: " (offer.functions.len()) ", skipped: " (offer.skipped.len()) "." }
                     (_, State::Connecting) => { "Starting." }
                     (_, State::Down(reason) | State::Invalid(reason)) => { "Down: " (shown(reason)) }

@@ -26,7 +26,7 @@ use self::{
 use crate::{
     config::{Config, Policy, SourceSettings, on},
     console::Latest,
-    sources::{Function, Offer, State},
+    sources::{Function, State},
 };
 
 /// The state of each source, by its name.
@@ -82,8 +82,8 @@ impl Functions {
         Self { shared, own_caller, sources: HashMap::new(), polls: Memo::default() }
     }
 
-    /// The functions of `offers`, each under its policy. A source that has no offer keeps its state for its return.
-    pub fn assemble(&mut self, config: &Config, offers: &BTreeMap<&str, &Offer>) -> Result<Tools, SettingsError> {
+    /// The functions of the sources, each under its policy. A source that has no offer keeps its state for its return.
+    pub fn assemble(&mut self, config: &Config, states: &States) -> Result<Tools, SettingsError> {
         self.shared.jobs = config.jobs.apply_to(&self.shared.jobs)?;
         self.sources.retain(|name, _| config.sources.contains_key(name));
         let mut all = Tools::new();
@@ -92,7 +92,7 @@ impl Functions {
             let breaker = settings.breaker.clone().unwrap_or_default();
             let with_breaker = Some(settings).filter(|settings| settings.breaker.is_some());
             let circuit = source.circuit.get(with_breaker, |_| self.shared.circuit(name, &breaker))?;
-            let Some(offer) = offers.get(&**name) else { continue };
+            let Some(offer) = states.get(name).and_then(State::offer) else { continue };
             let masked = settings.masked_in_results().map(Arc::new);
             let mut earlier = std::mem::take(&mut source.functions);
             for function in &offer.functions {

@@ -169,3 +169,8 @@ pub fn why(error: &Error) -> String {
     let causes = iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string);
     Vec::from_iter([error.message().trim_end_matches('.').to_owned()].into_iter().chain(causes)).join(": ")
 }
+
+/// A number of functions, in words.
+pub fn count(functions: usize) -> String {
+    format!("{functions} function{}", if functions == 1 { "" } else { "s" })
+}

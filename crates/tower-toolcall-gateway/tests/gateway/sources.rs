@@ -106,7 +106,14 @@ async fn a_source_that_is_down_does_not_let_a_reload_switch_off_the_approval_of_
     let folder = Folder::with(&settings("*-createRefund"));
     let gateway = folder.serve().await;
     gateway.reloads_after(|| folder.write("toolcall.toml", settings("*-createRefnud"))).await;
-    assert_eq!(gateway.code("shop-createRefund", refund(5)).await, "APPROVAL_REQUIRED");
+    assert_eq!(gateway.code("shop-createRefund", refund(5)).await, "UNKNOWN_FUNCTION");
+
+    gateway.reloads_after(|| folder.write("toolcall.toml", settings("*-getOrder"))).await;
+    assert_eq!(gateway.code("shop-getOrder", order()).await, "APPROVAL_REQUIRED");
+    gateway.reloads_after(|| folder.write("toolcall.toml", settings("*-getOdrer"))).await;
+    assert_eq!(gateway.names().await, ["shop-getFile"]);
+    gateway.reloads_after(|| gateway.signal(rustix::process::Signal::HUP)).await;
+    assert_eq!(gateway.names().await, ["shop-getFile"]);
 
     crm.offer(&["find"]);
     folder.run(&["call", "shop-createRefund", &refund(5).to_string()]).await.failed_with(&["picks no function"]);
@@ -123,4 +130,30 @@ async fn a_reload_does_not_serve_a_source_that_is_withheld() {
     gateway.logs("a source is not served").await;
     gateway.reloads_after(|| gateway.signal(rustix::process::Signal::HUP)).await;
     assert_eq!(gateway.code("crm-removeContact", json!({})).await, "UNKNOWN_FUNCTION");
+}
+
+#[tokio::test]
+async fn writes_are_withheld_while_an_approval_may_be_a_typo_or_be_for_a_source_that_is_down() {
+    let (shop, crm) = (Shop::start().await, Crm::down().await);
+    let search = "[[policy]]\nmatch = \"shop-search*\"\neffect = \"read_only\"\n";
+    let folder = Folder::with(&shop.settings(&crm.settings(&(APPROVAL.replace("crm-", "*-") + search))));
+    let error = folder.run(&["call", "shop-createRefund", &refund(5).to_string()]).await.json()["error"].take();
+    assert!(error["code"] == "NOT_RUN" && error["message"].as_str().unwrap().contains("`*-delete*`"), "{error}");
+    assert!(folder.run(&["check"]).await.stdout.contains("POST /refunds"));
+
+    let gateway = folder.serve().await;
+    assert_eq!(gateway.names().await, ["shop-getFile", "shop-getOrder", "shop-searchProducts"]);
+    assert_eq!(gateway.code("shop-createRefund", refund(5)).await, "UNKNOWN_FUNCTION");
+    for said in [gateway.summary(), gateway.log()] {
+        assert!(said.contains("1 of 4 functions withheld") && said.contains("`*-delete*` picks no function"), "{said}");
+    }
+
+    crm.offer(&["find"]);
+    gateway.logs("1 of 1 function withheld").await;
+    assert_eq!(gateway.names().await, ["shop-getFile", "shop-getOrder", "shop-searchProducts"]);
+    assert_eq!(shop.count("/refunds").await, 0);
+
+    crm.offer(&["deleteContact"]);
+    until(async || gateway.code("shop-createRefund", refund(5)).await == "OK").await;
+    assert!(folder.run(&["call", "shop-createRefund", &refund(6).to_string()]).await.is_success);
 }
