@@ -49,7 +49,7 @@ pub fn credentials(name: &str, value: &str) -> Vec<String> {
 }
 
 /// Each URL's password, and the credentials in its query. A URL parser would refuse a database's list of hosts.
-fn in_urls(text: &str) -> Vec<String> {
+pub fn in_urls(text: &str) -> Vec<String> {
     let mut found = Vec::new();
     for (at, separator) in text.match_indices("://") {
         let url =

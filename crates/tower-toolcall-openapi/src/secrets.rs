@@ -21,7 +21,8 @@ const CREDENTIALS: &str = "auth authentication authorization cookie credential j
 /// One of these may follow within the word, as in `JSESSIONID` and `passphrase`.
 const SUFFIXES: &str = "code id phrase s value";
 /// A name whose last word is one of these only says something about a credential, as `SSH_KEY_PATH` does.
-const ABOUT: &str = "dir email file host method mode name path type url user username";
+const ABOUT: &str = "dir domain email endpoint file host method mode name path prefix provider region timeout type uri \
+                     url user username version";
 /// These kinds of `key` identify data, as `JIRA_PROJECT_KEY` does.
 const IDENTIFIERS: &str = "issue partition project sort space";
 

@@ -69,9 +69,14 @@ pub enum Environment {
 impl Kind {
     fn credentials(&self) -> Vec<String> {
         match self {
-            Self::OpenApi(Api { document: Location::File(_), .. }) => Vec::new(),
-            Self::OpenApi(Api { document: Location::Url(url), .. })
-            | Self::Mcp { server: Server::Http { url, .. }, .. } => secrets::credentials("", url),
+            Self::OpenApi(Api { document, headers, query, .. }) => {
+                let url = if let Location::Url(url) = document { Some(url) } else { None };
+                headers.values().chain(query.values()).chain(url).flat_map(|text| secrets::in_urls(text)).collect()
+            }
+            Self::Mcp { server: Server::Http { url, headers }, .. } => {
+                let values = headers.iter().filter_map(|(_, value)| value.to_str().ok());
+                values.chain([url.as_str()]).flat_map(secrets::in_urls).collect()
+            }
             Self::Mcp { server: Server::Process { command, environment }, .. } => {
                 let mut found = Vec::new();
                 for word in command.iter().map(|word| word.to_string_lossy()) {

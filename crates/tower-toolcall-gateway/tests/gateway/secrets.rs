@@ -127,13 +127,16 @@ async fn a_credential_is_masked_only_in_the_results_of_its_own_source() {
 #[tokio::test]
 async fn a_server_over_http_cannot_echo_its_credentials() {
     let crm = Crm::down().await;
-    crm.offer(&["token-hunter2", "cookie-hunter2", "john-smith"]);
-    let headers = r#"headers = { Authorization = "Bearer token-hunter2", Cookie = "id=cookie-hunter2", X-Author = "john-smith" }"#;
+    crm.offer(&["url-hunter2", "token-hunter2", "cookie-hunter2", "john-smith"]);
+    let headers = r#"headers = { Authorization = "Bearer token-hunter2", Cookie = "id=cookie-hunter2", X-Author = "john-smith", X-Db = "redis://:url-hunter2@db" }"#;
     let folder = Folder::with(&crm.settings(headers));
     let gateway = folder.serve().await;
-    for (name, said) in
-        [("token-hunter2", "[redacted]"), ("cookie-hunter2", "[redacted]"), ("john-smith", "john-smith")]
-    {
+    for (name, said) in [
+        ("url-hunter2", "[redacted]"),
+        ("token-hunter2", "[redacted]"),
+        ("cookie-hunter2", "[redacted]"),
+        ("john-smith", "john-smith"),
+    ] {
         assert_eq!(gateway.call(&format!("crm-{name}"), json!({})).await["data"], said);
     }
 }
