@@ -1,6 +1,7 @@
 //! Makes an operation's request from checked arguments. Whatever they hold stays a value, in its own place.
 
 mod body;
+pub(crate) mod keys;
 mod style;
 
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tower_toolcall::{Error, ErrorKind, Problem};
 
-use self::style::Escape;
+use self::{keys::may_set, style::Escape};
 use crate::{
     operation::{
         Endpoint,
@@ -24,7 +25,18 @@ use crate::{
 
 impl Endpoint {
     /// `headers` are those of every request.
-    pub(crate) fn request(&self, arguments: &Value, headers: &HeaderMap) -> Result<Request<Bytes>, Error> {
+    pub(crate) fn request(
+        &self,
+        arguments: &Value,
+        headers: &HeaderMap,
+        writes: bool,
+    ) -> Result<Request<Bytes>, Error> {
+        let in_pairs = self.given(Location::Query, arguments).chain(self.given(Location::Cookie, arguments));
+        for (parameter, value) in in_pairs.filter(|(parameter, _)| writes || parameter.is_required) {
+            if style::loses_a_list(&parameter.name, value, parameter.format) {
+                return Err(list_is_lost(&[&parameter.argument]));
+            }
+        }
         let mut request = Request::new(Bytes::new());
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = self.url(arguments)?.parse().map_err(|_| {
@@ -91,15 +103,6 @@ impl Endpoint {
         let mut all = Vec::new();
         for (parameter, value) in self.given(location, arguments) {
             check_nested_keys(&[&parameter.argument], value, parameter.format)?;
-            // A list of no ids would be sent as no filter at all.
-            if parameter.format.explode
-                && matches!(parameter.format.style, Style::Joined(_))
-                && value.as_array().is_some_and(Vec::is_empty)
-                && (parameter.is_required || self.method == Method::DELETE)
-            {
-                let reason = "an empty list cannot be sent here; give at least one item";
-                return Err(Error::invalid_argument(pointer(&[&parameter.argument]), reason));
-            }
             for (name, value) in style::pairs(&parameter.name, value, parameter.format, Escape::Percent) {
                 // An exploded object's keys are names of their own, and so could set what is hidden or is checked elsewhere.
                 let is_declared = || {
@@ -156,11 +159,6 @@ fn in_path(parameter: &Parameter, escaped: String) -> Result<String, Error> {
     }
 }
 
-/// Whether a server may take `key` for `name`, or for a part of it. Those in Go and .NET ignore case.
-fn may_set(key: &str, name: &str) -> bool {
-    key.eq_ignore_ascii_case(name) || key.split_once('[').is_some_and(|(root, _)| root.eq_ignore_ascii_case(name))
-}
-
 /// In a `deepObject`, the key `a][b` would set a nested value that no schema has seen.
 fn check_nested_keys(at: &[&str], value: &Value, format: Format) -> Result<(), Error> {
     match value {
@@ -175,6 +173,13 @@ fn check_nested_keys(at: &[&str], value: &Value, format: Format) -> Result<(), E
         }),
         _ => Ok(()),
     }
+}
+
+/// A list of no ids would be sent as no filter at all.
+fn list_is_lost(keys: &[&str]) -> Error {
+    let reason =
+        "an empty list cannot be sent here, and the API would act as if it were left out; give at least one item";
+    Error::invalid_argument(pointer(keys), reason)
 }
 
 fn name_is_taken(keys: &[&str], name: &str) -> Error {
