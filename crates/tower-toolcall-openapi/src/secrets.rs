@@ -149,13 +149,17 @@ impl Secrets {
     }
 }
 
+/// Whether a secret may be a true part of some data, as `postgres` may.
+pub fn is_a_word(secret: &str) -> bool {
+    secret.len() <= LONGEST_WORD && secret.chars().all(char::is_alphabetic)
+}
+
 /// What comes before a secret says nothing, as it may be an escape such as `%20`.
 fn blanked(text: &str, secret: &str) -> String {
-    let is_a_word = secret.len() <= LONGEST_WORD && secret.chars().all(char::is_alphabetic);
     let mut pieces = text.split(secret);
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |text, after| {
-        text + if is_a_word && after.starts_with(char::is_alphabetic) { secret } else { BLANK } + after
+        text + if is_a_word(secret) && after.starts_with(char::is_alphabetic) { secret } else { BLANK } + after
     })
 }
 

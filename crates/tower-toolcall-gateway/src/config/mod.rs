@@ -10,7 +10,7 @@ mod switch;
 mod variables;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt::Display,
     net::{SocketAddr, ToSocketAddrs},
     path::{Path, PathBuf},
@@ -19,6 +19,7 @@ use std::{
 use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use tower_toolcall::{background::JobsSettings, layer::SettingsError};
+use tower_toolcall_openapi::__private::is_a_word;
 
 use self::document::Document;
 pub use self::{
@@ -185,15 +186,13 @@ impl Origin {
         }
         if let Some(only) = &self.only {
             file.drop_patterns_for(&Vec::from_iter(sources.into_keys()));
-            // A wrapped server inherits every variable.
-            let (name, inherited) = match only.kind {
-                Kind::OpenApi(_) => ("api", Vec::new()),
-                Kind::Mcp { .. } => ("server", document.credentials_in(&[])),
-            };
-            let mut only = only.clone();
-            only.credentials.extend(inherited);
-            sources = BTreeMap::from([(name.to_owned(), only)]);
+            let name = if matches!(only.kind, Kind::OpenApi(_)) { "api" } else { "server" };
+            sources = BTreeMap::from([(name.to_owned(), only.clone())]);
         }
+        // One source may read what another was given, as a file server can read this file or the environment.
+        let given = sources.values().flat_map(SourceSettings::given_credentials).chain(document.credentials_in(&[]));
+        let everywhere: BTreeSet<_> = given.filter(|credential| !is_a_word(credential)).collect();
+        sources.values_mut().for_each(|source| source.credentials.extend(everywhere.iter().cloned()));
         let File { listen, store, redis, search, console_token, callers, policy: policies, jobs, sources: _ } = file;
         let listen = self.listen.clone().or(listen).unwrap_or_else(|| DEFAULT_ADDRESS.to_owned());
         Ok(Config { folder, listen, store, redis, search, console_token, callers, sources, policies, jobs, document })

@@ -23,7 +23,7 @@ pub struct SourceSettings {
     pub namespace: Option<String>,
     pub kind: Kind,
     pub breaker: Option<CircuitBreakerSettings>,
-    /// The credentials that it is given, but for those that only the name of a header or a parameter marks.
+    /// The credentials to mask in its results, beside those that the name of a header or a parameter marks.
     pub credentials: Vec<String>,
 }
 
@@ -99,6 +99,22 @@ impl SourceSettings {
         let credentials = kind.credentials();
         credentials.iter().for_each(|credential| secrets::add(credential));
         Self { namespace, kind, breaker, credentials }
+    }
+
+    /// The credentials that it is given, without a scheme such as `Bearer`.
+    pub(super) fn given_credentials(&self) -> Vec<String> {
+        let named: Vec<(&str, &str)> = match &self.kind {
+            Kind::OpenApi(Api { headers, query, .. }) => {
+                headers.iter().chain(query).map(|(name, value)| (&**name, &**value)).collect()
+            }
+            Kind::Mcp { server: Server::Http { headers, .. }, .. } => {
+                headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?))).collect()
+            }
+            Kind::Mcp { .. } => Vec::new(),
+        };
+        let named = named.into_iter().filter(|(name, _)| Scope::of(name) == Scope::Everywhere);
+        let values = named.filter_map(|(_, value)| value.split_whitespace().next_back());
+        values.map(str::to_owned).chain(self.credentials.iter().cloned()).collect()
     }
 
     /// What to mask in an MCP server's results. An OpenAPI function masks its own.

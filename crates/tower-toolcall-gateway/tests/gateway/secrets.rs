@@ -108,7 +108,7 @@ async fn echoed(gateway: &Gateway, source: &str, text: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_credential_is_masked_only_in_the_results_of_its_own_source() {
+async fn a_credential_is_masked_in_every_result_and_a_plain_word_only_in_those_of_its_own_source() {
     let shop = Shop::start().await;
     let text = "postgres at postgresql://db has PLATFORM-7 for john.smith, with shop-hunter2";
     shop.answer("/orders/7", ResponseTemplate::new(200).set_body_json(text), 1).await;
@@ -119,9 +119,10 @@ async fn a_credential_is_masked_only_in_the_results_of_its_own_source() {
         mcp_server::settings(env)
     )));
     let gateway = folder.serve_with(&[], &[("JIRA_PROJECT_KEY", "PLATFORM"), ("SHOP_KEY", "shop-hunter2")]).await;
-    assert_eq!(echoed(&gateway, "other", text).await, text);
-    assert_eq!(echoed(&gateway, "git", text).await, text.replace("postgres at", "[redacted] at"));
-    assert_eq!(gateway.call("shop-getOrder", order()).await["data"], text.replace("shop-hunter2", "[redacted]"));
+    let masked = text.replace("shop-hunter2", "[redacted]");
+    assert_eq!(echoed(&gateway, "other", text).await, masked);
+    assert_eq!(echoed(&gateway, "git", text).await, masked.replace("postgres at", "[redacted] at"));
+    assert_eq!(gateway.call("shop-getOrder", order()).await["data"], masked);
 }
 
 #[tokio::test]
