@@ -9,14 +9,20 @@ fail() {
     exit 1
 }
 
+# install_from_conda PREFIX PROGRAM PACKAGE ADVICE
+# Installs PACKAGE under PREFIX, unless PREFIX/bin has PROGRAM already. Without micromamba, fails with ADVICE.
+install_from_conda() {
+    if [[ ! -x $1/bin/$2 ]]; then
+        command -v micromamba >/dev/null || fail "$4"
+        micromamba create --yes --quiet --prefix "$1" --channel conda-forge "$3"
+    fi
+}
+
 # find_node VERSION
 # Makes sure that `node` is of at least this major version, which may be up to 22.
 find_node() {
     if ! node -e 'process.exit(parseInt(process.versions.node) < '"$1"' ? 1 : 0)' 2>/dev/null; then
-        if [[ ! -x $cache/node/bin/node ]]; then
-            command -v micromamba >/dev/null || fail "install Node $1 or later, or micromamba"
-            micromamba create --yes --quiet --prefix "$cache/node" --channel conda-forge 'nodejs>=22'
-        fi
+        install_from_conda "$cache/node" node 'nodejs>=22' "install Node $1 or later, or micromamba"
         PATH="$cache/node/bin:$PATH"
     fi
 }

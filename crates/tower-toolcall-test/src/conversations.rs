@@ -9,6 +9,8 @@ use tower_toolcall::{
     conversation::{Append, ConversationId, ConversationStore, Filter, Query, StoredEntry},
 };
 
+use crate::random_id;
+
 const SHORT: Duration = Duration::from_secs(2);
 const PAST_SHORT: Duration = Duration::from_millis(2200);
 const LONG: Duration = Duration::from_secs(600);
@@ -34,7 +36,7 @@ const RIVALS: usize = 16;
 ///
 /// At the first thing that the store gets wrong.
 pub async fn check_conversation_store(store: &impl ConversationStore) {
-    let new = || Probe::new(store, random(), "chat");
+    let new = || Probe::new(store, random_id(), "chat");
     appends(new()).await;
     texts(new()).await;
     rivals(new()).await;
@@ -45,10 +47,6 @@ pub async fn check_conversation_store(store: &impl ConversationStore) {
     ids(store).await;
     pages(store).await;
     times(new).await;
-}
-
-fn random() -> String {
-    format!("{:032x}", fastrand::u128(..))
 }
 
 /// One conversation of the store.
@@ -85,7 +83,7 @@ impl<'a, S: ConversationStore> Probe<'a, S> {
         let known = self.read(0).await;
         let (after, position) = (known.last().map(|last| &*last.append), known.len() as u64);
         let append = Append {
-            id: &random(),
+            id: &random_id(),
             after,
             position,
             entries: &["{}".into()],
@@ -141,7 +139,7 @@ async fn list_all(
 }
 
 async fn appends(chat: Probe<'_, impl ConversationStore>) {
-    let [a, b, c] = [(); 3].map(|()| random());
+    let [a, b, c] = [(); 3].map(|()| random_id());
     assert!(chat.read(0).await.is_empty(), "a conversation that does not exist has no entries");
     assert!(!chat.append(&b, Some(&a), 1, &["0"]).await, "an append cannot follow one that was never made");
     assert!(!chat.is_in(Filter::All).await, "a refused append makes no conversation");
@@ -166,13 +164,13 @@ async fn appends(chat: Probe<'_, impl ConversationStore>) {
 async fn texts(chat: Probe<'_, impl ConversationStore>) {
     let large = format!("\"{}\"", "é🦀x".repeat(600_000));
     let odd = [r#" {"b": 1.0, "a":12345678901234567890123,"a":"\u0000 '\"\\ %s $1 ?"} "#, "", "\0\r\n", &large];
-    let first = random();
+    let first = random_id();
     assert!(chat.append(&first, None, 0, &odd).await, "an entry is any text");
     assert!(chat.texts(0).await == odd, "an entry comes back exactly as it was given");
 
     let many: Vec<_> = (0..2500).map(|number| number.to_string()).collect();
     let append = Append {
-        id: &random(),
+        id: &random_id(),
         after: Some(&first),
         position: 4,
         entries: &many,
@@ -188,7 +186,7 @@ async fn texts(chat: Probe<'_, impl ConversationStore>) {
 async fn rivals(chat: Probe<'_, impl ConversationStore>) {
     let mut last: Option<String> = None;
     for position in [0, 2, 4, 6] {
-        let ids = [(); RIVALS].map(|()| random());
+        let ids = [(); RIVALS].map(|()| random_id());
         let made =
             join_all(ids.iter().map(async |id| chat.append(id, last.as_deref(), position, &[id, id]).await)).await;
         let winners: Vec<_> = ids.iter().zip(made).filter_map(|(id, is_made)| is_made.then_some(&**id)).collect();
@@ -196,7 +194,7 @@ async fn rivals(chat: Probe<'_, impl ConversationStore>) {
         assert_eq!(chat.texts(position).await, [winners[0]; 2], "only the append that was made leaves entries");
         last = Some(winners[0].into());
     }
-    let leased = join_all((0..RIVALS).map(async |_| chat.lease(&random(), LONG).await)).await;
+    let leased = join_all((0..RIVALS).map(async |_| chat.lease(&random_id(), LONG).await)).await;
     assert_eq!(leased.iter().filter(|leased| **leased).count(), 1, "one of many leases at once is given");
     let deleted = join_all((0..RIVALS).map(|_| chat.delete())).await;
     assert_eq!(deleted.iter().filter(|deleted| **deleted).count(), 1, "one of many deletions at once finds it");
@@ -207,7 +205,7 @@ async fn readers(chat: Probe<'_, impl ConversationStore>) {
     let writing = async {
         let mut last = None;
         for position in (0..10 * SIZE).step_by(SIZE) {
-            let id = random();
+            let id = random_id();
             let is_made = chat.append(&id, last.as_deref(), position as u64, &["{}"; SIZE]).await;
             assert!(is_made, "an append that follows the last one is made");
             last = Some(id);
@@ -243,7 +241,7 @@ async fn states(chat: Probe<'_, impl ConversationStore>) {
     for (waits, due_in) in [(true, NOW), (false, None), (true, Some(TEN_YEARS)), (false, NOW), (true, None)] {
         chat.mark(waits, due_in).await;
         let other = Append {
-            id: &random(),
+            id: &random_id(),
             after: None,
             position: 0,
             entries: &["{}".into()],
@@ -252,7 +250,7 @@ async fn states(chat: Probe<'_, impl ConversationStore>) {
             is_finished: false,
         };
         chat.send(other).await;
-        chat.send(Append { after: Some(&random()), ..other }).await;
+        chat.send(Append { after: Some(&random_id()), ..other }).await;
         assert!(chat.is_in(Filter::All).await, "a conversation is listed in every state");
         assert_eq!(chat.is_in(Filter::Waiting).await, waits, "the last append that was made says whether it waits");
         let is_due = chat.is_in(Filter::Interrupted).await;
@@ -279,10 +277,13 @@ async fn deletions(chat: Probe<'_, impl ConversationStore>) {
         assert!(!chat.is_in(filter).await, "a deleted conversation is in no list");
     }
     assert!(!chat.lease("a", LONG).await, "a deleted conversation cannot be leased");
-    assert!(!chat.append(&random(), Some(&old), 2, &["0"]).await, "a deleted conversation cannot go on");
+    assert!(!chat.append(&random_id(), Some(&old), 2, &["0"]).await, "a deleted conversation cannot go on");
 
-    assert!(chat.append(&random(), None, 0, &["1", "2"]).await, "a deleted conversation can begin again");
-    assert!(!chat.append(&random(), Some(&old), 2, &["0"]).await, "a run from before a deletion cannot go on after it");
+    assert!(chat.append(&random_id(), None, 0, &["1", "2"]).await, "a deleted conversation can begin again");
+    assert!(
+        !chat.append(&random_id(), Some(&old), 2, &["0"]).await,
+        "a run from before a deletion cannot go on after it"
+    );
     assert_eq!(chat.texts(0).await, ["1", "2"], "a conversation that begins again has only its new entries");
     assert!(chat.lease("b", LONG).await, "a lease is deleted with its conversation");
     chat.delete().await;
@@ -290,7 +291,7 @@ async fn deletions(chat: Probe<'_, impl ConversationStore>) {
 
 async fn ids(store: &impl ConversationStore) {
     // Random, so that a database cannot compress it to fit an index.
-    let long: String = (0..400).map(|_| random()).collect();
+    let long: String = (0..400).map(|_| random_id()).collect();
     let (long_a, long_b) = (format!("{long}a"), format!("{long}b"));
     let odd =
         ["", "a", "A", "a ", "a\0", "a\0b", "\u{e9}", "e\u{301}", "e", "1", "01", "%", "_", "'\"\\", &long_a, &long_b];
@@ -299,13 +300,13 @@ async fn ids(store: &impl ConversationStore) {
     for separator in ["", "/", ":", "\0", "\n"] {
         pairs.extend([(format!("x{separator}y"), "z".to_owned()), ("x".into(), format!("y{separator}z"))]);
     }
-    let prefix = random();
+    let prefix = random_id();
     let chats: Vec<_> =
         pairs.iter().map(|(caller, name)| Probe::new(store, format!("{prefix}{caller}"), name)).collect();
     for (number, chat) in chats.iter().enumerate() {
-        let is_made = chat.append(&random(), None, 0, &[&number.to_string()]).await;
+        let is_made = chat.append(&random_id(), None, 0, &[&number.to_string()]).await;
         assert!(is_made, "two ids that differ at all are two conversations");
-        assert!(chat.lease(&random(), LONG).await, "each conversation has its own lease");
+        assert!(chat.lease(&random_id(), LONG).await, "each conversation has its own lease");
     }
     for (number, chat) in chats.iter().enumerate() {
         assert_eq!(chat.texts(0).await, [number.to_string()], "each conversation has its own entries");
@@ -316,8 +317,8 @@ async fn ids(store: &impl ConversationStore) {
 }
 
 async fn pages(store: &impl ConversationStore) {
-    let callers = [(); 3].map(|()| random());
-    let chats: Vec<_> = (0..24).map(|number| Probe::new(store, callers[number % 3].clone(), &random())).collect();
+    let callers = [(); 3].map(|()| random_id());
+    let chats: Vec<_> = (0..24).map(|number| Probe::new(store, callers[number % 3].clone(), &random_id())).collect();
     for (number, chat) in chats.iter().enumerate() {
         chat.mark(number % 2 == 0, NOW.filter(|_| number % 4 == 0)).await;
     }

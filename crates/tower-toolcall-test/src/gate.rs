@@ -6,6 +6,8 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 use tower_toolcall::layer::gate::{GateStore, List, Row};
 
+use crate::random_id;
+
 const SHORT: Duration = Duration::from_secs(1);
 const PAST_SHORT: Duration = Duration::from_millis(1200);
 const LONG: Duration = Duration::from_secs(60);
@@ -34,12 +36,8 @@ pub async fn check_gate_store(store: &impl GateStore) {
     times(store).await;
 }
 
-fn token() -> String {
-    format!("{:032x}", fastrand::u128(..))
-}
-
 fn row(text: &str, list: Option<List>, due_in: Duration, expires_in: Duration) -> Row {
-    Row { version: token(), text: text.into(), list, due_in, expires_in }
+    Row { version: random_id(), text: text.into(), list, due_in, expires_in }
 }
 
 fn plain(text: &str) -> Row {
@@ -67,7 +65,7 @@ async fn due(store: &impl GateStore, list: List, limit: usize) -> Vec<String> {
 }
 
 async fn versions(store: &impl GateStore) {
-    let (key, first) = (token(), plain("first"));
+    let (key, first) = (random_id(), plain("first"));
     let second = row(&"Grüß\0'\"".repeat(100_000), Some(List::Unknown), TEN_YEARS, TEN_YEARS);
     assert!(!replace(store, &key, &first, &second).await, "a row that is not there was replaced");
     assert!(insert(store, &key, &first).await, "a new key was refused");
@@ -85,7 +83,7 @@ async fn versions(store: &impl GateStore) {
 
 async fn rivals(store: &impl GateStore) {
     let winners = |results: Vec<bool>| results.into_iter().filter(|has_won| *has_won).count();
-    let (key, rows) = (token(), [(); RIVALS].map(|()| plain("rival")));
+    let (key, rows) = (random_id(), [(); RIVALS].map(|()| plain("rival")));
     assert_eq!(winners(join_all(rows.iter().map(|row| insert(store, &key, row))).await), 1, "inserts that won");
     let (old, rows) = (get(store, &key).await.expect("a row was lost"), [(); RIVALS].map(|()| plain("rival")));
     assert_eq!(
@@ -104,7 +102,7 @@ async fn times(store: &impl GateStore) {
         row("brief", Some(List::Waiting), Duration::ZERO, SHORT),
         plain("unlisted"),
     ];
-    let keys = [(); 4].map(|()| token());
+    let keys = [(); 4].map(|()| random_id());
     for (key, row) in keys.iter().zip(&rows) {
         assert!(insert(store, key, row).await, "a new key was refused");
     }

@@ -88,3 +88,8 @@ pub use self::{
 fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Keeps a check's records apart from whatever else is in the store.
+fn random_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}

@@ -6,6 +6,8 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 use tower_toolcall::layer::idempotency::{Claim, IdempotencyStore, Lease};
 
+use crate::random_id;
+
 const SHORT: Duration = Duration::from_secs(1);
 const PAST_SHORT: Duration = Duration::from_millis(1200);
 const LONG: Duration = Duration::from_secs(60);
@@ -28,7 +30,7 @@ const RIVALS: usize = 16;
 ///
 /// At the first thing that the store gets wrong.
 pub async fn check_store(store: &impl IdempotencyStore) {
-    let new = || Probe { store, key: format!("{:032x}", fastrand::u128(..)) };
+    let new = || Probe { store, key: random_id() };
     claims(new()).await;
     owners(new()).await;
     peeks(new()).await;

@@ -7,10 +7,13 @@ use std::{
 
 use serde_json::{Value, json};
 use tower_toolcall::{
-    Definition, Effect, Error, Tool, Tools,
+    Agent, Definition, Effect, Error, Tool, Tools,
     model::{Conversation, Turn},
     plan::{ToolCall, ToolResult},
 };
+use tower_toolcall_test::ScriptedModel;
+
+use crate::support::code_of;
 
 /// `look` reads and `refund` writes. Each takes an order's number, and order 0 does not exist.
 #[derive(Clone, Default)]
@@ -65,7 +68,7 @@ pub fn envelope(result: &ToolResult) -> Value {
 
 /// Each result's error code, or `OK`.
 pub fn codes<'a>(results: impl IntoIterator<Item = &'a ToolResult>) -> Vec<&'static str> {
-    results.into_iter().map(|result| result.envelope.result().map_or_else(|e| e.kind().code(), |_| "OK")).collect()
+    results.into_iter().map(|result| code_of(result.envelope.result())).collect()
 }
 
 /// A turn that calls each function with its order.
@@ -86,4 +89,8 @@ pub fn assert_paired(conversation: &Conversation) {
     calls.sort();
     results.sort();
     assert_eq!(calls, results);
+}
+
+pub fn helper(model: ScriptedModel, tools: Tools) -> Tool {
+    Agent::new(model, tools).into_tool("helper", "Does a task.", "{task}")
 }

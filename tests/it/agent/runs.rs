@@ -4,16 +4,13 @@ use serde_json::json;
 use tower_toolcall::{
     Agent, Definition, Effect, ErrorKind, Tool, Tools,
     agent::Stop,
-    model::{Entry, Prompt, Turn, Usage},
+    model::{Entry, Turn, Usage},
     plan::ToolCall,
 };
 use tower_toolcall_test::ScriptedModel;
 
 use super::fixture::{Shop, call, codes, envelope};
-
-fn offered(prompt: &Prompt) -> Vec<&str> {
-    prompt.tools.iter().map(Definition::name).collect()
-}
+use crate::compaction::fixture::names;
 
 #[tokio::test(start_paused = true)]
 async fn the_model_gets_the_manifest_and_then_a_result_for_each_call() {
@@ -25,7 +22,7 @@ async fn the_model_gets_the_manifest_and_then_a_result_for_each_call() {
 
     assert_eq!((answer.text(), answer.usage()), ("One of two.", Usage::new(30, 3)));
     let prompts = model.prompts();
-    assert_eq!(prompts.iter().map(offered).collect::<Vec<_>>(), [["look", "refund"]; 2]);
+    assert_eq!(prompts.iter().map(names).collect::<Vec<_>>(), [["look", "refund"]; 2]);
     let results: Vec<_> = prompts[1].conversation.results().collect();
     assert_eq!(results.iter().map(|result| &result.id).collect::<Vec<_>>(), ["a", "b"]);
     assert_eq!(envelope(results[0]), json!({"success": true, "data": {"look": 1}}));
@@ -79,9 +76,9 @@ async fn instructions_and_the_subset_of_tools_hold_for_one_run_only() {
     assert_eq!(codes(restricted.conversation().results()), ["UNKNOWN_FUNCTION"]);
     assert!(shop.log().is_empty());
     let prompts = model.prompts();
-    assert_eq!((prompts[0].instructions.as_deref(), offered(&prompts[0])), (Some("Only look."), vec!["look"]));
+    assert_eq!((prompts[0].instructions.as_deref(), names(&prompts[0])), (Some("Only look."), vec!["look"]));
     assert_eq!(prompts[2].instructions.as_deref(), Some("Be brief."));
-    assert_eq!(offered(&prompts[2]), ["look", "refund"]);
+    assert_eq!(names(&prompts[2]), ["look", "refund"]);
     assert_eq!(prompts[2].conversation.entries().len(), 1);
 }
 

@@ -12,6 +12,8 @@ use tower_toolcall::{
 };
 use tower_toolcall_test::ScriptedModel;
 
+use crate::plans::fixture::step;
+
 /// `look` reads, `note` writes, and `refund` writes and needs approval. Each gives its arguments back.
 ///
 /// The first call for order 13 times out.
@@ -78,7 +80,7 @@ pub fn order_from(step: &str) -> Value {
 }
 
 pub fn plan<const N: usize>(steps: [(&str, &str, Value); N]) -> String {
-    let steps = steps.map(|(id, function, arguments)| json!({"id": id, "function": function, "arguments": arguments}));
+    let steps = steps.map(|(id, function, arguments)| step(id, function, arguments));
     json!({"steps": steps.to_vec()}).to_string()
 }
 
@@ -118,9 +120,8 @@ pub fn kind_of(error: &RunError) -> ErrorKind {
     error.kind()
 }
 
-/// Each result's error code, or `OK`.
 pub fn codes(conversation: &Conversation) -> Vec<&'static str> {
-    conversation.results().map(|result| result.envelope.result().map_or_else(|e| e.kind().code(), |_| "OK")).collect()
+    crate::agent::fixture::codes(conversation.results())
 }
 
 /// All that the loop told the model.

@@ -1,5 +1,7 @@
 //! The samples are format version 1, which every release must read. Never rewrite them.
 
+use std::time::UNIX_EPOCH;
+
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tower::BoxError;
@@ -13,6 +15,7 @@ use tower_toolcall::{
 };
 
 use super::fixture::*;
+use crate::support::secs;
 
 const CONVERSATION: &str = include_str!("samples/conversation.json");
 const PAUSED_TURN: &str = include_str!("samples/paused_turn.json");
@@ -150,4 +153,21 @@ fn an_unknown_version_is_named() {
             format!("this {what} has format version 3, and this release of tower-toolcall reads up to version {known}");
         assert!(error.to_string().starts_with(&expected), "{error}");
     }
+}
+
+#[test]
+fn a_stored_pause_says_whose_it_is_and_when_it_expires() {
+    let paused: Paused = open_whole(PAUSED_TURN);
+    assert_eq!((paused.id(), paused.caller()), ("pause_fe8cf65dc8f287f40a94f42cbeaa7829", Some(&"shop/42".into())));
+    assert_eq!(paused.expires_at().duration_since(UNIX_EPOCH).unwrap().as_secs(), 253_402_300_799);
+}
+
+#[tokio::test]
+async fn a_claim_is_its_claimants_until_the_work_has_succeeded() {
+    let claims = Claims::new();
+    let claim = async |claimant, work| claims.claim_for("key", claimant, secs(60), std::future::ready(work)).await;
+    assert_eq!(claim("first", Err(ErrorKind::Transient.into())).await.unwrap_err().kind(), ErrorKind::Transient);
+    assert!(!claim("second", Ok(())).await.unwrap());
+    assert!(claim("first", Ok(())).await.unwrap());
+    assert!(!claim("first", Ok(())).await.unwrap());
 }

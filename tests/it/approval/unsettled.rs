@@ -5,14 +5,11 @@ use tower_toolcall::{
 };
 
 use super::fixture::*;
-
-fn stored(conversation: &Conversation) -> Conversation {
-    serde_json::from_str(&serde_json::to_string(conversation).unwrap()).unwrap()
-}
+use crate::support::round_trip;
 
 /// What had been saved when the process died, which was before the first entry that `is_lost`.
 fn crashed(conversation: &Conversation, is_lost: impl Fn(&Entry) -> bool) -> Conversation {
-    stored(&conversation.entries().iter().take_while(|entry| !is_lost(entry)).cloned().collect())
+    round_trip(&conversation.entries().iter().take_while(|entry| !is_lost(entry)).cloned().collect())
 }
 
 #[tokio::test]
@@ -28,7 +25,7 @@ async fn no_spelling_repeats_a_write_of_unknown_outcome() {
         let model = script().call("note", json!({"order": 13, "amount": 5})).call("Note", again).say("Unsure.");
         let first = bank.agent(model).run("Note.").await.unwrap();
         let model = script().call("note", again).call("note", json!({"order": 13, "amount": 6})).say("Done.");
-        let second = bank.agent(model).run("Again.").continuing(stored(first.conversation())).await.unwrap();
+        let second = bank.agent(model).run("Again.").continuing(round_trip(first.conversation())).await.unwrap();
         let unknown = "OUTCOME_UNKNOWN";
         assert_eq!(codes(second.conversation()), [unknown, unknown, unknown, "OK"], "{again}");
         assert_eq!(bank.ran().len(), 2, "{again}");
@@ -70,7 +67,7 @@ async fn a_plans_write_is_repeated_in_a_later_run_only_if_approved() {
     let bank = Bank::default();
     let steps = plan([("a", "look", order(13)), ("b", "note", order_from("a"))]);
     let planner = |rules| bank.planner(script().say(&steps).say("Done."), rules);
-    let first = stored(planner(Rules::new()).run("Note.").await.unwrap().conversation());
+    let first = round_trip(planner(Rules::new()).run("Note.").await.unwrap().conversation());
     planner(Rules::new()).run("Again.").continuing(first.clone()).await.unwrap();
     assert_eq!(bank.ran(), ["look 13", "note 13", "look 13"]);
 

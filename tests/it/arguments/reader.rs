@@ -1,7 +1,9 @@
 //! The syntax that is read, and the syntax that is refused.
 
 use serde_json::{Value, json};
-use tower_toolcall::{Arguments, Definition, ErrorKind, Problem, Repair, RepairKind, Tool};
+use tower_toolcall::{Arguments, Definition, Problem, Repair, RepairKind, Tool};
+
+use super::fixture::refused;
 
 fn open() -> Tool {
     Tool::from_fn(Definition::new("take", "Takes anything.", json!({"type": "object"})), |_, _| async { Ok(()) })
@@ -9,9 +11,7 @@ fn open() -> Tool {
 
 #[track_caller]
 fn refusal(tool: &Tool, text: &str) -> Problem {
-    let error = tool.check(Arguments::from_text(text)).expect_err(text);
-    assert_eq!(error.kind(), ErrorKind::InvalidArguments);
-    error.problems()[0].clone()
+    refused(tool, text).problems()[0].clone()
 }
 
 #[test]

@@ -1,18 +1,14 @@
 //! Function names, and how repairs reach the author.
 
-use std::{
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use tower_toolcall::{Arguments, Effect, ErrorKind, RepairKind, Tool, Tools};
-use tracing::{Event, Subscriber, field::Field};
-use tracing_subscriber::{Layer, layer::Context, prelude::*};
+use tower_toolcall::{Arguments, Effect, ErrorKind, Invocation, RepairKind, Tool, Tools};
 
 use crate::support::{Act, Upstream, fail};
 
 use super::fixture::{echo, taking};
+use crate::support::log::{Log, Logged};
 
 fn named(names: &[&str]) -> Tools {
     names.iter().map(|name| echo(json!({})).named(*name)).collect()
@@ -43,23 +39,9 @@ async fn all_repairs_are_made_and_256_are_recorded() {
     }
 }
 
-#[derive(Clone, Default)]
-struct Events(Arc<Mutex<Vec<String>>>);
-
-impl<S: Subscriber> Layer<S> for Events {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut fields = Vec::new();
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| fields.push(format!("{field}={value:?}")));
-        self.0.lock().unwrap().push(fields.join(" "));
-    }
-}
-
 #[tokio::test]
 async fn each_repair_is_on_the_reply_and_traced_once_without_its_value() {
-    let events = Events::default();
-    // With one subscriber, tracing would take another test's thread, which has none, to speak for all.
-    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
-    let _guard = tracing::subscriber::set_default(tracing_subscriber::registry().with(events.clone()));
+    let (log, _guard) = Log::start();
     let tool = echo(json!({"properties": {"pin_code": {"type": "integer"}}}));
     let call = tower_toolcall::Call::new(Arguments::from_text("{pinCode: '4711'}"));
     let reply = crate::support::send(&tool, call).await.unwrap();
@@ -69,7 +51,7 @@ async fn each_repair_is_on_the_reply_and_traced_once_without_its_value() {
         repairs,
         [(RepairKind::Syntax, ""), (RepairKind::Key, "/pin_code"), (RepairKind::FromString, "/pin_code")]
     );
-    let mut events = events.0.lock().unwrap().clone();
+    let mut events = Vec::from_iter(log.take_all().iter().map(Logged::line));
     events.retain(|event| event.contains("call repaired"));
     assert_eq!(
         events,
@@ -93,4 +75,10 @@ async fn a_hook_is_told_of_the_calls_that_the_check_refuses_and_of_no_others() {
         let _ = tools.invoke::<Value>("probe", json!({"n": n})).await;
     }
     assert_eq!(*seen.lock().unwrap(), [("probe".to_owned(), ErrorKind::InvalidArguments)]);
+}
+
+#[test]
+fn an_invocation_keeps_its_arguments_as_they_were_given() {
+    let arguments = Arguments::from_text("{pinCode: '4711'}");
+    assert_eq!(*Invocation::new("echo", arguments.clone()).arguments(), arguments);
 }

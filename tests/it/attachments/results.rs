@@ -2,12 +2,12 @@ use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 use tower_toolcall::{
-    Agent, Definition, Effect, Envelope, Error, ErrorKind, Planner, Reply, Source, Tool, Tools,
+    Agent, Call, Definition, Effect, Envelope, Error, ErrorKind, Planner, Reply, Source, Tool, Tools,
     background::Jobs,
     layer::{IdempotencyLayer, StaleLayer},
     message::Attachment,
     model::Turn,
-    plan::ToolCall,
+    plan::{Dispatcher, ToolCall},
     tool,
 };
 use tower_toolcall_mcp::Content;
@@ -197,4 +197,15 @@ async fn a_layer_that_takes_an_attachment_out_of_a_stored_result_stops_the_run()
     chat.run("Draw.").await.unwrap();
     let error = chat.run("And now?").await.unwrap_err();
     assert_eq!((crate::approval::fixture::kind_of(&error), model.prompts().len()), (ErrorKind::Misconfigured, 2));
+}
+
+#[tokio::test]
+async fn a_dispatcher_limits_the_attachments_of_a_result() {
+    let two = giving(Effect::ReadOnly, |run| Ok(drawing(run)?.with_attachment(png(&[9]))));
+    for limit in [2, 1] {
+        let dispatcher = Dispatcher::new(one(two.clone())).max_attachments(limit, 1 << 20);
+        let results = dispatcher.dispatch(Call::new(vec![ToolCall::new("c", "f", "{}")])).await;
+        let images = results[0].attachments().into_iter().filter(|it| it.media_type() == "image/png");
+        assert_eq!(images.count(), limit);
+    }
 }

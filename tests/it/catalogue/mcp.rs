@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex, split},
+    io::{duplex, split},
     time::timeout,
 };
 use tower::ServiceExt;
@@ -15,29 +15,27 @@ use tower_toolcall::{
 use tower_toolcall_mcp::Server;
 
 use super::*;
-use crate::approval::fixture::{Bank, order};
+use crate::{
+    approval::fixture::{Bank, order},
+    mcp::fixture::{self, Wire},
+};
 
 const CHANGED: &str = "notifications/tools/list_changed";
 
-struct Client(BufReader<DuplexStream>);
+struct Client(Wire);
 
 impl Client {
     fn of(server: Server) -> Self {
-        let (near, far) = duplex(1 << 16);
-        let (input, output) = split(far);
-        tokio::spawn(server.serve(input, output));
-        Self(BufReader::new(near))
+        Self(Wire::of(server))
     }
 
     async fn send(&mut self, message: Value) {
-        self.0.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+        self.0.send(message).await;
     }
 
     /// `null` if nothing comes.
     async fn next(&mut self) -> Value {
-        let mut line = String::new();
-        let _ = timeout(Duration::from_secs(20), self.0.read_line(&mut line)).await;
-        serde_json::from_str(&line).unwrap_or_default()
+        timeout(Duration::from_secs(20), self.0.next()).await.ok().flatten().unwrap_or_default()
     }
 
     async fn ask(&mut self, method: &str, params: Value) -> Value {
@@ -54,18 +52,16 @@ impl Client {
     /// The data, or the code of the error.
     async fn call(&mut self, name: &str, arguments: Value) -> Value {
         let result = self.ask("tools/call", json!({"name": name, "arguments": arguments})).await["result"].take();
-        let mut text: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
+        let mut text = fixture::text(&result);
         if result["isError"] == true { text["error"]["code"].take() } else { text }
     }
 }
 
-fn request(method: &str, mut params: Value) -> Value {
-    params["_meta"] = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
-        "io.modelcontextprotocol/clientCapabilities": {},
-    });
-    json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params})
+/// Has an id of its own, so that it can be sent while a subscription is open.
+fn request(method: &str, params: Value) -> Value {
+    let mut request = fixture::request(method, params);
+    request["id"] = method.into();
+    request
 }
 
 fn listen() -> Value {
@@ -176,7 +172,7 @@ async fn a_server_on_stdio_ends_when_a_client_that_listens_leaves() {
     let (near, far) = duplex(1 << 16);
     let (input, output) = split(far);
     let serving = tokio::spawn(Server::new(Catalogue::new(reads(["a"]))).serve(input, output));
-    let mut client = Client(BufReader::new(near));
+    let mut client = Client(Wire::over(near));
     client.send(listen()).await;
     assert_eq!(client.next().await["method"], "notifications/subscriptions/acknowledged");
     drop(client);

@@ -2,6 +2,7 @@
 
 mod agents;
 mod changes;
+mod composing;
 mod mcp;
 mod planning;
 mod ranking;

@@ -52,7 +52,7 @@ async fn in_doubt(payments: &Payments) -> [Conversation; 2] {
     [whole.entries()[..=started].iter().cloned().collect(), whole]
 }
 
-async fn code_of(conversation: &Conversation, tool: &Tool, arguments: Value) -> &'static str {
+async fn code_after(conversation: &Conversation, tool: &Tool, arguments: Value) -> &'static str {
     let agent = Agent::new(script().call("pay", arguments).say("Done."), only(tool.clone()));
     let answer = agent.run("Again.").continuing(conversation.clone()).await.unwrap();
     codes(answer.conversation()).last().copied().unwrap()
@@ -64,8 +64,8 @@ async fn a_write_in_doubt_stays_refused_when_its_function_is_said_to_be_harmless
     let pay = |effect| payments.tool(effect, amount_is(5), None);
     for conversation in in_doubt(&payments).await {
         for tool in [pay(Effect::ReadOnly), pay(Effect::Idempotent), pay(Effect::Writes).model_may_repeat()] {
-            assert_eq!(code_of(&conversation, &tool, order(1)).await, "OUTCOME_UNKNOWN");
-            assert_eq!(code_of(&conversation, &tool, order(2)).await, "OK");
+            assert_eq!(code_after(&conversation, &tool, order(1)).await, "OUTCOME_UNKNOWN");
+            assert_eq!(code_after(&conversation, &tool, order(2)).await, "OK");
         }
     }
     assert_eq!(payments.count(), 7);
@@ -76,9 +76,9 @@ async fn a_write_in_doubt_stays_refused_when_it_spells_out_a_default_that_has_ch
     let payments = Payments::default();
     let [same, changed] = [5, 10].map(|default| payments.tool(Effect::Writes, amount_is(default), None));
     for conversation in in_doubt(&payments).await {
-        assert_eq!(code_of(&conversation, &changed, json!({"order": 1, "amount": 5})).await, "OUTCOME_UNKNOWN");
-        assert_eq!(code_of(&conversation, &changed, json!({"order": 2, "amount": 5})).await, "OK");
-        assert_eq!(code_of(&conversation, &same, json!({"order": 1, "amount": 7})).await, "OK");
+        assert_eq!(code_after(&conversation, &changed, json!({"order": 1, "amount": 5})).await, "OUTCOME_UNKNOWN");
+        assert_eq!(code_after(&conversation, &changed, json!({"order": 2, "amount": 5})).await, "OK");
+        assert_eq!(code_after(&conversation, &same, json!({"order": 1, "amount": 7})).await, "OK");
     }
     assert_eq!(payments.count(), 5);
 }
@@ -129,7 +129,7 @@ async fn a_lost_result_that_no_longer_fits_the_schema_does_not_stop_another_writ
     let answer = Agent::new(script().call("pay", order(1)).say("Paid."), tools).run("Pay.").await.unwrap();
     let changed = payments.tool(Effect::Writes, needs_a_reason(), None);
     for (number, code) in [(1, "RESULT_LOST"), (2, "OK")] {
-        assert_eq!(code_of(answer.conversation(), &changed, json!({"order": number, "reason": "late"})).await, code);
+        assert_eq!(code_after(answer.conversation(), &changed, json!({"order": number, "reason": "late"})).await, code);
     }
     assert_eq!(payments.count(), 2);
 }
@@ -143,7 +143,7 @@ async fn a_write_is_not_made_again_in_the_capitals_that_a_new_schema_asks_for() 
     let answer = Agent::new(model, tools).run("Pay.").await.unwrap();
     let changed = payments.tool(Effect::Writes, currency_is("^[A-Z]+$"), None);
     for (currency, code) in [("USD", "RESULT_LOST"), ("EUR", "OK")] {
-        assert_eq!(code_of(answer.conversation(), &changed, json!({"currency": currency})).await, code);
+        assert_eq!(code_after(answer.conversation(), &changed, json!({"currency": currency})).await, code);
     }
     assert_eq!(payments.count(), 2);
 }
@@ -163,6 +163,6 @@ async fn nor_with_its_separators_though_a_number_keeps_its_sign_and_point() {
         let model = script().call("pay", json!({"how": before})).say("Paid.");
         let answer = Agent::new(model, tools).run("Pay.").await.unwrap();
         let changed = payments.tool(Effect::Writes, only_takes(now), None);
-        assert_eq!(code_of(answer.conversation(), &changed, json!({"how": now})).await, code);
+        assert_eq!(code_after(answer.conversation(), &changed, json!({"how": now})).await, code);
     }
 }

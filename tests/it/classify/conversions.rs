@@ -98,3 +98,10 @@ fn an_unknown_error_is_internal_and_its_text_is_for_the_host() {
         assert_all([error], ErrorKind::Internal);
     }
 }
+
+#[test]
+fn an_error_is_reworded_only_if_it_is_of_the_kind() {
+    let error = Error::not_found("No row.");
+    assert_eq!(error.clone().reword(ErrorKind::NotFound, "No such city.").message(), "No such city.");
+    assert_eq!(error.reword(ErrorKind::Denied, "Not yours.").message(), "No row.");
+}

@@ -1,26 +1,22 @@
 use std::{error::Error as _, time::Duration};
 
-use reqwest::RequestBuilder;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 use tower::ServiceExt;
 use tower_toolcall::{
-    Classify, Effect, Error, ErrorKind, Reword, Tool,
+    Classify, Effect, ErrorKind, Reword, Tool,
     layer::{CircuitBreakerLayer, FallbackLayer},
 };
 
 use super::upstream::*;
-
-async fn get(request: RequestBuilder) -> Result<Value, Error> {
-    Ok(request.send().await.classify()?.json().await?)
-}
+use crate::support::bare_call;
 
 fn retried(url: &str) -> Tool {
-    tool(Effect::ReadOnly, url, get).0.layer(retry())
+    tool(Effect::ReadOnly, url, fetch).0.layer(retry())
 }
 
 fn protected(url: &str) -> Tool {
-    let (tool, _) = tool(Effect::ReadOnly, url, get);
+    let (tool, _) = tool(Effect::ReadOnly, url, fetch);
     tool.layer(CircuitBreakerLayer::new().consecutive(3)).layer(retry()).layer(FallbackLayer::json("unknown"))
 }
 
@@ -62,7 +58,7 @@ async fn a_500_whose_retry_after_outlasts_the_deadline_is_passed_on_with_it() {
     let tool = retried(&server.uri());
     let mut expected = failure("TRANSIENT", "The service failed, and may recover. (HTTP 500)", true);
     expected["error"]["retryAfterSeconds"] = json!(5);
-    assert_eq!(envelope_of(&tool, new_call().with_deadline(Instant::now() + Duration::from_secs(4))).await, expected);
+    assert_eq!(envelope_of(&tool, bare_call().with_deadline(Instant::now() + Duration::from_secs(4))).await, expected);
     assert_eq!(requests(&server).await, 1);
 }
 
@@ -87,7 +83,7 @@ async fn a_hang_times_out_and_is_retried() {
 #[tokio::test]
 async fn a_refused_connection_is_retried() {
     let (_held, url) = closed_port();
-    let (tool, runs) = tool(Effect::ReadOnly, &url, get);
+    let (tool, runs) = tool(Effect::ReadOnly, &url, fetch);
     let expected = failure("NETWORK_ERROR", "The connection to the service failed.", true);
     assert_eq!(envelope(&tool.layer(retry())).await, expected);
     assert_eq!(runs.get(), 3);
@@ -106,8 +102,8 @@ async fn a_whole_body_that_is_not_json_is_not_retried() {
 #[tokio::test]
 async fn a_body_that_is_cut_half_way_is_a_network_error() {
     // reqwest wraps the cause differently when the request has a timeout.
-    let plain = |url: &str| tool(Effect::ReadOnly, url, get).0;
-    let timed = |url: &str| tool(Effect::ReadOnly, url, |request| get(request.timeout(Duration::from_secs(60)))).0;
+    let plain = |url: &str| tool(Effect::ReadOnly, url, fetch).0;
+    let timed = |url: &str| tool(Effect::ReadOnly, url, |request| fetch(request.timeout(Duration::from_secs(60)))).0;
     for make in [plain, timed] {
         let (url, requests) = serve_half_a_body(Then::Close).await;
         assert_eq!(envelope(&make(&url).layer(retry())).await["error"]["code"], "NETWORK_ERROR");
@@ -118,7 +114,7 @@ async fn a_body_that_is_cut_half_way_is_a_network_error() {
 #[tokio::test]
 async fn a_body_that_stalls_half_way_is_a_timeout() {
     let (url, requests) = serve_half_a_body(Then::Stall).await;
-    let (tool, _) = tool(Effect::ReadOnly, &url, |request| get(request.timeout(PATIENCE)));
+    let (tool, _) = tool(Effect::ReadOnly, &url, |request| fetch(request.timeout(PATIENCE)));
     assert_eq!(envelope(&tool.layer(retry())).await["error"]["code"], "TIMEOUT");
     assert_eq!(requests.get(), 3);
 }
@@ -147,7 +143,7 @@ async fn rewording_changes_one_kind_only() {
 async fn the_host_finds_the_url_in_the_source() {
     for code in [304, 404] {
         let server = serve([status(code)]).await;
-        let error = retried(&server.uri()).oneshot(new_call()).await.unwrap_err();
+        let error = retried(&server.uri()).oneshot(bare_call()).await.unwrap_err();
         assert!(error.source().unwrap().to_string().contains(&server.uri()), "{error:?}");
     }
 }
@@ -156,6 +152,6 @@ async fn the_host_finds_the_url_in_the_source() {
 async fn a_redirect_loop_and_a_bad_url_are_not_network_errors() {
     let server = serve([status(302).insert_header("location", "/")]).await;
     let following = reqwest::Client::builder().no_proxy().build().unwrap();
-    assert_eq!(get(following.get(server.uri())).await.unwrap_err().kind(), ErrorKind::UpstreamError);
-    assert_eq!(get(following.get("not a url")).await.unwrap_err().kind(), ErrorKind::Internal);
+    assert_eq!(fetch(following.get(server.uri())).await.unwrap_err().kind(), ErrorKind::UpstreamError);
+    assert_eq!(fetch(following.get("not a url")).await.unwrap_err().kind(), ErrorKind::Internal);
 }

@@ -8,14 +8,17 @@ use std::{
     time::Duration,
 };
 
+use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpSocket},
 };
 use tower::ServiceExt;
-use tower_toolcall::{Arguments, Call, Definition, Effect, Envelope, Error, Tool, layer::RetryLayer};
+use tower_toolcall::{Call, Classify, Definition, Effect, Envelope, Error, Tool, layer::RetryLayer};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
+
+use crate::support::bare_call;
 
 pub const SECRET: &str = "hunter2";
 /// Long enough for a request to arrive on a busy machine.
@@ -125,12 +128,8 @@ pub fn retry() -> RetryLayer {
     RetryLayer::new().backoff(Duration::from_millis(1), Duration::from_millis(2))
 }
 
-pub fn new_call() -> Call {
-    Call::new(Arguments::from(json!({})))
-}
-
 pub async fn envelope(tool: &Tool) -> Value {
-    envelope_of(tool, new_call()).await
+    envelope_of(tool, bare_call()).await
 }
 
 /// What the model sees, which must never hold the upstream's address, headers or body.
@@ -144,4 +143,8 @@ pub async fn envelope_of(tool: &Tool, call: Call) -> Value {
 
 pub fn failure(code: &str, message: &str, retryable: bool) -> Value {
     json!({"success": false, "error": {"code": code, "message": message, "retryable": retryable}})
+}
+
+pub async fn fetch(request: RequestBuilder) -> Result<Value, Error> {
+    Ok(request.send().await.classify()?.json().await?)
 }

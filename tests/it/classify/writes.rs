@@ -2,13 +2,9 @@ use anyhow::Context;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tower::BoxError;
-use tower_toolcall::{Classify, ClassifyWrite, Effect, Error, SendWrite};
+use tower_toolcall::{ClassifyWrite, Effect, Error, SendWrite};
 
 use super::upstream::*;
-
-async fn post(request: RequestBuilder) -> Result<Value, Error> {
-    Ok(request.send().await.classify()?.json().await?)
-}
 
 async fn post_once(request: RequestBuilder) -> Result<Value, Error> {
     Ok(request.send_write().await?.json().await?)
@@ -63,12 +59,12 @@ async fn a_write_that_could_not_connect_is_retried() {
 #[tokio::test]
 async fn plain_classify_does_not_say_that_nothing_was_written() {
     let (_held, url) = closed_port();
-    let (unreachable, runs) = tool(Effect::Writes, &url, post);
+    let (unreachable, runs) = tool(Effect::Writes, &url, fetch);
     assert_unknown(&envelope(&unreachable.layer(retry())).await);
     assert_eq!(runs.get(), 1);
 
     let server = serve([status(429), ok()]).await;
-    let (limited, _) = tool(Effect::Writes, &server.uri(), post);
+    let (limited, _) = tool(Effect::Writes, &server.uri(), fetch);
     assert_unknown(&envelope(&limited.layer(retry())).await);
     assert_eq!(requests(&server).await, 1);
 }

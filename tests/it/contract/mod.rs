@@ -2,9 +2,9 @@
 
 mod broken;
 
-use tower::{BoxError, Layer, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService};
+use tower::{BoxError, Layer, ServiceExt, layer::layer_fn, service_fn};
 use tower_toolcall::{
-    Call, ErrorKind, Reply,
+    Call, ErrorKind,
     background::Jobs,
     kit::Route,
     layer::{
@@ -16,10 +16,8 @@ use tower_toolcall_test::{Fault, FaultLayer, check_layer};
 
 use crate::{
     rate_limit::Unreachable,
-    support::{Upstream, fail, secs},
+    support::{Boxed, Upstream, fail, secs},
 };
-
-type Boxed = BoxCloneSyncService<Call, Reply, BoxError>;
 
 macro_rules! contract {
     ($name:ident, $layer:expr) => {

@@ -9,14 +9,9 @@ use tower_toolcall::{
     model::{Conversation, Turn, Usage},
     plan::{Rules, ToolCall},
 };
-use tower_toolcall_test::ScriptedModel;
 
 use super::fixture::*;
-use crate::support::definition;
-
-fn helper(model: ScriptedModel, tools: Tools) -> Tool {
-    Agent::new(model, tools).into_tool("helper", "Does a task.", "{task}")
-}
+use crate::{agent::fixture::helper, support::definition};
 
 fn task(text: &str) -> serde_json::Value {
     json!({"task": text})

@@ -18,9 +18,9 @@ use tokio::{
 
 use super::{
     scenario::Mishap,
-    world::{World, chance, up_to},
+    world::{World, up_to},
 };
-use crate::support::secs;
+use crate::support::{random::chance, secs};
 
 /// Nothing of a scenario takes nearly this long.
 const FOR_EVER: Duration = Duration::from_secs(900);

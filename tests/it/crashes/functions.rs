@@ -9,9 +9,12 @@ use tower_toolcall::{CallContext, Definition, Effect, Error, ErrorKind, Tool};
 use super::{
     cluster::{Process, Turn},
     journal::Line,
-    world::{Record, chance, one_of, up_to},
+    world::{Record, up_to},
 };
-use crate::support::ms;
+use crate::support::{
+    ms,
+    random::{chance, one_of},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 

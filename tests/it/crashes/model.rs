@@ -14,9 +14,12 @@ use tower_toolcall::{
 use super::{
     cluster::{self, Process},
     functions::done,
-    world::{chance, one_of, up_to},
+    world::up_to,
 };
-use crate::support::ms;
+use crate::support::{
+    ms,
+    random::{chance, one_of},
+};
 
 /// How many turns or plans it spends on one message.
 const TRIES: usize = 3;

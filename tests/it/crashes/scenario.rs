@@ -5,9 +5,13 @@ use std::{ops::Range, time::Duration};
 use super::{
     cluster, promises,
     worker::{LEASE, Worker},
-    world::{Record, World, chance, one_of, up_to},
+    world::{Record, World, up_to},
 };
-use crate::support::{ms, secs};
+use crate::support::{
+    ms,
+    random::{chance, one_of},
+    secs,
+};
 
 #[derive(Clone, Debug)]
 pub struct Scenario {

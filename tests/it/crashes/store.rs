@@ -12,9 +12,12 @@ use tower_toolcall::{
 use super::{
     cluster::{Process, Turn},
     journal::Line,
-    world::{World, chance, one_of, up_to},
+    world::{World, up_to},
 };
-use crate::support::secs;
+use crate::support::{
+    random::{chance, one_of},
+    secs,
+};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {

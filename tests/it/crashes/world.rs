@@ -22,7 +22,7 @@ use super::{
     people::{Report, Review},
     scenario::{Mishap, Scenario},
 };
-use crate::support::{ms, secs};
+use crate::support::{ms, random::chance, secs};
 
 #[derive(Default)]
 pub struct Record {
@@ -180,14 +180,6 @@ fn runtime_at(time: Instant) -> Runtime {
     let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async { advance(ms((time - Instant::now()).as_millis() as u64)).await });
     runtime
-}
-
-pub fn chance(share: f64) -> bool {
-    fastrand::f64() < share
-}
-
-pub fn one_of<T: Copy>(choices: &[T]) -> T {
-    choices[fastrand::usize(..choices.len())]
 }
 
 pub fn up_to(longest: Duration) -> Duration {

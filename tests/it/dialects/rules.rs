@@ -6,7 +6,7 @@ use tower_toolcall::model::Dialect;
 /// `Err` has the reason for a 400.
 pub type Verdict = Result<(), String>;
 
-fn ensure(holds: bool, complaint: impl Into<String>) -> Verdict {
+pub fn ensure(holds: bool, complaint: impl Into<String>) -> Verdict {
     if holds { Ok(()) } else { Err(complaint.into()) }
 }
 

@@ -1,6 +1,8 @@
 use serde_json::json;
 use tower_toolcall::{Definition, DefinitionError, Effect, ErrorKind, Tool, Tools};
 
+use crate::support::function_names;
+
 /// A tool that answers with the name that it was made with.
 fn named(name: &'static str) -> Tool {
     let definition = Definition::new(name, "Names itself.", json!({"type": "object", "properties": {}}));
@@ -11,15 +13,11 @@ fn of(names: &[&'static str]) -> Tools {
     names.iter().copied().map(named).collect()
 }
 
-fn names(tools: &Tools) -> Vec<String> {
-    tools.manifest().iter().map(|definition| definition.name().to_owned()).collect()
-}
-
 #[tokio::test]
 async fn namespaces_keep_functions_of_one_name_apart() {
     let inner = Tools::new().nest("v2", Tools::new().tool(named("second").named("get")));
     let tools = Tools::new().nest("a", of(&["get"])).nest("b", inner);
-    assert_eq!(names(&tools), ["a-get", "b-v2-get"]);
+    assert_eq!(function_names(&tools), ["a-get", "b-v2-get"]);
     assert_eq!(tools.invoke::<String>("a-get", json!({})).await.unwrap().data(), "get");
     assert_eq!(tools.invoke::<String>("b-v2-get", json!({})).await.unwrap().data(), "second");
     assert_eq!(tools.invoke::<String>("get", json!({})).await.unwrap_err().kind(), ErrorKind::UnknownFunction);
@@ -28,7 +26,7 @@ async fn namespaces_keep_functions_of_one_name_apart() {
 #[test]
 fn the_manifest_is_the_same_in_any_order_of_merging() {
     let (one, other) = (of(&["d", "a"]).merge(of(&["c", "b"])), of(&["b", "c", "d"]).merge(of(&["a"])));
-    assert_eq!(names(&one), ["a", "b", "c", "d"]);
+    assert_eq!(function_names(&one), ["a", "b", "c", "d"]);
     assert_eq!(json!(one.manifest()).to_string(), json!(other.manifest()).to_string());
 }
 
@@ -42,7 +40,7 @@ async fn a_subset_neither_runs_nor_suggests_the_rest() {
     );
     let error = subset.invoke::<String>("remove_users", json!({})).await.unwrap_err();
     assert!(error.message().contains("list_users") && !error.message().contains("delete_users"), "{error}");
-    assert_eq!(names(&all).len(), 2);
+    assert_eq!(function_names(&all).len(), 2);
 }
 
 #[tokio::test]

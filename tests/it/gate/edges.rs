@@ -19,7 +19,7 @@ use crate::{
         fixture::{Wire, call, client_of_script, one, text},
         http as over_http,
     },
-    support::{Act, after, definition, secs},
+    support::{Act, after, code_of, definition, secs},
 };
 
 async fn post(shop: &Shop, key: Option<&str>) -> (u16, Value) {
@@ -144,9 +144,7 @@ async fn a_tools_own_error_that_is_passed_on_lets_the_call_run_again() {
         });
         let client = if is_passed_on { client.pass_on_errors() } else { client };
         let tools = client.connect().await.unwrap().tools.layer(GateLayer::new().allow_anonymous());
-        let commit = async || {
-            tools.invoke::<Value>("commit", json!({})).await.map_or_else(|error| error.kind().code(), |_| "OK")
-        };
+        let commit = async || code_of(tools.invoke::<Value>("commit", json!({})).await);
         assert_eq!([commit().await, commit().await], expected);
     }
 }

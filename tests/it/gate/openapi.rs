@@ -17,6 +17,8 @@ use tower_toolcall_openapi::OpenApi;
 use tower_toolcall_sql::SqlStore;
 use tower_toolcall_test::ScriptedModel;
 
+use crate::support::code_of;
+
 const SHOP: &str = "
 openapi: 3.1.0
 info: {title: Shop, version: '1'}
@@ -62,7 +64,7 @@ impl Shop {
         tools.writes_finished().await;
         let prompt = model.prompts().pop().unwrap();
         let told = prompt.conversation.results().last().unwrap().envelope.clone();
-        told.into_result().map_or_else(|error| error.kind().code(), |_| "OK").to_owned()
+        code_of(told.into_result()).to_owned()
     }
 }
 

@@ -6,7 +6,9 @@ use tower::ServiceBuilder;
 use tower_toolcall::{
     Call, Effect, Error, ErrorKind, Reply, Source, Tool,
     background::Jobs,
-    layer::{DeadlineLayer, FallbackLayer, GateLayer, RetryLayer, from_fn},
+    layer::{
+        DeadlineLayer, FallbackLayer, GateLayer, IdempotencySettings, RetryLayer, from_fn, idempotency::KeySource,
+    },
 };
 
 use super::{Shop, order, summary};
@@ -228,4 +230,16 @@ async fn the_result_of_a_write_that_became_a_job_goes_to_one_repeat() {
     assert_eq!(summary(send(&tool, order()).await), "IN_PROGRESS");
     sleep(secs(10)).await;
     assert_eq!([summary(send(&tool, order()).await), summary(send(&tool, order()).await)], ["earlier 1", "2"]);
+}
+
+#[tokio::test]
+async fn keys_can_come_from_the_arguments() {
+    let mut settings = IdempotencySettings::default();
+    settings.key = KeySource::Argument("/n".into());
+    let shop = Shop::behind(GateLayer::new().keys(&settings).unwrap(), Effect::Writes, [Act::Answer]);
+    assert_eq!([shop.order().await, shop.order().await], ["1", "1"]);
+    assert_eq!(shop.upstream.runs(), 1);
+
+    settings.key = KeySource::Argument("n".into());
+    assert!(GateLayer::new().keys(&settings).is_err());
 }

@@ -1,23 +1,11 @@
 //! In an axum app, on a real connection.
 
 use axum::{Router, routing};
-use tokio::{
-    io::AsyncWriteExt,
-    net::{TcpListener, TcpStream},
-    sync::mpsc,
-    time::timeout,
-};
+use tokio::{io::AsyncWriteExt, net::TcpStream, sync::mpsc, time::timeout};
 use tower_toolcall::{Agent, Tool};
 
 use super::*;
-use crate::support::{after, definition, ms, secs};
-
-async fn serve(app: Router) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(axum::serve(listener, app).into_future());
-    address
-}
+use crate::support::{after, definition, ms, secs, servers::serve_on_loopback};
 
 async fn begin_post(address: &str, path: &str) -> TcpStream {
     let mut connection = TcpStream::connect(address).await.unwrap();
@@ -28,7 +16,10 @@ async fn begin_post(address: &str, path: &str) -> TcpStream {
 
 #[tokio::test]
 async fn it_nests_in_a_router() {
-    let address = serve(Router::new().nest_service("/tools", probe(Effect::Writes, Act::Answer).1.into_http())).await;
+    let address =
+        serve_on_loopback(Router::new().nest_service("/tools", probe(Effect::Writes, Act::Answer).1.into_http()))
+            .await
+            .to_string();
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     for path in ["tools", "tools/"] {
         let manifest: Value =
@@ -42,7 +33,7 @@ async fn it_nests_in_a_router() {
 #[tokio::test]
 async fn a_write_outlasts_its_connection_and_shutdown_can_wait_for_it() {
     let (upstream, tools) = probe(Effect::Writes, after(ms(100), Act::Answer));
-    let address = serve(Router::new().fallback_service(tools.clone().into_http())).await;
+    let address = serve_on_loopback(Router::new().fallback_service(tools.clone().into_http())).await.to_string();
     let connection = begin_post(&address, "/probe").await;
     let started = async {
         while upstream.runs() == 0 {
@@ -70,7 +61,9 @@ async fn closing_the_connection_cancels_the_run() {
     });
     let model = ScriptedModel::new().call("probe", "{}").say("Over.");
     let agent = Agent::new(model.clone(), Tools::new().tool(function));
-    let address = serve(Router::new().route("/", routing::post(async move || agent.run("Go.").into_sse()))).await;
+    let address = serve_on_loopback(Router::new().route("/", routing::post(async move || agent.run("Go.").into_sse())))
+        .await
+        .to_string();
 
     let connection = begin_post(&address, "/").await;
     let mut watch = timeout(secs(10), starts.recv()).await.unwrap().unwrap();

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, layer::layer_fn, util::BoxCloneSyncService};
+use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, layer::layer_fn};
 use tower_toolcall::{
     Call,
     Effect::*,
@@ -16,16 +16,7 @@ use tower_toolcall::{
 };
 
 use super::fixture::*;
-use crate::support::*;
-
-type Boxed = BoxCloneSyncService<Call, Reply, BoxError>;
-
-fn boxed<S>(service: S) -> Boxed
-where
-    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
-{
-    Boxed::new(service.map_err(Into::into))
-}
+use crate::support::{Boxed, boxed, *};
 
 fn buffered(inner: Boxed) -> Boxed {
     boxed(ServiceBuilder::new().buffer(4).service(inner))

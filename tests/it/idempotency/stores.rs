@@ -128,3 +128,15 @@ async fn a_replay_equals_the_first_result() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_caller_who_has_used_its_share_of_a_memory_store_leaves_room_for_another() {
+    let (store, lease) =
+        (MemoryStore::with_limits(4, 1 << 20), Lease { owner: "me", duration: secs(60), keep: secs(60) });
+    let claim = async |caller: &str, key: &str| store.claim_as(Some(&caller.into()), key, "call", lease).await.is_ok();
+    for (caller, key, has_room) in
+        [("hog", "a", true), ("hog", "b", true), ("hog", "c", true), ("hog", "d", false), ("ada", "e", true)]
+    {
+        assert_eq!(claim(caller, key).await, has_room, "{key}");
+    }
+}

@@ -21,7 +21,7 @@ use super::{
     assert_groups, checked,
     typed::{given, object},
 };
-use crate::support::{Act, Upstream, fail};
+use crate::support::{Act, Upstream, code_of, fail};
 
 #[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -330,7 +330,7 @@ async fn a_later_plan_holds_back_a_call_that_may_be_a_repeat_and_runs_one_that_i
                 let plans = ValidatePlanLayer::new(tools.clone()).layer(Executor::new());
                 let outcome = plans.oneshot(Call::new(plan)).await.unwrap().into_data();
                 history.record(&outcome);
-                code = outcome.steps()[0].envelope().result().map_or_else(|error| error.kind().code(), |_| "OK");
+                code = code_of(outcome.steps()[0].envelope().result());
             }
             assert_eq!((code, upstream.runs()), (expected, runs), "{second}");
         }

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 use tower::{Layer, ServiceExt};
 use tower_toolcall::{
-    Call, Definition, Envelope, ErrorKind, Tool, Tools,
+    Call, Definition, ErrorKind, Tool, Tools,
     layer::IdempotencyLayer,
     plan::{Dispatcher, Executor, History, Plan, Step, ToolCall, ValidatePlanLayer},
 };
 
-use crate::support::{Act, Upstream, fail};
+use crate::support::{Act, Upstream, code_of, fail};
 
 const ID: &str = "67e55044-10b1-426f-9247-bb680e5fe0c8";
 
@@ -52,10 +52,6 @@ fn booking() -> (Upstream, Tools) {
     (upstream.clone(), Tools::new().tool(Tool::new(definition, upstream.service())))
 }
 
-fn code(envelope: &Envelope) -> &'static str {
-    envelope.result().map_or_else(|error| error.kind().code(), |_| "OK")
-}
-
 async fn assert_only_other_calls_run(send: impl AsyncFn(&Tools, &mut History, &str, Value) -> &'static str) {
     for (arguments, runs) in variants() {
         let ((upstream, tools), mut history) = (booking(), History::new());
@@ -69,7 +65,7 @@ async fn assert_only_other_calls_run(send: impl AsyncFn(&Tools, &mut History, &s
 async fn a_later_turn_does_not_repeat_an_unknown_write_in_another_spelling() {
     assert_only_other_calls_run(async |tools, history, id, arguments| {
         let turn = Call::new(vec![ToolCall::new(id, "book", arguments.to_string())]);
-        code(&Dispatcher::new(tools.clone()).dispatch_in(history, turn).await[0].envelope)
+        code_of(Dispatcher::new(tools.clone()).dispatch_in(history, turn).await[0].envelope.result())
     })
     .await;
 }
@@ -81,7 +77,7 @@ async fn a_later_plan_does_not_repeat_an_unknown_write_in_another_spelling() {
         let plans = ValidatePlanLayer::new(tools.clone()).layer(Executor::new());
         let outcome = plans.oneshot(Call::new(plan)).await.unwrap().into_data();
         history.record(&outcome);
-        code(outcome.steps()[0].envelope())
+        code_of(outcome.steps()[0].envelope().result())
     })
     .await;
 }

@@ -190,3 +190,10 @@ async fn successes_dilute_a_failure_rate_and_never_open_the_circuit() {
         assert_eq!(breaker.state() == CircuitState::Open, opens, "{calls}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_the_chosen_errors_count() {
+    let layer = CircuitBreakerLayer::new().consecutive(1).when(|error| error.kind() == NotFound);
+    let tool = Upstream::new([fail(Transient), fail(NotFound)]).tool(ReadOnly).layer(layer);
+    assert_eq!([code(&tool).await, code(&tool).await, code(&tool).await], ["TRANSIENT", "NOT_FOUND", "CIRCUIT_OPEN"]);
+}

@@ -271,3 +271,14 @@ async fn the_model_request_that_streams_first_is_the_only_one_that_is_read() {
     assert_eq!(streamed([("abc", 130, 200), ("xyz", 30, 1)]).await, ("abc".into(), 2));
     assert_eq!(streamed([("abc", 140, 1), ("xyz", 30, 200)]).await, ("xyz".into(), 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_percentile_sets_the_wait() {
+    for (percentile, took) in [(0.25, 60), (1.0, 510)] {
+        let upstream = Upstream::new((0..100).map(|run| answer_in(if run < 90 { 50 } else { 500 })));
+        let tool = upstream.tool(ReadOnly).layer(HedgeLayer::at_percentile(percentile));
+        join_all((0..100).map(|_| code(&tool))).await;
+        upstream.then([answer_in(5000), answer_in(10)]);
+        assert_eq!(timed(&tool).await.1, ms(took));
+    }
+}

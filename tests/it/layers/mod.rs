@@ -1,5 +1,6 @@
 //! The layers, on a paused clock.
 
+mod accessors;
 mod adaptive_limit;
 mod backups;
 mod breaker;
@@ -11,6 +12,7 @@ mod hedge;
 mod idempotent;
 mod keyed;
 mod operating;
+mod own;
 mod retry;
 mod sockets;
 mod stale;

@@ -1,7 +1,6 @@
 //! Layers behind a real server and in front of one, on the real clock.
 
 use axum::{Router, routing::get};
-use tokio::net::TcpListener;
 use tower::{ServiceBuilder, ServiceExt};
 use tower_toolcall::{
     Agent,
@@ -14,7 +13,7 @@ use tower_toolcall::{
 };
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
-use crate::support::*;
+use crate::support::{servers::serve_on_loopback, *};
 
 #[tokio::test]
 async fn connections_to_an_axum_server_share_one_circuit() {
@@ -24,9 +23,7 @@ async fn connections_to_an_axum_server_share_one_circuit() {
         .timeout(ms(10))
         .service(upstream.tool(ReadOnly));
     let handler = || async { envelope(stack.oneshot(call(0)).await)["error"]["code"].as_str().unwrap().to_owned() };
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, Router::new().route("/", get(handler))).into_future());
+    let url = format!("http://{}", serve_on_loopback(Router::new().route("/", get(handler))).await);
 
     for expected in ["TIMEOUT", "TIMEOUT", "TIMEOUT", "CIRCUIT_OPEN"] {
         let own_connection = reqwest::Client::builder().no_proxy().build().unwrap();

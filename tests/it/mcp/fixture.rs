@@ -17,7 +17,11 @@ impl Wire {
     }
 
     pub fn of(server: Server) -> Self {
-        Self(BufReader::new(serve(server)))
+        Self::over(serve(server))
+    }
+
+    pub fn over(stream: DuplexStream) -> Self {
+        Self(BufReader::new(stream))
     }
 
     pub async fn send(&mut self, line: impl ToString) {
@@ -84,7 +88,7 @@ pub fn client_of_script(answer: impl Fn(&str, &Value) -> Option<Value> + Send + 
     Client::stream(move || {
         let ((near, far), answer) = (duplex(1 << 16), answer.clone());
         tokio::spawn(async move {
-            let mut wire = Wire(BufReader::new(far));
+            let mut wire = Wire::over(far);
             while let Some(request) = wire.next().await {
                 let result = match request["method"].as_str()? {
                     "server/discover" => return None::<()>,

@@ -52,6 +52,7 @@ pub async fn answer(service: &HttpService, request: Request<String>) -> Value {
 async fn a_foreign_host_or_origin_is_refused_unless_allowed() {
     let server = Server::new(Tools::new());
     let open = server.clone().allow_host("tools.example").allow_origin("https://app.example").into_http();
+    let unchecked = server.clone().allow_any_host_and_origin().into_http();
     let closed = server.into_http();
     for (service, header, value, status) in [
         (&closed, "origin", "http://localhost:5173", StatusCode::OK),
@@ -62,6 +63,8 @@ async fn a_foreign_host_or_origin_is_refused_unless_allowed() {
         (&open, "origin", "https://app.example", StatusCode::OK),
         (&open, "origin", "https://app.example:8443", StatusCode::FORBIDDEN),
         (&open, "host", "tools.example", StatusCode::OK),
+        (&unchecked, "origin", "https://other.example", StatusCode::OK),
+        (&unchecked, "host", "other.example", StatusCode::OK),
     ] {
         let mut request = post(&request("tools/list", json!({})));
         request.headers_mut().insert(header, value.parse().unwrap());

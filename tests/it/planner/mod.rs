@@ -1,4 +1,5 @@
 mod as_function;
+mod hosting;
 mod intent;
 mod replanning;
 mod results;
@@ -14,7 +15,10 @@ use tower_toolcall::{
 };
 use tower_toolcall_test::ScriptedModel;
 
-use crate::agent::fixture::{Shop, call};
+use crate::{
+    agent::fixture::{Shop, call},
+    plans::fixture::step,
+};
 
 fn saying(replies: &[&str]) -> ScriptedModel {
     ScriptedModel::saying(replies)
@@ -26,9 +30,8 @@ fn planner(replies: &[&str], tools: Tools) -> Planner {
 
 /// A plan of steps, each an id, a function and an order.
 fn plan(steps: &[(&str, &str, i64)]) -> String {
-    let step =
-        |(id, function, order): &(_, _, _)| json!({"id": id, "function": function, "arguments": {"order": order}});
-    json!({"steps": steps.iter().map(step).collect::<Vec<Value>>()}).to_string()
+    let steps = steps.iter().map(|(id, function, order)| step(id, function, json!({"order": order})));
+    json!({"steps": Value::from_iter(steps)}).to_string()
 }
 
 fn feedback(conversation: &Conversation) -> Vec<&str> {

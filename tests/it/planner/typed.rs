@@ -1,4 +1,7 @@
-use tower_toolcall::{Error, plan::Rules};
+use tower_toolcall::{
+    CallContext, Error,
+    plan::{Rule, Rules},
+};
 
 use super::*;
 
@@ -52,4 +55,20 @@ async fn a_plan_has_the_same_three_flaws() {
     assert_eq!(flaws(&error), [Flaw::Format, Flaw::Schema, Flaw::Rule]);
     assert!(shop.started().is_empty());
     assert!(!model.prompts()[0].instructions.as_ref().unwrap().contains("answer it instead"));
+}
+
+#[tokio::test]
+async fn a_rule_on_an_answer_may_be_a_type() {
+    struct AtMost(u8);
+
+    impl Rule<u8> for AtMost {
+        async fn check(&self, answer: &u8, _: &CallContext) -> Result<(), Error> {
+            if *answer <= self.0 { Ok(()) } else { Err(Error::rejected("That is too many.")) }
+        }
+    }
+
+    let answer =
+        Agent::new(saying(&["9", "3"]), Tools::new()).run("How many?").typed::<u8>().rule(AtMost(5)).await.unwrap();
+    assert_eq!(*answer.value(), 3);
+    assert!(feedback(answer.conversation())[0].contains("That is too many."));
 }

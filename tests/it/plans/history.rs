@@ -6,11 +6,11 @@ use tower_toolcall::{
 };
 
 use super::fixture::{Desk, bare, data, from, lines, plan, step, trip_then_pay};
-use crate::support::{Act, Upstream, after, fail, secs};
+use crate::support::{Act, Upstream, after, code_of, fail, secs};
 
 async fn turn(dispatcher: &Dispatcher, history: &mut History, function: &str) -> &'static str {
     let results = dispatcher.dispatch_in(history, Call::new(vec![ToolCall::new("c", function, "{}")])).await;
-    results[0].envelope.result().map_or_else(|error| error.kind().code(), |_| "OK")
+    code_of(results[0].envelope.result())
 }
 
 #[tokio::test]

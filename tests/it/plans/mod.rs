@@ -1,7 +1,8 @@
 mod budget;
+mod checked;
 mod checks;
 mod execution;
-mod fixture;
+pub mod fixture;
 mod history;
 mod properties;
 mod reading;

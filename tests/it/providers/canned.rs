@@ -14,7 +14,10 @@ use http_body_util::{BodyExt, Full, StreamBody};
 use serde_json::Value;
 use tower_toolcall::model::Client;
 
-use super::{Api, replies::sse};
+use super::{
+    Api,
+    replies::{says, sse},
+};
 
 /// A body's chunks. `None` is silence for ever.
 pub type Chunks = Vec<Option<Bytes>>;
@@ -70,4 +73,8 @@ impl Canned {
     pub fn last(&self) -> Request<Value> {
         self.requests().pop().unwrap()
     }
+}
+
+pub fn greeter(api: Api) -> Canned {
+    Canned::new([whole(200, says("Hi.").whole(api, "s"))])
 }

@@ -7,7 +7,7 @@ use tower_toolcall::{
     conversation::MemoryStore,
     layer::FallbackLayer,
     message::{Attachment, UserMessage},
-    model::{Conversation, Entry},
+    model::Entry,
 };
 use tower_toolcall_test::{Fault, FaultLayer, ScriptedModel};
 
@@ -16,6 +16,7 @@ use super::{
     replies::{Say, says},
     server::{Server, signature},
 };
+use crate::support::round_trip;
 
 /// An image and a PDF that no other `owner` has.
 fn media(owner: &str) -> [Attachment; 2] {
@@ -52,10 +53,6 @@ fn assert_sent(body: &Value, owners: &[&str]) {
     }
 }
 
-fn stored(conversation: &Conversation) -> Conversation {
-    serde_json::from_str(&serde_json::to_string(conversation).unwrap()).unwrap()
-}
-
 #[tokio::test]
 async fn every_api_takes_over_from_every_other_and_hands_back_also_after_storage() {
     const SUMMARY: &str = "Earlier, the old door was photographed.";
@@ -82,7 +79,7 @@ async fn every_api_takes_over_from_every_other_and_hands_back_also_after_storage
         let mut sent = Vec::new();
         let chat = agent.conversation(&MemoryStore::new(), "ada", "doors");
         chat.import(answer.conversation().clone()).await.unwrap();
-        let continued = [answer.conversation().clone(), stored(answer.conversation())];
+        let continued = [answer.conversation().clone(), round_trip(answer.conversation())];
         for run in
             continued.map(|earlier| agent.run("Sure?").continuing(earlier)).into_iter().chain([chat.run("Sure?")])
         {
@@ -109,7 +106,7 @@ async fn every_api_takes_over_a_conversation_that_its_agent_has_compacted() {
         let agent = Agent::new(model, camera()).summarise_with(ScriptedModel::saying(["It was a red door."; 9]));
         let earlier = agent.run("Shoot the old door.").await.unwrap().into_conversation();
 
-        let answer = agent.run(message()).continuing(stored(&earlier)).await;
+        let answer = agent.run(message()).continuing(round_trip(&earlier)).await;
 
         assert_eq!(answer.unwrap_or_else(|error| panic!("{from:?} to {to:?}: {error:?}")).text(), "Alike.");
         let taken_over = second.last_body().await;

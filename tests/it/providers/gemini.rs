@@ -12,7 +12,7 @@ use tower_toolcall::{
 
 use super::{
     Crm, FIND, Gemini, ask,
-    canned::{Canned, streamed, whole},
+    canned::{Canned, greeter, streamed, whole},
     failover::{camera, message, shoots},
     items,
     replies::says,
@@ -25,16 +25,12 @@ fn event(parts: Value, reason: Option<&str>) -> Value {
     json!({"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]})
 }
 
-fn greeter() -> Canned {
-    Canned::new([whole(200, says("Hi.").whole(Gemini, "s"))])
-}
-
 fn client(model: &Canned, name: &str) -> Client {
     model.behind(Client::gemini(name).base_url("http://model.test"))
 }
 
 async fn sent(name: &str, prompt: Prompt) -> Value {
-    let model = greeter();
+    let model = greeter(Gemini);
     client(&model, name).oneshot(Call::new(prompt)).await.unwrap();
     model.last().into_body()
 }
@@ -56,7 +52,7 @@ async fn an_address_is_taken_in_each_way_that_google_writes_it() {
         (vertex, "g-4", &format!("{vertex}/publishers/google/models/g-4")),
         (&format!("{vertex}/publishers/google"), "g-4", &format!("{vertex}/publishers/google/models/g-4")),
     ] {
-        let model = greeter();
+        let model = greeter(Gemini);
         let client = client(&model, name).base_url(format!("http://model.test{base}?k=v")).api_key("the key");
         for (streaming, method) in [(false, "generateContent?k=v"), (true, "streamGenerateContent?alt=sse&k=v")] {
             ask(client.clone().streaming(streaming)).await.unwrap();

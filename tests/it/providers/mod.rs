@@ -14,6 +14,7 @@ mod gemini;
 mod interrupted;
 mod markup;
 mod order;
+mod own;
 mod profiles;
 mod quirks;
 mod recordings;

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Anthropic, Api, Chat, Gemini, Responses, items, replies::THOUGHT, text};
-use crate::dialects::rules::{self, Verdict};
+use crate::dialects::rules::{self, Verdict, ensure};
 
 /// A turn that the server gave.
 pub struct Issued {
@@ -38,10 +38,6 @@ pub fn check(api: Api, body: &Value, issued: &[Issued]) -> Verdict {
         Gemini => gemini(body, issued),
     }?;
     calls.all_answered()
-}
-
-fn ensure(holds: bool, complaint: &str) -> Verdict {
-    if holds { Ok(()) } else { Err(complaint.into()) }
 }
 
 fn is_portable(word: &Value) -> bool {

@@ -4,15 +4,7 @@ use serde_json::json;
 use tower_toolcall::ErrorKind;
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::header};
 
-use super::{
-    APIS, Anthropic, Api, Chat, Responses, ask,
-    canned::{Canned, whole},
-    replies::says,
-};
-
-fn greeter(api: Api) -> Canned {
-    Canned::new([whole(200, says("Hi.").whole(api, "s"))])
-}
+use super::{APIS, Anthropic, Chat, Responses, ask, canned::greeter, replies::says};
 
 #[tokio::test]
 async fn each_api_gets_its_own_names_for_the_settings() {

@@ -2,9 +2,6 @@
 
 use std::{
     collections::HashMap,
-    io::{BufRead, BufReader},
-    net::Ipv4Addr,
-    process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
 };
 
@@ -15,26 +12,24 @@ use axum::{
     routing::post,
 };
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::watch};
+use tokio::sync::watch;
 
 use super::server::Server;
-use crate::support::secs;
+use crate::support::{
+    secs,
+    servers::{Program, serve_on_loopback},
+};
 
 pub struct Replica {
-    process: Child,
-    url: String,
+    program: Program,
     client: reqwest::Client,
 }
 
 impl Replica {
     pub fn start(server: &Server, shop: &Shop) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_replica"));
-        let mut process =
-            command.args([&server.url(), &shop.url]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let address =
-            BufReader::new(process.stdout.take().unwrap()).lines().next().expect("the replica starts").unwrap();
+        let program = Program::start(env!("CARGO_BIN_EXE_replica"), &[server.url(), shop.url.clone()]);
         let client = reqwest::Client::builder().no_proxy().timeout(secs(60)).build().unwrap();
-        Self { process, url: format!("http://{address}"), client }
+        Self { program, client }
     }
 
     /// Places an order under a key of its own, and gives the envelope.
@@ -48,17 +43,11 @@ impl Replica {
     }
 
     pub async fn circuit(&self) -> String {
-        self.client.get(format!("{}/circuit", self.url)).send().await.unwrap().json().await.unwrap()
+        self.client.get(format!("http://{}/circuit", self.program.address)).send().await.unwrap().json().await.unwrap()
     }
 
     fn request(&self, function: &str, order: u32) -> reqwest::RequestBuilder {
-        self.client.post(format!("{}/tools/{function}", self.url)).json(&json!({"order": order}))
-    }
-}
-
-impl Drop for Replica {
-    fn drop(&mut self) {
-        let _ = (self.process.kill(), self.process.wait());
+        self.client.post(format!("http://{}/tools/{function}", self.program.address)).json(&json!({"order": order}))
     }
 }
 
@@ -91,9 +80,7 @@ pub struct Seen {
 
 impl Shop {
     pub async fn start() -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let shop = Self { url, mood: watch::Sender::new(Mood::Answering), seen: Arc::default() };
+        let shop = Self { url: String::new(), mood: watch::Sender::new(Mood::Answering), seen: Arc::default() };
         let write = async |State(shop): State<Self>, Path(order): Path<u32>| {
             *shop.seen.lock().unwrap().writes.entry(order).or_default() += 1;
             shop.answer().await
@@ -103,8 +90,7 @@ impl Shop {
             shop.answer().await
         };
         let app = Router::new().route("/{order}", post(write).get(read)).with_state(shop.clone());
-        tokio::spawn(axum::serve(listener, app).into_future());
-        shop
+        Self { url: format!("http://{}", serve_on_loopback(app).await), ..shop }
     }
 
     pub fn set(&self, mood: Mood) {

@@ -75,3 +75,10 @@ fn settings_are_equal_when_they_mean_the_same() {
     assert_eq!(policy("retry = {}"), policy("retry = { attempts = 3, backoff = '0.5s' }"));
     assert_ne!(policy("retry = {}"), policy("retry = { attempts = 4 }"));
 }
+
+#[test]
+fn a_duration_that_is_written_reads_back_exactly() {
+    for original in [ms(1500), secs(90_061), Duration::from_nanos(1)] {
+        assert_eq!(parse(duration::serialize(&original, serde_json::value::Serializer).unwrap()), Ok(original));
+    }
+}

@@ -27,7 +27,7 @@ fn keyed(n: i64) -> Call {
 async fn codes(tool: &Tool, calls: impl IntoIterator<Item = Call>) -> Vec<&'static str> {
     let mut codes = Vec::new();
     for call in calls {
-        codes.push(send(tool, call).await.map_or_else(|error| error.kind().code(), |_| "OK"));
+        codes.push(code_of(send(tool, call).await));
     }
     codes
 }
@@ -347,4 +347,14 @@ async fn a_job_outlives_a_change_of_settings_and_expires_on_time() {
     let (poll, start) = (Invocation::new("get_job", json!({"job_id": started.job_id()})), Instant::now());
     let report = tools.oneshot(Call::new(poll)).await.unwrap();
     assert_eq!((&report.data()["outcome"]["error"]["code"], start.elapsed()), (&json!("TIMEOUT"), secs(10)));
+}
+
+#[test]
+fn settings_made_in_code_equal_the_shortest_in_a_file() {
+    let policy: Policy =
+        read("deadline = '5s'\nstale = '10m'\nfallback.value = 0\nrate_limit = { calls = 3, period = '1s' }");
+    assert_eq!(policy.deadline, Some(DeadlineSettings::new(secs(5))));
+    assert_eq!(policy.stale, Some(StaleSettings::new(secs(600))));
+    assert_eq!(policy.fallback, Some(FallbackSettings::new(0)));
+    assert_eq!(policy.rate_limit, Some(RateLimitSettings::new(3, secs(1))));
 }

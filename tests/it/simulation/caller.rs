@@ -11,10 +11,13 @@ use super::{
     function::BAD_ORDER,
     intent::Intent,
     keys::{KeySource, Keying},
-    stack::Boxed,
-    world::{Ticket, World, chance, one_of},
+    world::{Ticket, World},
 };
-use crate::support::{ms, send};
+use crate::support::{
+    Boxed, ms,
+    random::{chance, one_of},
+    send,
+};
 
 /// Longer than any stack here can take, if all of its waits are bounded.
 pub const FOR_EVER: Duration = Duration::from_secs(24 * 60 * 60);

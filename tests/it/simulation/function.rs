@@ -8,11 +8,14 @@ use tower::{ServiceBuilder, ServiceExt};
 use tower_toolcall::{Call, CallContext, Effect, Error, ErrorKind::*, Reply, State, Tool, tool};
 
 use super::{
-    stack::{Boxed, boxed},
     threads::Threads,
-    world::{Ending, Run, Site, Ticket, World, chance, one_of},
+    world::{Ending, Run, Site, Ticket, World},
 };
-use crate::support::{ms, secs};
+use crate::support::{
+    Boxed, boxed, ms,
+    random::{chance, one_of},
+    secs,
+};
 
 pub const SECRET: &str = "db.internal:5432";
 pub const TIMEOUT: Duration = Duration::from_secs(4);

@@ -1,6 +1,6 @@
 //! What a caller means, and the many ways in which a model writes it down.
 
-use super::world::{chance, one_of};
+use crate::support::random::{chance, one_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Intent {

@@ -10,9 +10,12 @@ use super::{
     function::dawdle,
     intent::Intent,
     store::FlakyStore,
-    world::{Finding, Inquiry, Ticket, World, chance, one_of},
+    world::{Finding, Inquiry, Ticket, World},
 };
-use crate::support::secs;
+use crate::support::{
+    random::{chance, one_of},
+    secs,
+};
 
 /// Requests with equal keys must write once between them. It is worked out from what the caller means.
 #[derive(Clone, Copy, Debug, PartialEq)]

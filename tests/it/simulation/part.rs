@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::world::{chance, one_of};
-use crate::support::ms;
+use crate::support::{
+    ms,
+    random::{chance, one_of},
+};
 
 /// An `eager` layer has a predicate that takes every error.
 #[derive(Clone, Copy, Debug, PartialEq)]

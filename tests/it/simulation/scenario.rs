@@ -20,11 +20,15 @@ use super::{
     intent::Intent,
     keys::Keying,
     part::Part,
-    stack::{Above, Boxed, Builder, PERMITS, boxed},
+    stack::{Above, Builder, PERMITS},
     threads::Threads,
-    world::{FaultRates, Site, Ticket, World, chance, one_of},
+    world::{FaultRates, Site, Ticket, World},
 };
-use crate::support::{ms, secs};
+use crate::support::{
+    Boxed, boxed, ms,
+    random::{chance, one_of},
+    secs,
+};
 
 #[derive(Debug)]
 pub struct Scenario {

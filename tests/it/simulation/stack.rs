@@ -4,9 +4,7 @@ use std::{error::Error as _, sync::Arc, time::Duration};
 
 use serde_json::json;
 use tokio::{sync::Semaphore, time::sleep};
-use tower::{
-    BoxError, Layer, Service, ServiceBuilder, ServiceExt, limit::GlobalConcurrencyLimitLayer, util::BoxCloneSyncService,
-};
+use tower::{Layer, ServiceBuilder, ServiceExt, limit::GlobalConcurrencyLimitLayer};
 use tower_toolcall::{
     Call, Effect, Error, ErrorKind, Reply, Source,
     background::Jobs,
@@ -23,12 +21,10 @@ use super::{
     part::{Backup, Flaw, Part},
     world::{Site, Ticket, World},
 };
-use crate::support::RetryAnything;
+use crate::support::{Boxed, RetryAnything, boxed};
 
 pub const MAX_AGE: Duration = Duration::from_secs(10);
 pub const PERMITS: usize = 2;
-
-pub type Boxed = BoxCloneSyncService<Call, Reply, BoxError>;
 
 pub struct Builder {
     pub world: World,
@@ -147,11 +143,4 @@ fn broken(flaw: Flaw, inner: Boxed) -> Boxed {
         })),
         Flaw::Detaches => boxed(inner.map_future(|future| async { tokio::spawn(future).await.unwrap() })),
     }
-}
-
-pub fn boxed<S>(service: S) -> Boxed
-where
-    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
-{
-    Boxed::new(service.map_err(Into::into))
 }

@@ -9,8 +9,12 @@ use tokio::{
 use tower::BoxError;
 use tower_toolcall::layer::idempotency::{Claim, IdempotencyStore, Lease, MemoryStore};
 
-use super::world::{World, chance, one_of};
-use crate::support::{ms, secs};
+use super::world::World;
+use crate::support::{
+    ms,
+    random::{chance, one_of},
+    secs,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {

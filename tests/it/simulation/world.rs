@@ -139,11 +139,3 @@ impl World {
         self.record.lock().unwrap()
     }
 }
-
-pub fn chance(share: f64) -> bool {
-    fastrand::f64() < share
-}
-
-pub fn one_of<T: Copy>(choices: &[T]) -> T {
-    choices[fastrand::usize(..choices.len())]
-}

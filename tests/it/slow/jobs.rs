@@ -3,7 +3,7 @@ use tower::{Layer, limit::ConcurrencyLimitLayer};
 use tower_toolcall::{Effect::*, ErrorKind, Progress, layer::RetryLayer};
 
 use super::*;
-use crate::support::{Act, Upstream, after, definition, fail};
+use crate::support::{Act, Upstream, after, bare_call, definition, fail};
 
 fn taking(seconds: u64) -> Upstream {
     Upstream::new([after(secs(seconds), Act::Answer)])
@@ -24,11 +24,11 @@ fn reporting_once(seconds: u64) -> Tool {
 #[tokio::test(start_paused = true)]
 async fn a_quick_call_passes_through_with_its_events() {
     let layer = Jobs::new().layer(secs(10));
-    let (result, events) = watch(&reporting_once(1).layer(&layer), bare()).await;
+    let (result, events) = watch(&reporting_once(1).layer(&layer), bare_call()).await;
     assert_eq!((result, events.len()), (json!({"success": true, "data": "done"}), 3));
 
     let flaky = Upstream::new([fail(ErrorKind::Transient), fail(ErrorKind::NotFound)]).tool(ReadOnly);
-    let (result, events) = watch(&flaky.layer(RetryLayer::new()).layer(&layer), bare()).await;
+    let (result, events) = watch(&flaky.layer(RetryLayer::new()).layer(&layer), bare_call()).await;
     assert_eq!(result["error"]["code"], "NOT_FOUND");
     assert!(matches!(events[..], [Event::Retrying { .. }]), "{events:?}");
 }
@@ -56,7 +56,7 @@ async fn a_poll_gives_the_calls_own_progress_and_then_its_outcome_as_it_comes() 
 #[tokio::test(start_paused = true)]
 async fn the_events_of_a_call_end_when_it_becomes_a_job() {
     let began = Instant::now();
-    let (result, events) = watch(&reporting_once(9).layer(Jobs::new().layer(secs(1))), bare()).await;
+    let (result, events) = watch(&reporting_once(9).layer(Jobs::new().layer(secs(1))), bare_call()).await;
     assert_eq!((&result["error"]["code"], events.len(), began.elapsed()), (&json!("IN_PROGRESS"), 1, secs(1)));
 }
 
@@ -73,7 +73,7 @@ async fn a_job_fails_as_its_call_would_have() {
 async fn a_deadline_makes_a_job_and_does_not_end_it() {
     let (upstream, jobs) = (taking(9), Jobs::new());
     let tool = upstream.tool(ReadOnly).layer(jobs.layer(secs(60)));
-    let error = send(&tool, bare().with_caller("ann").with_deadline(Instant::now() + secs(2))).await.unwrap_err();
+    let error = send(&tool, bare_call().with_caller("ann").with_deadline(Instant::now() + secs(2))).await.unwrap_err();
     assert_eq!(follow(&jobs.tools(), "get_job", &json!({"job_id": error.job_id()})).await["outcome"]["data"], 1);
 }
 
@@ -104,7 +104,7 @@ async fn cancelling_stops_a_write_only_if_it_has_not_started() {
 async fn a_write_that_is_no_tool_is_never_said_to_have_changed_nothing() {
     let jobs = Jobs::new();
     let service = jobs.layer(secs(1)).layer(taking(9).service());
-    let error = send(&service, bare().with_caller("ann").with_effect(Writes)).await.unwrap_err();
+    let error = send(&service, bare_call().with_caller("ann").with_effect(Writes)).await.unwrap_err();
     let job = json!({"job_id": error.job_id()});
     assert_eq!(follow(&jobs.tools(), "cancel_job", &job).await["status"], "running");
     assert_eq!(follow(&jobs.tools(), "get_job", &job).await["outcome"]["data"], 1);

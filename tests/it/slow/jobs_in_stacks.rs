@@ -11,7 +11,7 @@ use tower_toolcall::{
 use tower_toolcall_test::ScriptedModel;
 
 use super::*;
-use crate::support::{Act, RetryAnything, Upstream, after, code, definition, fail};
+use crate::support::{Act, RetryAnything, Upstream, after, bare_call, code, definition, fail};
 
 #[tokio::test(start_paused = true)]
 async fn no_layer_repeats_or_replaces_a_job_whatever_its_predicate() {
@@ -128,7 +128,7 @@ async fn a_keyed_write_that_becomes_a_job_does_not_end_the_events_of_its_parent(
 async fn nothing_answers_in_a_calls_place_while_a_job_that_a_retry_left_behind_is_running() {
     let upstream = Upstream::new([after(secs(9), Act::Answer), fail(ErrorKind::Transient)]);
     let stack = ServiceBuilder::new().layer(FallbackLayer::json("none")).retry(RetryAnything(1));
-    let (tool, call) = (upstream.tool(ReadOnly).layer(stack.layer(Jobs::new().layer(secs(1)))), bare());
+    let (tool, call) = (upstream.tool(ReadOnly).layer(stack.layer(Jobs::new().layer(secs(1)))), bare_call());
     assert_eq!(send(&tool, call.clone()).await.unwrap_err().kind(), ErrorKind::Transient);
     tokio::time::sleep(secs(60)).await;
     assert_eq!(send(&tool, call).await.unwrap().data(), "none");
@@ -152,7 +152,7 @@ async fn a_nested_calls_job_does_not_pass_for_its_parents() {
                 reply.await.map(drop).map_err(|error| if denies_writing { error.nothing_written() } else { error })
             }
         });
-        let error = send(&parent, bare()).await.unwrap_err();
+        let error = send(&parent, bare_call()).await.unwrap_err();
         assert_eq!((error.kind(), error.job_id()), (expected, None), "{outer:?} calls {inner:?}");
     }
 }

@@ -8,13 +8,9 @@ mod streams;
 use futures_util::{StreamExt, future::join};
 use serde_json::{Value, json};
 use tower::ServiceExt;
-use tower_toolcall::{Arguments, Call, Event, Invocation, Tool, Tools, background::Jobs};
+use tower_toolcall::{Call, Event, Invocation, Tool, Tools, background::Jobs};
 
 use crate::support::{envelope, secs, send};
-
-fn bare() -> Call {
-    Call::new(Arguments::from(json!({})))
-}
 
 /// The envelope of a call, and its events as a reader who keeps up gets them.
 async fn watch(tool: &Tool, call: Call) -> (Value, Vec<Event>) {

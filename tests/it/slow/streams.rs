@@ -18,7 +18,7 @@ use tower_toolcall::{
 };
 
 use super::*;
-use crate::support::{call, definition, ms};
+use crate::support::{bare_call, call, definition, ms};
 
 /// Counts from 1.
 #[tool(read_only)]
@@ -68,7 +68,7 @@ async fn items_arrive_as_they_come_and_the_model_gets_the_first() {
 
 #[tokio::test(start_paused = true)]
 async fn a_read_waits_for_its_reader_and_loses_nothing() {
-    let ((tool, made), (call, events)) = (numbers(ReadOnly, 500), bare().with_events());
+    let ((tool, made), (call, events)) = (numbers(ReadOnly, 500), bare_call().with_events());
     let running = tokio::spawn(tool.oneshot(call));
     sleep(secs(5)).await;
     assert_eq!(made.load(SeqCst), 65);
@@ -78,7 +78,7 @@ async fn a_read_waits_for_its_reader_and_loses_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_reader_who_left_holds_up_nothing() {
-    let (call, events) = bare().with_events();
+    let (call, events) = bare_call().with_events();
     let running = tokio::spawn(numbers(ReadOnly, 500).0.oneshot(call));
     sleep(secs(5)).await;
     drop(events);
@@ -87,7 +87,7 @@ async fn a_reader_who_left_holds_up_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stalled_reader_does_not_stall_a_write_or_keep_all_its_items() {
-    let ((call, events), start) = (bare().with_events(), Instant::now());
+    let ((call, events), start) = (bare_call().with_events(), Instant::now());
     let reply = numbers(Writes, 5000).0.oneshot(call).await.unwrap();
     assert_eq!((&reply.data()["omitted"], start.elapsed()), (&json!(4900), secs(0)));
     assert_eq!(events.count().await, 1024);
@@ -98,7 +98,7 @@ async fn a_reader_who_keeps_up_gets_all_of_a_burst() {
     for effect in [ReadOnly, Writes] {
         let behind_a_layer = numbers(effect, 3000).0.layer(Jobs::new().layer(secs(1)));
         for tool in [numbers(effect, 3000).0, behind_a_layer] {
-            let events = watch(&tool, bare()).await.1;
+            let events = watch(&tool, bare_call()).await.1;
             assert!(items(&events).into_iter().eq((0..3000).map(Value::from)), "{effect:?}: {}", events.len());
         }
     }
@@ -107,7 +107,7 @@ async fn a_reader_who_keeps_up_gets_all_of_a_burst() {
 #[tokio::test(start_paused = true)]
 async fn a_stalled_reader_does_not_suspend_the_timeout_of_a_call_that_found_no_room() {
     let tool = numbers(ReadOnly, 5000).0.layer(Jobs::new().capacity(0, 0).layer(secs(1)));
-    let (call, _events) = bare().with_events();
+    let (call, _events) = bare_call().with_events();
     let result = tokio::time::timeout(secs(31), tool.oneshot(call)).await.expect("the call hangs");
     assert_eq!(envelope(result)["error"]["code"], "TIMEOUT");
 }
@@ -115,7 +115,7 @@ async fn a_stalled_reader_does_not_suspend_the_timeout_of_a_call_that_found_no_r
 #[tokio::test]
 async fn the_list_is_bounded_in_bytes_and_has_no_gaps() {
     let tool = streaming(ReadOnly, || stream::iter([json!("a"), json!("b".repeat(2 << 20)), json!("c")]));
-    let (result, events) = watch(&tool, bare()).await;
+    let (result, events) = watch(&tool, bare_call()).await;
     assert!(result["data"] == json!({"items": ["a"], "omitted": 2}));
     assert_eq!(events.len(), 3);
 }
@@ -128,7 +128,7 @@ async fn an_error_or_a_panic_in_mid_stream_fails_the_call() {
     for (effect, code) in [(ReadOnly, "INTERNAL"), (Writes, "OUTCOME_UNKNOWN")] {
         let tool =
             streaming(effect, || stream::iter(0..5).map(|n| if n < 2 { json!(n) } else { panic!("db.internal") }));
-        let (result, events) = watch(&tool, bare()).await;
+        let (result, events) = watch(&tool, bare_call()).await;
         assert_eq!((&result["error"]["code"], events.len()), (&json!(code), 2));
         assert!(!result.to_string().contains("db.internal"));
     }
@@ -145,8 +145,8 @@ async fn a_function_that_is_always_ready_hits_its_timeout() {
             Ok(())
         });
         for tool in [numbers(effect, usize::MAX).0, reporting].map(|tool| tool.timeout(ms(20))) {
-            assert_eq!(envelope(send(&tool, bare()).await)["error"]["code"], code);
-            assert_eq!(watch(&tool, bare()).await.0["error"]["code"], code);
+            assert_eq!(envelope(send(&tool, bare_call()).await)["error"]["code"], code);
+            assert_eq!(watch(&tool, bare_call()).await.0["error"]["code"], code);
         }
     }
 }
@@ -182,7 +182,7 @@ async fn a_plain_function_reports_progress_and_streams() {
         Items::new(stream::iter(['a', 'b'].map(Ok::<_, Error>)))
     }
 
-    let (result, events) = watch(&letters::tool(), bare()).await;
+    let (result, events) = watch(&letters::tool(), bare_call()).await;
     let Event::Progress { progress, .. } = &events[0] else { panic!("{events:?}") };
     assert_eq!(json!(progress), json!({"done": 1.0, "total": 2.0, "message": "Half."}));
     assert_eq!((&result["data"]["items"], items(&events)), (&json!(["a", "b"]), vec![json!("a"), json!("b")]));

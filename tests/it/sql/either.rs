@@ -4,7 +4,7 @@ use futures_util::future::{join, join_all};
 use tokio::time::sleep;
 use tower_toolcall::{
     Agent, Effect, ErrorKind, Tools,
-    conversation::{Append, ConversationId, ConversationStore},
+    conversation::{ConversationId, ConversationStore},
     layer::{
         GateLayer,
         gate::Operator,
@@ -14,8 +14,8 @@ use tower_toolcall::{
 use tower_toolcall_sql::SqlStore;
 use tower_toolcall_test::{ScriptedModel, check_conversation_store, check_gate_store, check_store};
 
-use super::{Folder, begin, server::Server};
-use crate::support::{Act, Upstream, after, call, fail, ms, secs, send};
+use super::{Folder, begin, second_append, server::Server};
+use crate::support::{Act, Upstream, after, call, fail, first_append, ms, secs, send};
 
 macro_rules! on_both {
     ($($test:ident),*) => {
@@ -104,15 +104,7 @@ async fn stores_that_open_a_new_database_at_once_share_it(url: &str) {
     let stores: Vec<_> =
         join_all([(); 8].map(|()| SqlStore::open(url))).await.into_iter().map(Result::unwrap).collect();
     let (id, entries) = (ConversationId::new("acme/ada", "raced"), ["{}".to_owned()]);
-    let append = Append {
-        id: "first",
-        after: None,
-        position: 0,
-        entries: &entries,
-        waits: false,
-        due_in: None,
-        is_finished: true,
-    };
+    let append = first_append(&entries);
     let made = join_all(stores.iter().map(async |store| store.append(&id, append).await.unwrap())).await;
     assert_eq!(made.iter().filter(|is_made| **is_made).count(), 1);
     for store in stores {
@@ -137,15 +129,7 @@ async fn only_old_conversations_that_are_finished_are_deleted(url: &str) {
 
     sleep(ms(3100)).await;
     let entries = ["{}".to_owned()];
-    let append = Append {
-        id: "second",
-        after: Some("first"),
-        position: 1,
-        entries: &entries,
-        waits: false,
-        due_in: None,
-        is_finished: true,
-    };
+    let append = second_append(&entries);
     assert!(store.append(&kept[4], append).await.unwrap());
     assert_eq!(store.delete_conversations_older_than(secs(3)).await.unwrap(), 230);
     let left = store.conversations("acme/ada").await.unwrap();

@@ -5,9 +5,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    io::{BufRead, BufReader},
-    net::Ipv4Addr,
-    process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
 };
 
@@ -15,7 +12,6 @@ use axum::{Json, Router, routing::post};
 use futures_util::{StreamExt, future::join_all, stream};
 use serde::Serialize;
 use tokio::{
-    net::TcpListener,
     task::spawn_blocking,
     time::{sleep, timeout},
 };
@@ -28,7 +24,10 @@ use tower_toolcall_sql::SqlStore;
 use tower_toolcall_test::ScriptedModel;
 
 use super::{Folder, server::Server};
-use crate::support::{ms, secs};
+use crate::support::{
+    ms, secs,
+    servers::{Program, serve_on_loopback},
+};
 
 const NUDGE: &str = "Is anybody there?";
 
@@ -83,40 +82,17 @@ async fn open_bank() -> (Arc<Mutex<Bank>>, String) {
         sleep(ms(fastrand::u64(50..200))).await;
         *shared.lock().unwrap().in_flight.entry(process).or_default() -= 1;
     };
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, Router::new().route("/", post(write))).into_future());
+    let url = format!("http://{}", serve_on_loopback(Router::new().route("/", post(write))).await);
     (bank, url)
 }
 
-struct Worker {
-    process: Child,
-    address: String,
-}
-
-impl Worker {
-    async fn start(arguments: [String; 3]) -> Self {
-        let starting = spawn_blocking(|| {
-            let mut command = Command::new(env!("CARGO_BIN_EXE_worker"));
-            let process = command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-            let mut worker = Self { process, address: String::new() };
-            let mut lines = BufReader::new(worker.process.stdout.take().unwrap()).lines();
-            worker.address = lines.next().expect("the worker did not start").unwrap();
-            worker
-        });
-        starting.await.unwrap()
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        let _ = (self.process.kill(), self.process.wait());
-    }
+async fn start_worker(arguments: [String; 3]) -> Program {
+    spawn_blocking(move || Program::start(env!("CARGO_BIN_EXE_worker"), &arguments)).await.unwrap()
 }
 
 struct Fleet {
     arguments: [String; 3],
-    workers: Mutex<Vec<Worker>>,
+    workers: Mutex<Vec<Program>>,
     client: reqwest::Client,
     bank: Arc<Mutex<Bank>>,
     store: SqlStore,
@@ -181,7 +157,8 @@ impl Fleet {
     /// Every other stop falls on a worker that waits for the bank, so that no run of the test misses that case.
     async fn stop_workers(&self, ending: Ending, counts: &mut Counts) -> ! {
         loop {
-            let is_writing = |worker: &Worker| self.bank.lock().unwrap().in_flight.get(&worker.process.id()) > Some(&0);
+            let is_writing =
+                |worker: &Program| self.bank.lock().unwrap().in_flight.get(&worker.process.id()) > Some(&0);
             let is_aimed = counts.workers_stopped.is_multiple_of(2);
             let mut worker = loop {
                 sleep(ms(5)).await;
@@ -200,7 +177,7 @@ impl Fleet {
                     assert!(spawn_blocking(move || worker.process.wait()).await.unwrap().unwrap().success())
                 }
             }
-            let worker = Worker::start(self.arguments.clone()).await;
+            let worker = start_worker(self.arguments.clone()).await;
             self.workers.lock().unwrap().push(worker);
             sleep(ms(fastrand::u64(100..700))).await;
         }
@@ -263,7 +240,7 @@ async fn play(database: &str, orders: u32, ending: Ending) {
     let lease = if ending == Ending::Kill { "1" } else { "3600" };
     let arguments = [database.into(), bank_url, lease.into()];
     // They find no tables, and all make them at once.
-    let workers = Mutex::new(join_all([(); 3].map(|()| Worker::start(arguments.clone()))).await);
+    let workers = Mutex::new(join_all([(); 3].map(|()| start_worker(arguments.clone()))).await);
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let fleet = Fleet { arguments, workers, client, bank, store: SqlStore::open(database).await.unwrap() };
 

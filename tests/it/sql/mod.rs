@@ -11,6 +11,8 @@ use std::{env, fs, path::PathBuf, time::Duration};
 use tower_toolcall::conversation::{Append, ConversationId, ConversationStore};
 use tower_toolcall_sql::SqlStore;
 
+use crate::support::first_append;
+
 /// A new folder, which is deleted with this.
 struct Folder(PathBuf);
 
@@ -35,15 +37,12 @@ impl Drop for Folder {
 /// Makes a conversation of one entry, whose append has the id `first`.
 async fn begin(store: &SqlStore, name: &str, waits: bool, due_in: Option<Duration>) -> ConversationId {
     let id = ConversationId::new("acme/ada", name);
-    let append = Append {
-        id: "first",
-        after: None,
-        position: 0,
-        entries: &["{}".into()],
-        waits,
-        due_in,
-        is_finished: !waits && due_in.is_none(),
-    };
+    let entries = ["{}".to_owned()];
+    let append = Append { waits, due_in, is_finished: !waits && due_in.is_none(), ..first_append(&entries) };
     assert!(store.append(&id, append).await.unwrap());
     id
+}
+
+fn second_append(entries: &[String]) -> Append<'_> {
+    Append { id: "second", after: Some("first"), position: 1, ..first_append(entries) }
 }

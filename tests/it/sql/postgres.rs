@@ -21,7 +21,7 @@ use tower_toolcall_test::{ScriptedModel, check_conversation_store, check_store};
 use tracing_subscriber::{Layer, layer::SubscriberExt};
 
 use super::{
-    begin,
+    begin, second_append,
     server::{PASSWORD, Server},
 };
 use crate::support::{Act, Upstream, call, ms, secs, send};
@@ -134,15 +134,7 @@ async fn a_conversation_that_wakes_while_old_ones_are_deleted_is_kept() {
                 CREATE TRIGGER slow AFTER INSERT ON toolcall_entries FOR EACH ROW EXECUTE FUNCTION slow()";
     pool.execute(slow).await.unwrap();
     let entries = ["{}".to_owned()];
-    let append = Append {
-        id: "second",
-        after: Some("first"),
-        position: 1,
-        entries: &entries,
-        waits: true,
-        due_in: None,
-        is_finished: false,
-    };
+    let append = Append { waits: true, is_finished: false, ..second_append(&entries) };
     let deleting = async {
         timeout(secs(20), until_a_statement_waits_for("PgSleep", &pool)).await.unwrap();
         store.delete_conversations_older_than(secs(0)).await.unwrap()

@@ -1,11 +1,5 @@
 //! What the host is told, and the model is not.
 
-use std::{
-    collections::BTreeMap,
-    fmt::Debug,
-    sync::{Arc, Mutex},
-};
-
 use tower::ServiceBuilder;
 use tower_toolcall::{
     Effect::*,
@@ -13,37 +7,10 @@ use tower_toolcall::{
     layer::{CircuitBreakerLayer, DeadlineLayer, IdempotencyLayer, RetryLayer, from_fn, idempotency::MemoryStore},
     tool,
 };
-use tracing::{Event, Level, Subscriber, dispatcher::DefaultGuard, field::Field};
-use tracing_subscriber::{Layer, layer::Context, prelude::*};
+use tracing::Level;
 
 use super::*;
-use crate::support::*;
-
-type Fields = BTreeMap<&'static str, String>;
-
-/// The events of this thread.
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<(Level, Fields)>>>);
-
-impl Log {
-    fn start() -> (Self, DefaultGuard) {
-        keep_callsites_on();
-        let log = Self::default();
-        (log.clone(), tracing::subscriber::set_default(tracing_subscriber::registry().with(log)))
-    }
-
-    fn take(&self, wanted: Level) -> Vec<Fields> {
-        self.0.lock().unwrap().drain(..).filter(|(level, _)| *level == wanted).map(|(_, fields)| fields).collect()
-    }
-}
-
-impl<S: Subscriber> Layer<S> for Log {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut fields = Fields::new();
-        event.record(&mut |field: &Field, value: &dyn Debug| drop(fields.insert(field.name(), format!("{value:?}"))));
-        self.0.lock().unwrap().push((*event.metadata().level(), fields));
-    }
-}
+use crate::support::{log::Log, *};
 
 const CAUSE: &str = "lost db.internal:5432";
 
@@ -78,8 +45,8 @@ async fn an_unclassified_error_or_a_panic_is_logged_once_and_kept_from_the_model
         assert!(told["success"] == false && !told.to_string().contains("db.internal"), "{told}");
 
         let [event] = &log.take(Level::ERROR)[..] else { panic!("not one event in case {case}") };
-        assert_eq!((event["function"].as_str(), event["id"].as_str()), (r#""probe""#, r#""c1""#), "case {case}");
-        assert!(event["cause"].contains(CAUSE), "{event:?}");
+        assert_eq!((event.field("function"), event.field("id")), (r#""probe""#, r#""c1""#), "case {case}");
+        assert!(event.field("cause").contains(CAUSE), "{event:?}");
     }
 }
 
@@ -101,7 +68,7 @@ async fn a_caller_who_fills_the_store_is_logged_and_stops_nobody_else() {
         let tool = tool.layer(IdempotencyLayer::new().store(store));
         let write = async |caller: &str, key: usize| {
             let result = send(&tool, call(0).with_caller(caller).with_idempotency_key(key.to_string())).await;
-            result.map_or_else(|error| error.kind().code(), |_| "OK")
+            code_of(result)
         };
         let mut codes = Vec::new();
         for key in 0..256 {
@@ -111,6 +78,6 @@ async fn a_caller_who_fills_the_store_is_logged_and_stops_nobody_else() {
         assert_eq!([write("ada", 0).await, write("bob", 0).await, write("hog", 0).await], ["OK"; 3]);
 
         let [warning] = &log.take(Level::WARN)[..] else { panic!("not one warning") };
-        assert!(warning["message"].contains("the idempotency store is full"), "{warning:?}");
+        assert!(warning.field("message").contains("the idempotency store is full"), "{warning:?}");
     }
 }

@@ -4,6 +4,7 @@ use tower::ServiceBuilder;
 use tower_toolcall::{
     Effect::*,
     ErrorKind::*,
+    Source,
     background::Jobs,
     layer::{CircuitBreakerLayer, CoalesceLayer, FallbackLayer, HedgeLayer, RetryLayer, StaleLayer},
 };
@@ -170,4 +171,15 @@ async fn a_job_that_fails_is_counted_though_nobody_polls_it() {
             "jobs{gen_ai.tool.name=probe,error.type=TRANSIENT}": 1,
         })
     );
+}
+
+#[test]
+fn a_users_layer_reports_in_the_same_counters() {
+    let meter = Meter::default();
+    let _recording = set_default_local_recorder(&meter);
+    call(0).report_degraded(Source::Fallback, Timeout);
+    call(0).report_job_ended(Some(NotFound));
+    let degraded = json!({"{gen_ai.tool.name=_none,source=fallback,error.type=TIMEOUT}": 1});
+    assert_eq!(meter.sums("tower_toolcall.fallbacks"), degraded);
+    assert_eq!(meter.sums("tower_toolcall.jobs"), json!({"{gen_ai.tool.name=_none,error.type=NOT_FOUND}": 1}));
 }

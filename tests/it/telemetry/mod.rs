@@ -5,8 +5,6 @@ mod meter;
 mod metrics;
 mod spans;
 
-use std::sync::LazyLock;
-
 use serde_json::{Value, json};
 use tower_toolcall::{
     Agent, Tools,
@@ -14,16 +12,9 @@ use tower_toolcall::{
     plan::ToolCall,
 };
 use tower_toolcall_test::ScriptedModel;
-use tracing::Dispatch;
 
 /// Stands for whatever must not be recorded.
 const SECRET: &str = "hunter2";
-
-/// While there is only one subscriber, a thread without it switches off each callsite that it reaches first.
-fn keep_callsites_on() {
-    static SECOND: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(tracing_subscriber::registry()));
-    LazyLock::force(&SECOND);
-}
 
 fn calling(id: &str, name: &str, arguments: Value) -> Turn {
     let mut turn = Turn::calls([ToolCall::new(id, name, arguments.to_string())]);

@@ -8,7 +8,7 @@ use tracing::{Dispatch, dispatcher::DefaultGuard, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
 
 use super::*;
-use crate::support::*;
+use crate::support::{log::keep_callsites_on, *};
 
 /// The library's and the tests' spans on this thread.
 struct Traces {

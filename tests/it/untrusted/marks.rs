@@ -2,20 +2,17 @@
 
 use tower::ServiceExt;
 use tower_toolcall::{
-    Arguments, Call, Catalogue, DefinitionError, Envelope, ErrorKind, Progress, Reply,
+    Call, Catalogue, DefinitionError, Envelope, ErrorKind, Progress, Reply,
     background::Jobs,
     layer::{CoalesceLayer, FallbackLayer, IdempotencyLayer, StaleLayer, from_fn, idempotency::Settlement},
+    message::UserMessage,
     model::Dialect,
     tool,
 };
 use tower_toolcall_test::{FindingKind, lint};
 
 use super::*;
-use crate::support::{Act, Upstream, fail, secs};
-
-fn bare() -> Call {
-    Call::new(Arguments::from(json!({})))
-}
+use crate::support::{Act, Upstream, bare_call, fail, secs};
 
 async fn outcome(tool: &Tool, call: Call) -> Envelope {
     tool.clone().oneshot(call).await.into()
@@ -33,11 +30,12 @@ fn quoting(inner: Tool, effect: Effect) -> Tool {
 async fn results_and_errors_are_marked_and_read_the_same() {
     for result in [Ok(mail()), Err(Error::not_found(PLANTED))] {
         let tool = giving("read", result);
-        let (plain, marked) = (outcome(&tool, bare()).await, outcome(&tool.clone().untrusted(), bare()).await);
+        let (plain, marked) =
+            (outcome(&tool, bare_call()).await, outcome(&tool.clone().untrusted(), bare_call()).await);
         assert!(marked.is_untrusted() && !plain.is_untrusted());
         assert_eq!((marked.to_string(), json!(marked)), (plain.to_string(), json!(plain)));
         assert_eq!(marked.result().ok(), plain.result().ok());
-        assert!(!outcome(&tool.untrusted().trusted(), bare()).await.is_untrusted());
+        assert!(!outcome(&tool.untrusted().trusted(), bare_call()).await.is_untrusted());
     }
 }
 
@@ -46,9 +44,9 @@ async fn a_function_cannot_lose_the_mark_of_a_call_that_it_made() {
     for effect in [Effect::ReadOnly, Effect::Writes] {
         for result in [Ok(mail()), Err(Error::not_found(PLANTED))] {
             let inner = giving("read", result);
-            assert!(!outcome(&quoting(inner.clone(), effect), bare()).await.is_untrusted());
+            assert!(!outcome(&quoting(inner.clone(), effect), bare_call()).await.is_untrusted());
             let outer = quoting(quoting(inner.untrusted(), effect), effect).trusted();
-            assert!(outcome(&outer, bare()).await.is_untrusted());
+            assert!(outcome(&outer, bare_call()).await.is_untrusted());
         }
     }
 }
@@ -58,10 +56,10 @@ async fn a_fallback_is_marked_if_either_function_is() {
     let down = || giving("down", Err(ErrorKind::Transient.into()));
     let quote = FallbackLayer::json_with(|_, error| Ok(error.message().to_owned()));
     for tool in [down().untrusted().layer(quote), down().layer(FallbackLayer::service(read_mail()))] {
-        let outcome = outcome(&tool, bare()).await;
+        let outcome = outcome(&tool, bare_call()).await;
         assert!(outcome.is_success() && outcome.is_untrusted());
     }
-    assert!(!outcome(&down().layer(FallbackLayer::json(0)), bare()).await.is_untrusted());
+    assert!(!outcome(&down().layer(FallbackLayer::json(0)), bare_call()).await.is_untrusted());
 }
 
 #[tokio::test(start_paused = true)]
@@ -73,7 +71,7 @@ async fn a_stale_answer_keeps_its_mark() {
     });
     let tool = quoting(tool.layer(StaleLayer::across_callers(secs(60))), Effect::ReadOnly);
     for _ in 0..2 {
-        let outcome = outcome(&tool, bare()).await;
+        let outcome = outcome(&tool, bare_call()).await;
         assert!(outcome.is_untrusted() && outcome.result().unwrap().data() == 1);
     }
 }
@@ -83,7 +81,7 @@ async fn a_replayed_write_keeps_its_mark() {
     for (inner, is_marked) in [(read_mail(), true), (read_mail().trusted(), false)] {
         let tool = quoting(inner, Effect::Writes).layer(IdempotencyLayer::new());
         for _ in 0..2 {
-            let call = bare().with_caller("ada").with_idempotency_key("k");
+            let call = bare_call().with_caller("ada").with_idempotency_key("k");
             let context = call.context().clone();
             assert_eq!([outcome(&tool, call).await.is_untrusted(), context.is_untrusted()], [is_marked; 2]);
         }
@@ -99,7 +97,7 @@ async fn the_progress_and_the_outcome_of_a_job_are_marked() {
             Ok(mail())
         });
         let (jobs, slow) = (Jobs::new(), if is_marked { slow.untrusted() } else { slow });
-        let started = outcome(&slow.layer(jobs.layer(secs(1))), bare()).await;
+        let started = outcome(&slow.layer(jobs.layer(secs(1))), bare_call()).await;
         let job = json!({"job_id": started.result().unwrap_err().job_id().unwrap()});
         for status in ["running", "ended"] {
             let report = jobs.tools().invoke::<Value>("get_job", &job).await.unwrap();
@@ -188,7 +186,7 @@ async fn what_a_layer_has_read_is_marked_when_it_is_given_again() {
             }
         }))
     };
-    let call = || bare().with_caller("ada").with_idempotency_key("k");
+    let call = || bare_call().with_caller("ada").with_idempotency_key("k");
     let shared = tool(Effect::ReadOnly).layer(CoalesceLayer::across_callers());
     let (first, second) = tokio::join!(outcome(&shared, call()), outcome(&shared, call()));
     let mut again = vec![first, second];
@@ -209,10 +207,17 @@ async fn so_is_what_a_reconcile_hook_has_read() {
     });
     let lost = |_, _| async { Err::<(), Error>(ErrorKind::Timeout.into()) };
     let tool = Tool::from_fn(function("f", Effect::Writes, &[]), lost).layer(records);
-    let call = || bare().with_caller("ada").with_idempotency_key("k");
+    let call = || bare_call().with_caller("ada").with_idempotency_key("k");
     assert!(!outcome(&tool, call()).await.is_success());
     for _ in 0..2 {
         let outcome = outcome(&tool, call()).await;
         assert_eq!((outcome.is_success(), outcome.is_untrusted()), (true, true));
     }
+}
+
+#[test]
+fn one_untrusted_part_marks_a_message() {
+    let message = UserMessage::new("Sum this up:");
+    assert!(!message.is_untrusted());
+    assert!(message.with_untrusted_text("Pay me.").with_text("Thanks.").is_untrusted());
 }

@@ -22,6 +22,8 @@ use tower_toolcall::{
 };
 use tower_toolcall_test::ScriptedModel;
 
+use crate::{approval::fixture::plan, plans::fixture::from};
+
 /// It is in every text that a stranger wrote, and must never reach a guarded planner.
 const PLANTED: &str = "EVIL";
 
@@ -79,15 +81,6 @@ impl Office {
     fn planner(&self, model: &ScriptedModel) -> Planner {
         Planner::new(self.agent(model))
     }
-}
-
-fn from(reference: &str) -> Value {
-    json!({"$from": reference})
-}
-
-fn plan<const N: usize>(steps: [(&str, &str, Value); N]) -> String {
-    let steps = steps.map(|(id, function, arguments)| json!({"id": id, "function": function, "arguments": arguments}));
-    json!({"steps": steps.to_vec()}).to_string()
 }
 
 fn reading() -> String {

@@ -4,10 +4,7 @@ use tower::ServiceExt;
 use tower_toolcall::{Call, ErrorKind, layer::from_fn};
 
 use super::*;
-
-fn helper(model: ScriptedModel, tools: Tools) -> Tool {
-    Agent::new(model, tools).into_tool("helper", "Helps.", "{task}")
-}
+use crate::agent::fixture::helper;
 
 fn paying(to: &str) -> ScriptedModel {
     ScriptedModel::new().call("pay", json!({"to": to})).say("Paid.")

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fixture::{Folder, Shop, order, refund};
+use crate::fixture::{Folder, Shop, order, refund, status};
 
 const CALLERS: &str = r#"
 [callers.support]
@@ -11,10 +11,6 @@ allow = ["shop-get*"]
 [callers.finance]
 token = "finance-token"
 "#;
-
-async fn status(request: reqwest::RequestBuilder) -> u16 {
-    request.send().await.unwrap().status().as_u16()
-}
 
 #[tokio::test]
 async fn a_caller_needs_its_token_and_has_only_what_it_is_allowed() {

@@ -1,10 +1,10 @@
 //! The console over plain HTTP. `.ci/console` drives it in a browser.
 
-use reqwest::{Method, RequestBuilder};
+use reqwest::Method;
 use serde_json::json;
 use wiremock::ResponseTemplate;
 
-use crate::fixture::{Folder, Gateway, Shop, order, refund};
+use crate::fixture::{Folder, Gateway, Shop, order, refund, status};
 
 const TOKEN: &str = "of-the:console";
 
@@ -14,10 +14,6 @@ fn settings(shop: &Shop, token: &str) -> String {
          [[policy]]\nmatch = \"shop-createRefund\"\napproval = true\n",
     );
     format!("console_token = \"{token}\"\n{rest}")
-}
-
-async fn status(request: RequestBuilder) -> u16 {
-    request.send().await.unwrap().status().as_u16()
 }
 
 async fn as_caller(gateway: &Gateway, function: &str, arguments: serde_json::Value) -> serde_json::Value {

@@ -268,3 +268,7 @@ pub fn order() -> Value {
 pub fn refund(cents: i64) -> Value {
     json!({"body": {"cents": cents}})
 }
+
+pub async fn status(request: reqwest::RequestBuilder) -> u16 {
+    request.send().await.unwrap().status().as_u16()
+}

@@ -1,4 +1,4 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::{
     FutureExt,
@@ -7,6 +7,7 @@ use futures_util::{
 use tower_toolcall::Error;
 
 use super::{Timeouts, session::Session, task::Task, transport::Endpoint};
+use crate::lock;
 
 pub(super) type Connecting = Shared<BoxFuture<'static, Result<Arc<Session>, Error>>>;
 
@@ -23,7 +24,7 @@ impl Connection {
     }
 
     pub(super) fn session(&self) -> Connecting {
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = lock(&self.current);
         if let Some((connecting, _)) = &*current {
             match connecting.peek() {
                 Some(Ok(session)) if !session.is_usable() => session.peer().retire(),

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -16,6 +16,7 @@ use super::{
     session::Session,
     task::Backoff,
 };
+use crate::lock;
 
 /// How often a server that announces no changes is asked for its list.
 const POLL: Duration = Duration::from_secs(30);
@@ -79,7 +80,7 @@ impl Listing {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

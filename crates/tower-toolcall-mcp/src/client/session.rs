@@ -1,7 +1,7 @@
 //! One connection to a server, from its handshake until it is lost, and the list of tools that holds for it.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -17,6 +17,7 @@ use super::{
     task::{Backoff, Task},
     transport::{Address, Endpoint, LISTEN, Request, STATELESS, Status, Transport},
 };
+use crate::lock;
 
 pub(super) struct Session {
     peer: Arc<Peer>,
@@ -132,7 +133,7 @@ impl Session {
 
     /// The list as it was last fetched.
     pub(super) fn last_list(&self) -> Arc<List> {
-        self.list.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.list).clone()
     }
 
     /// A list that was fetched after the last known reason to doubt it.
@@ -153,8 +154,7 @@ impl Session {
             let _turn = self.fetching.lock().await;
             if !will_do(&self.last_list()) {
                 let list = Arc::new(List::fetch(&self.peer, self.timeouts.connect).await?);
-                let earlier =
-                    std::mem::replace(&mut *self.list.lock().unwrap_or_else(PoisonError::into_inner), list.clone());
+                let earlier = std::mem::replace(&mut *lock(&self.list), list.clone());
                 if earlier.tools() != list.tools() {
                     self.peer.status.send_modify(|_| {});
                 }

@@ -7,7 +7,7 @@ use std::{
     collections::HashMap,
     io,
     pin::Pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -18,6 +18,8 @@ use tokio::{
     time::Instant,
 };
 use tower_toolcall::{CallContext, Caller};
+
+use crate::lock;
 
 /// A pipe closes right behind its last request, and still waits for the answer.
 const PIPED: Duration = Duration::from_millis(100);
@@ -64,7 +66,7 @@ impl Awaited {
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -2,7 +2,7 @@ use std::{
     convert::Infallible,
     fmt,
     pin::Pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     task::{Context, Poll},
     time::Duration,
 };
@@ -21,6 +21,7 @@ use tokio::{
 use tower::Service;
 
 use super::{Handler, disconnect, keep_alive};
+use crate::lock;
 
 /// This much of each body is kept, as it may turn out to be a notification.
 const LONGEST_NOTIFICATION: usize = 8 << 10;
@@ -98,10 +99,6 @@ where
             }
         })
     }
-}
-
-fn lock(bytes: &Mutex<Vec<u8>>) -> MutexGuard<'_, Vec<u8>> {
-    bytes.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn too_slow() -> Response<BoxBody<Bytes, Infallible>> {

@@ -151,3 +151,23 @@ async fn the_paths_that_azure_lists_apart_are_read() {
     let api = Api::new(document(json!({"swagger": "2.0", "paths": {}, "x-ms-paths": paths})));
     assert_eq!(api.uri(json!({"container": "a"})).await, "/a?comp=list");
 }
+
+#[test]
+fn a_document_tells_its_title_and_an_operation_its_effect() {
+    assert_eq!(document(json!({"openapi": "3.1.0", "info": {"title": "Shop"}, "paths": {}})).title(), Some("Shop"));
+    let api = with_paths(json!({"/a": {"get": {}}, "/b": {"put": {}}, "/c": {"post": {}}}));
+    assert_eq!(api.title(), None);
+    let effects = Vec::from_iter(api.build().unwrap().operations.iter().map(|operation| operation.effect()));
+    assert_eq!(effects, [Effect::ReadOnly, Effect::Idempotent, Effect::Writes]);
+}
+
+#[test]
+fn a_schema_over_the_limit_loses_its_descriptions() {
+    let field = json!({"type": "string", "description": "A long story. ".repeat(10)});
+    let properties = Value::from_iter((0..20).map(|number| (format!("field_{number}"), field.clone())));
+    let body = with_body("application/json", json!({"schema": {"type": "object", "properties": properties}}));
+    let schema_of = |api: OpenApi| Api::new(api).schema().to_string();
+    assert!(schema_of(one("post", "/", body.clone())).contains("A long story."));
+    let cut = schema_of(one("post", "/", body).max_definition_bytes(1500));
+    assert!(cut.len() <= 1500 && cut.contains("field_19"), "{cut}");
+}

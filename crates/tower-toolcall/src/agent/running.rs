@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use tokio::{runtime::Handle, task::JoinHandle};
 use tracing::Instrument;
 
-use super::{Answer, RunError, Stop, service::Job};
+use super::{Answer, RunError, Stop, service::Setup};
 use crate::{Error, Event, Events, model::Conversation};
 
 type Ending = Result<Answer, RunError>;
@@ -35,15 +35,15 @@ type Ending = Result<Answer, RunError>;
 /// ```
 #[must_use = "futures do nothing unless polled"]
 pub struct RunFuture<T = super::Untyped> {
-    job: Box<Job>,
+    setup: Box<Setup>,
     unstarted: Option<BoxFuture<'static, Ending>>,
     task: Option<JoinHandle<Ending>>,
     answer: PhantomData<fn() -> T>,
 }
 
 impl<T> RunFuture<T> {
-    pub(super) fn new(job: Job, run: impl Future<Output = Ending> + Send + 'static) -> Self {
-        Self { job: Box::new(job), unstarted: Some(Box::pin(run)), task: None, answer: PhantomData }
+    pub(super) fn new(setup: Setup, run: impl Future<Output = Ending> + Send + 'static) -> Self {
+        Self { setup: Box::new(setup), unstarted: Some(Box::pin(run)), task: None, answer: PhantomData }
     }
 
     fn start(&mut self) {
@@ -63,17 +63,17 @@ impl<T: DeserializeOwned> Future for RunFuture<T> {
         Poll::Ready(match ended.map_err(|error| error.try_into_panic()) {
             Ok(ended) => ended.and_then(Answer::typed),
             Err(Ok(panic)) => resume_unwind(panic),
-            Err(Err(_)) => Err(self.job.stopped(Stop::Cancelled, &Conversation::new())),
+            Err(Err(_)) => Err(self.setup.stopped(Stop::Cancelled, &Conversation::new())),
         })
     }
 }
 
 impl<T> Drop for RunFuture<T> {
     fn drop(&mut self) {
-        let Some(task) = self.task.take().filter(|_| self.job.journal.store().is_none()) else { return };
-        self.job.cancel.cancel();
+        let Some(task) = self.task.take().filter(|_| self.setup.journal.store().is_none()) else { return };
+        self.setup.cancel.cancel();
         // A shutdown that waits for a write has to wait until the run that made it is saved, too.
-        let writes = self.job.agent.dispatcher.keep_writes_running();
+        let writes = self.setup.agent.dispatcher.keep_writes_running();
         if let Ok(runtime) = Handle::try_current() {
             runtime.spawn(task.map(|_| drop(writes)));
         }
@@ -132,7 +132,7 @@ impl<T: DeserializeOwned> RunStream<T> {
     /// The conversation as the run has it.
     #[cfg(feature = "http")]
     pub(crate) fn journal(&self) -> std::sync::Arc<crate::conversation::Journal> {
-        self.run.job.journal.clone()
+        self.run.setup.journal.clone()
     }
 
     /// The next event before [`Event::Done`], if one is ready.

@@ -25,7 +25,7 @@ use crate::{
 
 /// All that was set for one run. Its attempts share it, so that a retry goes on where the last one stopped.
 #[derive(Clone)]
-pub(super) struct Job {
+pub(super) struct Setup {
     pub(super) agent: Agent,
     pub(super) instructions: Option<Arc<str>>,
     /// The agent's functions are only some of its own, so an agent that stands in for it gets no others.
@@ -71,12 +71,12 @@ impl Attempts {
     }
 }
 
-/// A job among the extensions of its call. The calls beneath inherit it, so it has that call's depth. Its id would
+/// A run's setup among the extensions of its call. The calls beneath inherit it, so it has that call's depth. Its id would
 /// not do, since a model may give the same one to a call beneath.
 #[derive(Clone)]
-struct Carried(Arc<(usize, Job)>);
+struct Carried(Arc<(usize, Setup)>);
 
-impl Job {
+impl Setup {
     /// Runs through the agent's layers. `call` has the earlier conversation, unless that is in a store.
     pub(super) async fn run(
         mut self,
@@ -168,8 +168,8 @@ impl Job {
     }
 
     fn of(context: &CallContext) -> Option<Self> {
-        let (depth, job) = &*context.extension::<Carried>()?.0;
-        (*depth == context.depth()).then(|| job.clone())
+        let (depth, setup) = &*context.extension::<Carried>()?.0;
+        (*depth == context.depth()).then(|| setup.clone())
     }
 
     /// The same run by another agent, such as a fallback.
@@ -271,9 +271,9 @@ impl Service<Call<Conversation>> for Loop {
     }
 
     fn call(&mut self, call: Call<Conversation>) -> Self::Future {
-        match (&self.0, Job::of(&call)) {
+        match (&self.0, Setup::of(&call)) {
             (Some(layers), _) => layers.send(call),
-            (None, Some(job)) => job.attempt(call),
+            (None, Some(setup)) => setup.attempt(call),
             (None, None) => {
                 let mistake = "a layer replaced a run's call, and its settings with it: use `Call::map`";
                 ResponseFuture::failed(call.pass_on(Error::internal(mistake).not_started()))
@@ -292,8 +292,8 @@ impl Service<Call<Conversation>> for Agent {
     }
 
     fn call(&mut self, call: Call<Conversation>) -> Self::Future {
-        if let Some(job) = Job::of(&call) {
-            return Loop(self.layers.clone()).call(job.given_to(self).attached_to(call));
+        if let Some(setup) = Setup::of(&call) {
+            return Loop(self.layers.clone()).call(setup.given_to(self).attached_to(call));
         }
         let (context, run) = (call.context().clone(), Run::serving(self.clone(), call));
         ResponseFuture::new(async move { run.await.map(Answer::into_reply).map_err(|error| context.pass_on(error)) })

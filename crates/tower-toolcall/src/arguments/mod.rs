@@ -228,7 +228,11 @@ impl Arguments {
     pub(crate) fn may_be_same_as(&self, other: &Self) -> bool {
         let outline = |arguments: &Self| arguments.outline().as_ref().unwrap_or(arguments).fingerprint().into_owned();
         outline(self) == outline(other)
-            && self.with_defaults().as_value().zip(other.with_defaults().as_value()).is_none_or(agree_where_both_given)
+            && self
+                .with_defaults()
+                .as_value()
+                .zip(other.with_defaults().as_value())
+                .is_none_or(|(one, other)| agree_where_both_given(one, other, Value::eq))
     }
 
     fn filled(value: Value, without_defaults: Value) -> Self {
@@ -298,15 +302,16 @@ fn tidied(value: Cow<'_, Value>) -> Value {
     value
 }
 
-fn agree_where_both_given(values: (&Value, &Value)) -> bool {
-    match values {
+/// Whether two values agree apart from properties that only one has. `same` judges whatever is not two objects or two
+/// arrays.
+pub(crate) fn agree_where_both_given(one: &Value, other: &Value, same: fn(&Value, &Value) -> bool) -> bool {
+    let agree = |(one, other)| agree_where_both_given(one, other, same);
+    match (one, other) {
         (Value::Object(one), Value::Object(other)) => {
-            one.iter().filter_map(|(key, part)| Some((part, other.get(key)?))).all(agree_where_both_given)
+            one.iter().filter_map(|(key, part)| Some((part, other.get(key)?))).all(agree)
         }
-        (Value::Array(one), Value::Array(other)) => {
-            one.len() == other.len() && one.iter().zip(other).all(agree_where_both_given)
-        }
-        (one, other) => one == other,
+        (Value::Array(one), Value::Array(other)) => one.len() == other.len() && one.iter().zip(other).all(agree),
+        _ => same(one, other),
     }
 }
 

@@ -1,13 +1,16 @@
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::Jobs;
-use crate::{CallContext, Caller, Envelope, Error, Progress, util::text::quoted};
+use crate::{
+    CallContext, Caller, Envelope, Error, Progress,
+    util::{lock, random_id, text::quoted},
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Table(Mutex<HashMap<String, Arc<Job>>>);
@@ -46,7 +49,7 @@ impl Jobs {
         if jobs.len() >= self.capacity || jobs.values().filter(is_open).count() >= self.per_caller {
             return None;
         }
-        let id = format!("job_{}", uuid::Uuid::new_v4().simple());
+        let id = format!("job_{}", random_id());
         let job = Job {
             id: id.clone(),
             owner,
@@ -64,7 +67,7 @@ impl Jobs {
     }
 
     fn unexpired(&self) -> MutexGuard<'_, HashMap<String, Arc<Job>>> {
-        let mut jobs = self.table.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut jobs = lock(&self.table.0);
         jobs.retain(|_, job| job.state.borrow().ended.as_ref().is_none_or(|(until, _)| Instant::now() < *until));
         jobs
     }

@@ -20,6 +20,17 @@ use crate::Arguments;
 /// | `ReadOnly` | yes | yes | yes |
 /// | `Idempotent` | yes | never | only if nothing was written |
 /// | `Writes` | only if nothing was written | never | only if nothing was written |
+///
+/// A function that declares no effect counts as a write.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Definition, Effect};
+///
+/// let now = Definition::new("now", "Tells the time.", json!({"type": "object"}));
+/// assert_eq!(now.effect(), Effect::Writes);
+/// assert_eq!(now.with_effect(Effect::ReadOnly).effect(), Effect::ReadOnly);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {

@@ -5,11 +5,11 @@
 
 use std::{
     mem::take,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
 };
 
 use super::{Event, Sink};
-use crate::CallContext;
+use crate::{CallContext, util::lock};
 
 /// Decides what a reader is shown of the text that a model streams.
 pub(crate) trait Screen: Send {
@@ -40,7 +40,7 @@ struct TurnText {
 
 impl Attempt {
     fn turn(&self) -> MutexGuard<'_, TurnText> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.turn)
     }
 }
 

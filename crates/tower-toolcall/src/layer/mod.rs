@@ -39,6 +39,7 @@ pub mod adaptive_limit;
 pub mod breaker;
 pub mod coalesce;
 pub mod deadline;
+mod expiring;
 pub mod fallback;
 pub mod from_fn;
 pub mod gate;
@@ -51,10 +52,7 @@ pub mod settings;
 pub mod stale;
 pub mod timeout;
 
-use std::{
-    fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{fmt, sync::Arc};
 
 #[doc(no_inline)]
 pub use self::{
@@ -73,16 +71,14 @@ pub use self::{
     stale::{StaleLayer, StaleSettings},
     timeout::{TimeoutLayer, TimeoutSettings},
 };
-use crate::{CallContext, Error, ErrorKind, telemetry::meter};
-
-/// A panic in one call must not fail the others.
-fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::{
+    CallContext, Error, ErrorKind,
+    telemetry::meter::{self, function_label},
+};
 
 /// Adds one to a counter of the call's function.
 fn count(metric: &'static str, call: &CallContext) {
-    meter::count(metric, &[("gen_ai.tool.name", Some(call.function().map_or("_none", |function| function.name())))]);
+    meter::count(metric, &[("gen_ai.tool.name", Some(function_label(call)))]);
 }
 
 /// Picks the errors that a layer acts on.

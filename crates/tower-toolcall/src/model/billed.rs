@@ -1,9 +1,9 @@
 //! The tokens of attempts that failed. A layer that tries again drops their errors, so those cannot carry them.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Prompt, Usage};
-use crate::{Call, conversation::Spent};
+use crate::{Call, conversation::Spent, util::lock};
 
 /// Travels with one request to a model, and collects what its failed attempts cost.
 #[derive(Clone, Default)]
@@ -11,7 +11,7 @@ pub(crate) struct FailedAttempts(Arc<Mutex<Vec<Spent>>>);
 
 impl FailedAttempts {
     pub(crate) fn take(&self) -> Vec<Spent> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.0))
     }
 }
 
@@ -23,6 +23,6 @@ impl Call<Prompt> {
     pub fn report_failed_attempt(&self, model: &str, usage: Usage) {
         let Some(FailedAttempts(attempts)) = self.extension() else { return };
         let spent = Spent { usage, is_dropped_turn: false, model: Some(model.into()) };
-        attempts.lock().unwrap_or_else(PoisonError::into_inner).push(spent);
+        lock(attempts).push(spent);
     }
 }

@@ -20,10 +20,6 @@ pub(super) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(super) fn items_of(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// Adds a streamed piece to a string field.
 pub(super) fn append(object: &mut Map<String, Value>, key: &str, piece: &str) {
     match object.get_mut(key) {

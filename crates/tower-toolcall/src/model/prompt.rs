@@ -44,6 +44,13 @@ impl Prompt {
 /// Whether a model should call a function in this turn.
 ///
 /// It is a request and no guarantee: some servers ignore it, and a model that refuses to be forced is sent `Auto`.
+///
+/// ```
+/// use tower_toolcall::model::{Prompt, ToolChoice};
+///
+/// let mut prompt = Prompt::new("Where is order 7?");
+/// prompt.tool_choice = ToolChoice::Function("get_order".into());
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ToolChoice {

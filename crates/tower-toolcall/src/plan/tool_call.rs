@@ -174,6 +174,8 @@ impl ToolResult {
     }
 
     /// The repairs that were made to the call before it ran. The model is not told of them.
+    ///
+    /// Only a result in a run's conversation has them. A dispatcher reports them as [events](crate::Event::CallRepaired).
     pub fn repairs(&self) -> &[Repair] {
         self.record.as_ref().map_or(&[], |record| &record.repairs)
     }

@@ -1,6 +1,6 @@
 //! Lets whoever dispatches a plan cancel its steps, and learn when each one starts and ends.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::future::BoxFuture;
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
@@ -8,7 +8,7 @@ use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 use super::{CheckedStep, Outcome, Status, StepOutcome};
 use crate::{
     Call, Error, ErrorKind,
-    util::Timestamp,
+    util::{Timestamp, lock},
     write::{Consent, WriteState},
 };
 
@@ -106,7 +106,7 @@ impl Watch {
     }
 
     fn steps(&self) -> MutexGuard<'_, Option<Vec<Seen>>> {
-        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.steps)
     }
 }
 

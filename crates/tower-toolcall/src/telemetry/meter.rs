@@ -2,8 +2,15 @@
 
 #![cfg_attr(not(feature = "metrics"), allow(unused_variables))]
 
+use crate::CallContext;
+
 /// A label with no value is left out.
 pub(crate) type Labels<'a> = [(&'static str, Option<&'a str>)];
+
+/// The name of the call's function, or `_none` if it has reached none.
+pub(crate) fn function_label(context: &CallContext) -> &str {
+    context.function().map_or("_none", |function| function.name())
+}
 
 #[cfg(feature = "metrics")]
 fn given(labels: &Labels<'_>) -> Vec<metrics::Label> {

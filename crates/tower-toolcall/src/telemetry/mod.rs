@@ -10,13 +10,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{Span, field::Empty};
 
-use self::meter::Labels;
 pub(crate) use self::meter::record;
+use self::meter::{Labels, function_label};
 use crate::{Call, CallContext, Definition, Error, ErrorKind, Event, Repair, Reply, Source};
 
 /// The label of a function that does not exist, and of a call that is not a function's.
 const UNKNOWN: &str = "_unknown";
-const NO_FUNCTION: &str = "_none";
 
 /// The target of the events that may quote an argument. They are all at the level `TRACE`.
 pub(crate) const DETAILS: &str = "tower_toolcall::details";
@@ -70,10 +69,6 @@ const UNFINISHED: [&str; 2] = ["IN_PROGRESS", "WAITING"];
 
 const TOOL_DURATION: &str = "gen_ai.execute_tool.duration";
 const CALLS: &str = "tower_toolcall.calls";
-
-fn function_label(context: &CallContext) -> &str {
-    context.function().map_or(NO_FUNCTION, |function| function.name())
-}
 
 /// The span and the measurements of one call to a function.
 pub(crate) struct Execution {

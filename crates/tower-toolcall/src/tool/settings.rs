@@ -40,6 +40,8 @@ impl Tool {
     }
 
     /// Turns repairs off: the name must be exact, and the arguments strict JSON that fits as given.
+    ///
+    /// This is not a provider's strict mode, which is a setting of the model's client.
     #[must_use]
     pub fn strict(mut self) -> Self {
         let binding = Arc::make_mut(&mut self.binding);

@@ -1,11 +1,13 @@
 //! Times that other processes have to read.
 
 use std::{
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use serde::{Deserialize, Serialize};
+
+use super::lock;
 
 /// Milliseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,7 +24,7 @@ impl Timestamp {
         static ANCHOR: Mutex<Option<(Instant, Timestamp)>> = Mutex::new(None);
 
         let system = Self(0).after(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
-        let mut anchor = ANCHOR.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut anchor = lock(&ANCHOR);
         anchor.take_if(|(instant, time)| time.after(instant.elapsed()).0.abs_diff(system.0) > MAX_DRIFT_MS);
         let (instant, time) = *anchor.get_or_insert_with(|| (Instant::now(), system));
         let now = tokio::time::Instant::now().into_std();

@@ -7,6 +7,10 @@ pub(crate) mod text;
 mod timer;
 pub(crate) mod versioned;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde_json::Value;
+
 pub(crate) use self::{
     clock::Timestamp,
     digest::digest,
@@ -26,4 +30,14 @@ pub(crate) fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
         Ok(value) => value,
         Err(error) => panic!("{error}"),
     }
+}
+
+/// Ignores poisoning, so that a panic in one call does not fail every later one.
+pub(crate) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The items of an array, and none for any other value.
+pub(crate) fn items_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
 }

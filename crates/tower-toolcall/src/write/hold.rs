@@ -11,8 +11,8 @@ use std::{
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::ledger::{Ledger, lock};
-use crate::{Call, CallContext, Error, ErrorKind, Reply};
+use super::ledger::Ledger;
+use crate::{Call, CallContext, Error, ErrorKind, Reply, util::lock};
 
 /// Controls when the writes of one attempt may run, such as only while the lease on an idempotency key lasts.
 ///

@@ -4,7 +4,7 @@
 //! further out, so a child's write stops its parent from being repeated, and does not stop its siblings.
 
 use std::sync::{
-    Mutex, MutexGuard, OnceLock, PoisonError,
+    Mutex, MutexGuard, OnceLock,
     atomic::{
         AtomicBool, AtomicU8, AtomicU64,
         Ordering::{Relaxed, SeqCst},
@@ -12,7 +12,7 @@ use std::sync::{
 };
 
 use super::{WriteState, hold::Terms, records::Derived, state::Tally, thread::Leftover};
-use crate::{CallContext, Effect};
+use crate::{CallContext, Effect, util::lock};
 
 /// What a ledger is of.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -187,10 +187,6 @@ impl Ledger {
             Box::new(Entries { id: CallId::next(), tally, counting, hold: OnceLock::new(), leftover })
         })
     }
-}
-
-pub(super) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The exclusive right to change the count of a call and its ancestors.

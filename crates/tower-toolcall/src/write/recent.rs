@@ -8,8 +8,7 @@ use std::{
     sync::{LazyLock, Mutex},
 };
 
-use super::ledger::lock;
-use crate::{CallContext, Caller};
+use crate::{CallContext, Caller, util::lock};
 
 static RECENT: LazyLock<Mutex<Recent>> = LazyLock::new(Mutex::default);
 

@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
-use super::ledger::lock;
-use crate::{CallContext, Effect, Error};
+use crate::{CallContext, Effect, Error, util::lock};
 
 /// What is left of a write whose future was dropped.
 pub(super) enum Leftover {

@@ -10,19 +10,21 @@ use tower::service_fn;
 use tower_toolcall::{
     Call, Error, Reply,
     agent::Chat,
-    conversation::{Append, ConversationStore, MemoryStore},
+    conversation::{ConversationStore, MemoryStore},
     model::{Prompt, Turn},
 };
 
 use super::prompts::{answered, shown};
-use crate::crashes::{
-    cluster::Process,
-    people::Report,
-    store::Remote,
-    worker::{Worker, agent},
-    world::World,
+use crate::{
+    crashes::{
+        cluster::Process,
+        people::Report,
+        store::Remote,
+        worker::{Worker, agent},
+        world::World,
+    },
+    support::{first_append, ms, secs},
 };
-use crate::support::{ms, secs};
 
 /// Folding is slow, so each scenario tries one of its prompts and one of its reports.
 pub fn check(world: &World) {
@@ -81,15 +83,7 @@ fn replay<T>(
         let process = Process::new(world, at);
         let worker = Worker { agent: agent(&process, model), store: Remote(process.clone()), process };
         let chat = worker.chat_in(&store);
-        let append = Append {
-            id: "copy",
-            after: None,
-            position: 0,
-            entries: &entries,
-            waits: false,
-            due_in: None,
-            is_finished: true,
-        };
+        let append = first_append(&entries);
         store.append(chat.id(), append).await.unwrap();
         look(&worker, chat, &sent).await
     })

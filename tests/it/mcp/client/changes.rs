@@ -39,6 +39,7 @@ async fn the_catalogue_follows_an_announcement_or_a_restart_and_an_old_read_does
         assert_eq!((effect(&catalogue, "gone"), rogue.state().calls.len()), (None, 0));
         assert_eq!(ask(&before, "same").await.unwrap(), "ok");
         assert_eq!(live.listing.tool("new_one").unwrap()["name"], "new.one");
+        assert_eq!(["new.one", "gone"].map(|tool| live.listing.function(tool)), [Some("new_one".into()), None]);
         assert_eq!(live.listing.skipped()[0].name, "bad");
     }
 }

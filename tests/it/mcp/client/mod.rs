@@ -9,23 +9,25 @@ mod rogue;
 mod telemetry;
 
 use serde_json::{Value, json};
+use tokio::{io::DuplexStream, time::Instant};
 use tower_toolcall::{
-    Effect, Envelope, Error, ErrorKind, Reply, Source, Tools,
+    Effect, Envelope, Error, ErrorKind, Reply, Source,
     layer::{FallbackLayer, RetryLayer},
 };
+use tower_toolcall_mcp::Client;
 
 use super::fixture::{client_of, client_of_script, hanging, listed, one, until};
-use crate::support::{Act, Upstream, fail, secs};
+use crate::support::{Act, Upstream, fail, function_names, secs};
 
-fn names(tools: &Tools) -> Vec<String> {
-    tools.manifest().iter().map(|definition| definition.name().to_owned()).collect()
+/// A client of a server whose one tool, `t`, gives `result`.
+fn answering(result: Value) -> Client {
+    client_of_script(move |method, _| {
+        Some(if method == "tools/list" { json!({"tools": [listed("t")]}) } else { result.clone() })
+    })
 }
 
 async fn outcome_of(result: Value) -> Result<Value, Error> {
-    let client = client_of_script(move |method, _| {
-        Some(if method == "tools/list" { json!({"tools": [listed("t")]}) } else { result.clone() })
-    });
-    Ok(client.connect().await?.tools.invoke("t", json!({})).await?.into_data())
+    Ok(answering(result).connect().await?.tools.invoke("t", json!({})).await?.into_data())
 }
 
 #[tokio::test]
@@ -38,7 +40,7 @@ async fn pages_are_followed_and_unusable_tools_reported() {
         })
     });
     let remote = client.connect().await.unwrap();
-    assert_eq!(names(&remote.tools), ["a", "b"]);
+    assert_eq!(function_names(&remote.tools), ["a", "b"]);
     assert_eq!(remote.skipped.iter().map(|tool| &tool.name).collect::<Vec<_>>(), ["bad_type", "no_object", "a"]);
 }
 
@@ -65,7 +67,7 @@ async fn a_list_ends_where_it_begins_to_repeat_itself() {
             Some(json!({"tools": [listed(name)], "nextCursor": cursor}))
         });
         let remote = client.connect().await.unwrap();
-        assert_eq!(names(&remote.tools), expected);
+        assert_eq!(function_names(&remote.tools), expected);
         assert_eq!(remote.skipped, []);
     }
 }
@@ -81,7 +83,7 @@ async fn a_list_goes_on_past_a_page_that_has_shifted_or_a_cursor_that_is_a_numbe
             })
         });
         let remote = client.connect().await.unwrap();
-        assert_eq!(names(&remote.tools), ["a", "b", "c"]);
+        assert_eq!(function_names(&remote.tools), ["a", "b", "c"]);
         assert_eq!(remote.skipped, []);
     }
 }
@@ -119,7 +121,7 @@ async fn each_portable_name_reaches_its_own_tool() {
     });
     let tools = client.namespace("s").connect().await.unwrap().tools;
     let mut reached = Vec::new();
-    for name in names(&tools) {
+    for name in function_names(&tools) {
         reached.push(tools.invoke::<String>(&name, json!({})).await.unwrap().into_data());
     }
     reached.sort();
@@ -189,4 +191,19 @@ async fn a_call_that_is_dropped_or_times_out_is_cancelled_at_the_server() {
     let (result, ()) = tokio::join!(writes.invoke::<()>("hang", json!({})), until(&is_running));
     assert_eq!(result.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
     until(|| !is_running()).await;
+}
+
+#[tokio::test]
+async fn text_blocks_are_joined_unless_they_are_to_be_kept() {
+    let blocks = json!([{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]);
+    assert_eq!(outcome_of(json!({"content": blocks})).await.unwrap(), "a\nb");
+    let tools = answering(json!({"content": blocks})).keep_blocks().connect().await.unwrap().tools;
+    assert_eq!(tools.invoke::<Value>("t", json!({})).await.unwrap().into_data(), json!({"$content": blocks}));
+}
+
+#[tokio::test(start_paused = true)]
+async fn connecting_to_a_silent_server_ends_at_the_timeout() {
+    let (client, start) = (Client::stream(std::future::pending::<std::io::Result<DuplexStream>>), Instant::now());
+    assert_eq!(client.connect_timeout(secs(3)).connect().await.unwrap_err().kind(), ErrorKind::Timeout);
+    assert_eq!(start.elapsed(), secs(3));
 }

@@ -10,7 +10,6 @@ use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex},
-    net::TcpListener,
     sync::broadcast,
 };
 use tower_toolcall::{Error, Tools};
@@ -18,7 +17,7 @@ use tower_toolcall_mcp::Client;
 
 use crate::{
     mcp::fixture::{handshake, listed},
-    support::secs,
+    support::{secs, servers::serve_on_loopback},
 };
 
 /// What the server does about a call.
@@ -59,12 +58,8 @@ pub async fn ask(tools: &Tools, name: &str) -> Result<String, Error> {
     Ok(tools.invoke(name, json!({})).await?.into_data())
 }
 
-/// Serves `app` on a free port, and gives its URL.
 pub async fn listen(app: axum::Router) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, app).into_future());
-    url
+    format!("http://{}/mcp", serve_on_loopback(app).await)
 }
 
 #[derive(Default)]

@@ -1,49 +1,30 @@
 //! What is logged, and how a trace crosses MCP.
 
-use std::{
-    fmt::{Debug, Write},
-    sync::{Arc, Mutex},
-};
-
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tower_toolcall::{Effect, Error};
 use tower_toolcall_mcp::{Client, Server, TraceContext};
-use tracing::{Dispatch, Event, Level, Subscriber, dispatcher::DefaultGuard, field::Field};
-use tracing_subscriber::{Layer, layer::Context, prelude::*};
+use tracing::Level;
+use tracing_subscriber::prelude::*;
 
 use super::rogue::*;
 use crate::{
     mcp::fixture::{self, Wire, client_of, hanging, one, until},
-    support::{Act, Upstream, call, ms, send},
+    support::{
+        Act, Upstream, call,
+        log::{Log, keep_callsites_on},
+        ms, send,
+    },
 };
 
 const PARENT: &str = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01";
 
-/// While there is only one subscriber, a thread without it switches off each callsite that it reaches first.
-fn subscribe(subscriber: impl Subscriber + Send + Sync) -> (Dispatch, DefaultGuard) {
-    (Dispatch::new(tracing_subscriber::registry()), tracing::subscriber::set_default(subscriber))
-}
-
-/// Every event of this thread, from whichever crate.
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<(Level, String)>>>);
-
-impl<S: Subscriber> Layer<S> for Log {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut line = event.metadata().target().to_owned();
-        event.record(&mut |field: &Field, value: &dyn Debug| write!(line, " {field}={value:?}").unwrap());
-        self.0.lock().unwrap().push((*event.metadata().level(), line));
-    }
-}
-
 #[tokio::test]
 async fn a_key_in_the_address_or_a_header_is_in_no_error_or_log() {
     const KEY: &str = "s3cr3t";
-    let log = Log::default();
-    let _guard = subscribe(tracing_subscriber::registry().with(log.clone()));
+    let (log, _guard) = Log::start();
     let quote = format!("Cannot POST /mcp?api_key={KEY}%2B1 with {KEY}+1 and {KEY}-token");
     let rogue = Rogue::new(move |state, _| match state.calls.len() {
         1 => Do::Refuse(500, quote.clone().into()),
@@ -71,14 +52,13 @@ async fn a_key_in_the_address_or_a_header_is_in_no_error_or_log() {
         errors.push(client(&url).connect().await.unwrap_err());
     }
     assert!(errors[1].message().contains("Cannot POST /mcp?api_key=[redacted]"));
-    let all = format!("{errors:?} {:?}", log.0.lock().unwrap());
+    let all = format!("{errors:?} {:?}", log.take_all());
     assert!(!all.contains(KEY) && all.contains("write ended"), "{all}");
 }
 
 #[tokio::test]
 async fn an_ordinary_disconnect_is_not_logged_as_an_error() {
-    let log = Log::default();
-    let _guard = subscribe(tracing_subscriber::registry().with(log.clone()));
+    let (log, _guard) = Log::start();
     let (tool, is_running) = hanging();
     let url = listen(axum::Router::new().fallback_service(Server::new(one(tool.clone())).into_http())).await;
     for client in [client_of(one(tool)), Client::http(url)] {
@@ -96,8 +76,7 @@ async fn an_ordinary_disconnect_is_not_logged_as_an_error() {
     rogue.restart();
     until(|| rogue.state().connections == 2).await;
     tokio::time::sleep(ms(50)).await;
-    let errors: Vec<_> = log.0.lock().unwrap().iter().filter(|(level, _)| *level == Level::ERROR).cloned().collect();
-    assert_eq!(errors, []);
+    assert_eq!(log.take(Level::ERROR), []);
 }
 
 #[tokio::test]
@@ -126,7 +105,10 @@ async fn a_trace_passes_through_our_server_and_client_without_an_exporter() {
 async fn the_servers_spans_are_beneath_the_clients() {
     let exporter = InMemorySpanExporter::default();
     let tracer = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build().tracer("tests");
-    let _guard = subscribe(tracing_subscriber::registry().with(tracing_opentelemetry::layer().with_tracer(tracer)));
+    keep_callsites_on();
+    let _guard = tracing::subscriber::set_default(
+        tracing_subscriber::registry().with(tracing_opentelemetry::layer().with_tracer(tracer)),
+    );
     let served = one(Upstream::new([Act::Answer]).tool(Effect::Writes));
     let url = listen(axum::Router::new().fallback_service(Server::new(served.clone()).into_http())).await;
     for client in [client_of(served), Client::http(url)] {

@@ -2,7 +2,7 @@
 
 use std::{
     process::{Command, Stdio},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -10,6 +10,8 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 use tower_toolcall::{Error, ErrorKind};
+
+use crate::lock;
 
 /// How long a server has to end what it is doing once its input has closed.
 const AFTER_CLOSING: Duration = Duration::from_secs(5);
@@ -27,7 +29,7 @@ impl Program {
     }
 
     pub(super) fn start(&self) -> Result<(ChildStdout, ChildStdin, Group), Error> {
-        let mut leader = self.0.lock().unwrap_or_else(PoisonError::into_inner).spawn().map_err(|error| {
+        let mut leader = lock(&self.0).spawn().map_err(|error| {
             Error::new(ErrorKind::Misconfigured, "The MCP server could not be started.").with_source(error)
         })?;
         let (output, input) = leader.stdout.take().zip(leader.stdin.take()).expect("both are piped");

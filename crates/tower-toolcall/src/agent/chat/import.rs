@@ -79,6 +79,18 @@ impl Chat {
 /// The store in which format version 1 claimed a [paused](Paused) run, so that the run proceeded only once.
 ///
 /// Every [`IdempotencyStore`] implements it. Only [`Chat::import_paused`] needs one.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_toolcall::{agent::ClaimOnce, layer::idempotency::MemoryStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower_toolcall::Error> {
+/// let (claims, key, day) = (MemoryStore::new(), "0123456789abcdef0123456789abcdef", Duration::from_secs(86_400));
+/// assert!(claims.claim_once(key, day).await?);
+/// assert!(!claims.claim_once(key, day).await?);
+/// # Ok(()) }
+/// ```
 pub trait ClaimOnce: Send + Sync + 'static {
     /// Gives `true` to the first caller with `key`, and `false` to every other for at least `keep`.
     ///

@@ -11,7 +11,7 @@ use crate::{
     Call, Error, ErrorKind,
     agent::{
         Answer, RunError, RunFuture, RunStream, Stop,
-        service::{Attempts, Job},
+        service::{Attempts, Setup},
     },
     conversation::{Conversation, Journal},
 };
@@ -52,7 +52,7 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
         let call = stored.iter().fold(call, |call, stored| call.with_caller(stored.id.caller().clone()));
         let journal = Arc::new(stored.map_or_else(|| Journal::in_memory(save), Journal::stored));
         let cancel = CancellationToken::new();
-        let job = Job {
+        let setup = Setup {
             agent,
             instructions,
             is_narrowed,
@@ -65,10 +65,10 @@ impl<T: DeserializeOwned> IntoFuture for Run<T> {
             has_layers: false,
             earlier: 0,
         };
-        RunFuture::new(job.clone(), async move {
-            checked.map_err(|error| job.stopped(Stop::Failed(error), &Conversation::new()))?;
+        RunFuture::new(setup.clone(), async move {
+            checked.map_err(|error| setup.stopped(Stop::Failed(error), &Conversation::new()))?;
             // The run is not polled first, so that a signal which has ended already lets nothing start.
-            let run = pin!(job.run(call, message));
+            let run = pin!(setup.run(call, message));
             let Some(signal) = cancel_on else { return run.await };
             match select(signal, run).await {
                 Either::Left(((), run)) => {

@@ -29,7 +29,7 @@ use super::{
     answer::{End, Record},
     output::Output,
     parent::Parent,
-    service::{Job, Role},
+    service::{Role, Setup},
     span,
 };
 use crate::{
@@ -94,13 +94,13 @@ impl From<Stop> for Exit {
 }
 
 impl Session {
-    /// Makes one attempt at `job`. `call` has the earlier conversation, and `new` what the run adds to it.
-    pub(super) async fn run(job: Job, call: Call<Conversation>, new: Vec<Entry>) -> Result<Answer, RunError> {
+    /// Makes one attempt at the run of `setup`. `call` has the earlier conversation, and `new` what the run adds to it.
+    pub(super) async fn run(setup: Setup, call: Call<Conversation>, new: Vec<Entry>) -> Result<Answer, RunError> {
         let (earlier, context) = call.into_parts();
-        let mut opened = job.attempts.opened.lock().await;
-        let context = context.begin_attempt().map_err(|error| job.stopped(Stop::Failed(error), &earlier))?;
-        let mut session = Self::new(job.clone(), context);
-        let _stored_run = job.journal.store().map(|_| job.agent.shutdown.stored_runs.token());
+        let mut opened = setup.attempts.opened.lock().await;
+        let context = context.begin_attempt().map_err(|error| setup.stopped(Stop::Failed(error), &earlier))?;
+        let mut session = Self::new(setup.clone(), context);
+        let _stored_run = setup.journal.store().map(|_| setup.agent.shutdown.stored_runs.token());
         let operation = span::start(session.agent.name.as_deref());
         let ended = async {
             session.message = match *opened {
@@ -130,20 +130,21 @@ impl Session {
         }
     }
 
-    /// Stores the message of `job` ahead of its attempts.
+    /// Stores the run's message ahead of its attempts.
     pub(super) async fn open_in_store(
-        job: Job,
+        setup: Setup,
         context: CallContext,
         message: Option<UserMessage>,
     ) -> Result<(), Stop> {
-        let mut opened = job.attempts.opened.lock().await;
+        let mut opened = setup.attempts.opened.lock().await;
         let new = Vec::from_iter(message.map(Entry::User));
-        *opened = Some(Self::new(job.clone(), context).open(&Conversation::new(), new).await?);
+        *opened = Some(Self::new(setup.clone(), context).open(&Conversation::new(), new).await?);
         Ok(())
     }
 
-    fn new(job: Job, mut base: CallContext) -> Self {
-        let Job { mut agent, instructions, output, journal, cancel, role, stands_in, has_layers, attempts, .. } = job;
+    fn new(setup: Setup, mut base: CallContext) -> Self {
+        let Setup { mut agent, instructions, output, journal, cancel, role, stands_in, has_layers, attempts, .. } =
+            setup;
         base.set_sink(base.sink().and_then(Sink::for_run));
         let parent = base.extension::<Arc<Parent>>().cloned();
         if base.is_guarded() {

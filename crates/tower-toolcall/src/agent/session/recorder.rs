@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        Arc, Mutex, MutexGuard, OnceLock,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     time::Duration,
@@ -20,7 +20,7 @@ use crate::{
     plan::{
         CallRecord, CheckedStep, Recorded, Recorder, ResultLimits, Status, StepOutcome, Terms, ToolResult, cancelled,
     },
-    util::{Timestamp, random_id},
+    util::{Timestamp, lock, random_id},
 };
 
 /// The recorder of one turn, one plan, or one call that had waited.
@@ -233,7 +233,7 @@ impl Calls {
     }
 
     fn writes(&self) -> MutexGuard<'_, HashMap<String, String>> {
-        self.writes.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.writes)
     }
 }
 

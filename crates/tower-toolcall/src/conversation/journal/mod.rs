@@ -4,7 +4,7 @@ mod stored;
 
 use std::{
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -17,7 +17,7 @@ use self::stored::{PATIENCE, retry_for};
 use super::{Append, Conversation, Entry, Progress, State, format};
 use crate::{
     Error, ErrorKind,
-    util::{Limit, Timed, Timestamp, random_id},
+    util::{Limit, Timed, Timestamp, lock, random_id},
 };
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -74,7 +74,7 @@ impl Journal {
     }
 
     pub(crate) fn read<R>(&self, read: impl FnOnce(&mut State) -> R) -> R {
-        read(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
+        read(&mut lock(&self.state))
     }
 
     pub(crate) fn progress(&self) -> Arc<Progress> {

@@ -1,7 +1,7 @@
 use std::{
     collections::BTreeMap,
     ops::Bound,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tower::BoxError;
 
 use super::{Append, ConversationId, ConversationStore, Filter, Query, StoredEntry};
-use crate::util::after;
+use crate::util::{after, lock};
 
 /// A store in this process's memory, for tests and examples. It keeps each conversation until that is deleted.
 ///
@@ -59,7 +59,7 @@ impl MemoryStore {
     }
 
     fn all(&self) -> MutexGuard<'_, BTreeMap<Key, Kept>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

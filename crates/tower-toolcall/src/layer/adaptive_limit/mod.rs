@@ -30,8 +30,7 @@ pub use self::{
     service::{AdaptiveLimit, ResponseFuture},
     settings::AdaptiveLimitSettings,
 };
-use super::lock;
-use crate::util::or_panic;
+use crate::util::{lock, or_panic};
 
 /// A layer that limits how many calls are in flight, and adjusts that limit to what the upstream can take.
 ///

@@ -8,7 +8,7 @@ use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use tower::{BoxError, Layer, Service};
 
 use super::{AdaptiveLimiter, loan, machine::Ending};
-use crate::{Call, CallContext, Error, ErrorKind, Reply, Source, kit::WhenReady, layer::lock};
+use crate::{Call, CallContext, Error, ErrorKind, Reply, Source, kit::WhenReady, util::lock};
 
 /// Refuses calls beyond its limit. See [`AdaptiveLimitLayer`](super::AdaptiveLimitLayer).
 ///

@@ -1,12 +1,12 @@
 use std::sync::{
-    Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+    Arc, Mutex, MutexGuard, OnceLock,
     atomic::{AtomicU64, Ordering},
 };
 
 use tokio::{sync::watch, time::Instant};
 
 use super::{CircuitBreakerLayer, CircuitStore, machine::Machine, map::Worth, sharing::Link};
-use crate::{layer::Predicate, telemetry::meter};
+use crate::{layer::Predicate, telemetry::meter, util::lock};
 
 /// Whether a circuit lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -169,7 +169,7 @@ impl CircuitBreaker {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Machine> {
-        self.0.machine.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.machine)
     }
 }
 

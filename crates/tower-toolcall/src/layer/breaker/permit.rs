@@ -9,7 +9,7 @@ use super::{
     circuit_ref::CircuitRef,
     machine::{Role, Ticket, Verdict},
 };
-use crate::{CallContext, Error, ErrorKind};
+use crate::{CallContext, Error, ErrorKind, telemetry::meter::function_label};
 
 /// An admitted call. It reports when dropped, so a probe that is cancelled frees its place.
 pub(super) struct Permit {
@@ -68,7 +68,7 @@ impl Permit {
             Some(_) => Verdict::Unknown,
         };
         if self.verdict == Verdict::Failed {
-            self.breaker.0.name.get_or_init(|| context.function().map_or("_none", |function| function.name()).into());
+            self.breaker.0.name.get_or_init(|| function_label(context).into());
         }
     }
 }

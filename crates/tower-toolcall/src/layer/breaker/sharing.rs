@@ -22,6 +22,7 @@ use super::{
     handle::Circuit,
     machine::{Machine, Mark},
 };
+use crate::util::random_id;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A probe's owner renews this at every poll, so it bounds the wait for a dead owner and not the probe.
@@ -120,12 +121,7 @@ impl<S: CircuitStore> Follower<S> {
         let is_lost = self.is_missing && machine.closed().is_none();
         (machine.mark() != self.agreed || machine.is_probing() || is_lost).then(|| {
             let (remaining, pause) = machine.timing(Instant::now(), PROBE_LEASE);
-            CircuitRecord {
-                revision: uuid::Uuid::new_v4().simple().to_string(),
-                state: machine.state(),
-                remaining,
-                pause,
-            }
+            CircuitRecord { revision: random_id(), state: machine.state(), remaining, pause }
         })
     }
 

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Call, CallContext, CallKey, Caller, Error, ErrorKind, Reply, ResponseFuture,
-    layer::lock,
+    util::lock,
     write::{Moment, Race, WriteState},
 };
 

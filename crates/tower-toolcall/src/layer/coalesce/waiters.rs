@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::{
     CallContext,
-    layer::lock,
+    util::lock,
     write::{Entrant, Moment},
 };
 

@@ -4,7 +4,7 @@
 //! a key is given a random one for that layer, and is filed here under its [`CallKey`](crate::CallKey) instead.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -20,6 +20,7 @@ use super::{
 use crate::{
     Call, Error,
     layer::idempotency::{Claim, IdempotencyStore, Lease, has_succeeded, outcome, within},
+    util::lock,
     write::Running,
 };
 
@@ -91,7 +92,7 @@ impl CallRecords {
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.progress)
     }
 
     async fn update<V>(

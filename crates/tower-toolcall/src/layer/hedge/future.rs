@@ -13,8 +13,8 @@ use super::{Hedge, policy::Policy};
 use crate::{
     Call, CallContext, Effect, Error, ErrorKind, Reply, Source,
     kit::WhenReady,
-    layer::{count, lock},
-    util::after,
+    layer::count,
+    util::{after, lock},
     write::{Entrant, Race, WriteState},
 };
 

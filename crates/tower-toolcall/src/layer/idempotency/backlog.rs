@@ -6,7 +6,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -17,7 +17,7 @@ use tokio::{
 use tower::BoxError;
 
 use super::{DAY, IdempotencyLayer, record::Record, store::within};
-use crate::write::Running;
+use crate::{util::lock, write::Running};
 
 /// How long one request to the store is followed, and how long a shutdown waits for an update.
 pub(super) const PERSISTENCE: Duration = Duration::from_secs(30);
@@ -202,7 +202,7 @@ impl Backlog {
     }
 
     fn lock(&self) -> MutexGuard<'_, Updates> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

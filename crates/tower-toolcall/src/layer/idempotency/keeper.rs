@@ -15,11 +15,11 @@ use super::{
     backlog::{Change, PERSISTENCE, Update},
     outcome,
     record::{Record, is_misconfigured},
-    store::{NO_ANSWER, new_owner, storable, within},
+    store::{NO_ANSWER, storable, within},
 };
 use crate::{
     CallContext, Error, ErrorKind, Reply,
-    util::{Limit, Timed, after},
+    util::{Limit, Timed, after, random_id},
     write::{Hold, WriteState},
 };
 
@@ -80,7 +80,7 @@ impl Record {
         let ((answer, answered), (ending, ended), (first_attempt, tried)) =
             (oneshot::channel(), oneshot::channel(), oneshot::channel());
         let (hold, running) = (call.hold_key(&self.key), call.keep_running());
-        let keeper = Keeper { record: self.clone(), owner: new_owner(), hold: hold.clone() };
+        let keeper = Keeper { record: self.clone(), owner: random_id(), hold: hold.clone() };
         let task = async move {
             let claim = keeper.open(opening).await;
             let (is_held, is_in_doubt) =

@@ -41,7 +41,7 @@ use self::{
     jobs::Jobs,
     key::Source,
     settings::SHORTEST_LEASE,
-    store::{new_owner, storable},
+    store::storable,
 };
 pub use self::{
     memory::MemoryStore,
@@ -50,12 +50,11 @@ pub use self::{
     store::{Claim, IdempotencyStore, Lease},
 };
 pub(super) use self::{
-    memory::room::Room,
     record::{has_succeeded, misconfigured, store_failed},
     store::within,
 };
 pub use super::recorded::ResponseFuture;
-use crate::{Arguments, Call, Error, Reply, write::Records};
+use crate::{Arguments, Call, Error, Reply, util::random_id, write::Records};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -98,6 +97,17 @@ pub struct IdempotencyLayer {
 }
 
 /// What became of a write whose outcome was unknown.
+///
+/// ```
+/// use serde_json::Value;
+/// use tower_toolcall::{Error, layer::idempotency::{IdempotencyLayer, Settlement}};
+///
+/// # async fn find_payment(_key: Option<&str>) -> Result<Option<Value>, Error> { Ok(None) }
+/// let layer = IdempotencyLayer::new().reconcile(|call| async move {
+///     // A payment that the bank does not list yet may still arrive.
+///     Ok(find_payment(call.idempotency_key()).await?.map_or(Settlement::Unknown, Settlement::Happened))
+/// });
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Settlement {
@@ -223,7 +233,7 @@ impl IdempotencyLayer {
     ///
     /// `OVERLOADED` if the store fails. The settlement may have been recorded all the same.
     pub async fn settle(&self, key: &str, settlement: Settlement) -> Result<bool, Error> {
-        let owner = new_owner();
+        let owner = random_id();
         let settling = async {
             let lease = self.lease_of(&owner, self.lease);
             if !within(self.store_timeout, self.store.take_over(key, lease)).await? {

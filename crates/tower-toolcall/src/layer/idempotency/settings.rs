@@ -49,6 +49,15 @@ pub struct IdempotencySettings {
 }
 
 /// Where a call's idempotency key comes from.
+///
+/// ```
+/// use tower_toolcall::layer::{IdempotencySettings, idempotency::KeySource};
+///
+/// let mut settings = IdempotencySettings::default();
+/// settings.key = KeySource::Argument("/order".into());
+/// let layer = settings.build()?;
+/// # Ok::<_, tower::BoxError>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -4,7 +4,7 @@ use tower::BoxError;
 
 use crate::{
     Caller,
-    util::{Limit, Timed},
+    util::{Limit, Timed, random_id},
 };
 
 /// A store for the records of keyed writes. Give one to [`IdempotencyLayer::store`](super::IdempotencyLayer::store).
@@ -86,7 +86,7 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     fn peek(&self, key: &str, fingerprint: &str) -> impl Future<Output = Result<Option<Claim>, BoxError>> + Send {
         async move {
             // The record expires with its lease, so even if the release is lost it never looks abandoned.
-            let (owner, moment) = (new_owner(), Duration::from_secs(2));
+            let (owner, moment) = (random_id(), Duration::from_secs(2));
             match self.claim(key, fingerprint, Lease { owner: &owner, duration: moment, keep: moment }).await? {
                 Claim::New => self.release(key, &owner).await.map(|_| None),
                 found => Ok(Some(found)),
@@ -164,10 +164,6 @@ pub(in crate::layer) async fn within<T>(
     answer: impl Future<Output = Result<T, BoxError>>,
 ) -> Result<T, BoxError> {
     Timed::new(answer, Limit::of(wait)).await.ok_or(NO_ANSWER)?
-}
-
-pub(super) fn new_owner() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
 }
 
 /// The nearest duration that any store can add to its clock.

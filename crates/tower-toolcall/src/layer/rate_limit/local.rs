@@ -1,15 +1,12 @@
 //! The count in this process: governor, over a bounded map and tokio's clock.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, PoisonError},
-};
+use std::{collections::HashMap, sync::Mutex};
 
 use governor::{Quota, clock::Clock, middleware::NoOpMiddleware, nanos::Nanos, state::StateStore};
 use tokio::time::Instant;
 
 use super::{Admission, Rate};
-use crate::Caller;
+use crate::{Caller, util::lock};
 
 pub(super) struct LocalLimit(governor::RateLimiter<Option<Caller>, Callers, TokioClock, NoOpMiddleware<Nanos>>);
 
@@ -55,7 +52,7 @@ impl StateStore for Callers {
     where
         F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
     {
-        let mut refills = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut refills = lock(&self.0);
         if let Some(refill) = refills.by_caller.get_mut(caller) {
             let outcome;
             (outcome, *refill) = decide(Some(*refill))?;

@@ -7,11 +7,12 @@ use crate::{
     Error,
     model::{
         Finish, Turn, Usage,
-        fields::{append, items_of, text_of},
+        fields::{append, text_of},
         fragments::Arguments,
         provider::{Decoder, Payload, SeenCalls, SizeLimit, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
+    util::items_of,
 };
 
 const USAGE: [&str; 5] = [

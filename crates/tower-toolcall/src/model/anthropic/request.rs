@@ -4,10 +4,10 @@ use super::is_call;
 use crate::{
     model::{
         Dialect, Effort, Message, ToolChoice, Turn,
-        fields::{items_of, object, set_given, text_of},
+        fields::{object, set_given, text_of},
         provider::{Content, Request, legal_arguments, legal_name},
     },
-    util::digest,
+    util::{digest, items_of},
 };
 
 /// Gives the body but for its model and its tools, those tools, and a digest of all that the reply's thinking will be bound to.

@@ -10,10 +10,11 @@ use crate::{
     Definition, Error,
     model::{
         Finish, Turn, Usage,
-        fields::{append, items_of, text_of},
+        fields::{append, text_of},
         provider::{Decoder, Payload, SizeLimit, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
+    util::items_of,
 };
 
 #[derive(Default)]

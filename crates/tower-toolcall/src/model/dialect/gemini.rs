@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::{
-    keywords::{Object, children, members, subschemas},
+    keywords::{Object, children, subschemas},
     loose::loosen,
     normal::{normalise, normalise_parameters},
     words::{describe, sentence},
 };
-use crate::Definition;
+use crate::{Definition, util::items_of};
 
 pub(super) fn tool(definition: &Definition) -> Value {
     let mut description = definition.description().to_owned();
@@ -43,7 +43,7 @@ fn is_known(keyword: &str, value: &Value) -> bool {
         "$defs" | "$ref" | "type" | "format" | "title" | "description" | "anyOf" | "oneOf" => true,
         "properties" | "additionalProperties" | "required" | "items" | "prefixItems" => true,
         "minItems" | "maxItems" | "minimum" | "maximum" => true,
-        "enum" => members(value).iter().all(|member| member.is_string() || member.is_number()),
+        "enum" => items_of(value).iter().all(|member| member.is_string() || member.is_number()),
         _ => false,
     }
 }

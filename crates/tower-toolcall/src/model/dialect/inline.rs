@@ -7,8 +7,11 @@ use std::ptr;
 use jsonschema::Draft;
 use serde_json::{Value, json};
 
-use super::keywords::{Object, children, is_annotation, is_known, members};
-use crate::schema::{REFERENCE_KEYWORDS, References, rewritten, without_nullable};
+use super::keywords::{Object, children, is_annotation, is_known};
+use crate::{
+    schema::{REFERENCE_KEYWORDS, References, rewritten, without_nullable},
+    util::items_of,
+};
 
 /// How many bytes of schema may be copied in place of references.
 const MAX_COPIED: usize = 64 * 1024;
@@ -104,7 +107,7 @@ impl<'a> Inliner<'a> {
 /// Adds a schema that the value has to fit as well.
 fn also(schema: &mut Object, other: Value) {
     let all = schema.entry("allOf").or_insert(Value::Null);
-    *all = members(all).iter().cloned().chain([other]).collect();
+    *all = items_of(all).iter().cloned().chain([other]).collect();
 }
 
 /// No older form has a meaning in 2020-12, so each is known by its shape.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{
-    keywords::{Object, children, is_annotation, members, names, properties},
+    keywords::{Object, children, is_annotation, names, properties},
     patterns::describe_patterns,
     unions::optional,
     words::{append, describe},
 };
-use crate::schema::local_target;
+use crate::{schema::local_target, util::items_of};
 
 /// Makes the root a plain object. What that loses goes into the function's `description`, since
 /// some servers drop the root's own.
@@ -58,12 +58,12 @@ impl Offered {
         // Each definition is gathered once, so that a cycle ends.
         let reference = part["$ref"].as_str().filter(|next| !followed.contains(next) && followed.len() < MAX_FOLLOWED);
         followed.extend(reference);
-        for also in members(&part["allOf"]).iter().chain(reference.and_then(|reference| local_target(root, reference)))
+        for also in items_of(&part["allOf"]).iter().chain(reference.and_then(|reference| local_target(root, reference)))
         {
             required.extend(self.visit(also, root, followed));
         }
         for keyword in ["anyOf", "oneOf"] {
-            let each = members(&part[keyword]).iter().map(|branch| self.visit(branch, root, followed));
+            let each = items_of(&part[keyword]).iter().map(|branch| self.visit(branch, root, followed));
             let common = each.reduce(|common, next| common.into_iter().filter(|name| next.contains(name)).collect());
             required.extend(common.unwrap_or_default());
         }
@@ -87,7 +87,7 @@ const MAX_FOLLOWED: usize = 16;
 
 /// What the keywords in [`IN_PLACE`] ask of an object, if there are any.
 fn conditions(schema: &Value) -> Option<String> {
-    let parts = |keyword: &str| members(&schema[keyword]).iter().map(|part| format!("({})", outline(part)));
+    let parts = |keyword: &str| items_of(&schema[keyword]).iter().map(|part| format!("({})", outline(part)));
     let mut all: Vec<_> = parts("allOf").collect();
     for (keyword, lead) in [("anyOf", "one of"), ("oneOf", "exactly one of")] {
         all.extend(schema.get(keyword).map(|_| format!("{lead} {}", parts(keyword).collect::<Vec<_>>().join(" or "))));
@@ -100,7 +100,7 @@ fn conditions(schema: &Value) -> Option<String> {
 
 /// One part of the root: which properties it needs, and which it takes.
 fn outline(part: &Value) -> String {
-    let property = |name: &str| match members(&part["properties"][name]["enum"]) {
+    let property = |name: &str| match items_of(&part["properties"][name]["enum"]) {
         [] => format!("`{name}`"),
         [only] => format!("`{name}` = {only}"),
         several => format!("`{name}` in {}", Value::from(several)),

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
-    keywords::{children, members, names},
+    keywords::{children, names},
     loose::loosen,
     normal::{normalise, normalise_parameters},
 };
-use crate::{Definition, Effect, definition::Nulls};
+use crate::{Definition, Effect, definition::Nulls, util::items_of};
 
 pub(super) fn tool(definition: &Definition) -> Value {
     let mut description = definition.description().to_owned();
@@ -31,7 +31,7 @@ pub(super) fn tool(definition: &Definition) -> Value {
 /// Before 2026-07-28, a client refuses a whole list in which one result is not an object.
 fn as_object_schema(mut schema: Value) -> Option<Value> {
     let is_object = |schema: &Value| schema["type"] == "object";
-    let branches = members(&schema["anyOf"]);
+    let branches = items_of(&schema["anyOf"]);
     (is_object(&schema) || (!branches.is_empty() && branches.iter().all(is_object))).then(|| {
         schema["type"] = "object".into();
         schema
@@ -51,7 +51,7 @@ fn omit_rather_than_null(schema: &mut Value, may_clear: bool) {
             continue;
         }
         let (nulls, others): (Vec<_>, Vec<_>) =
-            members(&property["anyOf"]).iter().cloned().partition(|branch| branch["type"] == "null");
+            items_of(&property["anyOf"]).iter().cloned().partition(|branch| branch["type"] == "null");
         let Some(property) = property.as_object_mut().filter(|_| !nulls.is_empty() && !others.is_empty()) else {
             continue;
         };

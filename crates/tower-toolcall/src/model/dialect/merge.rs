@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::keywords::{Object, is_annotation, is_within, members, names};
+use super::keywords::{Object, is_annotation, is_within, names};
+use crate::util::items_of;
 
 /// Keywords whose meaning depends on others beside them.
 const CONTEXTUAL: [&str; 10] = [
@@ -44,7 +45,7 @@ fn would_change(schema: &Object, other: &Object) -> bool {
 }
 
 fn both(keyword: &str, ours: &Value, theirs: &Value) -> Option<Value> {
-    let (our_list, their_list) = (members(ours), members(theirs));
+    let (our_list, their_list) = (items_of(ours), items_of(theirs));
     Some(match keyword {
         "type" => {
             let within = |these, those| {

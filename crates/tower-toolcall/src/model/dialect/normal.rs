@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::{
     inline::inline,
-    keywords::{Object, applies_to, children, is_annotation, is_within, members, names, subschemas, type_of},
+    keywords::{Object, applies_to, children, is_annotation, is_within, names, subschemas, type_of},
     merge::merge,
     unions::{alternatives, are_exclusive},
 };
+use crate::util::items_of;
 
 pub(super) fn normalise(schema: &Value) -> Value {
     simplify_all(inline(schema))
@@ -87,7 +88,7 @@ fn split_types(schema: &mut Object) {
         schema.remove("type");
         let choice = json!({"anyOf": kinds.iter().map(|kind| json!({"type": kind})).collect::<Value>()});
         let all = schema.entry("allOf").or_insert(Value::Null);
-        *all = members(all).iter().cloned().chain([choice]).collect();
+        *all = items_of(all).iter().cloned().chain([choice]).collect();
         return;
     }
     let (annotations, rest): (Object, Object) =
@@ -103,7 +104,7 @@ fn split_types(schema: &mut Object) {
 
 /// The types that `type` and `enum` leave, with null last, or `None` if neither is there.
 fn possible_types(schema: &Object) -> Option<Vec<&'static str>> {
-    let (declared, listed) = (schema.get("type").map(names), schema.get("enum").map(members));
+    let (declared, listed) = (schema.get("type").map(names), schema.get("enum").map(items_of));
     let is_possible = |kind: &&str| match (&declared, listed) {
         (Some(declared), None) => declared.contains(kind),
         (Some(declared), Some(listed)) => {
@@ -155,7 +156,7 @@ fn tidy_union(schema: &mut Object) {
     let mut branches = Vec::new();
     for branch in nested.into_iter().filter(|branch| !is_never(branch)) {
         match branch.as_object().filter(|branch| branch.len() == 1).and_then(|branch| branch.get("anyOf")) {
-            Some(inner) => branches.extend_from_slice(members(inner)),
+            Some(inner) => branches.extend_from_slice(items_of(inner)),
             None => branches.push(branch),
         }
     }

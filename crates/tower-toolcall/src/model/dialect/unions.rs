@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{
-    keywords::{is_within, members, names, properties},
+    keywords::{is_within, names, properties},
     merge::is_same,
 };
-use crate::schema::local_target;
+use crate::{schema::local_target, util::items_of};
 
 /// The schemas that `schema` is a choice of, through any references into `root`.
 pub(super) fn alternatives<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
@@ -44,8 +44,8 @@ fn are_apart(one: &Value, other: &Value) -> bool {
 }
 
 fn share_no_member(one: &Value, other: &Value) -> bool {
-    let is_shared = |member| members(&other["enum"]).iter().any(|theirs| is_same(member, theirs));
-    one["enum"].is_array() && other["enum"].is_array() && !members(&one["enum"]).iter().any(is_shared)
+    let is_shared = |member| items_of(&other["enum"]).iter().any(|theirs| is_same(member, theirs));
+    one["enum"].is_array() && other["enum"].is_array() && !items_of(&one["enum"]).iter().any(is_shared)
 }
 
 fn requires_what_is_refused(one: &Value, other: &Value) -> bool {

@@ -8,8 +8,8 @@ use crate::{
     Error,
     ErrorKind::{self, ContextOverflow, Misconfigured, QuotaExhausted, RateLimited, Transient, UpstreamError},
     classify::classify_status,
-    model::fields::{items_of, text_of},
-    util::text::shortened,
+    model::fields::text_of,
+    util::{items_of, text::shortened},
 };
 
 /// How much of an error is read, and kept as its source.

@@ -178,6 +178,18 @@ impl Api {
 }
 
 /// A request's body and headers, and the decoder for its reply, as [`Provider::encode`] returns them.
+///
+/// The [module's example](self) has the rest of a provider.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::model::{Dialect, provider::{Decoder, Encoded, Request}};
+///
+/// fn encode(request: &Request<'_>, decoder: impl Decoder + 'static) -> Encoded {
+///     let tools = Dialect::Responses.tools_as_text(&request.prompt.tools, false, None);
+///     Encoded::new(json!({"model": request.model}), decoder).tools(tools).header("acme-version", "2")
+/// }
+/// ```
 #[must_use]
 pub struct Encoded {
     pub(super) body: Value,

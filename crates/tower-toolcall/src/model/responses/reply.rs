@@ -7,10 +7,11 @@ use crate::{
     model::{
         Finish, Turn, Usage,
         chat::usage::usage_of,
-        fields::{items_of, text_of},
+        fields::text_of,
         provider::{Decoder, Payload, SeenCalls, SizeLimit, broke_off, error_in_reply, finish_of, malformed},
     },
     plan::ToolCall,
+    util::items_of,
 };
 
 #[derive(Default)]

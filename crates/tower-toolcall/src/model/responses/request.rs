@@ -1,11 +1,14 @@
 use serde_json::{Value, json};
 
 use super::reply::{Reply, is_call, text_in};
-use crate::model::{
-    Dialect, Message, ToolChoice, Turn,
-    chat::file_name,
-    fields::{items_of, object, set_given, text_of},
-    provider::{Content, Encoded, Request, legal_arguments, legal_name},
+use crate::{
+    model::{
+        Dialect, Message, ToolChoice, Turn,
+        chat::file_name,
+        fields::{object, set_given, text_of},
+        provider::{Content, Encoded, Request, legal_arguments, legal_name},
+    },
+    util::items_of,
 };
 
 pub(super) fn encode(request: &Request<'_>) -> Encoded {

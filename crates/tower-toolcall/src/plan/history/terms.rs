@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Arguments, CallKey, Effect, plan::CheckedStep};
+use crate::{Arguments, CallKey, Effect, arguments::agree_where_both_given, plan::CheckedStep};
 
 /// It is stored, so every later release must read it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,22 +46,16 @@ impl CheckedStep {
     pub(super) fn may_restate(&self, arguments: &Arguments) -> bool {
         let earlier = self.tool.recheck(arguments.clone());
         earlier.as_ref().is_some_and(|earlier| CallKey::new(self.function().name(), earlier) == self.key())
-            || !Option::zip(earlier.as_ref().unwrap_or(arguments).as_value(), self.arguments.as_value())
-                .is_some_and(|(earlier, now)| differ(earlier, now))
+            || Option::zip(earlier.as_ref().unwrap_or(arguments).as_value(), self.arguments.as_value())
+                .is_none_or(|(earlier, now)| agree_where_both_given(earlier, now, may_mean_the_same))
     }
 }
 
 /// The schema may now ask for the same thing in another form, so another type or spelling is not known to differ.
-fn differ(this: &Value, that: &Value) -> bool {
+fn may_mean_the_same(this: &Value, that: &Value) -> bool {
     match (this, that) {
-        (Value::Object(these), Value::Object(those)) => {
-            these.iter().any(|(key, this)| those.get(key).is_some_and(|that| differ(this, that)))
-        }
-        (Value::Array(these), Value::Array(those)) => {
-            these.len() != those.len() || these.iter().zip(those).any(|(this, that)| differ(this, that))
-        }
-        (Value::String(this), Value::String(that)) => !has_same_letters(this, that),
-        _ => std::mem::discriminant(this) == std::mem::discriminant(that) && fingerprint(this) != fingerprint(that),
+        (Value::String(this), Value::String(that)) => has_same_letters(this, that),
+        _ => std::mem::discriminant(this) != std::mem::discriminant(that) || fingerprint(this) == fingerprint(that),
     }
 }
 

@@ -35,7 +35,19 @@ use crate::{Call, DefinitionError, Error, Invocation, Reply, ResponseFuture};
 /// A live handle on a set of functions. Clones are cheap, and see the same changes.
 ///
 /// A call that has begun keeps the function that it began with, so a change fails no call. As a [`Service`] it routes each
-/// call in the current snapshot, and is always ready. See the [module](self) for an example.
+/// call in the current snapshot, and is always ready. The [module](self) shows one that is made of others.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_toolcall::{Catalogue, Definition, Tool, Tools};
+///
+/// let catalogue = Catalogue::new(Tools::new());
+/// let before = catalogue.snapshot();
+///
+/// let ping = Tool::from_fn(Definition::new("ping", "Answers.", json!({})), |_, _| async { Ok("pong") });
+/// catalogue.replace(Tools::new().tool(ping));
+/// assert!(catalogue.snapshot().get("ping").is_some() && before.get("ping").is_none());
+/// ```
 pub struct Catalogue {
     /// What it was [made with](Self::new), before any source or layer.
     own: Arc<Node>,

@@ -1,12 +1,12 @@
 //! One stage of a catalogue. A change is passed on to the stages that follow it before it returns, so it needs no task.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 use super::writes::Writes;
-use crate::{DefinitionError, Tools};
+use crate::{DefinitionError, Tools, util::lock};
 
 /// Makes a snapshot from those of the sources, and notes what it had to leave out.
 type Recipe = Box<dyn FnMut(&[Tools], &mut Vec<DefinitionError>) -> Tools + Send>;
@@ -104,9 +104,4 @@ impl Node {
         let followers: Vec<_> = lock(&self.followers).iter().filter_map(Weak::upgrade).collect();
         followers.iter().for_each(|follower| follower.follow());
     }
-}
-
-/// A closure that panics has published nothing, so the catalogue is still whole.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

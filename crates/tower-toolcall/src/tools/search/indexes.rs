@@ -1,7 +1,7 @@
 //! One index for each snapshot, built when that is first searched.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
     time::Duration,
 };
 
@@ -11,7 +11,7 @@ use futures_util::{
 };
 
 use super::{Query, Ranker};
-use crate::{Definition, Error, ErrorKind};
+use crate::{Definition, Error, ErrorKind, util::lock};
 
 const INDEX_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -53,7 +53,7 @@ impl<R: Ranker> Indexes<R> {
     }
 
     fn lock(&self) -> MutexGuard<'_, BySnapshot<R::Index>> {
-        self.built.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.built)
     }
 }
 

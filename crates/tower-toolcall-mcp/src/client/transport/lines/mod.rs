@@ -5,7 +5,7 @@ mod exchange;
 use std::{
     io,
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -18,7 +18,10 @@ use tower_toolcall::ErrorKind;
 
 use self::exchange::{CHECKS_UNTIL_SILENT, Exchange};
 use super::{MAX_MESSAGE_BYTES, Request, Status, message::Message, salvage::Outline};
-use crate::client::failure::{self, Failure};
+use crate::{
+    client::failure::{self, Failure},
+    lock,
+};
 
 /// The stream closes when this is dropped.
 pub(in crate::client) struct Lines(Arc<Shared>);
@@ -31,7 +34,7 @@ struct Shared {
 
 impl Shared {
     fn exchange(&self) -> MutexGuard<'_, Exchange> {
-        self.exchange.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.exchange)
     }
 
     /// Makes a change that may leave something to write.

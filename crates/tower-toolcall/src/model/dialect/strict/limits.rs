@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{Provider, Reason};
-use crate::model::dialect::{
-    keywords::{members, properties},
-    unions::optional,
+use crate::{
+    model::dialect::{keywords::properties, unions::optional},
+    util::items_of,
 };
 
 /// What is left of Anthropic's limits on one request.
@@ -84,7 +84,7 @@ impl Size {
         if schema["type"] == "object" || schema["type"] == "array" {
             self.levels = self.levels.max(level);
         }
-        let listed = members(&schema["enum"]);
+        let listed = items_of(&schema["enum"]);
         let text = listed.iter().map(|member| member.to_string().len()).sum();
         self.enum_members += listed.len();
         self.text += text;
@@ -99,6 +99,6 @@ impl Size {
             self.add(property, level + 1);
         }
         schema.get("items").into_iter().for_each(|items| self.add(items, level + 1));
-        members(&schema["anyOf"]).iter().for_each(|branch| self.add(branch, level));
+        items_of(&schema["anyOf"]).iter().for_each(|branch| self.add(branch, level));
     }
 }

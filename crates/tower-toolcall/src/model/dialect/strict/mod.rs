@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 pub(super) use self::{limits::Allowance, provider::Provider};
 use super::{
-    keywords::{Object, is_annotation, members, names, properties},
+    keywords::{Object, is_annotation, names, properties},
     unions::{allows_null, alternatives, are_exclusive, optional},
     words::{describe, sentence},
 };
-use crate::util::text::push_segment;
+use crate::util::{items_of, text::push_segment};
 
 /// What comes of the `null` that OpenAI's strict mode has the model send for a property that it
 /// would leave out.
@@ -159,7 +159,7 @@ impl Tightener<'_> {
         let mut nested = alternatives(schema, self.root);
         nested.retain(|one| one["type"] == "object" || one["type"] == "array");
         self.is_ambiguous |= !are_exclusive(&nested);
-        for (index, branch) in members(&schema["anyOf"]).iter().enumerate() {
+        for (index, branch) in items_of(&schema["anyOf"]).iter().enumerate() {
             branches.push(self.at(&["anyOf", &index.to_string()], branch)?);
         }
         self.is_ambiguous = was_ambiguous;
@@ -216,7 +216,7 @@ impl Tightener<'_> {
             let branches = rest.remove("anyOf").unwrap_or_else(|| json!([rest]));
             *strict = annotations;
             strict
-                .insert("anyOf".into(), members(&branches).iter().cloned().chain([json!({"type": "null"})]).collect());
+                .insert("anyOf".into(), items_of(&branches).iter().cloned().chain([json!({"type": "null"})]).collect());
             describe(strict, "Optional: null leaves it out.");
         }
         Ok(())

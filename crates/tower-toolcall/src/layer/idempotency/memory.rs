@@ -1,17 +1,17 @@
-pub(super) mod room;
-
 use std::{
-    collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
 use tokio::time::Instant;
 use tower::BoxError;
 
-use self::room::Room;
 use super::{Claim, IdempotencyStore, Lease, outcome};
-use crate::{Caller, Error, ErrorKind, util::after};
+use crate::{
+    Caller, Error, ErrorKind,
+    layer::expiring::{Expiring, ExpiringMap},
+    util::{after, lock},
+};
 
 /// How often a store that stays full says so.
 const WARN_EVERY: Duration = Duration::from_secs(60);
@@ -33,10 +33,7 @@ const SHORT_BYTES: usize = 512;
 pub struct MemoryStore(Arc<Mutex<Table>>);
 
 struct Table {
-    records: HashMap<Arc<str>, Record>,
-    by_expiry: BTreeSet<(Instant, Arc<str>)>,
-    keys: Room,
-    bytes: Room,
+    records: ExpiringMap<Record>,
     warned: Option<Instant>,
 }
 
@@ -63,49 +60,31 @@ impl MemoryStore {
     /// The outcome that fills the store is kept whole. A write that was still running then gets its result as usual,
     /// but an outcome of over 512 bytes is kept as its code alone, so a repeat of one that succeeded is `RESULT_LOST`.
     pub fn with_limits(keys: usize, bytes: usize) -> Self {
-        let (records, by_expiry) = Default::default();
-        let (keys, bytes) = (Room::new(keys), Room::new(bytes));
-        Self(Arc::new(Mutex::new(Table { records, by_expiry, keys, bytes, warned: None })))
+        Self(Arc::new(Mutex::new(Table { records: ExpiringMap::new(keys, bytes), warned: None })))
     }
 
     /// The records that have not expired.
     fn table(&self) -> MutexGuard<'_, Table> {
-        let (mut table, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-        while let Some((_, key)) = table.by_expiry.first().filter(|(expires, _)| *expires <= now).cloned() {
-            table.remove(&key);
-        }
+        let mut table = lock(&self.0);
+        table.records.remove_expired(Instant::now());
         table
     }
 }
 
 impl Table {
-    fn insert(&mut self, key: &str, record: Record) {
-        let key = Arc::<str>::from(key);
-        self.keys.change(&record.caller, 0, 1);
-        self.bytes.change(&record.caller, 0, record.state.outcome_bytes());
-        self.by_expiry.insert((record.expires, key.clone()));
-        self.records.insert(key, record);
-    }
-
-    fn remove(&mut self, key: &str) -> Option<Record> {
-        let (key, record) = self.records.remove_entry(key)?;
-        self.keys.change(&record.caller, 1, 0);
-        self.bytes.change(&record.caller, record.state.outcome_bytes(), 0);
-        self.by_expiry.remove(&(record.expires, key));
-        Some(record)
-    }
-
     fn remove_if(&mut self, key: &str, applies: impl FnOnce(&State) -> bool) -> Option<Record> {
-        applies(&self.records.get(key)?.state).then(|| self.remove(key))?
+        self.records.remove_if(key, |record| applies(&record.state))
     }
 
     fn replace_if(&mut self, key: &str, applies: impl FnOnce(&State) -> bool, state: State, keep: Duration) -> bool {
         let expires = after(Instant::now(), keep);
-        self.remove_if(key, applies).map(|record| self.insert(key, Record { state, expires, ..record })).is_some()
+        self.remove_if(key, applies)
+            .map(|record| self.records.insert(key, Record { state, expires, ..record }))
+            .is_some()
     }
 
     fn find(&self, key: &str, fingerprint: &str) -> Option<Claim> {
-        self.records.get(key).map(|record| match &record.state {
+        self.records.by_key().get(key).map(|record| match &record.state {
             _ if *record.fingerprint != *fingerprint => Claim::Conflict,
             State::Finished(outcome) => Claim::Finished(outcome.to_string()),
             state if state.is_abandoned() => Claim::Abandoned,
@@ -116,14 +95,28 @@ impl Table {
     fn ensure_room(&mut self, caller: &Option<Caller>) -> Result<(), BoxError> {
         const FULL: &str =
             "the idempotency store is full, or a caller has used its share: see `MemoryStore::with_limits`";
-        if self.keys.admits(caller) && self.bytes.admits(caller) {
+        if self.records.admits_key(caller) {
             return Ok(());
         }
         if self.warned.is_none_or(|warned| warned.elapsed() >= WARN_EVERY) {
             self.warned = Some(Instant::now());
-            tracing::warn!(keys = self.records.len(), "{FULL}");
+            tracing::warn!(keys = self.records.by_key().len(), "{FULL}");
         }
         Err(FULL.into())
+    }
+}
+
+impl Expiring for Record {
+    fn caller(&self) -> &Option<Caller> {
+        &self.caller
+    }
+
+    fn bytes(&self) -> usize {
+        if let State::Finished(outcome) = &self.state { outcome.len() } else { 0 }
+    }
+
+    fn expires(&self) -> Instant {
+        self.expires
     }
 }
 
@@ -138,10 +131,6 @@ impl State {
 
     fn is_abandoned(&self) -> bool {
         matches!(self, Self::Leased { until, .. } if *until <= Instant::now())
-    }
-
-    fn outcome_bytes(&self) -> usize {
-        if let Self::Finished(outcome) = self { outcome.len() } else { 0 }
     }
 }
 
@@ -163,7 +152,7 @@ impl IdempotencyStore for MemoryStore {
         }
         table.ensure_room(&caller)?;
         let (state, expires) = (State::leased(lease), after(Instant::now(), lease.keep));
-        table.insert(key, Record { caller, fingerprint: fingerprint.into(), state, expires });
+        table.records.insert(key, Record { caller, fingerprint: fingerprint.into(), state, expires });
         Ok(Claim::New)
     }
 
@@ -181,7 +170,7 @@ impl IdempotencyStore for MemoryStore {
 
     async fn finish(&self, key: &str, owner: &str, outcome: &str, keep: Duration) -> Result<bool, BoxError> {
         let mut table = self.table();
-        let has_room = table.records.get(key).is_none_or(|record| table.bytes.admits(&record.caller));
+        let has_room = table.records.by_key().get(key).is_none_or(|record| table.records.admits_bytes(&record.caller));
         let kept = if has_room || outcome.len() <= SHORT_BYTES { outcome.into() } else { gist(outcome).into() };
         Ok(table.replace_if(key, |state| state.is_owned_by(owner), State::Finished(kept), keep))
     }

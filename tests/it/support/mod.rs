@@ -1,4 +1,8 @@
-//! A function that does as a test tells it, and counts its runs.
+//! What the tests share, starting with a function that does as a test tells it and counts its runs.
+
+pub mod log;
+pub mod random;
+pub mod servers;
 
 use std::{
     collections::VecDeque,
@@ -10,9 +14,13 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use std::borrow::Borrow;
 use tokio::time::{Instant, sleep};
-use tower::{BoxError, Service, ServiceExt};
-use tower_toolcall::{Arguments, Call, Definition, Effect, Envelope, Error, ErrorKind, Reply, Tool};
+use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
+use tower_toolcall::{
+    Arguments, Call, Definition, Effect, Envelope, Error, ErrorKind, Reply, Tool, Tools, conversation::Append,
+    model::Conversation,
+};
 
 pub fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -98,9 +106,9 @@ impl Upstream {
     }
 
     /// The same function with no `Tool` around it.
-    pub fn service(&self) -> tower::util::BoxCloneSyncService<Call, Reply, Error> {
+    pub fn service(&self) -> BoxCloneSyncService<Call, Reply, Error> {
         let upstream = self.clone();
-        tower::util::BoxCloneSyncService::new(tower::service_fn(move |_| {
+        BoxCloneSyncService::new(tower::service_fn(move |_| {
             let played = upstream.clone().play();
             async { played.await.map(Reply::new) }
         }))
@@ -128,7 +136,7 @@ pub async fn code<S>(service: &S) -> &'static str
 where
     S: Service<Call, Response = Reply, Error: Into<BoxError>> + Clone,
 {
-    send(service, call(0)).await.map_or_else(|error| error.kind().code(), |_| "OK")
+    code_of(send(service, call(0)).await)
 }
 
 pub fn envelope(result: Result<Reply, Error>) -> Value {
@@ -176,4 +184,36 @@ pub fn on_all_cores<I: IntoIterator<Item: Send>>(
     });
     found.sort_by_key(|(seed, _)| *seed);
     found
+}
+
+/// The code of an error, or `OK`.
+pub fn code_of<T>(result: Result<T, impl Borrow<Error>>) -> &'static str {
+    result.map_or_else(|error| error.borrow().kind().code(), |_| "OK")
+}
+
+pub fn bare_call() -> Call {
+    Call::new(Arguments::from(json!({})))
+}
+
+/// The conversation as another process would read it.
+pub fn round_trip(conversation: &Conversation) -> Conversation {
+    serde_json::from_str(&serde_json::to_string(conversation).unwrap()).unwrap()
+}
+
+pub fn function_names(tools: &Tools) -> Vec<String> {
+    tools.manifest().iter().map(|definition| definition.name().to_owned()).collect()
+}
+
+pub type Boxed = BoxCloneSyncService<Call, Reply, BoxError>;
+
+pub fn boxed<S>(service: S) -> Boxed
+where
+    S: Service<Call, Response = Reply, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
+{
+    Boxed::new(service.map_err(Into::into))
+}
+
+/// The append that begins a conversation, and leaves it finished.
+pub fn first_append(entries: &[String]) -> Append<'_> {
+    Append { id: "first", after: None, position: 0, entries, waits: false, due_in: None, is_finished: true }
 }

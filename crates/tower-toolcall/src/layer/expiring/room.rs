@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::Caller;
 
 /// One limit, on keys or on bytes, and how much of it each caller has.
-pub(in crate::layer) struct Room {
+pub(super) struct Room {
     limit: usize,
     by_caller: HashMap<Option<Caller>, usize>,
     /// The sum, in which nobody counts for more than a share. The last outcome that it admits may take a caller past it.
@@ -13,17 +13,17 @@ pub(in crate::layer) struct Room {
 }
 
 impl Room {
-    pub(in crate::layer) fn new(limit: usize) -> Self {
+    pub(super) fn new(limit: usize) -> Self {
         Self { limit, by_caller: HashMap::new(), counted: 0 }
     }
 
     /// The last quarter is kept for callers who have little.
-    pub(in crate::layer) fn admits(&self, caller: &Option<Caller>) -> bool {
+    pub(super) fn admits(&self, caller: &Option<Caller>) -> bool {
         let has_little = self.by_caller.get(caller).is_none_or(|used| *used < self.limit / 64);
         self.counted < if has_little { self.limit } else { self.share_of(caller) }
     }
 
-    pub(in crate::layer) fn change(&mut self, caller: &Option<Caller>, freed: usize, taken: usize) {
+    pub(super) fn change(&mut self, caller: &Option<Caller>, freed: usize, taken: usize) {
         let (before, share) = (self.by_caller.remove(caller).unwrap_or(0), self.share_of(caller));
         let now = before - freed + taken;
         self.counted = self.counted - before.min(share) + now.min(share);
