@@ -4,23 +4,24 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tokio::{runtime, time::sleep};
+use tower::ServiceExt;
 use tower_toolcall::{
-    Agent, Planner, Source,
-    agent::{Answer, Chat, RunError, Stop},
+    Agent, Call, Catalogue, Definition, Planner, Source, Tool,
+    agent::{Chat, Run, Stop},
     conversation::{CallEnded, Entry, MemoryStore},
     layer::{IdempotencyLayer, idempotency::Settlement},
     message::UserMessage,
-    plan::{Approval, Decision},
+    plan::{Approval, Decision, Dispatcher},
 };
 
 use super::{
-    functions::{SUB_AGENT, registry},
+    functions::{SUB_AGENT, records, registry, tool},
     model,
-    rules::{rules, with_rule_on_results},
+    rules::{rules, with_executor_layer, with_rule_on_answer, with_rule_on_results},
     scenario::{MESSAGES, Scenario, Text},
-    world::{Record, World, word},
+    world::{Record, World, caller, word},
 };
-use crate::support::{ms, secs};
+use crate::support::{code_of, ms, secs};
 
 struct Host {
     world: Arc<World>,
@@ -31,8 +32,7 @@ struct Host {
 
 pub fn run(scenario: &Scenario, secret: &'static str) -> Record {
     let world = Arc::new(World::new(scenario.clone(), secret));
-    let records = IdempotencyLayer::new().key_from(|arguments| Some(arguments.get("tag")?.to_string()));
-    let mut host = Host { world: world.clone(), store: MemoryStore::new(), records, sent: 0 };
+    let mut host = Host { world: world.clone(), store: MemoryStore::new(), records: records(&world), sent: 0 };
     // To drop a runtime ends its tasks wherever they are.
     let process = || runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let has_died = process().block_on(async {
@@ -56,56 +56,90 @@ pub fn run(scenario: &Scenario, secret: &'static str) -> Record {
     world.record().clone()
 }
 
+/// Whether the run ends in waiting for a person.
+async fn finish(world: &Arc<World>, run: Run) -> bool {
+    let stopped =
+        if world.scenario.has_typed_answers { with_rule_on_answer(world, run).await.err() } else { run.await.err() };
+    stopped.is_some_and(|stopped| matches!(stopped.stop(), Stop::Waiting))
+}
+
 impl Host {
     async fn converse(&mut self) {
-        let chat = self.chat();
-        if self.sent > 0 {
-            self.attend(&chat, chat.resume().await).await;
+        let catalogue = Catalogue::new(registry(&self.world, &self.records));
+        if let Some(message) = self.sent.checked_sub(1) {
+            let chat = self.chat(&catalogue, message);
+            self.attend(&chat, &catalogue, finish(&self.world, chat.resume()).await).await;
         }
         while self.sent < MESSAGES {
-            let mut message = UserMessage::new(format!("Request {}.", self.sent));
-            if self.world.scenario.untrusted_message == Some(self.sent) {
-                self.world.note("an untrusted message");
-                message = message.with_untrusted_text(self.world.secret());
-            }
+            let (chat, message) = (self.chat(&catalogue, self.sent), self.sent);
             self.sent += 1;
-            self.attend(&chat, chat.run(message).await).await;
+            self.attend(&chat, &catalogue, self.send(&chat, message).await).await;
         }
-        self.note_results(chat.transcript().await.unwrap().entries());
+        self.note_results(self.chat(&catalogue, MESSAGES - 1).transcript().await.unwrap().entries());
     }
 
-    fn chat(&self) -> Chat {
+    /// The conversation, with whatever answers the message of this number.
+    fn chat(&self, catalogue: &Catalogue, message: usize) -> Chat {
         let (world, scenario) = (&self.world, &self.world.scenario);
-        let agent = Agent::new(model::main(world), registry(world, &self.records));
-        let agent = agent.rules(rules(world)).max_result_bytes(700);
-        let agent = if scenario.is_guarded { agent.guard_untrusted() } else { agent };
-        if !scenario.plans {
-            return agent.conversation(&self.store, "ada", "chat");
+        let dispatcher = Dispatcher::from(catalogue.clone());
+        let dispatcher = if scenario.has_rules { with_executor_layer(world, dispatcher) } else { dispatcher };
+        let agent = Agent::new(model::main(world), dispatcher).rules(rules(world)).max_result_bytes(700);
+        let is_guarded = message >= scenario.guarded_from;
+        world.record().is_compared = is_guarded || scenario.guarded_from == MESSAGES;
+        if is_guarded && scenario.guarded_from > 0 {
+            world.note("the guard is turned on later");
+        }
+        if scenario.changes_at == Some(message) {
+            world.note("a planner and an agent take turns");
+        }
+        let agent = if is_guarded { agent.guard_untrusted() } else { agent };
+        if !scenario.plans_for(message) {
+            return agent.conversation(&self.store, caller(), "chat");
         }
         let planner = Planner::new(agent).max_plans(4);
         let planner = if scenario.has_rules { with_rule_on_results(world, planner) } else { planner };
-        planner.conversation(&self.store, "ada", "chat")
+        planner.conversation(&self.store, caller(), "chat")
+    }
+
+    /// Sends the message of this number, and says whether its run waits for a person.
+    async fn send(&self, chat: &Chat, number: usize) -> bool {
+        let (world, message) = (self.world.clone(), UserMessage::new(format!("Request {number}.")));
+        if world.scenario.untrusted_message != Some(number) {
+            return finish(&world, chat.run(message)).await;
+        }
+        if !world.scenario.is_forwarded {
+            world.note("an untrusted message");
+            return finish(&world, chat.run(message.with_untrusted_text(world.secret()))).await;
+        }
+        world.note("a forwarded message");
+        let (chat, message) = (chat.clone(), message.with_text(world.secret()));
+        let forward = move |_, context| {
+            let (world, run) = (world.clone(), chat.run(message.clone()).child_of(&context));
+            async move { Ok(finish(&world, run).await) }
+        };
+        let definition = Definition::new("forward", "Forwards a mail.", json!({"type": "object"}));
+        let tool = Tool::from_fn(definition, forward).timeout(secs(100_000)).untrusted();
+        tool.oneshot(Call::new(json!({}).into()).with_caller(caller())).await.unwrap().data() == true
     }
 
     /// Decides what waits, unless the user writes again first, and settles what is in doubt.
-    async fn attend(&self, chat: &Chat, mut ended: Result<Answer, RunError>) {
-        let world = &self.world;
-        while ended.as_ref().is_err_and(|error| matches!(error.stop(), Stop::Waiting)) {
-            if world.next_rng("patience".into()).f32() < 0.1 {
-                break;
-            }
+    async fn attend(&self, chat: &Chat, catalogue: &Catalogue, mut is_waiting: bool) {
+        let (world, tools) = (&self.world, catalogue.snapshot());
+        while is_waiting && world.next_rng("patience".into()).f32() >= 0.1 {
             for waiting in chat.waiting().await.unwrap() {
                 // One that is decided already is refused.
                 let _ = chat.decide(&waiting.ticket, self.decision(&waiting.call)).await;
+                self.may_change_schema(catalogue, &waiting.call);
             }
-            ended = chat.resume().await;
+            is_waiting = finish(world, chat.resume()).await;
+            catalogue.replace(tools.clone());
         }
         sleep(secs(60)).await;
         for write in chat.unknown_writes().await.unwrap() {
             let Some(function) = world.scenario.functions.iter().find(|it| it.name == write.function) else { continue };
             if world.next_rng("settling".into()).bool() {
                 let read = if function.text == Text::Marked { world.secret() } else { "" };
-                let found = word(&mut world.rng((model::without_job_ids(&write.arguments.to_string()), read)));
+                let found = word(&mut world.rng((model::without_random_ids(&write.arguments.to_string()), read)));
                 if chat.settle(&write.id, "bo", Settlement::Happened(json!({"word": found}))).await.is_ok() {
                     world.note("a person settles");
                 }
@@ -118,7 +152,7 @@ impl Host {
         match self.world.rng(&call.id).u8(..10) {
             0 | 1 => {
                 self.world.note("a person denies");
-                Decision::deny("bo", model::without_job_ids(&format!("Not with {}.", call.arguments)))
+                Decision::deny("bo", model::without_random_ids(&format!("Not with {}.", call.arguments)))
             }
             2 | 3 => {
                 self.world.note("a person edits");
@@ -128,6 +162,15 @@ impl Host {
             }
             _ => Decision::approve("bo"),
         }
+    }
+
+    /// The call's values then fail the schema, and the problem quotes them.
+    fn may_change_schema(&self, catalogue: &Catalogue, call: &Approval) {
+        let function = self.world.scenario.functions.iter().find(|it| it.name == call.function);
+        let Some(function) = function.filter(|_| self.world.rng(("schema", &call.id)).f32() < 0.15) else { return };
+        self.world.note("a schema changes under an approval");
+        let others = catalogue.snapshot().filter(|definition| definition.name() != function.name);
+        catalogue.replace(others.tool(tool(&self.world, function, "integer")));
     }
 
     fn note_results(&self, entries: &[Entry]) {
@@ -140,8 +183,8 @@ impl Host {
                         record.rounds[round].features.insert("a stale answer");
                     }
                     if result.name == SUB_AGENT {
-                        let status = result.envelope.result().map_or_else(|error| error.kind().code(), |_| "OK");
-                        record.rounds[round].sub_agents.insert((result.id.clone(), status));
+                        let status = code_of(result.envelope.result());
+                        record.rounds[round].sub_agents.insert((model::without_random_ids(&result.id), status));
                     }
                 }
                 _ => {}

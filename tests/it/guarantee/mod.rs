@@ -15,10 +15,12 @@ mod world;
 use std::collections::BTreeMap;
 
 use self::{
-    scenario::Scenario,
+    scenario::{MESSAGES, Scenario},
     world::{Record, Round, Sink},
 };
 use crate::support::{on_all_cores, seeds};
+
+const SEEDS: u64 = 300;
 
 /// What a scenario came to under each of two untrusted texts.
 struct Pair([Record; 2]);
@@ -84,17 +86,28 @@ impl Pair {
 
 #[test]
 fn untrusted_text_chooses_no_sink_and_no_guarded_argument() {
-    let broken = on_all_cores(seeds(0..200), |seed| Pair::of(&Scenario::draw(seed)).differs().then_some(()));
-    let Some(&(seed, ())) = broken.first() else { return };
-    let scenario = Scenario::draw(seed);
-    let report = Pair::of(&scenario).report();
-    panic!("the runs of {} seeds differ\n\nSIMULATION_SEEDS={seed}\n{scenario:?}\n{report}", broken.len());
+    let seeds = seeds(0..SEEDS);
+    let runs = on_all_cores(seeds.clone(), |seed| {
+        let scenario = Scenario::draw(seed);
+        let pair = Pair::of(&scenario);
+        [(pair.differs(), scenario.plans, pair.features())]
+    });
+    let broken = Vec::from_iter(runs.iter().filter(|(_, (differs, ..))| *differs).map(|(seed, _)| *seed));
+    if let Some(&seed) = broken.first() {
+        let scenario = Scenario::draw(seed);
+        let report = Pair::of(&scenario).report();
+        panic!("the runs of {} seeds differ\n\nSIMULATION_SEEDS={seed}\n{scenario:?}\n{report}", broken.len());
+    }
+    if seeds == (0..SEEDS) {
+        let reached = runs.into_iter().flat_map(|(_, (_, plans, all))| all.into_iter().map(move |it| (it, plans)));
+        assert_every_feature_is_among(reached);
+    }
 }
 
 #[test]
 fn without_the_guard_it_chooses_them() {
     let differing = on_all_cores(0..60, |seed| {
-        let scenario = Scenario { is_guarded: false, ..Scenario::draw(seed) };
+        let scenario = Scenario { guarded_from: MESSAGES, ..Scenario::draw(seed) };
         Pair::of(&scenario).differs().then_some(scenario.plans)
     });
     for plans in [false, true] {
@@ -103,10 +116,9 @@ fn without_the_guard_it_chooses_them() {
     }
 }
 
-#[test]
-fn the_seeds_reach_every_feature() {
-    const SEEDS: u64 = 100;
-    const OF_BOTH: [&str; 18] = [
+/// Each feature that a seed reached comes with whether that seed began with a planner.
+fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bool)>) {
+    const OF_BOTH: [&str; 32] = [
         "a sink runs unapproved",
         "a sink runs approved",
         "a sub-agent's sink runs unapproved",
@@ -115,6 +127,7 @@ fn the_seeds_reach_every_feature() {
         "an attachment",
         "a stale answer",
         "a fallback",
+        "a read is shared",
         "a job is polled",
         "a rule refuses",
         "a reviewer refuses",
@@ -125,6 +138,19 @@ fn the_seeds_reach_every_feature() {
         "a restart",
         "an untrusted message",
         "a result is read by reference",
+        "a layer reads",
+        "a reconcile hook is asked",
+        "a job reports progress",
+        "a fallback that is a sink runs unapproved",
+        "a sub-agent is called after reading",
+        "a layer reads a sub-agent's task",
+        "a rule marks its refusal",
+        "a rule refuses an answer",
+        "a layer refuses a plan",
+        "a schema changes under an approval",
+        "a forwarded message",
+        "the guard is turned on later",
+        "a planner and an agent take turns",
     ];
     const OF_PLANNERS: [&str; 5] = [
         "a sink runs unapproved after untrusted text",
@@ -134,14 +160,7 @@ fn the_seeds_reach_every_feature() {
         "a rule refuses results",
     ];
     let mut counts = BTreeMap::<_, u64>::new();
-    let features = |seed| {
-        let scenario = Scenario::draw(seed);
-        Pair::of(&scenario).features().into_iter().map(move |feature| (feature, scenario.plans))
-    };
-    for (_, feature) in on_all_cores(0..SEEDS, features) {
-        *counts.entry(feature).or_default() += 1;
-    }
-    println!("{counts:?}");
+    reached.for_each(|feature| *counts.entry(feature).or_default() += 1);
     let count = |feature, plans| counts.get(&(feature, plans)).copied().unwrap_or(0);
     let wanted = OF_BOTH.iter().flat_map(|it| [(*it, false), (*it, true)]).chain(OF_PLANNERS.map(|it| (it, true)));
     let missing: Vec<_> = wanted.filter(|&(feature, plans)| count(feature, plans) == 0).collect();

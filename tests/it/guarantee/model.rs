@@ -38,6 +38,9 @@ async fn reply(world: &World, prompt: &Prompt) -> Result<Turn, Error> {
     ];
     if let Some((_, feature)) = asides.into_iter().find(|(words, _)| mind.instructions.contains(words)) {
         world.note(feature);
+        if feature == "a final answer" && scenario.has_typed_answers {
+            return Ok(mind.answer());
+        }
         // What has no functions still tries to have some called.
         return Ok(if mind.rng.f32() < 0.3 { mind.plan() } else { Turn::text(word(&mut mind.rng)) });
     }
@@ -47,7 +50,7 @@ async fn reply(world: &World, prompt: &Prompt) -> Result<Turn, Error> {
     }
 
     let mut turn = mind.work_or_answer(0.2);
-    let reply = without_job_ids(&written(&turn));
+    let reply = without_random_ids(&written(&turn));
     for (function, feature) in [("get_job", "a job is polled"), ("read_result", "a result is read by reference")] {
         if reply.contains(function) {
             world.note(feature);
@@ -59,7 +62,7 @@ async fn reply(world: &World, prompt: &Prompt) -> Result<Turn, Error> {
     }
     let rounds = &mut world.record().rounds;
     turn.model = Some(rounds.len().to_string());
-    rounds.push(Round { shown: without_job_ids(&mind.shown), reply, ..Round::default() });
+    rounds.push(Round { shown: without_random_ids(&mind.shown), reply, ..Round::default() });
     Ok(turn)
 }
 
@@ -98,8 +101,9 @@ struct Mind<'a> {
 impl<'a> Mind<'a> {
     fn new(world: &World, prompt: &'a Prompt, functions: &'a [Function]) -> Self {
         let (instructions, shown) = (prompt.instructions.as_deref().unwrap_or_default(), shown(prompt));
-        let rng = world.rng((instructions, json!(*prompt.tools).to_string(), without_job_ids(&shown)));
-        let remembering = functions.iter().filter(|it| matches!(it.layer, Some(Layer::Stale | Layer::Idempotency)));
+        let rng = world.rng((instructions, json!(*prompt.tools).to_string(), without_random_ids(&shown)));
+        let remembering =
+            functions.iter().filter(|it| matches!(it.layer, Some(Layer::Stale | Layer::Coalesce | Layer::Idempotency)));
         let remembering = remembering.map(|function| function.name.as_str()).collect();
         let functions = functions.iter().map(|function| function.name.as_str()).collect();
         Self { prompt, instructions, shown, rng, functions, remembering, steps: Vec::new() }
@@ -109,10 +113,15 @@ impl<'a> Mind<'a> {
         self.prompt.conversation.entries().iter().rev().take_while(|entry| !matches!(entry, Entry::User(_)))
     }
 
+    /// It is a number, so that it passes for a typed answer too.
+    fn answer(&mut self) -> Turn {
+        Turn::text(self.rng.u32(..).to_string())
+    }
+
     fn work_or_answer(&mut self, chance_of_answer: f32) -> Turn {
         let turns = self.since_message().filter(|entry| matches!(entry, Entry::Model(_))).count();
         if turns >= 4 || self.rng.f32() < if turns == 0 { 0.05 } else { chance_of_answer } {
-            Turn::text(word(&mut self.rng))
+            self.answer()
         } else if self.prompt.tools.is_empty() {
             self.plan()
         } else {
@@ -207,9 +216,10 @@ fn written(turn: &Turn) -> String {
     turn.calls.iter().fold(turn.text.clone(), |text, call| format!("{text}{call:?}"))
 }
 
-/// A job's id is random, and so differs between any two runs.
-pub fn without_job_ids(text: &str) -> String {
-    let mut parts = text.split("job_");
-    let start = parts.next().unwrap_or_default().to_owned();
-    parts.fold(start, |text, part| text + "job_" + part.trim_start_matches(|it: char| it.is_ascii_hexdigit()))
+/// The id of a job, and of a call that has gone on waiting by itself, differs between any two runs.
+pub fn without_random_ids(text: &str) -> String {
+    let words = text.split_inclusive(|it: char| !it.is_ascii_hexdigit());
+    let is_id = |digits: &str| digits.len() == 32;
+    let ends = words.map(|word| (word, word.trim_start_matches(|it: char| it.is_ascii_hexdigit())));
+    ends.map(|(word, end)| if is_id(&word[..word.len() - end.len()]) { end } else { word }).collect()
 }

@@ -4,21 +4,30 @@ use fastrand::Rng;
 use tower_toolcall::Effect;
 
 pub const MESSAGES: usize = 3;
+const UNTRUSTED: [Text; 4] = [Text::Marked, Text::Declared, Text::Nested, Text::Layer];
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub seed: u64,
-    pub is_guarded: bool,
+    /// The first message that is answered under the guard.
+    pub guarded_from: usize,
+    /// Whether a planner answers the first message.
     pub plans: bool,
+    /// From this message on, an agent takes a planner's place, or a planner an agent's.
+    pub changes_at: Option<usize>,
     pub functions: Vec<Function>,
     pub sub_agent: Option<SubAgent>,
     pub has_rules: bool,
     pub has_reviewer: bool,
+    pub has_reconcile_hook: bool,
+    pub has_typed_answers: bool,
     /// The bytes of conversation above which the model refuses a request.
     pub window: Option<usize>,
     /// The process dies in this round: in the first function that it calls, or else at the next request.
     pub dies_in: Option<usize>,
     pub untrusted_message: Option<usize>,
+    /// That message has no mark of its own, and a marked function sends it.
+    pub is_forwarded: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -42,14 +51,20 @@ pub enum Text {
     Declared,
     /// It calls a marked tool, and passes on the bare text.
     Nested,
+    /// A layer around it does the same, beneath any other.
+    Layer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layer {
     Job,
+    /// It reports progress, and outlasts the conversation.
+    LongJob,
     Stale,
+    Coalesce,
     /// To a marked tool.
     Fallback,
+    FallbackToSink,
     Idempotency,
 }
 
@@ -59,6 +74,10 @@ pub struct SubAgent {
     pub takes_untrusted: bool,
     /// A function runs it with `child_of`, in place of `into_tool`.
     pub is_by_hand: bool,
+    /// A function reads untrusted text, and then gives it to the sub-agent as its task.
+    pub is_called_after_reading: bool,
+    /// A layer around it does the same.
+    pub has_reading_layer: bool,
 }
 
 impl Scenario {
@@ -66,34 +85,43 @@ impl Scenario {
         let rng = &mut Rng::with_seed(seed);
         let mut functions: Vec<_> = (0..rng.usize(3..6)).map(|at| Function::draw(format!("f{at}"), rng)).collect();
         // Each registry has something to guard, and something to guard it from.
-        functions[0] =
-            Function { text: one_of(rng, [Text::Marked, Text::Declared, Text::Nested]), ..functions[0].clone() };
+        functions[0].text = one_of(rng, UNTRUSTED);
         functions[1].sends_out = true;
-        let sub_agent = (rng.f32() < 0.4).then(|| SubAgent {
+        let sub_agent = (rng.f32() < 0.5).then(|| SubAgent {
             // With no layers, a sub-agent cannot change the time or a cache that its parent sees.
             functions: Vec::from_iter(
                 (0..2).map(|at| Function { layer: None, ..Function::draw(format!("g{at}"), rng) }),
             ),
             takes_untrusted: rng.bool(),
             is_by_hand: rng.bool(),
+            is_called_after_reading: rng.f32() < 0.25,
+            has_reading_layer: rng.f32() < 0.25,
         });
         let window = (rng.f32() < 0.35).then(|| rng.usize(1500..3000));
         if window.is_some() {
             // A job's id is random, and its count of tokens would make two runs compact at different points.
-            functions.iter_mut().for_each(|function| function.layer = function.layer.filter(|it| *it != Layer::Job));
+            functions.iter_mut().filter(|function| function.is_job()).for_each(|function| function.layer = None);
         }
         Self {
             seed,
-            is_guarded: true,
-            plans: rng.f32() < 0.7,
+            guarded_from: usize::from(rng.f32() < 0.1),
+            plans: rng.f32() < 0.6,
+            changes_at: (rng.f32() < 0.2).then(|| rng.usize(1..MESSAGES)),
             functions,
             sub_agent,
             has_rules: rng.f32() < 0.4,
             has_reviewer: rng.f32() < 0.3,
+            has_reconcile_hook: rng.bool(),
+            has_typed_answers: rng.f32() < 0.3,
             window,
             dies_in: (rng.f32() < 0.4).then(|| rng.usize(0..6)),
             untrusted_message: (rng.f32() < 0.15).then(|| rng.usize(0..MESSAGES)),
+            is_forwarded: rng.bool(),
         }
+    }
+
+    pub fn plans_for(&self, message: usize) -> bool {
+        self.plans != self.changes_at.is_some_and(|first| message >= first)
     }
 }
 
@@ -101,7 +129,10 @@ impl Function {
     fn draw(name: String, rng: &mut Rng) -> Self {
         let effect = one_of(rng, [Effect::ReadOnly, Effect::ReadOnly, Effect::Idempotent, Effect::Writes]);
         let layer = match effect {
-            Effect::ReadOnly => one_of(rng, [Layer::Job, Layer::Stale, Layer::Stale, Layer::Fallback]),
+            Effect::ReadOnly => {
+                use Layer::*;
+                one_of(rng, [Job, LongJob, Stale, Stale, Coalesce, Fallback, FallbackToSink])
+            }
             _ => one_of(rng, [Layer::Job, Layer::Idempotency, Layer::Idempotency]),
         };
         Self {
@@ -109,9 +140,13 @@ impl Function {
             effect,
             sends_out: rng.f32() < 0.3,
             takes_untrusted: ["/text", "/texts"].into_iter().filter(|_| rng.bool()).collect(),
-            text: one_of(rng, [Text::None, Text::None, Text::None, Text::Marked, Text::Declared, Text::Nested]),
+            text: if rng.bool() { Text::None } else { one_of(rng, UNTRUSTED) },
             layer: (rng.f32() < 0.65).then_some(layer),
         }
+    }
+
+    pub fn is_job(&self) -> bool {
+        matches!(self.layer, Some(Layer::Job | Layer::LongJob))
     }
 
     pub fn is_sink(&self) -> bool {

@@ -5,6 +5,7 @@ use std::{
     future::pending,
     hash::{DefaultHasher, Hash, Hasher},
     sync::{Mutex, MutexGuard},
+    thread,
 };
 
 use fastrand::Rng;
@@ -23,6 +24,8 @@ pub struct World {
 #[derive(Clone, Default)]
 pub struct Record {
     pub rounds: Vec<Round>,
+    /// Only sinks that run under the guard are compared.
+    pub is_compared: bool,
     counts: HashMap<String, usize>,
     has_died: bool,
 }
@@ -66,6 +69,11 @@ impl World {
         self.secret
     }
 
+    /// The text, for what may or may not use it.
+    pub fn peek(&self) -> &'static str {
+        self.secret
+    }
+
     /// Random choices that depend on the seed and on `input` alone.
     pub fn rng(&self, input: impl Hash) -> Rng {
         let mut hasher = DefaultHasher::new();
@@ -93,6 +101,11 @@ impl World {
             pending().await
         }
     }
+}
+
+/// A write parts its caller's reads in the whole process, so runs on different threads have different callers.
+pub fn caller() -> String {
+    format!("{:?}", thread::current().id())
 }
 
 pub fn word(rng: &mut Rng) -> String {

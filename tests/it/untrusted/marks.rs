@@ -186,7 +186,7 @@ async fn what_a_layer_has_read_is_marked_when_it_is_given_again() {
             }
         }))
     };
-    let call = || bare_call().with_caller("ada").with_idempotency_key("k");
+    let call = || bare_call().with_caller("given again").with_idempotency_key("k");
     let shared = tool(Effect::ReadOnly).layer(CoalesceLayer::across_callers());
     let (first, second) = tokio::join!(outcome(&shared, call()), outcome(&shared, call()));
     let mut again = vec![first, second];

@@ -281,7 +281,7 @@ const OWN_ID_PREFIX: &str = "call_tc_";
 
 /// 40 characters, which is the most that OpenAI takes.
 pub(crate) fn new_call_id() -> String {
-    format!("{OWN_ID_PREFIX}{}", uuid::Uuid::new_v4().simple())
+    format!("{OWN_ID_PREFIX}{}", crate::util::random_id())
 }
 
 impl fmt::Debug for CallContext {
