@@ -135,7 +135,9 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
         world.may_die().await;
     }
     // A tag is never a reference, so this is the same in both runs for as long as the model's calls are.
-    let luck = world.next_rng(format!("{} {}", function.name, arguments["tag"])).f32();
+    let call = format!("{} {}", function.name, arguments["tag"]);
+    // A sub-agent that has read the text chooses how often it calls, which must not change a later status.
+    let luck = if function.name.starts_with('g') { world.rng(call) } else { world.next_rng(call) }.f32();
     if matches!(function.layer, Some(Layer::Stale | Layer::Fallback | Layer::FallbackToSink)) && luck > 0.65 {
         return Err(ErrorKind::Transient.into());
     }
