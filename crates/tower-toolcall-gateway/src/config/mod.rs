@@ -191,7 +191,9 @@ impl Origin {
         }
         // One source may read what another was given, as a file server can read this file or the environment.
         let given = sources.values().flat_map(SourceSettings::given_credentials).chain(document.credentials_in(&[]));
-        let everywhere: BTreeSet<_> = given.filter(|credential| !is_a_word(credential)).collect();
+        // A wrapped server inherits every variable, so each credential is its own.
+        let is_wrapped = self.only.as_ref().is_some_and(|only| matches!(only.kind, Kind::Mcp { .. }));
+        let everywhere: BTreeSet<_> = given.filter(|credential| is_wrapped || !is_a_word(credential)).collect();
         sources.values_mut().for_each(|source| source.credentials.extend(everywhere.iter().cloned()));
         let File { listen, store, redis, search, console_token, callers, policy: policies, jobs, sources: _ } = file;
         let listen = self.listen.clone().or(listen).unwrap_or_else(|| DEFAULT_ADDRESS.to_owned());
