@@ -84,6 +84,15 @@ fn a_wrapped_server_keeps_its_names_words_and_environment() {
 }
 
 #[test]
+fn a_credential_that_a_wrapped_server_inherits_is_masked_even_if_it_is_a_plain_word() {
+    let folder = Folder::with("[sources.db]\ncommand = [\"db\"]\nenv = { PGPASSWORD = \"${DB_PASSWORD}\" }");
+    let mut command = wrap(&folder);
+    command.env("DB_PASSWORD", "swordfish");
+    let about = Client::of(command).call("repo.about", json!({}));
+    assert_eq!(about["structuredContent"]["env"]["DB_PASSWORD"], "[redacted]");
+}
+
+#[test]
 fn a_policy_picks_a_wrapped_tool_by_its_own_name_and_other_sources_are_left_out() {
     let others = "[sources.shop]\nopenapi = \"missing.yaml\"\n[[policy]]\nmatch = \"shop-*\"\napproval = true\n";
     let folder = Folder::with(&format!("{others}[[policy]]\nmatch = \"repo.commit\"\napproval = true"));
