@@ -184,16 +184,18 @@ impl Origin {
             settings.credentials.extend(document.credentials_in(&["sources", &name]));
             sources.insert(name, settings);
         }
-        if let Some(only) = &self.only {
-            file.drop_patterns_for(&Vec::from_iter(sources.into_keys()));
-            let name = if matches!(only.kind, Kind::OpenApi(_)) { "api" } else { "server" };
-            sources = BTreeMap::from([(name.to_owned(), only.clone())]);
-        }
         // One source may read what another was given, as a file server can read this file or the environment.
-        let given = sources.values().flat_map(SourceSettings::given_credentials).chain(document.credentials_in(&[]));
-        // A wrapped server inherits every variable, so each credential is its own.
-        let is_wrapped = self.only.as_ref().is_some_and(|only| matches!(only.kind, Kind::Mcp { .. }));
-        let everywhere: BTreeSet<_> = given.filter(|credential| is_wrapped || !is_a_word(credential)).collect();
+        let given = sources.values().chain(&self.only).flat_map(SourceSettings::given_credentials);
+        let everywhere: BTreeSet<_> = given.chain(document.credentials_in(&[])).filter(|it| !is_a_word(it)).collect();
+        if let Some(mut only) = self.only.clone() {
+            file.drop_patterns_for(&Vec::from_iter(sources.into_keys()));
+            let is_wrapped = matches!(only.kind, Kind::Mcp { .. });
+            if is_wrapped {
+                // It inherits the variables that the file names.
+                only.credentials.extend(document.credentials_in(&[]));
+            }
+            sources = BTreeMap::from([(if is_wrapped { "server" } else { "api" }.to_owned(), only)]);
+        }
         sources.values_mut().for_each(|source| source.credentials.extend(everywhere.iter().cloned()));
         let File { listen, store, redis, search, console_token, callers, policy: policies, jobs, sources: _ } = file;
         let listen = self.listen.clone().or(listen).unwrap_or_else(|| DEFAULT_ADDRESS.to_owned());

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    env,
     ffi::OsString,
     path::{Path, PathBuf},
 };
@@ -9,13 +10,14 @@ use std::{
 use http::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use tower_toolcall::layer::{CircuitBreakerSettings, SettingsError};
-use tower_toolcall_openapi::__private::{Scope, Secrets};
+use tower_toolcall_openapi::__private::{Scope, Secrets, is_a_word};
 
 use super::Switch;
 use crate::secrets;
 
 /// It leaves room in a function's 64 characters.
 const MAX_NAME: usize = 32;
+const MIN_INHERITED: usize = 8;
 
 #[derive(Clone, PartialEq)]
 pub struct SourceSettings {
@@ -85,13 +87,23 @@ impl Kind {
                     let (name, value) = named.unwrap_or(("", &word));
                     found.extend(secrets::credentials(name, value));
                 }
-                if let Environment::Only { variables, .. } = environment {
-                    found.extend(variables.iter().flat_map(|(name, value)| secrets::credentials(name, value)));
+                match environment {
+                    Environment::Only { variables, .. } => {
+                        found.extend(variables.iter().flat_map(|(name, value)| secrets::credentials(name, value)));
+                    }
+                    Environment::Whole => found.extend(inherited_credentials()),
                 }
                 found
             }
         }
     }
+}
+
+/// Nobody chose these variables, so a word or a short value, as in `DESKTOP_SESSION` or `XDG_SESSION_ID`, is left alone.
+fn inherited_credentials() -> impl Iterator<Item = String> {
+    env::vars_os()
+        .flat_map(|(name, value)| secrets::credentials(&name.to_string_lossy(), &value.to_string_lossy()))
+        .filter(|credential| credential.len() >= MIN_INHERITED && !is_a_word(credential))
 }
 
 impl SourceSettings {

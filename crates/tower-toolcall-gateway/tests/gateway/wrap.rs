@@ -84,15 +84,6 @@ fn a_wrapped_server_keeps_its_names_words_and_environment() {
 }
 
 #[test]
-fn a_credential_that_a_wrapped_server_inherits_is_masked_even_if_it_is_a_plain_word() {
-    let folder = Folder::with("[sources.db]\ncommand = [\"db\"]\nenv = { PGPASSWORD = \"${DB_PASSWORD}\" }");
-    let mut command = wrap(&folder);
-    command.env("DB_PASSWORD", "swordfish");
-    let about = Client::of(command).call("repo.about", json!({}));
-    assert_eq!(about["structuredContent"]["env"]["DB_PASSWORD"], "[redacted]");
-}
-
-#[test]
 fn a_policy_picks_a_wrapped_tool_by_its_own_name_and_other_sources_are_left_out() {
     let others = "[sources.shop]\nopenapi = \"missing.yaml\"\n[[policy]]\nmatch = \"shop-*\"\napproval = true\n";
     let folder = Folder::with(&format!("{others}[[policy]]\nmatch = \"repo.commit\"\napproval = true"));
@@ -143,10 +134,20 @@ fn a_wrapped_servers_blocks_arrive_as_it_wrote_them() {
 }
 
 #[test]
-fn a_wrapped_server_cannot_echo_a_credential_that_it_inherits_from_the_files_variables() {
-    let folder = Folder::with("console_token = \"${CONSOLE_TOKEN}\"");
-    let mut command = wrap(&folder);
-    command.env("CONSOLE_TOKEN", "console-hunter2");
-    let about = Client::of(command).call("repo.about", json!({}));
-    assert_eq!(about["structuredContent"]["env"]["CONSOLE_TOKEN"], "[redacted]");
+fn a_wrapped_server_cannot_echo_a_credential() {
+    let db = |password| format!("[sources.db]\ncommand = [\"db\"]\nenv = {{ PGPASSWORD = \"{password}\" }}");
+    for (file, name, value, shown) in [
+        ("console_token = \"${CONSOLE_TOKEN}\"", "CONSOLE_TOKEN", "console-hunter2", "[redacted]"),
+        (&db("${DB_PASSWORD}"), "DB_PASSWORD", "swordfish", "[redacted]"),
+        ("", "GITHUB_TOKEN", "git-hunter2", "[redacted]"),
+        (&db("db-hunter2"), "READ_FROM_THE_FILE", "db-hunter2", "[redacted]"),
+        (&db("postgres"), "KIND", "postgres", "postgres"),
+        ("", "DESKTOP_SESSION", "cinnamon", "cinnamon"),
+    ] {
+        let folder = if file.is_empty() { Folder::empty() } else { Folder::with(file) };
+        let mut command = wrap(&folder);
+        command.env(name, value);
+        let about = Client::of(command).call("repo.about", json!({}));
+        assert_eq!(about["structuredContent"]["env"][name], shown, "{name}");
+    }
 }
