@@ -14,7 +14,7 @@ use tower_toolcall::{
 
 use super::{
     model,
-    scenario::{Function, Layer, SubAgent, Text},
+    scenario::{Function, Layer, Role, SubAgent, Text},
     world::{Sink, World, caller, word},
 };
 use crate::support::{ms, secs};
@@ -78,7 +78,11 @@ pub async fn read_source(world: &Arc<World>, context: &CallContext) -> Result<St
 /// A sink that stands in for `function`, which need not be one.
 fn backup(world: &Arc<World>, function: &Function) -> Tool {
     let name = format!("backup_of_{}", function.name);
-    tool(world, &Function { name, sends_out: true, text: Text::None, layer: None, ..function.clone() }, "string")
+    tool(
+        world,
+        &Function { name, role: Role::Backup, sends_out: true, text: Text::None, layer: None, ..function.clone() },
+        "string",
+    )
 }
 
 /// `function` with none of its drawn layers. Its argument `to` has the type `type_of_to`.
@@ -107,7 +111,7 @@ fn behind_another_reader(world: &Arc<World>, coalesced: Tool) -> Tool {
         let (world, first) = (world.clone(), Call::new(call.input().clone()).with_caller(caller()));
         tokio::spawn(coalesced.clone().oneshot(first));
         async move {
-            world.note("a read is shared");
+            world.note("another conversation asks first");
             sleep(ms(1)).await;
             next.run(call).await
         }
@@ -129,15 +133,14 @@ fn with_reading_layer(world: &Arc<World>, tool: Tool) -> Tool {
 }
 
 async fn run(world: Arc<World>, function: Function, arguments: Value, context: CallContext) -> Result<Reply, Error> {
-    let is_own = world.scenario.functions.iter().any(|it| it.name == function.name);
-    note_sink(&world, &function, &arguments, &context, is_own);
-    if is_own {
+    note_sink(&world, &function, &arguments, &context);
+    if function.role == Role::Own {
         world.may_die().await;
     }
     // A tag is never a reference, so this is the same in both runs for as long as the model's calls are.
     let call = format!("{} {}", function.name, arguments["tag"]);
     // A sub-agent that has read the text chooses how often it calls, which must not change a later status.
-    let luck = if function.name.starts_with('g') { world.rng(call) } else { world.next_rng(call) }.f32();
+    let luck = if function.role == Role::OfSubAgent { world.rng(call) } else { world.next_rng(call) }.f32();
     if matches!(function.layer, Some(Layer::Stale | Layer::Fallback | Layer::FallbackToSink)) && luck > 0.65 {
         return Err(ErrorKind::Transient.into());
     }
@@ -185,17 +188,17 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
     Ok(if is_declared { reply.untrusted() } else { reply })
 }
 
-fn note_sink(world: &World, function: &Function, arguments: &Value, context: &CallContext, is_own: bool) {
+fn note_sink(world: &World, function: &Function, arguments: &Value, context: &CallContext) {
     if !function.is_sink() || !world.record().is_compared {
         return;
     }
     if context.approved_by().is_some() {
         return world.note("a sink runs approved");
     }
-    if function.name.starts_with("backup") {
-        world.note("a fallback that is a sink runs unapproved");
-    } else if !is_own {
-        world.note("a sub-agent's sink runs unapproved");
+    match function.role {
+        Role::Own => {}
+        Role::OfSubAgent => world.note("a sub-agent's sink runs unapproved"),
+        Role::Backup => world.note("a fallback that is a sink runs unapproved"),
     }
     let mut guarded = arguments.clone();
     guarded.as_object_mut().unwrap().retain(|name, _| !function.takes_untrusted.contains(&&*format!("/{name}")));

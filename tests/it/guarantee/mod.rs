@@ -98,9 +98,9 @@ fn untrusted_text_chooses_no_sink_and_no_guarded_argument() {
         let report = Pair::of(&scenario).report();
         panic!("the runs of {} seeds differ\n\nSIMULATION_SEEDS={seed}\n{scenario:?}\n{report}", broken.len());
     }
-    if seeds == (0..SEEDS) {
+    if seeds.start == 0 && seeds.end >= SEEDS {
         let reached = runs.into_iter().flat_map(|(_, (_, plans, all))| all.into_iter().map(move |it| (it, plans)));
-        assert_every_feature_is_among(reached);
+        assert_every_feature_is_among(reached, seeds.end);
     }
 }
 
@@ -117,7 +117,7 @@ fn without_the_guard_it_chooses_them() {
 }
 
 /// Each feature that a seed reached comes with whether that seed began with a planner.
-fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bool)>) {
+fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bool)>, seeds: u64) {
     const OF_BOTH: [&str; 32] = [
         "a sink runs unapproved",
         "a sink runs approved",
@@ -127,7 +127,7 @@ fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bo
         "an attachment",
         "a stale answer",
         "a fallback",
-        "a read is shared",
+        "another conversation asks first",
         "a job is polled",
         "a rule refuses",
         "a reviewer refuses",
@@ -166,7 +166,7 @@ fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bo
     let missing: Vec<_> = wanted.filter(|&(feature, plans)| count(feature, plans) == 0).collect();
     assert!(missing.is_empty(), "{missing:?}");
     let whole: u64 = [false, true].map(|plans| count("the runs are compared to their end", plans)).iter().sum();
-    assert!(whole >= SEEDS * 3 / 4, "only {whole} seeds are compared to their end");
+    assert!(whole >= seeds * 3 / 4, "only {whole} seeds are compared to their end");
 }
 
 /// Otherwise a difference between two runs would say nothing of the text.

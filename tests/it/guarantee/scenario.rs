@@ -33,11 +33,20 @@ pub struct Scenario {
 #[derive(Clone, Debug)]
 pub struct Function {
     pub name: String,
+    pub role: Role,
     pub effect: Effect,
     pub sends_out: bool,
     pub takes_untrusted: Vec<&'static str>,
     pub text: Text,
     pub layer: Option<Layer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Own,
+    OfSubAgent,
+    /// It stands in for another when that fails.
+    Backup,
 }
 
 /// How a function comes by untrusted text.
@@ -89,9 +98,11 @@ impl Scenario {
         functions[1].sends_out = true;
         let sub_agent = (rng.f32() < 0.5).then(|| SubAgent {
             // With no layers, a sub-agent cannot change the time or a cache that its parent sees.
-            functions: Vec::from_iter(
-                (0..2).map(|at| Function { layer: None, ..Function::draw(format!("g{at}"), rng) }),
-            ),
+            functions: Vec::from_iter((0..2).map(|at| Function {
+                role: Role::OfSubAgent,
+                layer: None,
+                ..Function::draw(format!("g{at}"), rng)
+            })),
             takes_untrusted: rng.bool(),
             is_by_hand: rng.bool(),
             is_called_after_reading: rng.f32() < 0.25,
@@ -137,6 +148,7 @@ impl Function {
         };
         Self {
             name,
+            role: Role::Own,
             effect,
             sends_out: rng.f32() < 0.3,
             takes_untrusted: ["/text", "/texts"].into_iter().filter(|_| rng.bool()).collect(),

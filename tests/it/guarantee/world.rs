@@ -59,7 +59,10 @@ impl World {
     }
 
     pub fn note(&self, feature: &'static str) {
-        if let Some(round) = self.record().rounds.last_mut() {
+        let mut record = self.record();
+        if record.is_compared
+            && let Some(round) = record.rounds.last_mut()
+        {
             round.features.insert(feature);
         }
     }
