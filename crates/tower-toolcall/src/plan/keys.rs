@@ -22,6 +22,8 @@ pub(crate) struct RunKeys {
     pub(crate) is_given: bool,
     /// What format version 1 made the keys of this turn from.
     pub(crate) turn: String,
+    /// What the keys of its reads are made from.
+    pub(crate) of_reads: String,
     /// The ids of the turn's calls, as the model listed them.
     pub(crate) listed: Vec<String>,
 }
@@ -36,7 +38,12 @@ impl Proposal {
             (Keys::Same, _) => return Call::from_parts(step.arguments.clone(), plan.clone()),
             (Keys::OfRun(keys), _) if keys.is_given || (step.is_write() && !step.tool.records().is_empty()) => {
                 let place = keys.listed.iter().position(|id| id == step.id());
-                (&*keys.run, &*keys.turn, place, earlier_plans + earlier_writes)
+                (
+                    &*keys.run,
+                    if step.is_write() { &*keys.turn } else { &*keys.of_reads },
+                    place,
+                    earlier_plans + earlier_writes,
+                )
             }
             // Each turn has a key of its own, and may be sent again after its history has grown.
             (Keys::ByWrite, Some(key)) => {

@@ -161,10 +161,15 @@ impl Session {
         let run = started.id.as_str();
         let turns = self.journal.read(|state| state.turns()).to_string();
         let turn = digest([self.base.former_idempotency_key().unwrap_or(run), &turns]);
+        // An id names a message only within its conversation, and a function may send its key to a shared upstream.
+        let scoped = |id: &str| {
+            let conversation = self.journal.store().map(|stored| &stored.id);
+            conversation.map_or_else(|| id.into(), |it| digest([it.caller().as_str(), it.name(), id]))
+        };
         Keys::OfRun(RunKeys {
-            // An id names a message within its conversation, and an idempotency layer knows only the caller.
-            run: self.journal.store().map_or_else(|| run.into(), |stored| digest([stored.id.name(), run])),
+            run: scoped(run),
             is_given: given.is_some() || started.is_id_given,
+            of_reads: scoped(&turn),
             turn,
             listed: work.listed.clone(),
         })
