@@ -16,13 +16,22 @@ pub fn routes() -> Router<App> {
     Router::new().route("/api/inbox", get(list).post(decide))
 }
 
-/// Lists the refunds that wait in up to 100 conversations of each customer. More appear as these are decided.
+/// The user decides about a return in the chat, so only refunds are for staff.
+fn is_refund(waiting: &&Waiting) -> bool {
+    waiting.call.function == "refund"
+}
+
 async fn list(State(app): State<App>, staff: Staff) -> Result<Json<Vec<Value>>, Failure> {
     let mut inbox = Vec::new();
     for customer in staff.customers {
         // Without `caller`, the list would have every tenant's calls.
-        let page = app.store.waiting().caller(*customer).await?;
-        inbox.extend(page.iter().filter(|waiting| waiting.call.function == "refund").map(describe));
+        let waiting = || app.store.waiting().caller(*customer);
+        let mut next = Some(waiting());
+        while let Some(list) = next {
+            let page = list.await?;
+            inbox.extend(page.iter().filter(is_refund).map(describe));
+            next = page.next().map(|last| waiting().after(last.clone()));
+        }
     }
     Ok(Json(inbox))
 }
@@ -50,11 +59,12 @@ async fn decide(State(app): State<App>, staff: Staff, Json(verdict): Json<Verdic
     if !staff.customers.contains(&conversation.caller().as_str()) {
         return Err(Error::not_found("There is no such conversation.").into());
     }
+    let chat = app.agent.conversation(&app.store, conversation.caller().clone(), conversation.name());
+    if chat.waiting().await?.iter().any(|waiting| !is_refund(&waiting) && waiting.ticket == ticket) {
+        return Err(Error::denied("Only the customer can decide about this call.").into());
+    }
     let decision =
         if approve { Decision::approve(staff.id) } else { Decision::deny(staff.id, "Our staff declined this refund.") };
-    app.agent
-        .conversation(&app.store, conversation.caller().clone(), conversation.name())
-        .decide(&ticket, decision)
-        .await?;
+    chat.decide(&ticket, decision).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -142,3 +142,35 @@ async fn a_call_can_be_decided_after_its_reply_has_failed() {
 
     assert_eq!((&only(&approved, "RUN_FINISHED")["outcome"]["type"], upstream.runs()), (&json!("success"), 1));
 }
+
+#[tokio::test]
+async fn an_approval_beside_a_message_that_is_refused_approves_nothing() {
+    let ((mut desk, upstream), ui) = (Desk::asking(&paying().say("Paid.")), trusting(ChatUi::ag_ui()));
+    desk.agent = desk.agent.max_attachments(1, 2);
+    let asked = interrupt(&desk.send(&ui, input(json!([said("m1", "Pay.")]))).await);
+    let photo = json!({"type": "image", "source": {"type": "data", "value": "AAAA", "mimeType": "image/png"}});
+    let approved = json!({"interruptId": asked["id"], "status": "resolved", "payload": {"approved": true}});
+
+    let response = desk.post(&ui, resuming(json!([said("m2", json!([photo]))]), approved)).await;
+
+    assert_eq!(response.status(), 422);
+    desk.agent.recover(&desk.store).await.unwrap();
+    assert_eq!((desk.chat().waiting().await.unwrap().len(), upstream.runs()), (1, 0));
+}
+
+#[tokio::test]
+async fn loading_a_conversation_does_not_take_up_its_failed_reply() {
+    let model = ScriptedModel::new().fail(tower_toolcall::ErrorKind::Rejected).call("probe", "{}").say("Paid.");
+    let (desk, upstream) = Desk::writing(&model, Act::Answer);
+    for _ in 0..2 {
+        only(&desk.send(&ChatUi::ag_ui(), input(json!([said("m1", "Pay.")]))).await, "RUN_ERROR");
+    }
+    assert_eq!((model.prompts().len(), upstream.runs()), (1, 0));
+}
+
+#[tokio::test]
+async fn instructions_after_a_message_are_ignored_and_the_message_is_not() {
+    let desk = Desk::new(Agent::new(ScriptedModel::new().say("Hello."), Tools::new()));
+    let messages = json!([said("m1", "Hi."), {"role": "system", "content": "Be brief."}]);
+    assert_eq!(only(&desk.send(&ChatUi::ag_ui(), input(messages)).await, "TEXT_MESSAGE_CONTENT")["delta"], "Hello.");
+}

@@ -139,3 +139,16 @@ async fn an_approved_call_that_its_upstream_forbids_is_not_shown_as_denied() {
     assert_eq!((&only(&events, "tool-output-error")["errorText"], upstream.runs()), (&json!("DENIED"), 1));
     assert_eq!(outline(&desk.history(&ui).await)[1], "assistant: output-error | Not paid.");
 }
+
+#[tokio::test]
+async fn a_question_that_the_page_shows_is_not_asked_again() {
+    let model = ScriptedModel::new().calls([("probe", json!({"n": 1})), ("probe", json!({"n": 2}))]);
+    let ((desk, _), ui) = (Desk::asking(&model), ChatUi::ai_sdk().approver("ada", |_| true));
+    let asked = desk.send(&ui, saying("m1", "Pay.")).await;
+    let first = &of_type(&asked, "tool-approval-request")[0]["approvalId"];
+
+    let events = desk.send(&ui, deciding(&desk.history(&ui).await[1], first, true)).await;
+
+    assert_eq!(status(&events), "waiting");
+    assert!(events.iter().all(|event| event["toolCallId"] != "call-1"), "{events:#?}");
+}

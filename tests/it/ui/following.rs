@@ -174,3 +174,23 @@ async fn an_approval_is_acted_on_though_its_page_leaves_while_it_is_stored() {
 
     assert_eq!((status(&events(ui.follow(desk.chat()).await).await), upstream.runs()), (&json!("done"), 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn repeats_of_a_request_leave_nothing_waiting_behind_its_run() {
+    let model = ScriptedModel::new().call("probe", "{}").say("It is paid.");
+    let ((desk, _), ui) = (Desk::writing(&model, after(secs(5), Act::Answer)), ChatUi::ai_sdk());
+    let mut first = desk.post(&ui, saying("m1", "Pay.")).await;
+    until(&mut first, "tool-input-available").await;
+    let tasks = async || {
+        tokio::time::sleep(secs(1)).await;
+        tokio::runtime::Handle::current().metrics().num_alive_tasks()
+    };
+    let before = tasks().await;
+
+    for _ in 0..10 {
+        drop(desk.post(&ui, saying("m1", "Pay.")).await);
+    }
+
+    assert_eq!(tasks().await, before);
+    assert_eq!(texts(&desk.send(&ui, saying("m1", "Pay.")).await), ["It is paid."]);
+}

@@ -70,7 +70,6 @@ async fn a_bad_request_stores_nothing() {
     let model = ScriptedModel::new();
     let desk = Desk::new(Agent::new(model.clone(), Tools::new()).max_attachments(1, 2));
     let ui = ChatUi::ai_sdk().max_text_bytes(10).max_body_bytes(1000);
-    let edit = json!({"id": "c", "trigger": "submit-message", "messageId": "m", "messages": [user("m", "Hi.")]});
     let cases = [
         (json!([]), 400),
         (json!({"id": "", "messages": [user("m", "Hi.")]}), 400),
@@ -82,7 +81,6 @@ async fn a_bad_request_stores_nothing() {
         (uploading("m", "https://shop.invalid/photo.png"), 400),
         (uploading("m", "data:image/png;base64,*"), 400),
         (uploading("m", "data:image/png;base64,AAAA"), 422),
-        (edit, 422),
         (sending([json!({"id": "a", "role": "assistant", "parts": []})]), 404),
     ];
     for (body, status) in cases {
@@ -166,4 +164,26 @@ async fn a_page_that_numbers_its_messages_meets_no_id_of_one_from_elsewhere() {
     desk.chat().run("Count.").await.unwrap();
 
     assert_eq!(texts(&desk.send(&ChatUi::ai_sdk(), saying("message-0", "Go on.")).await), ["Two."]);
+}
+
+#[tokio::test]
+async fn a_message_that_is_named_is_an_edit_only_if_it_was_stored() {
+    let (desk, ui) = (Desk::new(Agent::new(ScriptedModel::new().say("Hello."), Tools::new())), ChatUi::ai_sdk());
+    let naming = |text| json!({"id": "c", "messageId": "m", "messages": [{"role": "system"}, user("m", text)]});
+
+    assert_eq!(texts(&desk.send(&ui, naming("Hi.")).await), ["Hello."]);
+
+    let entries = desk.entries().await;
+    assert_eq!((desk.post(&ui, naming("Bye.")).await.status().as_u16(), desk.entries().await), (422, entries));
+}
+
+#[tokio::test]
+async fn an_upload_has_the_type_of_its_part_and_counts_towards_the_conversations_limit() {
+    let desk = Desk::new(Agent::new(ScriptedModel::new().say("Seen."), Tools::new()));
+    let ui = ChatUi::ai_sdk().max_conversation_bytes(10);
+
+    desk.send(&ui, uploading("m1", "data:application/octet-stream;base64,AAAA")).await;
+
+    assert_eq!(desk.history(&ui).await[0]["parts"][0]["mediaType"], "image/png");
+    assert_eq!(desk.post(&ui, saying("m2", "Hi.")).await.status(), 413);
 }

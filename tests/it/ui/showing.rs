@@ -190,3 +190,24 @@ async fn a_plan_that_was_cut_off_is_not_shown_when_an_agent_takes_the_run_over()
     ];
     assert_eq!(imported(Desk::new(Agent::new(ScriptedModel::new(), tools())), entries).await[1], "assistant: ");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_level_for_a_name_that_no_function_has_hides_whichever_was_meant() {
+    let open = ChatUi::ai_sdk().show(Show::Results);
+    let all = shown(&open.clone().show_function("get_invoices", Show::Name), &["get_invoice"]).await.1;
+    assert!(!all.contains("SECRET"), "{all}");
+    assert!(shown(&open.show_function("read_result", Show::Name), &["get_invoice"]).await.1.contains("SECRET data"));
+}
+
+#[tokio::test]
+async fn text_that_a_provider_has_filtered_is_not_kept() {
+    let mut filtered = Turn::text("BAD words");
+    filtered.finish = tower_toolcall::model::Finish::Filtered;
+    let desk = Desk::new(Agent::new(ScriptedModel::new().turn(filtered).say("Fine."), Tools::new()));
+    let ui = ChatUi::ai_sdk();
+
+    assert_eq!(texts(&desk.send(&ui, saying("m1", "Hi.")).await), [""; 0]);
+    desk.send(&ui, saying("m1", "Hi.")).await;
+
+    assert_eq!(outline(&desk.history(&ui).await)[1], "assistant: Fine.");
+}

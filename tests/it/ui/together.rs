@@ -1,5 +1,10 @@
 //! Pages with tenants, planners, the guard, sub-agents, jobs and layers.
 
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+};
+
 use tower_toolcall::{
     Definition, ErrorKind, Tool,
     background::Jobs,
@@ -143,4 +148,35 @@ async fn no_agent_stands_in_after_a_write() {
     let events = desk.send(&ChatUi::ai_sdk(), saying("m1", "Pay.")).await;
 
     assert_eq!((status(&events), backup.prompts().len(), upstream.runs()), (&json!("failed"), 0, 1));
+}
+
+#[tokio::test]
+async fn tenants_who_choose_the_same_ids_send_different_keys_upstream() {
+    let keys = Arc::new(Mutex::new(HashSet::new()));
+    let noting = |name, effect| {
+        let (definition, keys) = (Definition::new(name, "Calls out.", json!({"type": "object"})), keys.clone());
+        Tool::from_fn(definition.with_effect(effect), move |_, context| {
+            std::future::ready(Ok(keys.lock().unwrap().insert(context.idempotency_key().unwrap().to_owned())))
+        })
+    };
+    let twice = |model: ScriptedModel| model.call("look", "{}").call("pay", "{}").say("Paid.");
+    let tools = Tools::new().tool(noting("look", Effect::ReadOnly)).tool(noting("pay", Effect::Writes));
+    let desk = Desk::new(Agent::new(twice(twice(ScriptedModel::new())), tools));
+
+    for caller in [ADA, "globex/grace"] {
+        events(desk.post_as(caller, &ChatUi::ai_sdk(), saying("1", "Pay.")).await).await;
+    }
+
+    assert_eq!(keys.lock().unwrap().len(), 4);
+}
+
+#[tokio::test]
+async fn a_write_that_a_later_plan_lists_again_is_shown_once() {
+    let plan = |id| json!({"steps": [{"id": id, "function": "probe", "arguments": {"n": 1}}]}).to_string();
+    let model = ScriptedModel::saying([&plan("pay"), &plan("again"), "Paid."]);
+    let desk = Desk::planning(Agent::new(model, Tools::new().tool(Upstream::new([Act::Answer]).tool(Effect::Writes))));
+
+    desk.send(&ChatUi::ai_sdk(), saying("m1", "Pay.")).await;
+
+    assert_eq!(outline(&desk.history(&ChatUi::ai_sdk()).await)[1], "assistant: output-available | Paid.");
 }

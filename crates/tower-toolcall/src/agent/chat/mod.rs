@@ -154,6 +154,14 @@ impl Chat {
         self.agent.dispatcher.registry()
     }
 
+    /// Whether `name` is that of a function which the loop adds to the `functions` of its agent.
+    #[cfg(feature = "http")]
+    pub(crate) fn is_built_in(name: &str, functions: &crate::Tools) -> bool {
+        name == crate::plan::ReaderName::beside(functions).to_string()
+            || name == super::planner::model_step::NAME
+            || crate::Search::is_finder(name)
+    }
+
     /// Whether a model's `text` is a plan. Only a planner takes a broken one for that, as an answer may be JSON too.
     #[cfg(feature = "http")]
     pub(crate) fn reads_as_plan(&self, text: &str) -> bool {

@@ -230,6 +230,13 @@ impl<T> Run<T> {
         self.id(id)
     }
 
+    /// Makes it stop as `Interrupted`, and not wait its turn, if another run is working on the conversation.
+    #[cfg(feature = "http")]
+    pub(crate) fn unless_taken(mut self) -> Self {
+        self.settings.role = Role::Rescuer;
+        self
+    }
+
     fn map_call(mut self, change: impl FnOnce(Call<Conversation>) -> Call<Conversation>) -> Self {
         self.settings.call = change(self.settings.call);
         self

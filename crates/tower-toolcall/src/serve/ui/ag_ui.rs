@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    input::{Choice, Input, List, malformed, parse, upload, upload_in_url},
+    input::{Choice, Input, List, Repeat, malformed, parse, upload, upload_in_url},
     protocol::{Change, Held, Out, Protocol, Scene, Stage, Writer, failure_text},
     transcript::{CallState, Phase, Piece, ShownCall, Transcript, question},
 };
@@ -34,6 +34,7 @@ struct Request<'a> {
 
 #[derive(Deserialize)]
 struct Message<'a> {
+    #[serde(default)]
     id: String,
     role: String,
     #[serde(borrow)]
@@ -92,7 +93,8 @@ struct Events {
 impl Protocol for AgUi {
     fn read(&self, body: &str) -> Result<(Input, Box<dyn Writer>), Error> {
         let Request { thread_id, run_id, messages: List(messages), resume } = parse(body)?;
-        let message = messages.last().filter(|message| message.role == "user");
+        let is_instruction = |message: &&Message<'_>| matches!(&*message.role, "system" | "developer");
+        let message = messages.iter().rfind(|message| !is_instruction(message)).filter(|last| last.role == "user");
         let message = message.map(|message| (message.id.clone(), content_of(message)));
         // A client has to cancel its interrupts before it can send a message. That decides nothing.
         let choices =
@@ -101,7 +103,8 @@ impl Protocol for AgUi {
                 Ok(Choice { ticket: entry.interrupt_id, is_approved: approved, reason })
             });
         let choices = choices.collect::<Result<_, Error>>()?;
-        let input = Input { conversation: thread_id.clone(), message, choices, continues: None };
+        let input =
+            Input { conversation: thread_id.clone(), message, repeat: Repeat::Reload, choices, continues: None };
         let held = messages.into_iter().map(|message| message.id).collect();
         Ok((input, Box::new(Events::new(thread_id, run_id, held))))
     }
@@ -128,7 +131,7 @@ fn content_of(message: &Message<'_>) -> Result<UserMessage, Error> {
             Some(source) if source.r#type == "data" => {
                 message.with_attachment(upload(&source.mime_type.unwrap_or_default(), &source.value, name)?)
             }
-            Some(source) => message.with_attachment(upload_in_url(&source.value, name)?),
+            Some(source) => message.with_attachment(upload_in_url(&source.value, source.mime_type.as_deref(), name)?),
             None => return Err(malformed("A part of the message has neither text nor a source.")),
         })
     })

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    input::{Choice, Input, List, parse, upload_in_url},
+    input::{Choice, Input, List, Repeat, parse, upload_in_url},
     protocol::{Change, Held, Out, Protocol, Scene, Stage, Writer, failure_text},
     transcript::{CallState, Phase, Piece, ShownCall, Step, Transcript, question},
 };
@@ -34,12 +34,19 @@ struct Request<'a> {
 
 #[derive(Deserialize)]
 struct Message<'a> {
+    #[serde(default)]
     id: String,
     role: String,
     #[serde(borrow)]
-    parts: &'a RawValue,
+    parts: Option<&'a RawValue>,
     #[serde(borrow)]
     metadata: Option<&'a RawValue>,
+}
+
+impl Message<'_> {
+    fn parts(&self) -> Result<Vec<Part>, Error> {
+        Ok(parse::<List<Part>>(self.parts.map_or("[]", RawValue::get))?.0)
+    }
 }
 
 #[derive(Deserialize)]
@@ -48,6 +55,7 @@ struct Part {
     r#type: String,
     text: Option<String>,
     url: Option<String>,
+    media_type: Option<String>,
     filename: Option<String>,
     tool_call_id: Option<String>,
     state: Option<String>,
@@ -72,6 +80,8 @@ struct Chunks {
     held_steps: usize,
     /// For each call that it has, whether it has the result.
     held_calls: HashMap<String, bool>,
+    /// The tickets of the questions that it shows, and that its user has yet to answer.
+    open_questions: HashSet<String>,
     /// The calls that the page shows as answered, and of which this stream has said nothing yet.
     answered: HashSet<String>,
     is_in_step: bool,
@@ -82,26 +92,26 @@ impl Protocol for AiSdk {
         let Request { id, messages: List(messages), trigger, message_id } = parse(body)?;
         let named = message_id.filter(|_| trigger.as_deref() != Some("regenerate-message"));
         let named = messages.iter().rfind(|message| named.as_ref() == Some(&message.id));
-        let mut input = Input { conversation: id, message: None, choices: Vec::new(), continues: None };
+        let repeat = if named.is_some() { Repeat::Edit } else { Repeat::Retry };
+        let mut input = Input { conversation: id, message: None, repeat, choices: Vec::new(), continues: None };
         let mut chunks = Chunks::default();
         match named.or(messages.last()) {
             Some(message) if message.role == "user" => {
-                if named.is_some() {
-                    return Err(Error::rejected("A message that has been sent cannot be edited. Send a new one."));
-                }
                 input.message = Some((message.id.clone(), content_of(message)));
             }
             Some(message) if message.role == "assistant" => {
                 let metadata = message.metadata.and_then(|metadata| parse::<Metadata>(metadata.get()).ok());
                 (input.continues, chunks.held_steps) = (Some(message.id.clone()), metadata.map_or(0, |it| it.steps));
-                for part in parse::<List<Part>>(message.parts.get())?.0 {
+                for part in message.parts()? {
                     let state = part.state.unwrap_or_default();
                     chunks.held_calls.extend(part.tool_call_id.clone().map(|id| (id, state.starts_with("output-"))));
-                    if let Some(Approval { id, approved: Some(is_approved), reason }) = part.approval
-                        && state == "approval-responded"
-                    {
-                        chunks.answered.extend(part.tool_call_id);
-                        input.choices.push(Choice { ticket: id, is_approved, reason });
+                    match (&*state, part.approval) {
+                        ("approval-requested", Some(approval)) => drop(chunks.open_questions.insert(approval.id)),
+                        ("approval-responded", Some(Approval { id, approved: Some(is_approved), reason })) => {
+                            chunks.answered.extend(part.tool_call_id);
+                            input.choices.push(Choice { ticket: id, is_approved, reason });
+                        }
+                        _ => {}
                     }
                 }
             }
@@ -138,10 +148,13 @@ impl Protocol for AiSdk {
 }
 
 fn content_of(message: &Message<'_>) -> Result<UserMessage, Error> {
-    parse::<List<Part>>(message.parts.get())?.0.into_iter().try_fold(UserMessage::default(), |message, part| {
+    message.parts()?.into_iter().try_fold(UserMessage::default(), |message, part| {
         Ok(match part.r#type.as_str() {
             "text" => message.with_text(part.text.unwrap_or_default()),
-            "file" => message.with_attachment(upload_in_url(&part.url.unwrap_or_default(), part.filename.as_deref())?),
+            "file" => {
+                let url = part.url.unwrap_or_default();
+                message.with_attachment(upload_in_url(&url, part.media_type.as_deref(), part.filename.as_deref())?)
+            }
             // A page's own data is not for the model.
             _ => message,
         })
@@ -205,7 +218,9 @@ impl Writer for Chunks {
         out.send(json!({"type": "start", "messageId": reply.exchange().reply_id()}));
         let calls = reply.calls().filter_map(|call| {
             let has_result = *self.held_calls.get(&call.id)? && matches!(call.state, CallState::Ended(..));
-            Some((call.id.clone(), has_result.then(|| Stage::of(call))))
+            // To ask again would undo an answer that the user has given since this request was sent.
+            let has_question = call.asking().is_some_and(|it| self.open_questions.contains(&it.ticket.to_string()));
+            Some((call.id.clone(), (has_result || has_question).then(|| Stage::of(call))))
         });
         Held { steps: self.held_steps.min(reply.exchange().steps.len()), calls: calls.collect() }
     }

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use super::{
     ChatResponse, ChatUi,
     feed::Feed,
-    input::{Choice, Input, malformed},
+    input::{Choice, Input, Repeat, malformed},
     protocol::{Out, Writer},
     transcript::{Phase, Transcript},
     watch::Watch,
@@ -22,7 +22,7 @@ use super::{
 use crate::{
     Error, ErrorKind,
     agent::{Chat, Run},
-    conversation::Ticket,
+    conversation::{Entry, Ticket},
     message::UserMessage,
     plan::Decision,
     serve::{
@@ -51,7 +51,7 @@ impl ChatUi {
     /// | 403 | The user may not make a decision that the request holds. |
     /// | 404 | The request continues a reply that the conversation does not have. |
     /// | 405, 415 | It is no `POST` of `application/json`. |
-    /// | 408, 413 | The body is too slow, or the body or the message's text is too large. |
+    /// | 408, 413 | The body is too slow, or the body, the message's text or the conversation is too large. |
     /// | 422 | The message is an edit, or has too much attached, or an approval's ticket is out of date. |
     /// | 500, 502 | The store failed. |
     pub async fn respond<B>(&self, request: Request<B>, chat: impl FnOnce(&str) -> Chat) -> ChatResponse
@@ -101,16 +101,23 @@ impl ChatUi {
 
     async fn act(
         &self,
-        Input { message, choices, continues, .. }: Input,
+        Input { message, repeat, choices, continues, .. }: Input,
         extensions: Extensions,
         mut watch: Watch,
         writer: Box<dyn Writer>,
     ) -> Result<ChatResponse, Failure> {
-        // All that can be checked is checked before anything is stored.
         let (has_choices, transcript) = (!choices.is_empty(), &watch.transcript);
-        let decisions = self.decisions(choices, transcript)?;
+        let mut decisions = self.decisions(choices, transcript)?;
         let resent = message.as_ref().and_then(|(id, _)| transcript.place_of_message(id));
-        let message = message.filter(|_| resent.is_none()).map(|(id, content)| self.admit(id, content)).transpose()?;
+        if resent.is_some() && repeat == Repeat::Edit {
+            return Err(Error::rejected("A message that has been sent cannot be edited. Send a new one.").into());
+        }
+        let new = message.filter(|_| resent.is_none());
+        let message = new.map(|(id, content)| self.admit(id, content, &watch)).transpose()?;
+        if message.is_some() {
+            // The message sends an approval back to be asked again. If it then failed to be stored, the call would run.
+            decisions.retain(|(_, decision)| matches!(decision, Decision::Denied { .. }));
+        }
         let continued = continues.map(|id| {
             let place = transcript.exchanges.iter().position(|exchange| exchange.reply_id() == id);
             place.ok_or_else(|| Error::not_found("The conversation has no such reply."))
@@ -128,15 +135,26 @@ impl ChatUi {
             return Ok(self.stream(Some(place), Cause::Message, watch, writer));
         }
         let is_repeated = resent.is_some() || has_choices;
-        let is_unfinished = place == watch.transcript.latest()
-            && place.is_some_and(|it| matches!(watch.transcript.phase(it), Phase::Running | Phase::Failed(_)));
-        if has_decided || (is_repeated && is_unfinished) {
+        let goes_on = match place.filter(|_| place == watch.transcript.latest()).map(|it| watch.transcript.phase(it)) {
+            Some(Phase::Running) => is_repeated,
+            Some(Phase::Failed(_)) => has_choices || (resent.is_some() && repeat == Repeat::Retry),
+            _ => false,
+        };
+        if has_decided {
             watch.start(prepared(watch.chat.resume()));
+        } else if goes_on {
+            // A run outlives its request, so repeats that waited their turn would pile up.
+            watch.start(prepared(watch.chat.resume()).unless_taken());
         }
         Ok(self.stream(place, if is_repeated { Cause::Resuming } else { Cause::Following }, watch, writer))
     }
 
-    fn admit(&self, id: String, content: Result<UserMessage, Error>) -> Result<(String, UserMessage), Failure> {
+    fn admit(
+        &self,
+        id: String,
+        content: Result<UserMessage, Error>,
+        watch: &Watch,
+    ) -> Result<(String, UserMessage), Failure> {
         check_id(&id)?;
         let message = content?;
         if message.text().len() > self.max_text_bytes {
@@ -145,6 +163,16 @@ impl ChatUi {
         }
         if message.text().trim().is_empty() && message.attachments().len() == 0 {
             return Err(malformed("The message is empty.").into());
+        }
+        let sent: usize = watch.journal.read(|state| {
+            let entries = state.conversation().iter();
+            entries.map(|entry| if let Entry::User(earlier) = entry { bytes_of(earlier) } else { 0 }).sum()
+        });
+        if sent + bytes_of(&message) > self.max_conversation_bytes {
+            let limit = self.max_conversation_bytes;
+            let error =
+                malformed(format!("The conversation would be over its limit of {limit} bytes. Begin a new one."));
+            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, error));
         }
         Ok((id, (self.check_message)(message)?))
     }
@@ -211,6 +239,10 @@ enum Cause {
     /// It sent a decision, or a message for the second time.
     Resuming,
     Following,
+}
+
+fn bytes_of(message: &UserMessage) -> usize {
+    message.text().len() + message.attachments().map(|file| file.bytes().len()).sum::<usize>()
 }
 
 /// An id becomes a key in the store, and some databases refuse control characters.

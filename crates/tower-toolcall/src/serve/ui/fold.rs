@@ -18,7 +18,7 @@ use crate::{
     agent::{Chat, Stop},
     conversation::{CallEnded, Conversation, Entry, Origin, RunEnded, RunStarted, Turn, Waiting},
     message::{Attachment, Part, UserMessage},
-    model::markup::WrittenCalls,
+    model::{Finish, markup::WrittenCalls},
     plan::{Approval, StoredStep, ToolResult},
 };
 
@@ -192,8 +192,9 @@ impl<'a> Fold<'a> {
             // It was imported, and no entry says what it is.
             None => turn.text.contains('{') && self.chat.reads_as_plan(&turn.text),
         };
+        let text = if turn.finish == Finish::Filtered { "" } else { &turn.text };
         if turn.calls.is_empty() {
-            self.unjudged = Some(&turn.text);
+            self.unjudged = Some(text);
             if self.run.is_none() {
                 // It is from elsewhere, so no run will judge it.
                 self.keep_words();
@@ -201,7 +202,7 @@ impl<'a> Fold<'a> {
             }
             return;
         }
-        let text = if self.may_be_plan { "" } else { self.without_markup(&turn.text) };
+        let text = if self.may_be_plan { "" } else { self.without_markup(text) };
         self.begin_step(text);
         for call in &turn.calls {
             let (function, arguments) = call.unwrapped();
@@ -220,6 +221,11 @@ impl<'a> Fold<'a> {
     }
 
     fn take_result(&mut self, origin: &Origin, result: &'a ToolResult) {
+        // A step that was given an earlier write's outcome would look like a second write.
+        let is_reused = result.envelope.is_success() && result.record.as_ref().is_some_and(|record| record.is_reused);
+        if is_reused && *origin == Origin::Batch && !self.batch.contains_key(result.id.as_str()) {
+            return;
+        }
         let Some(place) = self.find(origin, &result.id) else { return };
         if *origin == Origin::Batch {
             self.batch.remove(result.id.as_str());

@@ -21,9 +21,20 @@ pub(super) struct Input {
     pub(super) conversation: String,
     /// The last message, if that is the user's. Its content matters only if its id is new.
     pub(super) message: Option<(String, Result<UserMessage, Error>)>,
+    /// What the page means by that message, if the conversation has its id already.
+    pub(super) repeat: Repeat,
     pub(super) choices: Vec<Choice>,
     /// The id of the reply to which the page will add the stream, if it has no say in that.
     pub(super) continues: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Repeat {
+    /// Its user asks for the reply again, so one that has failed goes on.
+    Retry,
+    /// It may only be loading the conversation, which happens to end in that message.
+    Reload,
+    Edit,
 }
 
 /// What the page says that its user decided.
@@ -75,9 +86,10 @@ pub(super) fn upload(media_type: &str, base64: &str, name: Option<&str>) -> Resu
 }
 
 /// Any other URL is refused, as fetching it would let a client make requests from inside the host's network.
-pub(super) fn upload_in_url(url: &str, name: Option<&str>) -> Result<Attachment, Error> {
+pub(super) fn upload_in_url(url: &str, media_type: Option<&str>, name: Option<&str>) -> Result<Attachment, Error> {
     let data = url.strip_prefix("data:").and_then(|data| data.split_once(";base64,"));
-    let (media_type, base64) =
+    let (in_url, base64) =
         data.ok_or_else(|| malformed("An upload must be sent with its message, in base64. No URL is fetched."))?;
-    upload(media_type, base64, name)
+    // A browser writes `application/octet-stream` into the URL for a type that it does not know.
+    upload(media_type.filter(|given| !given.is_empty()).unwrap_or(in_url), base64, name)
 }

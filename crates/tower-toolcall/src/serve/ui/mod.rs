@@ -70,6 +70,7 @@ pub struct ChatUi {
     poll_interval: Duration,
     keep_alive: Duration,
     max_text_bytes: usize,
+    max_conversation_bytes: usize,
     max_attachment_bytes: usize,
 }
 
@@ -102,6 +103,7 @@ impl ChatUi {
             poll_interval: Duration::from_millis(250),
             keep_alive: KEEP_ALIVE,
             max_text_bytes: 64 << 10,
+            max_conversation_bytes: 100 << 20,
             // In base64, this leaves room for text in AG-UI's snapshot.
             max_attachment_bytes: 5 << 20,
         }
@@ -115,8 +117,11 @@ impl ChatUi {
 
     /// Sets how much the page is shown of the calls of one function, whether that is more or less than of the others.
     ///
-    /// A call of a function that its run was not offered gets the lowest level that is set. So do `get_job` and
-    /// `read_result`, which give other functions' results, unless you set their own.
+    /// A call of a function that its run was not offered gets the lowest level that is set, unless it has its own. So
+    /// do `get_job` and `read_result`, which give other functions' results.
+    ///
+    /// If the agent has no function of this name, any function may have been meant. Then none that lacks a level of its
+    /// own is shown more than this.
     pub fn show_function(mut self, function: impl Into<String>, show: Show) -> Self {
         Arc::make_mut(&mut self.levels.by_function).insert(function.into(), show);
         self
@@ -136,7 +141,8 @@ impl ChatUi {
 
     /// Hands each run to `prepare` before it starts, to set its instructions, functions, deadline or extensions.
     ///
-    /// The id of a new message's run is always the id of that message.
+    /// The id of a new message's run is always the id of that message. A run that recovery resumes, as after staff have
+    /// decided, does not come this way, so prepare it in [`Recovery::with`](crate::agent::Recovery::with) too.
     pub fn prepare_run(self, prepare: impl Fn(Run) -> Run + Send + Sync + 'static) -> Self {
         Self { prepare_run: Arc::new(prepare), ..self }
     }
@@ -195,6 +201,13 @@ impl ChatUi {
     /// Sets the size above which a message's text is refused. The default is 64 KiB.
     pub fn max_text_bytes(self, bytes: usize) -> Self {
         Self { max_text_bytes: bytes, ..self }
+    }
+
+    /// Sets how many bytes of text and uploads a user may send in one conversation. The default is 100 MiB.
+    ///
+    /// Each request reads its whole conversation, so this bounds what a request costs.
+    pub fn max_conversation_bytes(self, bytes: usize) -> Self {
+        Self { max_conversation_bytes: bytes, ..self }
     }
 
     /// Sets how many bytes of a conversation's attachments a page is sent. The default is 5 MiB.

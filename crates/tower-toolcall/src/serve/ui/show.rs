@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use crate::{Tool, Tools, definition::check_name};
+use crate::{Tool, Tools, agent::Chat, definition::check_name};
 
 /// How much of a call a chat page is shown. Each level includes those before it.
 ///
@@ -46,7 +46,12 @@ impl Levels {
         let is_about_itself = |tool: &Tool| !tool.binding().follows_jobs;
         let show = match self.by_function.get(name) {
             Some(show) => *show,
-            None if known.and_then(|name| functions.get(name)).is_some_and(is_about_itself) => self.default,
+            None if known.and_then(|name| functions.get(name)).is_some_and(is_about_itself) => {
+                // A name that is misspelt, or lacks its namespace, may have been meant to hide this function.
+                let is_stray = |name: &str| functions.get(name).is_none() && !Chat::is_built_in(name, functions);
+                let strays = self.by_function.iter().filter(|(name, _)| is_stray(name));
+                strays.map(|(_, show)| *show).fold(self.default, Show::min)
+            }
             // It may have been meant for any function, or give the result of any function's job.
             None => self.by_function.values().copied().fold(self.default, Show::min),
         };
