@@ -17,14 +17,12 @@ impl<'a> Walk<'a> {
         demand: &Demand<'a>,
         outer: &Significant<'a>,
     ) -> Properties<'a> {
-        let required: HashSet<_> = demand.required().collect();
+        let is_optional = demand.is_optional();
         let mut kept = Properties::new();
         for (&key, &part) in given {
             let (place, significant) = (self.place(demand.of_property(key)), outer.within(key));
             let form = self.canonical(part, &place, &significant);
-            // A map's entry is there or not, whatever the default of its values.
-            let is_optional = demand.lists(key) && !required.contains(key);
-            if !is_optional || significant.is_here() || !self.is_as_if_absent(form, &place, &significant) {
+            if !is_optional(key) || significant.is_here() || !self.is_as_if_absent(form, &place, &significant) {
                 kept.insert(key, form);
             }
         }
@@ -37,15 +35,14 @@ impl<'a> Walk<'a> {
         demand: &Demand<'a>,
         outer: &Significant<'a>,
     ) -> Properties<'a> {
-        let mut all = Properties::new();
+        let (mut all, is_optional) = (Properties::new(), demand.is_optional());
         for key in given.keys().copied().chain(demand.listed().filter(|key| !given.contains_key(key))) {
             let (place, significant) = (self.place(demand.of_property(key)), outer.within(key));
-            let is_optional = || demand.lists(key) && !demand.required().any(|name| name == key);
             let form = match given.get(key) {
                 // A default may spell out a hidden one, such as a `None`.
                 Some(part)
                     if (self.forms.source(*part).is_null() || self.defaults(&place).is_empty())
-                        && is_optional()
+                        && is_optional(key)
                         && !significant.is_here()
                         && self.is_as_if_absent(*part, &place, &significant) =>
                 {

@@ -6,7 +6,7 @@
 
 use std::{rc::Rc, sync::atomic::Ordering::Relaxed};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde_json::Value;
 
 use super::{
@@ -87,13 +87,13 @@ impl<'a> Walk<'a> {
         demand: &Demand<'a>,
         outer: &Significant<'a>,
     ) -> Properties<'a> {
-        let required: HashSet<_> = demand.required().collect();
+        let is_optional = demand.is_optional();
         let mut kept = Properties::new();
         for key in given.keys().copied().chain(demand.listed().filter(|key| !given.contains_key(key))) {
             let (place, significant) = (self.place(demand.of_property(key)), outer.within(key));
             self.survey.path.push(Step::Property(key));
-            let is_optional = demand.lists(key) && !required.contains(key) && !significant.is_here();
-            let hidden = is_optional.then(|| self.look_for_default(call, demand, &place)).flatten();
+            let may_hide = is_optional(key) && !significant.is_here();
+            let hidden = may_hide.then(|| self.look_for_default(call, demand, &place)).flatten();
             let part = given.get(key).map(|part| self.survey(call, *part, &place, &significant));
             let may_be_the_default = |part: &Form| match hidden {
                 Some(Hidden::Unknown) => true,

@@ -7,7 +7,10 @@ mod build;
 mod effort;
 mod types;
 
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::OnceLock,
+};
 
 use jsonschema::{Draft, Validator};
 use serde_json::Value;
@@ -195,6 +198,12 @@ impl<'s> Demand<'s> {
 
     pub(crate) fn listed(&self) -> impl Iterator<Item = &'s str> + use<'s, '_> {
         self.nodes.iter().flat_map(|node| node.properties.keys()).map(String::as_str)
+    }
+
+    /// The test of whether a property may be left out. A map's entry is there or not, whatever its values' default.
+    pub(crate) fn is_optional(&self) -> impl Fn(&str) -> bool + use<'s, '_> {
+        let required: HashSet<_> = self.required().collect();
+        move |key| self.lists(key) && !required.contains(key)
     }
 
     pub(crate) fn lists(&self, key: &str) -> bool {
