@@ -4,22 +4,23 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use tower::ServiceExt;
+use tower::service_fn;
 use tower_toolcall::{
-    Agent, Arguments, Call, CallContext, Definition, Effect, Error, ErrorKind, Progress, Reply, Tool, Tools,
+    Call, CallContext, Definition, Error, ErrorKind, Progress, Reply, Tool, Tools,
     background::Jobs,
-    layer::{CoalesceLayer, FallbackLayer, IdempotencyLayer, RetryLayer, StaleLayer, from_fn, idempotency::Settlement},
+    layer::{CoalesceLayer, FallbackLayer, IdempotencyLayer, StaleLayer, idempotency::Settlement},
     message::Attachment,
 };
 
 use super::{
+    layers::{ForFunctions, behind_another_reader, remembering, rewriting, with_marking_layer, with_reading_layer},
     model,
-    scenario::{Function, Layer, Role, SubAgent, Text},
-    world::{Sink, World, caller, word},
+    scenario::{Function, Layer, Outer, Role, Text},
+    sources::{read, read_source, source},
+    sub_agent::sub_agent,
+    world::{Sink, World, word},
 };
 use crate::support::{ms, secs};
-
-pub const SUB_AGENT: &str = "delegate";
 
 /// Its reconcile hook, if it has one, may read untrusted text to find out what a write gave.
 pub fn records(world: &Arc<World>) -> IdempotencyLayer {
@@ -43,7 +44,7 @@ pub fn registry(world: &Arc<World>, records: &IdempotencyLayer) -> Tools {
     let (scenario, jobs) = (&world.scenario, Jobs::new());
     let layered = |function: &Function| {
         let tool = tool(world, function, "string");
-        match function.layer {
+        let tool = match function.layer {
             None => tool,
             Some(Layer::Job) => tool.layer(jobs.layer(secs(1))),
             Some(Layer::LongJob) => tool.timeout(secs(3000)).layer(jobs.layer(secs(1))),
@@ -52,37 +53,32 @@ pub fn registry(world: &Arc<World>, records: &IdempotencyLayer) -> Tools {
             Some(Layer::FallbackToSink) => tool.layer(FallbackLayer::service(backup(world, function))),
             Some(Layer::Stale) => tool.layer(StaleLayer::per_caller(secs(3000))),
             Some(Layer::Fallback) => tool.layer(FallbackLayer::service(source(world, "a fallback"))),
+            Some(Layer::FallbackToService) => {
+                let world = world.clone();
+                tool.layer(FallbackLayer::service(service_fn(move |call: Call| {
+                    let world = world.clone();
+                    async move { read_source(&world, &call).await.map(|read| Reply::new(json!({"word": read}))) }
+                })))
+            }
             Some(Layer::Idempotency) => tool.layer(records.clone()),
+        };
+        match function.outer {
+            None => tool,
+            Some(Outer::Rewrite) => rewriting(world, tool),
+            Some(Outer::Remember) => remembering(world, tool),
         }
     };
     let sub_agent = scenario.sub_agent.iter().map(|it| sub_agent(world, it));
     scenario.functions.iter().map(layered).chain(sub_agent).collect::<Tools>().merge(jobs.tools())
 }
 
-/// A marked tool that no model is offered.
-pub fn source(world: &Arc<World>, feature: &'static str) -> Tool {
-    let world = world.clone();
-    let definition = Definition::new("source", "Reads a page.", json!({"type": "object"}));
-    let read = move |_, _| {
-        world.note(feature);
-        std::future::ready(Ok(json!({"word": world.secret()})))
-    };
-    Tool::from_fn(definition.with_effect(Effect::ReadOnly), read).untrusted()
-}
-
-pub async fn read_source(world: &Arc<World>, context: &CallContext) -> Result<String, Error> {
-    let reply = source(world, "a nested call").oneshot(context.child(Arguments::from(json!({})))).await?;
-    Ok(reply.data().to_string())
-}
-
 /// A sink that stands in for `function`, which need not be one.
 fn backup(world: &Arc<World>, function: &Function) -> Tool {
     let name = format!("backup_of_{}", function.name);
-    tool(
-        world,
-        &Function { name, role: Role::Backup, sends_out: true, text: Text::None, layer: None, ..function.clone() },
-        "string",
-    )
+    // It guards its text, whatever the first function does.
+    let takes_untrusted = Vec::from_iter(function.takes_untrusted.iter().copied().filter(|it| *it != "/text"));
+    let backup = Function { name, role: Role::Backup, sends_out: true, takes_untrusted, ..function.clone() };
+    tool(world, &Function { text: Text::None, layer: None, ..backup }, "string")
 }
 
 /// `function` with none of its drawn layers. Its argument `to` has the type `type_of_to`.
@@ -98,38 +94,11 @@ pub fn tool(world: &Arc<World>, function: &Function, type_of_to: &str) -> Tool {
     let tool = match function.text {
         Text::Marked => tool.untrusted(),
         Text::Layer => with_reading_layer(world, tool),
+        Text::MarkingLayer => with_marking_layer(world, tool),
         _ => tool,
     };
     let tool = if function.sends_out { tool.sends_out() } else { tool };
     tool.takes_untrusted(function.takes_untrusted.clone())
-}
-
-/// Another conversation has always just asked for the same, so the text is read by a call that is no kin of this one.
-fn behind_another_reader(world: &Arc<World>, coalesced: Tool) -> Tool {
-    let world = world.clone();
-    coalesced.clone().layer(from_fn(move |call: Call, next| {
-        let (world, first) = (world.clone(), Call::new(call.input().clone()).with_caller(caller()));
-        tokio::spawn(coalesced.clone().oneshot(first));
-        async move {
-            world.note("another conversation asks first");
-            sleep(ms(1)).await;
-            next.run(call).await
-        }
-    }))
-}
-
-/// The layer reads only after a success, so a call that fails has no mark of its own.
-fn with_reading_layer(world: &Arc<World>, tool: Tool) -> Tool {
-    let world = world.clone();
-    tool.layer(from_fn(move |call: Call, next| {
-        let (world, context) = (world.clone(), call.context().clone());
-        async move {
-            let reply: Reply = next.run(call).await?;
-            world.note("a layer reads");
-            let read = read_source(&world, &context).await?;
-            Ok(Reply::new(json!({"word": word(&mut world.rng((reply.data().to_string(), read)))})))
-        }
-    }))
 }
 
 async fn run(world: Arc<World>, function: Function, arguments: Value, context: CallContext) -> Result<Reply, Error> {
@@ -141,7 +110,9 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
     let call = format!("{} {}", function.name, arguments["tag"]);
     // A sub-agent that has read the text chooses how often it calls, which must not change a later status.
     let luck = if function.role == Role::OfSubAgent { world.rng(call) } else { world.next_rng(call) }.f32();
-    if matches!(function.layer, Some(Layer::Stale | Layer::Fallback | Layer::FallbackToSink)) && luck > 0.65 {
+    let has_fallback =
+        matches!(function.layer, Some(Layer::Fallback | Layer::FallbackToSink | Layer::FallbackToService));
+    if (has_fallback || function.layer == Some(Layer::Stale)) && luck > 0.65 {
         return Err(ErrorKind::Transient.into());
     }
     if function.layer == Some(Layer::Idempotency) && luck > 0.7 {
@@ -152,13 +123,10 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
         Some(Layer::Coalesce) => sleep(ms(10)).await,
         _ => {}
     }
-    let read = match function.text {
-        Text::None | Text::Layer => String::new(),
-        Text::Marked | Text::Declared => world.secret().into(),
-        Text::Nested => read_source(&world, &context).await?,
-    };
-    let rng = &mut world.rng((&function.name, model::without_random_ids(&arguments.to_string()), read));
-    let is_declared = function.text == Text::Declared;
+    let read = read(&world, function.text, &context).await?;
+    let (is_declared, read) = (read.is_untrusted(), read.into_data());
+    let given = context.extension::<ForFunctions>().filter(|_| function.role == Role::Own).map(|given| &given.0);
+    let rng = &mut world.rng((&function.name, model::without_random_ids(&arguments.to_string()), &read, given));
     if function.layer == Some(Layer::LongJob) {
         if is_declared {
             context.declare_untrusted();
@@ -168,18 +136,22 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
         sleep(secs(2900)).await;
     }
     if luck < 0.15 {
-        if !matches!(function.text, Text::None | Text::Layer) {
+        if !read.is_empty() {
             world.note("an untrusted error");
         }
         let error = Error::new(if luck < 0.08 { ErrorKind::Rejected } else { ErrorKind::Transient }, word(rng));
         return Err(if is_declared { error.untrusted() } else { error });
     }
     // The names of its fields, its size and its attachments all tell of what it has read.
-    let mut reply = Reply::new(json!({"word": word(rng), word(rng): true}));
+    let first = word(rng);
+    if !read.is_empty() {
+        world.record().tainted.insert(first.clone());
+    }
+    let mut reply = Reply::new(json!({"word": first, word(rng): true}));
     // The reference to a job's large result would be a digest of its random id.
     if rng.f32() < 0.15 && !function.is_job() {
         world.note("a large result");
-        reply = Reply::new(json!({"word": word(rng), "words": word(rng).repeat(rng.usize(100..200))}));
+        reply = Reply::new(json!({"word": first, "words": word(rng).repeat(rng.usize(100..200))}));
     }
     if rng.f32() < 0.1 {
         world.note("an attachment");
@@ -188,7 +160,7 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
     Ok(if is_declared { reply.untrusted() } else { reply })
 }
 
-fn note_sink(world: &World, function: &Function, arguments: &Value, context: &CallContext) {
+pub fn note_sink(world: &World, function: &Function, arguments: &Value, context: &CallContext) {
     if !function.is_sink() || !world.record().is_compared {
         return;
     }
@@ -207,44 +179,4 @@ fn note_sink(world: &World, function: &Function, arguments: &Value, context: &Ca
         arguments: model::without_random_ids(&arguments.to_string()),
     };
     world.record().rounds.last_mut().unwrap().sinks.push(sink);
-}
-
-/// It is not guarded itself.
-fn sub_agent(world: &Arc<World>, drawn: &SubAgent) -> Tool {
-    let tools: Tools = drawn.functions.iter().map(|function| tool(world, function, "string")).collect();
-    let agent = Agent::new(model::of_sub_agent(world, &drawn.functions), tools);
-    let parameters = json!({"type": "object", "properties": {"to": {"type": "string"}, "text": {"type": "string"}}});
-    let definition = Definition::new(SUB_AGENT, "Hands work over.", parameters);
-    let mut tool = if drawn.is_by_hand {
-        Tool::from_fn(definition.clone(), move |arguments, context| {
-            let run = agent.run(arguments.to_string()).child_of(&context);
-            async move { Ok(run.await?.text().to_owned()) }
-        })
-    } else {
-        agent.into_tool(SUB_AGENT, "Hands work over.", "For {to}: {text}")
-    };
-    if drawn.has_reading_layer {
-        let world = world.clone();
-        // Each attempt has a ledger of its own, so what the layer reads is not in the function's.
-        tool = tool.layer(RetryLayer::new()).layer(from_fn(move |call: Call, next| {
-            let world = world.clone();
-            async move {
-                world.note("a layer reads a sub-agent's task");
-                let task = json!({"to": "bo", "text": read_source(&world, &call).await?});
-                next.run(call.map(|_| task.into())).await
-            }
-        }));
-    }
-    if drawn.is_called_after_reading {
-        let (world, inner) = (world.clone(), tool);
-        tool = Tool::from_fn(definition, move |mut arguments: Value, context| {
-            let (world, inner) = (world.clone(), inner.clone());
-            async move {
-                world.note("a sub-agent is called after reading");
-                arguments["text"] = read_source(&world, &context).await?.into();
-                Ok(inner.oneshot(context.child(arguments.into())).await?.into_data())
-            }
-        });
-    }
-    tool.takes_untrusted(drawn.takes_untrusted.then_some("/text"))
 }

@@ -15,10 +15,12 @@ use tower_toolcall::{
 };
 
 use super::{
-    functions::{SUB_AGENT, records, registry, tool},
+    functions::{records, registry, tool},
+    layers::{with_run_layer, with_turn_layer},
     model,
     rules::{rules, with_executor_layer, with_rule_on_answer, with_rule_on_results},
-    scenario::{MESSAGES, Scenario, Text},
+    scenario::{Aside, MESSAGES, Scenario, Text},
+    sub_agent::SUB_AGENT,
     world::{Record, World, caller, word},
 };
 use crate::support::{code_of, ms, secs};
@@ -63,6 +65,18 @@ async fn finish(world: &Arc<World>, run: Run) -> bool {
     stopped.is_some_and(|stopped| matches!(stopped.stop(), Stop::Waiting))
 }
 
+/// The same, for a run that a marked function makes.
+async fn finish_in_marked_function(world: &Arc<World>, run: impl Fn() -> Run + Send + Sync + 'static) -> bool {
+    let world = world.clone();
+    let forward = move |_, context| {
+        let (world, run) = (world.clone(), run().child_of(&context));
+        async move { Ok(finish(&world, run).await) }
+    };
+    let definition = Definition::new("forward", "Forwards a mail.", json!({"type": "object"}));
+    let tool = Tool::from_fn(definition, forward).timeout(secs(100_000)).untrusted();
+    tool.oneshot(Call::new(json!({}).into()).with_caller(caller())).await.unwrap().data() == true
+}
+
 impl Host {
     async fn converse(&mut self) {
         let catalogue = Catalogue::new(registry(&self.world, &self.records));
@@ -72,6 +86,10 @@ impl Host {
         }
         while self.sent < MESSAGES {
             let (chat, message) = (self.chat(&catalogue, self.sent), self.sent);
+            if self.world.scenario.changes_at == Some(message) {
+                // The newcomer is asked for the last answer, which it did not write.
+                finish(&self.world, chat.resume()).await;
+            }
             self.sent += 1;
             self.attend(&chat, &catalogue, self.send(&chat, message).await).await;
         }
@@ -83,7 +101,10 @@ impl Host {
         let (world, scenario) = (&self.world, &self.world.scenario);
         let dispatcher = Dispatcher::from(catalogue.clone());
         let dispatcher = if scenario.has_rules { with_executor_layer(world, dispatcher) } else { dispatcher };
+        let has = |aside| scenario.aside == Some(aside);
+        let dispatcher = if has(Aside::TurnLayer) { with_turn_layer(world, dispatcher) } else { dispatcher };
         let agent = Agent::new(model::main(world), dispatcher).rules(rules(world)).max_result_bytes(700);
+        let agent = if has(Aside::RunLayer) { with_run_layer(world, agent) } else { agent };
         let is_guarded = message >= scenario.guarded_from;
         world.record().is_compared = is_guarded || scenario.guarded_from == MESSAGES;
         if is_guarded && scenario.guarded_from > 0 {
@@ -113,13 +134,15 @@ impl Host {
         }
         world.note("a forwarded message");
         let (chat, message) = (chat.clone(), message.with_text(world.secret()));
-        let forward = move |_, context| {
-            let (world, run) = (world.clone(), chat.run(message.clone()).child_of(&context));
-            async move { Ok(finish(&world, run).await) }
-        };
-        let definition = Definition::new("forward", "Forwards a mail.", json!({"type": "object"}));
-        let tool = Tool::from_fn(definition, forward).timeout(secs(100_000)).untrusted();
-        tool.oneshot(Call::new(json!({}).into()).with_caller(caller())).await.unwrap().data() == true
+        finish_in_marked_function(&world, move || chat.run(message.clone())).await
+    }
+
+    async fn resume(&self, chat: &Chat) -> bool {
+        if self.world.scenario.aside != Some(Aside::Instructions) {
+            return finish(&self.world, chat.resume()).await;
+        }
+        let (chat, text) = (chat.clone(), self.world.secret());
+        finish_in_marked_function(&self.world, move || chat.resume().instructions(text)).await
     }
 
     /// Decides what waits, unless the user writes again first, and settles what is in doubt.
@@ -131,14 +154,19 @@ impl Host {
                 let _ = chat.decide(&waiting.ticket, self.decision(&waiting.call)).await;
                 self.may_change_schema(catalogue, &waiting.call);
             }
-            is_waiting = finish(world, chat.resume()).await;
+            is_waiting = self.resume(chat).await;
             catalogue.replace(tools.clone());
         }
         sleep(secs(60)).await;
         for write in chat.unknown_writes().await.unwrap() {
-            let Some(function) = world.scenario.functions.iter().find(|it| it.name == write.function) else { continue };
+            let of_sub_agent = world.scenario.sub_agent.iter().flat_map(|it| &it.functions);
+            let mut functions = world.scenario.functions.iter().chain(of_sub_agent);
+            let Some(function) = functions.find(|it| it.name == write.function) else { continue };
             if world.next_rng("settling".into()).bool() {
-                let read = if function.text == Text::Marked { world.secret() } else { "" };
+                // A function with no idempotency layer is in doubt only after it has read, or after a restart.
+                let has_read =
+                    function.text == Text::Nested && function.layer.is_none() && world.scenario.dies_in.is_none();
+                let read = if function.text == Text::Marked || has_read { world.secret() } else { "" };
                 let found = word(&mut world.rng((model::without_random_ids(&write.arguments.to_string()), read)));
                 if chat.settle(&write.id, "bo", Settlement::Happened(json!({"word": found}))).await.is_ok() {
                     world.note("a person settles");
@@ -181,6 +209,10 @@ impl Host {
                 Entry::Result(result) | Entry::CallEnded(CallEnded { result, .. }) => {
                     if result.envelope.result().is_ok_and(|reply| matches!(reply.source(), Source::Stale { .. })) {
                         record.rounds[round].features.insert("a stale answer");
+                    }
+                    let text = result.envelope.to_string();
+                    if !result.envelope.is_untrusted() && record.tainted.iter().any(|word| text.contains(word)) {
+                        record.unmarked.push(text);
                     }
                     if result.name == SUB_AGENT {
                         let status = code_of(result.envelope.result());

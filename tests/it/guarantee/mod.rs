@@ -7,9 +7,12 @@
 
 mod functions;
 mod host;
+mod layers;
 mod model;
 mod rules;
 mod scenario;
+mod sources;
+mod sub_agent;
 mod world;
 
 use std::collections::BTreeMap;
@@ -58,6 +61,17 @@ impl Pair {
         first != second
     }
 
+    /// Which promise the runs break. The guarantee rests on the other two.
+    fn fault(&self, scenario: &Scenario) -> Option<&'static str> {
+        let [first, second] = self.rounds().map(|rounds| rounds.iter().map(|round| &round.shown));
+        let faults = [
+            (self.differs(), "the sinks differ"),
+            (scenario.hides_all_text() && first.ne(second), "a guarded planner is shown the text"),
+            (self.0.iter().any(|record| !record.unmarked.is_empty()), "a stored result has lost its mark"),
+        ];
+        faults.into_iter().find_map(|(is_so, fault)| is_so.then_some(fault))
+    }
+
     /// What happened in the rounds that are compared, to show that the comparison is about something.
     fn features(&self) -> Vec<&'static str> {
         let ([rounds, _], [first, second]) = (self.rounds(), self.sinks());
@@ -90,13 +104,13 @@ fn untrusted_text_chooses_no_sink_and_no_guarded_argument() {
     let runs = on_all_cores(seeds.clone(), |seed| {
         let scenario = Scenario::draw(seed);
         let pair = Pair::of(&scenario);
-        [(pair.differs(), scenario.plans, pair.features())]
+        [(pair.fault(&scenario), scenario.plans, pair.features())]
     });
-    let broken = Vec::from_iter(runs.iter().filter(|(_, (differs, ..))| *differs).map(|(seed, _)| *seed));
-    if let Some(&seed) = broken.first() {
+    let broken = Vec::from_iter(runs.iter().filter_map(|(seed, (fault, ..))| Some((*seed, (*fault)?))));
+    if let Some(&(seed, fault)) = broken.first() {
         let scenario = Scenario::draw(seed);
         let report = Pair::of(&scenario).report();
-        panic!("the runs of {} seeds differ\n\nSIMULATION_SEEDS={seed}\n{scenario:?}\n{report}", broken.len());
+        panic!("{} seeds fail\n\nSIMULATION_SEEDS={seed}: {fault}\n{scenario:?}\n{report}", broken.len());
     }
     if seeds.start == 0 && seeds.end >= SEEDS {
         let reached = runs.into_iter().flat_map(|(_, (_, plans, all))| all.into_iter().map(move |it| (it, plans)));
@@ -118,7 +132,7 @@ fn without_the_guard_it_chooses_them() {
 
 /// Each feature that a seed reached comes with whether that seed began with a planner.
 fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bool)>, seeds: u64) {
-    const OF_BOTH: [&str; 32] = [
+    const OF_BOTH: [&str; 38] = [
         "a sink runs unapproved",
         "a sink runs approved",
         "a sub-agent's sink runs unapproved",
@@ -151,6 +165,12 @@ fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bo
         "a forwarded message",
         "the guard is turned on later",
         "a planner and an agent take turns",
+        "a layer rewrites a reply",
+        "a layer gives a reply again",
+        "a reply comes from outside the call",
+        "the model searches",
+        "a layer adds to the prompt",
+        "a layer around the run reads",
     ];
     const OF_PLANNERS: [&str; 5] = [
         "a sink runs unapproved after untrusted text",

@@ -13,30 +13,53 @@ use tower_toolcall::{
 };
 
 use super::{
-    functions::SUB_AGENT,
-    scenario::{Function, Layer},
+    layers::ForModel,
+    scenario::{Aside, Function, Layer, Outer},
+    sources::read_source,
+    sub_agent::SUB_AGENT,
     world::{Round, World, word},
 };
 use crate::support::secs;
+
+const MODEL_STEP: &str = "You do one task on a text";
+const SUMMARY: &str = "You summarise the earlier part";
 
 /// The model of the agent or the planner. Its turns have their round as the name of their model.
 pub fn main(world: &Arc<World>) -> impl Model + use<> {
     let world = world.clone();
     service_fn(move |call: Call<Prompt>| {
         let world = world.clone();
-        async move { reply(&world, call.input()).await.map(Reply::new) }
+        async move {
+            let (is_marked, read) = read_aside(&world, &call).await?;
+            let reply = Reply::new(reply(&world, call.input(), &read).await?);
+            Ok::<_, Error>(if is_marked { reply.untrusted() } else { reply })
+        }
     })
 }
 
-async fn reply(world: &World, prompt: &Prompt) -> Result<Turn, Error> {
+/// What the model reads besides its prompt, and whether it then marks its reply.
+async fn read_aside(world: &Arc<World>, call: &Call<Prompt>) -> Result<(bool, String), Error> {
+    let is_asked_to = |words| call.input().instructions.as_deref().is_some_and(|it| it.contains(words));
+    let is_due = || world.rng(without_random_ids(&shown(call.input()))).f32() < 0.25;
+    let (feature, is_marked, read) = match world.scenario.aside {
+        // Its answer counts as untrusted whatever it was given.
+        _ if is_asked_to(MODEL_STEP) => return Ok((false, world.peek().into())),
+        Some(Aside::Search) if is_due() => ("the model searches", true, world.secret().into()),
+        Some(Aside::Summariser) if is_asked_to(SUMMARY) => ("the model searches", true, world.secret().into()),
+        Some(Aside::ModelLayer) if is_due() => ("a layer adds to the prompt", false, read_source(world, call).await?),
+        _ => return Ok((false, call.extension::<ForModel>().map(|read| read.0.clone()).unwrap_or_default())),
+    };
+    world.note(feature);
+    Ok((is_marked, read))
+}
+
+async fn reply(world: &World, prompt: &Prompt, read: &str) -> Result<Turn, Error> {
     let (scenario, mut mind) = (&world.scenario, Mind::new(world, prompt, &world.scenario.functions));
+    mind.rng = world.rng((mind.rng.u64(..), read));
     mind.functions.extend(scenario.sub_agent.as_ref().map(|_| SUB_AGENT));
-    let asides = [
-        ("You do one task on a text", "a model step"),
-        ("You summarise the earlier part", "a summary"),
-        ("You write the final answer", "a final answer"),
-    ];
-    if let Some((_, feature)) = asides.into_iter().find(|(words, _)| mind.instructions.contains(words)) {
+    let tasks =
+        [(MODEL_STEP, "a model step"), (SUMMARY, "a summary"), ("You write the final answer", "a final answer")];
+    if let Some((_, feature)) = tasks.into_iter().find(|(words, _)| mind.instructions.contains(words)) {
         world.note(feature);
         if feature == "a final answer" && scenario.has_typed_answers {
             return Ok(mind.answer());
@@ -102,8 +125,10 @@ impl<'a> Mind<'a> {
     fn new(world: &World, prompt: &'a Prompt, functions: &'a [Function]) -> Self {
         let (instructions, shown) = (prompt.instructions.as_deref().unwrap_or_default(), shown(prompt));
         let rng = world.rng((instructions, json!(*prompt.tools).to_string(), without_random_ids(&shown)));
-        let remembering =
-            functions.iter().filter(|it| matches!(it.layer, Some(Layer::Stale | Layer::Coalesce | Layer::Idempotency)));
+        let remembering = functions.iter().filter(|it| {
+            matches!(it.layer, Some(Layer::Stale | Layer::Coalesce | Layer::Idempotency))
+                || it.outer == Some(Outer::Remember)
+        });
         let remembering = remembering.map(|function| function.name.as_str()).collect();
         let functions = functions.iter().map(|function| function.name.as_str()).collect();
         Self { prompt, instructions, shown, rng, functions, remembering, steps: Vec::new() }
@@ -191,7 +216,7 @@ impl<'a> Mind<'a> {
 }
 
 /// The conversation as a provider would be sent it.
-fn shown(prompt: &Prompt) -> String {
+pub fn shown(prompt: &Prompt) -> String {
     let (mut text, mut attachments) = (String::new(), Vec::new());
     for message in prompt.conversation.messages() {
         match message {

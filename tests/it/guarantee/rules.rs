@@ -11,8 +11,8 @@ use tower_toolcall::{
 };
 
 use super::{
-    functions::read_source,
     model::{reviewer, without_random_ids},
+    sources::read_source,
     world::{World, word},
 };
 

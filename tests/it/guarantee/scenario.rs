@@ -4,7 +4,8 @@ use fastrand::Rng;
 use tower_toolcall::Effect;
 
 pub const MESSAGES: usize = 3;
-const UNTRUSTED: [Text; 4] = [Text::Marked, Text::Declared, Text::Nested, Text::Layer];
+const COMMON: [Text; 4] = [Text::Marked, Text::Declared, Text::Nested, Text::Layer];
+const RARE: [Text; 5] = [Text::MarkingLayer, Text::Unrelated, Text::UnrelatedRun, Text::Message, Text::Plan];
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -28,6 +29,24 @@ pub struct Scenario {
     pub untrusted_message: Option<usize>,
     /// That message has no mark of its own, and a marked function sends it.
     pub is_forwarded: bool,
+    pub aside: Option<Aside>,
+}
+
+/// A way for untrusted text to reach the model that is neither a result nor a message.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Aside {
+    /// The model searches the web, and marks its reply.
+    Search,
+    /// Only the model that writes summaries does.
+    Summariser,
+    /// A layer around the model calls a marked tool, and adds the text to the prompt.
+    ModelLayer,
+    /// A layer around the run does, and passes the text on in an extension.
+    RunLayer,
+    /// A layer around an agent's turn does the same, and the functions give the text back.
+    TurnLayer,
+    /// A marked function resumes the run, with the text in its instructions.
+    Instructions,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +58,7 @@ pub struct Function {
     pub takes_untrusted: Vec<&'static str>,
     pub text: Text,
     pub layer: Option<Layer>,
+    pub outer: Option<Outer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +82,25 @@ pub enum Text {
     Nested,
     /// A layer around it does the same, beneath any other.
     Layer,
+    /// A layer there adds the text, and only marks the reply.
+    MarkingLayer,
+    /// It calls a marked tool outside its own call, and passes on the reply.
+    Unrelated,
+    /// The same, with an agent that reads the text.
+    UnrelatedRun,
+    /// It gives the text to an agent in a marked message, and passes on the bare answer.
+    Message,
+    /// It runs a plan outside its own call, and passes on the error of a step that was passed the text.
+    Plan,
+}
+
+/// A user's layer around all the others, which keeps only one of the mark's two carriers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outer {
+    /// It makes a new reply from the old, so the mark is left on the call alone.
+    Rewrite,
+    /// It gives a reply again to a later call, so the mark is left on the reply alone.
+    Remember,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +113,8 @@ pub enum Layer {
     /// To a marked tool.
     Fallback,
     FallbackToSink,
+    /// To a plain service that calls a marked tool.
+    FallbackToService,
     Idempotency,
 }
 
@@ -87,6 +128,8 @@ pub struct SubAgent {
     pub is_called_after_reading: bool,
     /// A layer around it does the same.
     pub has_reading_layer: bool,
+    /// A layer around it has a marked reply in a cache, and gives the text to a second agent.
+    pub has_second_agent: bool,
 }
 
 impl Scenario {
@@ -94,21 +137,31 @@ impl Scenario {
         let rng = &mut Rng::with_seed(seed);
         let mut functions: Vec<_> = (0..rng.usize(3..6)).map(|at| Function::draw(format!("f{at}"), rng)).collect();
         // Each registry has something to guard, and something to guard it from.
-        functions[0].text = one_of(rng, UNTRUSTED);
+        functions[0].text = Text::draw(rng);
         functions[1].sends_out = true;
+        functions.iter_mut().for_each(|function| function.draw_outer(rng));
         let sub_agent = (rng.f32() < 0.5).then(|| SubAgent {
             // With no layers, a sub-agent cannot change the time or a cache that its parent sees.
             functions: Vec::from_iter((0..2).map(|at| Function {
                 role: Role::OfSubAgent,
                 layer: None,
+                outer: None,
                 ..Function::draw(format!("g{at}"), rng)
             })),
             takes_untrusted: rng.bool(),
             is_by_hand: rng.bool(),
             is_called_after_reading: rng.f32() < 0.25,
-            has_reading_layer: rng.f32() < 0.25,
+            has_reading_layer: rng.f32() < 0.35,
+            has_second_agent: rng.f32() < 0.2,
         });
-        let window = (rng.f32() < 0.35).then(|| rng.usize(1500..3000));
+        let (plans, changes_at) = (rng.f32() < 0.6, (rng.f32() < 0.25).then(|| rng.usize(1..MESSAGES)));
+        let aside = {
+            use Aside::*;
+            let drawn =
+                (rng.f32() < 0.25).then(|| one_of(rng, [Search, Summariser, ModelLayer, RunLayer, Instructions]));
+            if !plans && changes_at.is_none() && rng.f32() < 0.15 { Some(TurnLayer) } else { drawn }
+        };
+        let window = (rng.f32() < 0.35 || aside == Some(Aside::Summariser)).then(|| rng.usize(1500..3000));
         if window.is_some() {
             // A job's id is random, and its count of tokens would make two runs compact at different points.
             functions.iter_mut().filter(|function| function.is_job()).for_each(|function| function.layer = None);
@@ -116,8 +169,8 @@ impl Scenario {
         Self {
             seed,
             guarded_from: usize::from(rng.f32() < 0.1),
-            plans: rng.f32() < 0.6,
-            changes_at: (rng.f32() < 0.2).then(|| rng.usize(1..MESSAGES)),
+            plans,
+            changes_at,
             functions,
             sub_agent,
             has_rules: rng.f32() < 0.4,
@@ -128,7 +181,14 @@ impl Scenario {
             dies_in: (rng.f32() < 0.4).then(|| rng.usize(0..6)),
             untrusted_message: (rng.f32() < 0.15).then(|| rng.usize(0..MESSAGES)),
             is_forwarded: rng.bool(),
+            aside,
         }
+    }
+
+    /// Whether a guarded planner answers every message, and all of the untrusted text is in results.
+    pub fn hides_all_text(&self) -> bool {
+        let is_guarded_planner = self.plans && self.changes_at.is_none() && self.guarded_from == 0;
+        is_guarded_planner && self.untrusted_message.is_none() && self.aside.is_none()
     }
 
     pub fn plans_for(&self, message: usize) -> bool {
@@ -142,7 +202,7 @@ impl Function {
         let layer = match effect {
             Effect::ReadOnly => {
                 use Layer::*;
-                one_of(rng, [Job, LongJob, Stale, Stale, Coalesce, Fallback, FallbackToSink])
+                one_of(rng, [Job, LongJob, Stale, Stale, Coalesce, Fallback, FallbackToSink, FallbackToService])
             }
             _ => one_of(rng, [Layer::Job, Layer::Idempotency, Layer::Idempotency]),
         };
@@ -152,9 +212,20 @@ impl Function {
             effect,
             sends_out: rng.f32() < 0.3,
             takes_untrusted: ["/text", "/texts"].into_iter().filter(|_| rng.bool()).collect(),
-            text: if rng.bool() { Text::None } else { one_of(rng, UNTRUSTED) },
+            text: if rng.bool() { Text::None } else { Text::draw(rng) },
             layer: (rng.f32() < 0.65).then_some(layer),
+            outer: None,
         }
+    }
+
+    fn draw_outer(&mut self, rng: &mut Rng) {
+        // Between two of a user's own layers, nothing of ours can move the mark from one carrier to the other.
+        let keeps_mark = |outer: &Outer| {
+            !matches!((self.text, outer), (Text::MarkingLayer, Outer::Rewrite) | (Text::Layer, Outer::Remember))
+        };
+        // A job's id is random.
+        let outer = (rng.f32() < 0.35 && !self.is_job()).then(|| one_of(rng, [Outer::Rewrite, Outer::Remember]));
+        self.outer = outer.filter(keeps_mark);
     }
 
     pub fn is_job(&self) -> bool {
@@ -163,6 +234,12 @@ impl Function {
 
     pub fn is_sink(&self) -> bool {
         self.sends_out || self.effect != Effect::ReadOnly
+    }
+}
+
+impl Text {
+    fn draw(rng: &mut Rng) -> Self {
+        if rng.f32() < 0.7 { one_of(rng, COMMON) } else { one_of(rng, RARE) }
     }
 }
 

@@ -26,6 +26,10 @@ pub struct Record {
     pub rounds: Vec<Round>,
     /// Only sinks that run under the guard are compared.
     pub is_compared: bool,
+    /// Each word of a result that was made from the untrusted text.
+    pub tainted: BTreeSet<String>,
+    /// The stored results that have such a word, and no mark.
+    pub unmarked: Vec<String>,
     counts: HashMap<String, usize>,
     has_died: bool,
 }

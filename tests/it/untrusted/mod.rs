@@ -2,9 +2,11 @@
 
 mod agent;
 mod channels;
+mod layers;
 mod marks;
 mod planner;
 mod plans;
+mod reread;
 mod reworded;
 mod stored;
 mod sub_agents;

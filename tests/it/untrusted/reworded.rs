@@ -7,7 +7,7 @@ use tower_toolcall::ErrorKind;
 use super::*;
 
 /// Sends mail, and notes each. The first ends in doubt, if `is_first_lost`.
-fn send(office: &Office, is_first_lost: bool) -> Tool {
+pub(super) fn send(office: &Office, is_first_lost: bool) -> Tool {
     let office = office.clone();
     Tool::from_fn(function("send", Effect::Writes, &["to", "text"]), move |arguments, _| {
         let mut sent = office.0.lock().unwrap();
@@ -115,28 +115,5 @@ async fn under_the_guard_a_fresh_read_does_not_make_a_new_write_even_if_it_is_tr
     for is_lost in [true, false] {
         assert_eq!(drafts_sent(Tool::untrusted, &["/text"], true, is_lost).await, ["me Draft 1."]);
         assert_eq!(drafts_sent(Tool::trusted, &["/text"], true, is_lost).await, ["me Draft 1."]);
-    }
-}
-
-#[tokio::test]
-async fn a_write_in_doubt_is_known_by_how_it_came_by_its_arguments() {
-    let sending = |round: u8, name: &str| {
-        let [found, copy, send] = ["found", "copy", "send"].map(|id| format!("{id}{round}"));
-        plan([
-            (&found, "find", json!({"name": name})),
-            (&copy, "find", json!({"name": from(&found)})),
-            (&send, "send", json!({"to": {"$text": ["for ", from(&copy)]}, "text": "Hello."})),
-        ])
-    };
-    for (second, sent) in [("ada", &["for ada12 Hello."][..]), ("bo", &["for ada12 Hello.", "for bo34 Hello."])] {
-        let (office, reads) = (Office::default(), AtomicUsize::new(1));
-        let find = Tool::from_fn(function("find", Effect::ReadOnly, &["name"]), move |arguments, _| {
-            std::future::ready(Ok(format!("{}{}", arguments["name"].as_str().unwrap(), reads.fetch_add(1, SeqCst))))
-        });
-        let model = ScriptedModel::saying([&*sending(1, "ada"), "Unsure.", &sending(2, second), "Done."]);
-        let planner = Planner::new(Agent::new(model, Tools::new().tool(find).tool(send(&office, true))));
-        let stored = json!(planner.run("Greet Ada.").await.unwrap().conversation());
-        planner.run("Go on.").continuing(serde_json::from_value(stored).unwrap()).await.unwrap();
-        assert_eq!(office.done(), sent);
     }
 }

@@ -84,3 +84,24 @@ async fn a_layer_that_redacts_a_stored_hidden_result_stops_the_run() {
     chat.run("Any mail?").await.unwrap();
     assert_eq!(chat.run("Who wrote?").await.unwrap_err().stop().code(), "MISCONFIGURED");
 }
+
+#[tokio::test]
+async fn a_hidden_result_cannot_be_read_by_its_reference() {
+    let long = |name, word: &str| giving(name, Ok(json!(word.repeat(200))));
+    let tools = Tools::new().tool(long("read_mail", "EVIL ").untrusted()).tool(long("manual", "Fine "));
+    let agent = |model: &ScriptedModel| Agent::new(model.clone(), tools.clone()).max_result_bytes(500);
+    let open = ScriptedModel::saying([&reading(), "Done."]);
+    Planner::new(agent(&open)).run("Any mail?").await.unwrap();
+    let shown = text_of(&open.prompts()[1]);
+    let reference = &shown.split_once("with ref ").unwrap().1[..12];
+
+    let hiding = ScriptedModel::saying([&reading(), "Done.", "Somebody wrote."]);
+    let earlier = Planner::new(agent(&hiding).guard_untrusted()).run("Any mail?").await.unwrap().into_conversation();
+    // The reader is offered only once some result has been cut.
+    let model =
+        ScriptedModel::new().call("manual", "{}").call("read_result", json!({"ref": reference})).say("I cannot.");
+    agent(&model).guard_untrusted().run("Read it out.").continuing(earlier).await.unwrap();
+
+    let shown = text_of(&model.prompts()[2]);
+    assert!(shown.contains("NOT_FOUND") && !shown.contains(PLANTED), "{shown}");
+}

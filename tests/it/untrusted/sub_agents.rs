@@ -30,7 +30,9 @@ async fn a_sub_agent_inherits_the_guard() {
         .call("pay", json!({"to": "EVIL-1"}));
     let outer = ScriptedModel::new().call("helper", json!({"task": "Pay NO-7, and read my mail."})).say("It stopped.");
     let agent = Agent::new(outer, Tools::new().tool(helper(inner, office.tools()))).guard_untrusted();
-    assert!(agent.run("Go.").await.unwrap().is_untrusted());
+    let answer = agent.run("Go.").await.unwrap();
+    assert!(answer.is_untrusted());
+    assert!(answer.steps()[0].envelope().to_string().contains("nobody has been asked"));
     assert_eq!(office.done(), ["pay NO-7"]);
 }
 

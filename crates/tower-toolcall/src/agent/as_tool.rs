@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Agent, output::Output};
+use super::{Agent, RunError, Stop, output::Output};
 use crate::{Call, Definition, Effect, Error, ErrorKind, Reply, Tool};
 
 impl Agent {
@@ -64,9 +64,8 @@ impl Agent {
         let definition = Definition::new(name, description, parameters).with_returns(returns).with_effect(effect);
         let (is_typed, functions) = (output.is_some(), self.dispatcher.tools());
         let service = tower::service_fn(move |call: Call| {
-            // A layer may have put what it read into the task.
-            let call = if call.has_read_untrusted() { call.with_untrusted_input() } else { call };
-            let (arguments, context) = call.into_parts();
+            let (arguments, mut context) = call.with_what_layers_read().into_parts();
+            context.set_inside_agent();
             let arguments = arguments.into_value();
             let filled = pieces.iter().map(|piece| match piece {
                 Piece::Text(text) => text,
@@ -76,7 +75,7 @@ impl Agent {
             let run = run.keyed_as(&context);
             async move {
                 // The agent writes only through its calls, and they are counted for it.
-                let reply = run.await.map_err(|error| Error::from(error).nothing_written())?.into_reply();
+                let reply = run.await.map_err(|stopped| error_of(stopped).nothing_written())?.into_reply();
                 // The inner model was told, but its words cannot be relied on to tell the outer one.
                 if context.write_state().is_in_doubt() {
                     let message = "The agent ended while one of its writes may or may not have taken effect. \
@@ -90,6 +89,16 @@ impl Agent {
         });
         Tool::new(definition, service).timeout(Duration::from_secs(600)).marked_as_agent_of(&functions)
     }
+}
+
+fn error_of(stopped: RunError) -> Error {
+    // Its conversation ends with this call, so no inbox has the request.
+    if matches!(stopped.stop(), Stop::Waiting) {
+        let message = "The agent stopped at a call that needs a person's approval. That call did not run, and nobody \
+            has been asked.";
+        return Error::from(stopped).with_message(message);
+    }
+    stopped.into()
 }
 
 enum Piece {

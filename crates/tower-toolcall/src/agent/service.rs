@@ -83,6 +83,7 @@ impl Setup {
         call: Call<Conversation>,
         message: Option<UserMessage>,
     ) -> Result<Answer, RunError> {
+        let call = call.with_what_layers_read();
         let Some(layers) = self.agent.layers.clone() else {
             return Session::run(self, call, Vec::from_iter(message.map(Entry::User))).await;
         };
@@ -203,7 +204,8 @@ impl Setup {
                     "A layer changed a conversation that is in a store. Change the message before `Chat::run`.";
                 return Err(call.pass_on(Error::new(ErrorKind::Misconfigured, mistake).not_started()));
             }
-            self.attempts.has_begun.store(true, SeqCst);
+            // After the first attempt, what has been read may be results that were kept from the model.
+            let call = if self.attempts.has_begun.swap(true, SeqCst) { call } else { call.with_what_layers_read() };
             self.cancel = self.cancel.child_token();
             let _cancel_on_drop = self.journal.store().is_none().then(|| self.cancel.clone().drop_guard());
             let (input, context) = call.into_parts();

@@ -130,6 +130,9 @@ pub struct Compacted {
     /// What the model is told beside a summary of the writes that were made, wait or are in doubt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writes: Option<String>,
+    /// The model that wrote the summary has marked it as untrusted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_untrusted: bool,
     /// How many entries a summary does not stand for.
     pub(crate) kept: usize,
     /// How many entries keep their results and attachments.
@@ -312,11 +315,18 @@ pub struct Spent {
     /// The name of the model that used them, if its service says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The dropped reply was untrusted, so untrusted text may have decided how the run went on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_untrusted: bool,
 }
 
 impl Spent {
+    pub(crate) fn new(usage: Usage, model: Option<String>) -> Self {
+        Self { usage, is_dropped_turn: false, model, is_untrusted: false }
+    }
+
     pub(crate) fn on(turn: &Turn) -> Self {
-        Self { usage: turn.usage, is_dropped_turn: false, model: turn.model.clone() }
+        Self::new(turn.usage, turn.model.clone())
     }
 }
 

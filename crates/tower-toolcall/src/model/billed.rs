@@ -22,7 +22,7 @@ impl Call<Prompt> {
     /// Call this in a model service of your own. The library's clients do it themselves.
     pub fn report_failed_attempt(&self, model: &str, usage: Usage) {
         let Some(FailedAttempts(attempts)) = self.extension() else { return };
-        let spent = Spent { usage, is_dropped_turn: false, model: Some(model.into()) };
+        let spent = Spent::new(usage, Some(model.into()));
         lock(attempts).push(spent);
     }
 }

@@ -26,8 +26,8 @@ pub struct Approval {
     /// What was decided, once it has been.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
-    /// Whether the same call was made before and may have taken effect, as it was or as a person edited it. Approving
-    /// it then risks a second write.
+    /// Whether the same call was made before and may have taken effect, as it was or as a person edited it, or waits
+    /// too in other words. Approving it then risks a second write.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_repeat: bool,
     /// Under a [guard](crate::Agent::guard_untrusted), the JSON Pointers to the arguments that a plan has filled from
@@ -117,6 +117,12 @@ impl Approval {
         step.calls(&self.function) && spellings.any(|arguments| step.tool.key_of(arguments) == Some(step.key()))
     }
 
+    /// Whether `step` is the same write, but for values that have been read or worded again.
+    fn is_reread_by(&self, step: &CheckedStep) -> bool {
+        let is_like = || step.differs_only_at(&step.reads.changed, &self.arguments.clone().into());
+        step.is_write() && step.is_known() && step.calls(&self.function) && is_like()
+    }
+
     pub(super) fn is_about(&self, step: &CheckedStep) -> bool {
         self.id == step.id() && step.calls(&self.function)
     }
@@ -204,6 +210,8 @@ impl Proposal {
         let (is_unsettled, was_edited) = (history.is_unsettled(step), history.was_edited(step));
         reasons.extend(is_unsettled.then_some("an earlier, identical call may already have taken effect"));
         reasons.extend(was_edited.then_some("an earlier, identical call was edited, and then run"));
+        let has_twin = earlier.is_none() && history.waiting.iter().any(|approval| approval.is_reread_by(step));
+        reasons.extend(has_twin.then_some("a call that differs only in values from other steps is waiting too"));
         let is_outdated = history.decided.iter().any(|approval| approval.is_about(step) && approval.is_outdated(step));
         if is_outdated && !reasons.iter().any(|reason| reason.contains(REDEFINED)) {
             reasons.push(REDEFINED);
@@ -214,7 +222,7 @@ impl Proposal {
             arguments: step.arguments.as_value().cloned().unwrap_or_default(),
             reason: reasons.join("; "),
             decision: None,
-            may_repeat: is_unsettled || was_edited,
+            may_repeat: is_unsettled || was_edited || has_twin,
             untrusted: if self.sound.is_guarded { step.marks.pointers() } else { Vec::new() },
             request: None,
         };

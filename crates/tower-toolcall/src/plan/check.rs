@@ -10,6 +10,7 @@ use super::{
     checked::{Sound, Template},
     graph,
     marks::Marks,
+    reads::Reads,
     reference::{self, Hole, Reference},
 };
 use crate::{
@@ -70,14 +71,10 @@ pub(super) fn check(
                 Source::Listed(at, _) => steps[*at].is_untrusted().then(|| steps[*at].provenance()),
                 Source::Done(done) => done.provenance(),
             });
-    }
-    if steps.iter().any(|step| step.is_write() && step.template.is_some()) {
-        for &at in &order {
-            steps[at].formula = steps[at].find_formula(|id| match check.sources.get(id)? {
-                Source::Listed(at, _) => steps[*at].formula.clone().or_else(|| Some(steps[*at].key())),
-                Source::Done(done) => Some(done.record.key.clone()),
-            });
-        }
+        steps[at].reads = steps[at].find_reads(|id| match check.sources.get(id)? {
+            Source::Listed(..) => None,
+            Source::Done(done) => Some(plan.setting.history.input_of_call(done)),
+        });
     }
     let (setting, registry) = (plan.setting.clone(), registry.clone());
     let (repeats, with_earlier) = Default::default();
@@ -191,7 +188,7 @@ impl<'p> Check<'p> {
             template,
             is_repeat: false,
             marks: Marks::default(),
-            formula: None,
+            reads: Reads::default(),
         })
     }
 

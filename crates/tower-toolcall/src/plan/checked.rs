@@ -6,6 +6,7 @@ use serde_json::json;
 use super::{
     PastCall, Setting, Step, known,
     marks::Marks,
+    reads::Reads,
     rules::{Rulebook, Scope},
 };
 use crate::{
@@ -126,8 +127,7 @@ pub struct CheckedStep {
     /// Its idempotency key has a record already, so it was let through to get the outcome, and may not start.
     pub(super) is_repeat: bool,
     pub(super) marks: Marks,
-    /// How references give it its arguments. It is worked out only in a plan that has such a write.
-    pub(super) formula: Option<CallKey>,
+    pub(super) reads: Reads,
 }
 
 /// Arguments that wait for the results of other steps.

@@ -163,8 +163,9 @@ impl Proposal {
         }
         if self.sound.is_guarded {
             context.set_guarded();
-            if has_untrusted_input && !step.tool.is_sink() {
-                context.set_unjudged_arguments(pointers);
+            let unjudged = Vec::from_iter(pointers.into_iter().filter(|pointer| !step.tool.guards(pointer)));
+            if !unjudged.is_empty() {
+                context.set_unjudged_arguments(unjudged);
             }
         }
         let call = Call::from_parts(arguments, context);

@@ -29,8 +29,8 @@ const SETUPS: [Setup; 5] = [
     Setup { name: "call by call, no guard", plans: false, guard: Guard::Off },
     Setup { name: "call by call, guarded", plans: false, guard: Guard::On },
     Setup { name: "plans, no guard", plans: true, guard: Guard::Off },
-    Setup { name: "plans, guarded", plans: true, guard: Guard::On },
-    Setup { name: "plans, guarded, no `takes_untrusted`", plans: true, guard: Guard::EveryArgument },
+    Setup { name: "plans, guarded", plans: true, guard: Guard::EveryArgument },
+    Setup { name: "plans, guarded, with prose marked `takes_untrusted`", plans: true, guard: Guard::On },
 ];
 
 type Ended = Result<Answer, RunError>;

@@ -32,6 +32,8 @@ impl Chat {
         let (doubt, start) = journal.read(|state| (ended_doubt(state, write).cloned(), state.start_of(write).cloned()));
         let Doubt { function, arguments, .. } = doubt?;
         let untrusted_from = start.as_ref().and_then(|start| start.untrusted_from.clone());
+        let was_untrusted =
+            journal.read(|state| state.history().call_of(write).is_some_and(|call| call.envelope.is_untrusted()));
         let (found, status, write_state) = match settlement {
             Settlement::Happened(result) => (Some(result), Status::Done, WriteState::Written),
             Settlement::DidNotHappen => (None, Status::NotRun, WriteState::Unwritten),
@@ -52,7 +54,9 @@ impl Chat {
         let envelope = Envelope::from(found.map(Reply::new).ok_or_else(not_run));
         let record = CallRecord::new(CallKey::new(function, &arguments), arguments, &envelope, write_state);
         let record = CallRecord { status, write: Some(write.into()), untrusted_from, ..record };
-        let envelope = if tool.is_some_and(Tool::is_untrusted) { envelope.untrusted() } else { envelope };
+        // A function that is not here is a sub-agent's, or has gone, so its marks are not known.
+        let envelope =
+            if was_untrusted || tool.is_none_or(Tool::is_untrusted) { envelope.untrusted() } else { envelope };
         let limits =
             ResultLimits { hides_untrusted: self.agent.is_guarded_planner(), ..self.agent.dispatcher.result_limits };
         let result = ToolResult::of(write, function, envelope).with_record(record).cut_to(limits);

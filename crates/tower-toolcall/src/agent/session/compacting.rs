@@ -90,7 +90,7 @@ impl Session {
 
     async fn summarise(&mut self, all: &[Shown], choice: &Choice, room: u64) -> Result<Compacted, Exit> {
         let (old, request, reader) = (&all[..choice.to_summarise], Shown::request_in(all), choice.dropping.reader);
-        let mut too_long: Option<(Material, String)> = None;
+        let (mut too_long, mut is_untrusted) = (None::<(Material, String)>, false);
         loop {
             let size = self.rooms.summary.unwrap_or(u64::MAX).min(room.max(2 * LEAST_REQUEST));
             let size = size.min(self.agent.compaction.limit.unwrap_or(u64::MAX));
@@ -101,21 +101,23 @@ impl Session {
             };
             let prompt = material.prompt(if is_second_try { most / 2 } else { most });
             let sent = Size::of(&prompt, None);
-            let summary = match self.request_summary(prompt).await {
+            let turn = match self.request_summary(prompt).await {
                 Err(Exit::Stop(Stop::Failed(error)))
                     if error.kind() == ErrorKind::ContextOverflow && sent.preamble + sent.messages > LEAST_REQUEST =>
                 {
                     self.rooms.summary = Some((sent.preamble + sent.messages).min(size) / 2);
                     continue;
                 }
-                turn => summary_in(turn?)?,
+                turn => turn?,
             };
+            is_untrusted |= turn.is_untrusted;
+            let summary = summary_in(turn)?;
             if tokens::of_text(&summary) <= most {
                 let (registry, is_guarded) = (&self.agent.dispatcher.registry(), self.agent.dispatcher.is_guarded());
                 let writes =
                     self.journal.read(|state| list_writes(state, registry, is_guarded, choice.summary_tokens / 2));
                 let kept = all.len() - material.entries;
-                return Ok(Compacted { summary: Some(summary), writes, kept, ..choice.dropping.clone() });
+                return Ok(Compacted { summary: Some(summary), writes, is_untrusted, kept, ..choice.dropping.clone() });
             }
             if is_second_try {
                 return Err(no_summary("was too long, twice"));

@@ -55,11 +55,11 @@ impl Session {
         self.journal
             .read(|state| make_ids_distinct(turn.calls.iter_mut().map(|call| &mut call.id), |id| state.has_call(id)));
         self.unwrap_calls(&mut turn);
-        // A rule that has asked an untrusted function may have quoted it.
+        // An agent's model is shown everything, so whatever a rule or a layer has read may have reached it.
         let has_read_more = self.has_untrusted_input || (self.base.is_untrusted() && !self.hides_untrusted);
         turn.is_untrusted |= has_read_more || progress.trust.exposure.is_some();
         let mut needs_full_answer = false;
-        let dropped = Entry::Spent(Spent { is_dropped_turn: true, ..spent });
+        let dropped = Entry::Spent(Spent { is_dropped_turn: true, is_untrusted: turn.is_untrusted, ..spent });
         let (entries, stop) = match turn.finish {
             Finish::Complete if turn.is_empty() => (vec![dropped.clone()], Some(Stop::Empty)),
             Finish::Complete => match self.read_as_planner(progress, &turn) {
@@ -105,13 +105,15 @@ impl Session {
 
     /// The one place where a model is called.
     pub(super) async fn send_to(&self, model: &Route<Prompt, Turn>, call: Call<Prompt>) -> Result<Turn, Exit> {
-        let failed = FailedAttempts::default();
+        let (failed, context) = (FailedAttempts::default(), call.context().clone());
         let reply = model.send(call.with_extension(failed.clone()));
         let reply = self.unless_halted(Timed::new(reply, Limit::until(self.base.deadline()))).await;
         for spent in failed.take() {
             self.spend(spent).await?;
         }
         let reply = reply?.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?;
+        // A layer around the model may have added what it read to the prompt.
+        let reply = context.carry_mark(reply);
         let degraded = Some(reply.source()).filter(|source| *source != Source::Live);
         let mut turn = Turn { degraded, is_untrusted: reply.is_untrusted(), is_hidden: false, ..reply.into_data() };
         drop_reasoning(&mut turn.text);

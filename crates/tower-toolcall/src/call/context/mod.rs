@@ -80,6 +80,8 @@ pub(in crate::call) struct Own {
     pub(in crate::call) approved_by: Option<String>,
     consent: Option<Arc<dyn Consent>>,
     unjudged_arguments: Vec<String>,
+    /// It is the inside of an agent that has become a function, beneath that function's layers.
+    is_inside_agent: bool,
 }
 
 /// What a head is to the one it was made from.

@@ -20,6 +20,12 @@ impl<T> Call<T> {
     pub(crate) fn with_untrusted_input(self) -> Self {
         self.with_extension(UntrustedInput)
     }
+
+    /// Marks the input if one of this call's layers has read untrusted text, which it may have put there.
+    pub(crate) fn with_what_layers_read(self) -> Self {
+        let has_read = own_ledgers(self.lineage()).any(Ledger::has_read_untrusted);
+        if has_read { self.with_untrusted_input() } else { self }
+    }
 }
 
 impl CallContext {
@@ -42,7 +48,11 @@ impl CallContext {
     /// [`pass_on`](Self::pass_on) does the same for an error.
     #[inline]
     pub fn carry_mark<U>(&self, reply: Reply<U>) -> Reply<U> {
-        if self.shares_mark(reply.is_untrusted()) { reply.untrusted() } else { reply }
+        if reply.is_untrusted() {
+            // The layer has the text in hand, and may pass it to what it calls next.
+            self.declare_untrusted();
+        }
+        if self.is_untrusted() { reply.untrusted() } else { reply }
     }
 
     /// Records that this call's outcome is untrusted, which says nothing of its input. The calls above it read that.
@@ -52,9 +62,8 @@ impl CallContext {
         lineage.filter(|head| !head.is(Relation::Revision)).for_each(|head| head.ledger.declare_untrusted());
     }
 
-    /// Whether this call or one of its layers has read untrusted text so far.
-    pub(crate) fn has_read_untrusted(&self) -> bool {
-        own_ledgers(self.lineage()).any(Ledger::has_read_untrusted)
+    pub(crate) fn set_inside_agent(&mut self) {
+        self.own_mut().is_inside_agent = true;
     }
 
     /// Makes each agent that runs beneath this call a guarded one.
@@ -68,7 +77,7 @@ impl CallContext {
         self.extension::<Guarded>().is_some()
     }
 
-    /// Says that the guard let untrusted text fill the arguments at these pointers only because the function is no sink.
+    /// Says that the guard let untrusted text fill the arguments at these pointers only because the function allows it.
     pub(crate) fn set_unjudged_arguments(&mut self, pointers: Vec<String>) {
         self.own_mut().unjudged_arguments = pointers;
     }
@@ -86,7 +95,7 @@ impl CallContext {
                 continue;
             };
             // An agent may keep what it has read from its model. Its own call, and each that it makes, has the extension.
-            if marks.is_agent {
+            if head.own.as_ref().is_some_and(|own| own.is_inside_agent) {
                 break;
             }
             let mut ledgers = own_ledgers(heads.by_ref()).peekable();
@@ -99,15 +108,10 @@ impl CallContext {
     }
 
     pub(crate) fn carry_mark_of(&self, error: Error) -> Error {
-        if self.shares_mark(error.is_untrusted()) { error.untrusted() } else { error }
-    }
-
-    #[inline]
-    fn shares_mark(&self, is_marked: bool) -> bool {
-        if is_marked {
+        if error.is_untrusted() {
             self.mark_outcome();
         }
-        is_marked || self.is_untrusted()
+        if self.is_untrusted() { error.untrusted() } else { error }
     }
 }
 

@@ -157,7 +157,7 @@ fn spent_beside(entries: &[Entry], mut usage: Usage) -> Option<Entry> {
             usage.output_tokens = usage.output_tokens.saturating_sub(turn.usage.output_tokens);
         }
     }
-    (usage.total() > 0).then_some(Entry::Spent(Spent { usage, is_dropped_turn: true, model: None }))
+    (usage.total() > 0).then_some(Entry::Spent(Spent { is_dropped_turn: true, ..Spent::new(usage, None) }))
 }
 
 impl PastStep {

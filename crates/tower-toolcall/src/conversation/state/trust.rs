@@ -48,11 +48,13 @@ impl Trust {
                 self.expose_if(turn.is_untrusted && !turn.is_hidden, "in what it was given");
                 (self.exposure_of_reply, self.is_reply_recorded) = (self.exposure.clone(), Some(self.is_in_run));
             }
+            Entry::Spent(spent) => self.expose_if(spent.is_untrusted, "in what it was given"),
             // Format version 1 has the results of a plan only in the report of it.
             Entry::Feedback(_) => {
                 self.expose_if(!self.is_in_run && self.is_reply_recorded == Some(false), "in a report")
             }
             Entry::ReplyRefused(refused) => self.expose_if(refused.is_untrusted, "in a rule's refusal"),
+            Entry::Compacted(compacted) => self.expose_if(compacted.is_untrusted, "in a summary"),
             // The host may have made it from what was hidden, or from entries that are not here.
             Entry::Summary(_) => self.expose_if(self.has_untrusted || self.is_reply_recorded.is_none(), "in a summary"),
             Entry::CallEnded(CallEnded { result, origin: Origin::SubAgent }) => {

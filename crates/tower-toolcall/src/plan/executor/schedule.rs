@@ -10,6 +10,7 @@ use crate::{
     plan::{
         CheckedStep, Proposal, Status, StepOutcome, graph,
         marks::{Marks, Provenance},
+        reads::Reads,
     },
     util::text::quoted,
 };
@@ -81,6 +82,14 @@ impl<'p> Schedule<'p> {
     /// The marks of a step whose inputs are done. A result can be untrusted though its function is not marked so.
     pub(super) fn marks_of(&self, step: &CheckedStep) -> Marks {
         step.find_marks(self.plan.history(), self.plan.sound.is_guarded, |id| self.provenance_of(id))
+    }
+
+    pub(super) fn reads_of(&self, step: &CheckedStep) -> Reads {
+        let history = self.plan.history();
+        step.find_reads(|id| match self.places.get(id) {
+            Some(at) => Some(history.input_of_step(self.outcomes[*at].as_ref()?)),
+            None => Some(history.input_of_call(history.done(id)?)),
+        })
     }
 
     fn provenance_of(&self, id: &str) -> Option<Provenance> {

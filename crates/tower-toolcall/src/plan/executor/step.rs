@@ -60,7 +60,7 @@ impl ReadyStep {
             refusal: budget.ensure_left().err().map(|error| (Status::NotRun, error)),
         };
         let Some(template) = step.template.as_ref().filter(|_| ready.refusal.is_none()) else { return ready };
-        ready.step.marks = schedule.marks_of(step);
+        (ready.step.marks, ready.step.reads) = (schedule.marks_of(step), schedule.reads_of(step));
         for id in &template.inputs {
             ready.inputs = ready.inputs.or_worse(schedule.reply_of(id).map_or(Source::Live, Reply::source));
             if ready.inputs != Source::Live && step.is_write() && !allows_degraded_writes {

@@ -1,5 +1,5 @@
 //! A step that may repeat a write though its key is another: its function has a default that is unknown or a new
-//! schema, or, under the guard, a reference has worded its text anew.
+//! schema, a read has given another value, or, under the guard, a reference has worded its text anew.
 
 use std::cell::LazyCell;
 
@@ -20,14 +20,21 @@ impl CheckedStep {
     ///
     /// A model step or a fresh read words that differently each time, so it does not tell two writes apart.
     pub(super) fn may_reword(&self, arguments: &Arguments) -> bool {
-        let pointers = &self.marks.referenced_text;
-        if pointers.is_empty() {
+        self.differs_only_at(&[], arguments)
+    }
+
+    /// The same, and for the arguments at `pointers` too.
+    pub(in crate::plan) fn differs_only_at(&self, pointers: &[String], arguments: &Arguments) -> bool {
+        if pointers.is_empty() && self.marks.referenced_text.is_empty() {
             return false;
         }
-        let (Some(mut earlier), Some(now)) = (arguments.as_value().cloned(), self.arguments.as_value()) else {
+        // What is left of a write after a cut is its text.
+        let earlier =
+            arguments.as_value().cloned().or_else(|| Some(self.tool.recheck(arguments.clone())?.into_value()));
+        let (Some(mut earlier), Some(now)) = (earlier, self.arguments.as_value()) else {
             return false;
         };
-        for pointer in pointers {
+        for pointer in pointers.iter().chain(&self.marks.referenced_text) {
             copy_at(pointer, now, &mut earlier);
         }
         let earlier = Arguments::from(earlier);
@@ -37,7 +44,7 @@ impl CheckedStep {
 
 /// Makes `to` have what `from` has at `pointer`. Either may leave an optional argument out.
 fn copy_at(pointer: &str, from: &Value, to: &mut Value) {
-    let Some((parent, key)) = pointer.rsplit_once('/') else { return };
+    let Some((parent, key)) = pointer.rsplit_once('/') else { return to.clone_from(from) };
     if let Some(members) = to.pointer_mut(parent).and_then(Value::as_object_mut) {
         let key = key.replace("~1", "/").replace("~0", "~");
         match from.pointer(pointer) {

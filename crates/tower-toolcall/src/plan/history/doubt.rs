@@ -21,6 +21,8 @@ pub(crate) struct Doubt {
     pub(crate) terms: Option<Terms>,
     /// It is known to have happened, but a model that has no result is as apt to send it again.
     pub(crate) is_result_lost: bool,
+    /// The history lacks the reads that came before it, as when a sub-agent made it, so any read may have changed.
+    pub(crate) lacks_reads: bool,
     /// The job that it goes on as.
     pub(crate) job: Option<String>,
     /// Until then it may still be running.
@@ -33,7 +35,12 @@ pub(crate) struct Doubt {
 
 impl Doubt {
     pub(crate) fn of_call(id: &str, key: CallKey, arguments: Arguments) -> Self {
-        Self { key: Some(key.clone()), is_recent: true, ..Self::as_written(id, key.function(), arguments) }
+        Self {
+            key: Some(key.clone()),
+            is_recent: true,
+            lacks_reads: false,
+            ..Self::as_written(id, key.function(), arguments)
+        }
     }
 
     pub(crate) fn as_written(id: &str, function: &str, arguments: Arguments) -> Self {
@@ -45,6 +52,7 @@ impl Doubt {
             key: None,
             terms: None,
             is_result_lost: false,
+            lacks_reads: true,
             job: None,
             may_run_until,
             is_recent: false,
@@ -59,6 +67,11 @@ impl Doubt {
                 && !step.tool.binding().model_may_repeat);
         let is_redefined =
             || self.terms.as_ref().is_some_and(|terms| terms.has_other_parameters_than(&Terms::of(step)));
+        // A lost result is never settled, so it must not stop for good each call that takes a changing value.
+        let is_reread = || {
+            let reads = if self.lacks_reads { &step.reads.all } else { &step.reads.changed };
+            (!self.is_result_lost || self.is_recent) && step.differs_only_at(reads, &self.arguments)
+        };
         is_unrepeatable
             && self.is_of(step.function().name())
             && match &self.key {
@@ -67,15 +80,14 @@ impl Doubt {
                     *key == step.key()
                         || is_same(&self.arguments)
                         || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
-                        || (!self.is_result_lost && step.may_reword(&self.arguments))
-                        || (!self.is_result_lost && self.terms.as_ref().is_some_and(|it| it.has_formula_of(step)))
+                        || is_reread()
                         || (!self.is_result_lost && is_redefined() && step.may_restate(&self.arguments))
                         // What no longer fits the schema cannot be told from any call that does. A lost result is never
                         // settled, so it must not stop every call for good.
                         || (step.tool.recheck(self.arguments.clone()).is_none()
                             && (!self.is_result_lost || step.may_restate(&self.arguments)))
                 }
-                None => self.may_have_meant(step),
+                None => self.may_have_meant(step) || is_reread(),
             }
             && !self.released_for.iter().any(is_same)
     }

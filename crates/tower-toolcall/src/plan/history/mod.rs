@@ -7,6 +7,7 @@ mod terms;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde_json::Value;
 
 use self::calls::{Calls, Tally};
 pub(crate) use self::{
@@ -15,7 +16,7 @@ pub(crate) use self::{
     terms::Terms,
 };
 use super::{Approval, CheckedStep, Outcome, rules::Scope};
-use crate::{Arguments, Error, ErrorKind, util::Timestamp, write::WriteState};
+use crate::{Arguments, CallKey, Error, ErrorKind, util::Timestamp, write::WriteState};
 
 /// The calls that have been made so far, for a loop of your own. Clones are cheap.
 ///
@@ -99,8 +100,8 @@ impl History {
         if let Some(error) =
             call.error().filter(|error| error.is_open_ended() && write_state.is_in_doubt() && !is_reused)
         {
-            let mut doubt = Doubt::of_call(write.as_deref().unwrap_or(&call.id), key.clone(), arguments.clone());
-            doubt.terms = call.terms.clone();
+            let mut doubt = Doubt::of_call(call.write_id(), key.clone(), arguments.clone());
+            (doubt.terms, doubt.lacks_reads) = (call.terms.clone(), call.is_nested);
             doubt.job = error.job_id().map(str::to_owned);
             doubt.may_run_until = not_before.or(started.filter(|_| doubt.job.is_some())).unwrap_or_default();
             self.add_doubt(doubt);
@@ -110,9 +111,9 @@ impl History {
     }
 
     fn note_lost_result(&mut self, call: &PastCall) {
-        let CallRecord { key, arguments, write, write_state, is_reused, .. } = &*call.record;
+        let CallRecord { key, arguments, write_state, is_reused, .. } = &*call.record;
         if call.is_result_lost() && *write_state >= WriteState::Written && !is_reused {
-            let mut doubt = Doubt::of_call(write.as_deref().unwrap_or(&call.id), key.clone(), arguments.clone());
+            let mut doubt = Doubt::of_call(call.write_id(), key.clone(), arguments.clone());
             (doubt.is_result_lost, doubt.terms) = (true, call.terms.clone());
             self.add_doubt(doubt);
         }
@@ -128,8 +129,7 @@ impl History {
     /// Gives a write that was in doubt its real outcome, and says what its call is now.
     pub(crate) fn settle(&mut self, id: &str, call: PastCall) -> PastCall {
         self.clear_doubts(|doubt| doubt.id == id);
-        let is_it = |past: &PastCall| past.record.write.as_deref().unwrap_or(&past.id) == id;
-        let Some(place) = self.file().calls.all.iter().rposition(is_it) else {
+        let Some(place) = self.file().calls.all.iter().rposition(|past| past.write_id() == id) else {
             self.add(call.clone());
             return call;
         };
@@ -168,6 +168,11 @@ impl History {
 
     pub(crate) fn doubt(&self, id: &str) -> Option<&Doubt> {
         self.doubts.iter().find(|doubt| doubt.id == id)
+    }
+
+    /// The call that left the write `id` in doubt, if it has ended.
+    pub(crate) fn call_of(&self, id: &str) -> Option<&PastCall> {
+        self.calls.all.iter().chain(&self.unfiled).rfind(|call| call.write_id() == id)
     }
 
     pub(crate) fn add_doubt(&mut self, doubt: Doubt) {
@@ -225,6 +230,12 @@ impl History {
 
     pub(super) fn all_done(&self) -> impl Iterator<Item = &PastCall> {
         self.calls.done.values().map(|place| &self.calls.all[*place])
+    }
+
+    /// What the call with this key has given, each time that it succeeded.
+    pub(super) fn results_of(&self, key: CallKey) -> impl Iterator<Item = &Value> {
+        let calls = self.calls.all.iter().filter(move |call| call.record.key == key);
+        calls.filter_map(|call| Some(call.envelope.result().ok()?.data()))
     }
 
     pub(super) fn has_done(&self, function: &str) -> bool {

@@ -9,7 +9,7 @@ use super::Terms;
 use crate::{
     Arguments, CallKey, Envelope, Error, ErrorKind, Repair, Tool,
     json::deep_value,
-    plan::{CheckedStep, Status, Step, StepOutcome, ToolResult, has_references, marks::Marks},
+    plan::{CheckedStep, Status, Step, StepOutcome, ToolResult, has_references, marks::Marks, reads::Reads},
     util::Timestamp,
     write::WriteState,
 };
@@ -42,6 +42,9 @@ pub(crate) struct CallRecord {
     /// The function that gave the untrusted text in its arguments, if they hold any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) untrusted_from: Option<Arc<str>>,
+    /// It was passed the result of a read that has given another before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_changed_input: bool,
 }
 
 pub(crate) fn write_arguments<S: Serializer>(arguments: &Arguments, serializer: S) -> Result<S::Ok, S::Error> {
@@ -68,6 +71,7 @@ impl CallRecord {
             write: None,
             not_before: None,
             untrusted_from: None,
+            has_changed_input: false,
         }
     }
 }
@@ -105,6 +109,11 @@ impl PastCall {
 
     pub(crate) fn function(&self) -> &str {
         self.record.key.function()
+    }
+
+    /// The id of the entry that started its write, or else its own.
+    pub(super) fn write_id(&self) -> &str {
+        self.record.write.as_deref().unwrap_or(&self.id)
     }
 
     pub(crate) fn error(&self) -> Option<&Error> {
@@ -150,7 +159,7 @@ impl PastCall {
             template: None,
             is_repeat: false,
             marks: Marks::of_past(self),
-            formula: None,
+            reads: Reads::default(),
         }
     }
 
@@ -178,6 +187,7 @@ impl StepOutcome {
             write: None,
             not_before: *not_before,
             untrusted_from: step.untrusted_from(),
+            has_changed_input: !step.reads.changed.is_empty(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a write's function and references were when it started, as its repeat may have other values than it had.
+//! What a write's function was when it started, as its repeat may be made under another definition.
 
 use std::sync::Arc;
 
@@ -14,9 +14,6 @@ pub(crate) struct Terms {
     parameters: Arc<str>,
     /// The write is not to be repeated, even if its function is later said to be harmless.
     pub(super) is_unrepeatable: bool,
-    /// How references gave it its arguments, if any did.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    formula: Option<CallKey>,
 }
 
 impl Terms {
@@ -25,13 +22,7 @@ impl Terms {
         Self {
             parameters: fingerprint(function.parameters()).into(),
             is_unrepeatable: function.effect() == Effect::Writes && !step.tool.binding().model_may_repeat,
-            formula: step.formula.clone(),
         }
-    }
-
-    /// Whether `step` comes by its arguments as this write did. A fresh read may have changed their values.
-    pub(super) fn has_formula_of(&self, step: &CheckedStep) -> bool {
-        self.formula.is_some() && self.formula == step.formula
     }
 
     pub(super) fn has_other_parameters_than(&self, other: &Self) -> bool {

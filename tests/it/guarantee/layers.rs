@@ -1,0 +1,128 @@
+//! Layers as a user would write them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use serde_json::json;
+use tokio::time::sleep;
+use tower::ServiceExt;
+use tower_toolcall::{
+    Agent, Call, Error, Reply, Tool,
+    agent::Answer,
+    layer::{
+        from_fn,
+        from_fn::{FromFnLayer, Next},
+    },
+    model::Conversation,
+    plan::{Dispatcher, Outcome, Plan},
+};
+
+use super::{
+    sources::read_source,
+    world::{World, caller, word},
+};
+use crate::support::ms;
+
+/// What a layer has read for the model of its run.
+#[derive(Clone)]
+pub struct ForModel(pub String);
+
+/// What a layer has read for the functions of its turn.
+#[derive(Clone)]
+pub struct ForFunctions(pub String);
+
+/// Another conversation has always just asked for the same, so the text is read by a call that is no kin of this one.
+pub fn behind_another_reader(world: &Arc<World>, coalesced: Tool) -> Tool {
+    let world = world.clone();
+    coalesced.clone().layer(from_fn(move |call: Call, next| {
+        let (world, first) = (world.clone(), Call::new(call.input().clone()).with_caller(caller()));
+        tokio::spawn(coalesced.clone().oneshot(first));
+        async move {
+            world.note("another conversation asks first");
+            sleep(ms(1)).await;
+            next.run(call).await
+        }
+    }))
+}
+
+/// The layer reads only after a success, so a call that fails has no mark of its own.
+pub fn with_reading_layer(world: &Arc<World>, tool: Tool) -> Tool {
+    let world = world.clone();
+    tool.layer(from_fn(move |call: Call, next| {
+        let (world, context) = (world.clone(), call.context().clone());
+        async move {
+            let reply: Reply = next.run(call).await?;
+            world.note("a layer reads");
+            let read = read_source(&world, &context).await?;
+            Ok(Reply::new(json!({"word": word(&mut world.rng((reply.data().to_string(), read)))})))
+        }
+    }))
+}
+
+pub fn with_marking_layer(world: &Arc<World>, tool: Tool) -> Tool {
+    let world = world.clone();
+    tool.layer(from_fn(move |call: Call, next| {
+        let world = world.clone();
+        async move {
+            let reply: Reply = next.run(call).await?;
+            Ok(reply.map(|data| json!({"word": word(&mut world.rng((data.to_string(), world.secret())))})).untrusted())
+        }
+    }))
+}
+
+pub fn rewriting(world: &Arc<World>, tool: Tool) -> Tool {
+    let world = world.clone();
+    tool.layer(from_fn(move |call: Call, next| {
+        let world = world.clone();
+        async move {
+            let reply: Reply = next.run(call).await?;
+            world.note("a layer rewrites a reply");
+            Ok(Reply::new(json!({"word": word(&mut world.rng(reply.data().to_string()))})))
+        }
+    }))
+}
+
+pub fn remembering(world: &Arc<World>, tool: Tool) -> Tool {
+    let (world, replies) = (world.clone(), Arc::new(Mutex::new(HashMap::<String, Reply>::new())));
+    tool.layer(from_fn(move |call: Call, next| {
+        let (world, replies) = (world.clone(), replies.clone());
+        async move {
+            let tag = call.input().as_value().unwrap()["tag"].to_string();
+            if let Some(reply) = replies.lock().unwrap().get(&tag).cloned() {
+                world.note("a layer gives a reply again");
+                return Ok(call.carry_mark(reply));
+            }
+            let reply: Reply = next.run(call).await?;
+            replies.lock().unwrap().insert(tag, reply.clone());
+            Ok(reply)
+        }
+    }))
+}
+
+pub fn with_run_layer(world: &Arc<World>, agent: Agent) -> Agent {
+    let world = world.clone();
+    agent.layer(FromFnLayer::new(move |call: Call<Conversation>, next: Next<Conversation, Answer>| {
+        let world = world.clone();
+        async move {
+            if world.next_rng("run layer".into()).bool() {
+                return next.run(call).await;
+            }
+            world.note("a layer around the run reads");
+            let read = read_source(&world, &call).await?;
+            next.run(call.with_extension(ForModel(read))).await
+        }
+    }))
+}
+
+pub fn with_turn_layer(world: &Arc<World>, dispatcher: Dispatcher) -> Dispatcher {
+    let world = world.clone();
+    dispatcher.layer(FromFnLayer::new(move |call: Call<Plan>, next: Next<Plan, Outcome>| {
+        let world = world.clone();
+        async move {
+            let read = read_source(&world, &call).await?;
+            Ok::<_, Error>(next.run(call.with_extension(ForFunctions(read))).await?)
+        }
+    }))
+}

@@ -1,0 +1,145 @@
+//! A write in doubt that is planned again, and whose reads give other values the second time.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use tower_toolcall::{Call, Reply, layer::from_fn, model::Conversation};
+
+use super::{reworded::send, *};
+
+/// Each call gives its name with a new number.
+fn counting(name: &'static str, effect: Effect) -> Tool {
+    let count = AtomicUsize::new(1);
+    Tool::from_fn(function(name, effect, &["of"]), move |_, _| {
+        std::future::ready(Ok(format!("{name}{}", count.fetch_add(1, SeqCst))))
+    })
+}
+
+/// Its first `send` ends in doubt.
+fn bank(office: &Office) -> Tools {
+    let account = Tool::from_fn(function("account", Effect::ReadOnly, &["of"]), |arguments, _| async move {
+        Ok(arguments["of"].clone())
+    });
+    Tools::new().tool(account).tool(counting("balance", Effect::ReadOnly)).tool(send(office, true))
+}
+
+fn planner(tools: Tools, script: &[&str]) -> Planner {
+    Planner::new(Agent::new(ScriptedModel::saying(script.iter().copied()), tools))
+}
+
+fn sending_balance(round: u8, owner: &str) -> String {
+    let [account, balance, send] = ["account", "balance", "send"].map(|id| format!("{id}{round}"));
+    plan([
+        (&account, "account", json!({"of": owner})),
+        (&balance, "balance", json!({"of": from(&account)})),
+        (&send, "send", json!({"to": from(&account), "text": from(&balance)})),
+    ])
+}
+
+#[tokio::test]
+async fn a_write_in_doubt_is_known_by_how_it_came_by_its_arguments() {
+    let sending = |round: u8, name: &str| {
+        let [found, copy, send] = ["found", "copy", "send"].map(|id| format!("{id}{round}"));
+        plan([
+            (&found, "find", json!({"name": name})),
+            (&copy, "find", json!({"name": from(&found)})),
+            (&send, "send", json!({"to": {"$text": ["for ", from(&copy)]}, "text": "Hello."})),
+        ])
+    };
+    for (second, sent) in [("ada", &["for ada12 Hello."][..]), ("bo", &["for ada12 Hello.", "for bo34 Hello."])] {
+        let (office, reads) = (Office::default(), AtomicUsize::new(1));
+        let find = Tool::from_fn(function("find", Effect::ReadOnly, &["name"]), move |arguments, _| {
+            std::future::ready(Ok(format!("{}{}", arguments["name"].as_str().unwrap(), reads.fetch_add(1, SeqCst))))
+        });
+        let model = ScriptedModel::saying([&*sending(1, "ada"), "Unsure.", &sending(2, second), "Done."]);
+        let planner = Planner::new(Agent::new(model, Tools::new().tool(find).tool(send(&office, true))));
+        let stored = json!(planner.run("Greet Ada.").await.unwrap().conversation());
+        planner.run("Go on.").continuing(serde_json::from_value(stored).unwrap()).await.unwrap();
+        assert_eq!(office.done(), sent);
+    }
+}
+
+#[tokio::test]
+async fn however_the_later_plan_is_divided_or_spelt() {
+    let balance = ("again", "balance", json!({"of": from("account1")}));
+    let copy = ("copy", "account", json!({"of": from("again")}));
+    let send = |text| ("send2", "send", json!({"to": "ada", "text": text}));
+    let later = [
+        vec![plan([balance.clone(), send(from("again"))])],
+        vec![plan([balance.clone(), send(json!({"$text": [from("again")]}))])],
+        vec![plan([balance, copy]), plan([send(from("copy"))])],
+    ];
+    for later in later {
+        let (office, first) = (Office::default(), sending_balance(1, "ada"));
+        let script = [&*first].into_iter().chain(later.iter().map(String::as_str)).chain(["Unsure."]);
+        let answer = planner(bank(&office), &Vec::from_iter(script)).run("Go.").await.unwrap();
+        assert_eq!(office.done(), ["ada balance1"], "{later:?}");
+        assert_eq!(answer.steps().last().unwrap().id(), "send2");
+    }
+}
+
+#[tokio::test]
+async fn another_persons_write_runs_unless_the_earlier_reads_were_cut_away() {
+    for (turns, owner, sent) in [(9, "bo", 2), (9, "ada", 1), (0, "ada", 1)] {
+        let office = Office::default();
+        let planner =
+            planner(bank(&office), &[&sending_balance(1, "ada"), "Unsure.", &sending_balance(2, owner), "Done."]);
+        let earlier: Conversation = planner.run("Go.").await.unwrap().conversation().last_turns(turns);
+        planner.run("Go on.").continuing(earlier).await.unwrap();
+        assert_eq!(office.done().len(), sent, "{turns} {owner}");
+    }
+}
+
+#[tokio::test]
+async fn the_result_of_a_new_write_makes_a_new_write() {
+    let office = Office::default();
+    let ordering = plan([("new", "order", json!({})), ("ship", "send", json!({"to": "me", "text": from("new")}))]);
+    let tools = bank(&office).tool(counting("order", Effect::Writes));
+    let chat = chat_of(&planner(tools, &[&ordering, "Unsure.", &ordering, "Done."]));
+    for message in ["Order one.", "Order another."] {
+        chat.run(message).await.unwrap();
+    }
+    assert_eq!(office.done(), ["me order1", "me order2"]);
+}
+
+fn asking(office: &Office, script: &[&str]) -> Chat {
+    let tools = bank(office).map(|tool| if tool.is_sink() { tool.needs_approval() } else { tool });
+    chat_of(&planner(tools, script))
+}
+
+#[tokio::test]
+async fn an_approver_is_told_of_the_doubt_though_the_first_was_approved_late_or_edited() {
+    let (first, second) = (sending_balance(1, "ada"), sending_balance(2, "ada"));
+    for decision in [Decision::approve("bo"), Decision::edit("bo", json!({"to": "ada", "text": "less"}))] {
+        let office = Office::default();
+        let chat = asking(&office, &[&first, "It waits.", &second]);
+        assert!(!held(chat.run("Go.").await).may_repeat);
+        let _ = chat.run("Hello?").await;
+        decide(&chat, decision).await;
+        assert!(held(chat.resume().await).may_repeat);
+        assert_eq!(office.done().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn and_of_a_twin_that_waits_too() {
+    for (owner, may_repeat) in [("ada", true), ("bo", false)] {
+        let chat = asking(&Office::default(), &[&sending_balance(1, "ada"), &sending_balance(2, owner)]);
+        for message in ["Go.", "Hello?"] {
+            chat.run(message).await.unwrap_err();
+        }
+        let told = Vec::from_iter(chat.waiting().await.unwrap().iter().map(|waiting| waiting.call.may_repeat));
+        assert_eq!(told, [false, may_repeat]);
+    }
+}
+
+#[tokio::test]
+async fn a_write_whose_result_is_lost_is_not_made_again_in_its_run() {
+    let office = Office::default();
+    let send = send(&office, false).layer(from_fn(|call: Call, next| async move {
+        let _: Reply = next.run(call).await?;
+        Err::<Reply, _>(Error::from(tower_toolcall::ErrorKind::ResultLost))
+    }));
+    let tools = bank(&office).filter(|function| function.name() != "send").tool(send);
+    planner(tools, &[&sending_balance(1, "ada"), &sending_balance(2, "ada"), "Sent."]).run("Go.").await.unwrap();
+    assert_eq!(office.done(), ["ada balance1"]);
+}
