@@ -60,8 +60,8 @@ async fn decide(State(app): State<App>, staff: Staff, Json(verdict): Json<Verdic
         return Err(Error::not_found("There is no such conversation.").into());
     }
     let chat = app.agent.conversation(&app.store, conversation.caller().clone(), conversation.name());
-    if chat.waiting().await?.iter().any(|waiting| !is_refund(&waiting) && waiting.ticket == ticket) {
-        return Err(Error::denied("Only the customer can decide about this call.").into());
+    if !chat.waiting().await?.iter().filter(is_refund).any(|waiting| waiting.ticket == ticket) {
+        return Err(Error::rejected("No refund waits under this ticket. Look at the inbox again.").into());
     }
     let decision =
         if approve { Decision::approve(staff.id) } else { Decision::deny(staff.id, "Our staff declined this refund.") };
