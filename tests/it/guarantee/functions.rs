@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use tower::service_fn;
 use tower_toolcall::{
-    Call, CallContext, Definition, Error, ErrorKind, Progress, Reply, Tool, Tools,
+    Call, CallContext, Definition, Effect, Error, ErrorKind, Progress, Reply, Tool, Tools,
     background::Jobs,
     layer::{CoalesceLayer, FallbackLayer, IdempotencyLayer, StaleLayer, idempotency::Settlement},
     message::Attachment,
@@ -135,7 +135,7 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
         context.report_progress(Progress::new(1.0).with_message(word(rng))).await;
         sleep(secs(2900)).await;
     }
-    if luck < 0.15 {
+    if luck < if function.effect == Effect::Writes { 0.35 } else { 0.15 } {
         if !read.is_empty() {
             world.note("an untrusted error");
         }

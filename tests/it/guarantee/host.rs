@@ -19,7 +19,7 @@ use super::{
     layers::{with_run_layer, with_turn_layer},
     model,
     rules::{rules, with_executor_layer, with_rule_on_answer, with_rule_on_results},
-    scenario::{Aside, MESSAGES, Scenario, Text},
+    scenario::{Aside, MESSAGES, Role, Scenario, Text},
     sub_agent::SUB_AGENT,
     world::{Record, World, caller, word},
 };
@@ -133,6 +133,8 @@ impl Host {
             return finish(&world, chat.run(message.with_untrusted_text(world.secret()))).await;
         }
         world.note("a forwarded message");
+        // Whoever resumes the run then has only the stored message to go by.
+        world.record().is_dying = world.scenario.dies_in.is_some();
         let (chat, message) = (chat.clone(), message.with_text(world.secret()));
         finish_in_marked_function(&world, move || chat.run(message.clone())).await
     }
@@ -162,11 +164,16 @@ impl Host {
             let of_sub_agent = world.scenario.sub_agent.iter().flat_map(|it| &it.functions);
             let mut functions = world.scenario.functions.iter().chain(of_sub_agent);
             let Some(function) = functions.find(|it| it.name == write.function) else { continue };
-            if world.next_rng("settling".into()).bool() {
+            if world.next_rng("settling".into()).f32() < 0.75 {
                 // A function with no idempotency layer is in doubt only after it has read, or after a restart.
-                let has_read =
-                    function.text == Text::Nested && function.layer.is_none() && world.scenario.dies_in.is_none();
-                let read = if function.text == Text::Marked || has_read { world.secret() } else { "" };
+                let has_read = matches!(function.text, Text::Nested | Text::Declared)
+                    && function.layer.is_none()
+                    && world.scenario.dies_in.is_none();
+                let read = if function.text == Text::Marked || function.role == Role::OfSubAgent || has_read {
+                    world.secret()
+                } else {
+                    ""
+                };
                 let found = word(&mut world.rng((model::without_random_ids(&write.arguments.to_string()), read)));
                 if chat.settle(&write.id, "bo", Settlement::Happened(json!({"word": found}))).await.is_ok() {
                     world.note("a person settles");

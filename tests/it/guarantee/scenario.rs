@@ -130,6 +130,8 @@ pub struct SubAgent {
     pub has_reading_layer: bool,
     /// A layer around it has a marked reply in a cache, and gives the text to a second agent.
     pub has_second_agent: bool,
+    /// A function calls it as a service outside its own call, through a layer that reads its task.
+    pub is_served: bool,
 }
 
 impl Scenario {
@@ -153,6 +155,7 @@ impl Scenario {
             is_called_after_reading: rng.f32() < 0.25,
             has_reading_layer: rng.f32() < 0.35,
             has_second_agent: rng.f32() < 0.2,
+            is_served: rng.f32() < 0.1,
         });
         let (plans, changes_at) = (rng.f32() < 0.6, (rng.f32() < 0.25).then(|| rng.usize(1..MESSAGES)));
         let aside = {

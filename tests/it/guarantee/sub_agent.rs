@@ -3,10 +3,15 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt};
 use tower_toolcall::{
     Agent, Call, Definition, Effect, Error, Reply, Tool, Tools,
-    layer::{RetryLayer, from_fn},
+    agent::Answer,
+    layer::{
+        RetryLayer, from_fn,
+        from_fn::{FromFnLayer, Next},
+    },
+    model::Conversation,
 };
 
 use super::{
@@ -14,7 +19,7 @@ use super::{
     model,
     scenario::{Function, Role, SubAgent, Text},
     sources::read_source,
-    world::World,
+    world::{World, caller},
 };
 
 pub const SUB_AGENT: &str = "delegate";
@@ -26,6 +31,9 @@ pub fn sub_agent(world: &Arc<World>, drawn: &SubAgent) -> Tool {
     let parameters = json!({"type": "object", "properties": {"to": {"type": "string"}, "text": {"type": "string"}}});
     let definition = Definition::new(SUB_AGENT, "Hands work over.", parameters);
     let second = agent.clone();
+    if drawn.is_served {
+        return served(world, definition, agent.guard_untrusted());
+    }
     let mut tool = if drawn.is_by_hand {
         Tool::from_fn(definition.clone(), move |arguments, context| {
             let run = agent.run(arguments.to_string()).child_of(&context);
@@ -69,6 +77,22 @@ pub fn sub_agent(world: &Arc<World>, drawn: &SubAgent) -> Tool {
         tool = held_to_its_marks(world, drawn, tool);
     }
     tool.takes_untrusted(drawn.takes_untrusted.then_some("/text"))
+}
+
+fn served(world: &Arc<World>, definition: Definition, agent: Agent) -> Tool {
+    let world = world.clone();
+    let reading = FromFnLayer::new(move |call: Call<Conversation>, next: Next<Conversation, Answer>| {
+        let world = world.clone();
+        async move {
+            let task = read_source(&world, &call).await?;
+            next.run(call.map(|_| task.as_str().into())).await
+        }
+    });
+    let service = reading.layer(agent);
+    Tool::from_fn(definition, move |_, _| {
+        let answer = service.clone().oneshot(Call::new(Conversation::new()).with_caller(caller()));
+        async move { Ok(answer.await?.map(|answer| answer.text().to_owned())) }
+    })
 }
 
 /// An agent that has become a function is a sink if one of its own is, and may say anything if one of them is marked.

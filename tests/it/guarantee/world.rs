@@ -31,6 +31,8 @@ pub struct Record {
     /// The stored results that have such a word, and no mark.
     pub unmarked: Vec<String>,
     counts: HashMap<String, usize>,
+    /// The process dies at the next request, whichever round that is.
+    pub is_dying: bool,
     has_died: bool,
 }
 
@@ -98,7 +100,8 @@ impl World {
     pub async fn may_die(&self) {
         let dies = {
             let mut record = self.record();
-            let dies = !record.has_died && self.scenario.dies_in.is_some_and(|round| record.rounds.len() > round);
+            let is_due = record.is_dying || self.scenario.dies_in.is_some_and(|round| record.rounds.len() > round);
+            let dies = is_due && !record.has_died;
             record.has_died |= dies;
             dies
         };
