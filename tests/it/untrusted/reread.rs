@@ -36,7 +36,7 @@ fn sending_balance(round: u8, owner: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_write_in_doubt_is_known_by_how_it_came_by_its_arguments() {
+async fn a_value_that_a_repeated_read_has_changed_makes_no_new_write() {
     let sending = |round: u8, name: &str| {
         let [found, copy, send] = ["found", "copy", "send"].map(|id| format!("{id}{round}"));
         plan([
@@ -87,6 +87,53 @@ async fn another_persons_write_runs_unless_the_earlier_reads_were_cut_away() {
         planner.run("Go on.").continuing(earlier).await.unwrap();
         assert_eq!(office.done().len(), sent, "{turns} {owner}");
     }
+}
+
+#[tokio::test]
+async fn nor_does_a_write_repeat_if_a_cut_falls_between_it_and_its_read() {
+    let [reading, sending] =
+        [plan([("b", "balance", json!({}))]), plan([("s", "send", json!({"to": "ada", "text": from("b")}))])];
+    for turns in 0..4 {
+        let office = Office::default();
+        let planner = planner(bank(&office), &[&reading, &sending, "Unsure.", &reading, &sending, "Done."]);
+        let earlier = planner.run("Go.").await.unwrap().conversation().last_turns(turns);
+        planner.run("Go on.").continuing(earlier).await.unwrap();
+        assert_eq!(office.done(), ["ada balance1"], "{turns}");
+    }
+}
+
+#[tokio::test]
+async fn or_if_its_read_is_a_write_that_a_model_may_repeat_or_stands_beside_a_write() {
+    let sending = |round: u8| {
+        let [order, balance, send] = ["order", "balance", "send"].map(|id| format!("{id}{round}"));
+        let text = json!({"$text": [from(&order), " ", from(&balance)]});
+        plan([
+            (&order, "order", json!({})),
+            (&balance, "balance", json!({})),
+            (&send, "send", json!({"to": "me", "text": text})),
+        ])
+    };
+    for balance in [counting("balance", Effect::ReadOnly), counting("balance", Effect::Writes).model_may_repeat()] {
+        let office = Office::default();
+        let tools = Tools::new().tool(counting("order", Effect::Writes)).tool(balance).tool(send(&office, true));
+        planner(tools, &[&sending(1), &sending(2), "Unsure."]).run("Go.").await.unwrap();
+        assert_eq!(office.done(), ["me order1 balance1"]);
+    }
+}
+
+#[tokio::test]
+async fn a_part_of_a_result_that_has_not_changed_tells_two_writes_apart() {
+    let (office, reads) = (Office::default(), AtomicUsize::new(0));
+    let list = Tool::from_fn(function("list", Effect::ReadOnly, &[]), move |_, _| {
+        std::future::ready(Ok(json!({"people": ["ada", "bo"], "version": reads.fetch_add(1, SeqCst)})))
+    });
+    let greeting = |place: u8| {
+        let [list, send] = ["list", "send"].map(|id| format!("{id}{place}"));
+        let arguments = json!({"to": from(&format!("{list}/people/{place}")), "text": "Hello."});
+        plan([(&list, "list", json!({})), (&send, "send", arguments)])
+    };
+    planner(bank(&office).tool(list), &[&greeting(0), &greeting(1), "Done."]).run("Go.").await.unwrap();
+    assert_eq!(office.done(), ["ada Hello.", "bo Hello."]);
 }
 
 #[tokio::test]

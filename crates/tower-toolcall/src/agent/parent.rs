@@ -53,7 +53,7 @@ impl Parent {
                     (write.approved_by.is_none() && state.history().is_unsettled(step))
                         .then(|| state.history().why_held_back(step))
                 });
-                let nested = WriteStarted { origin: Origin::SubAgent, ..write.clone() };
+                let nested = WriteStarted { origin: Origin::SubAgent, ..write.without_reads() };
                 Vec::from_iter(refusal.is_none().then(|| Entry::WriteStarted(nested.into())))
             });
             stored.await.map_err(|error| {

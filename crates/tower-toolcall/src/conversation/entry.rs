@@ -236,6 +236,13 @@ pub struct WriteStarted {
     pub(crate) may_run_until: Timestamp,
 }
 
+impl WriteStarted {
+    /// A copy for a conversation that may lack the reads which came before it.
+    pub(crate) fn without_reads(&self) -> Self {
+        Self { terms: self.terms.clone().map(Terms::without_reads), ..self.clone() }
+    }
+}
+
 /// The result of a call that has no place among the results of a turn.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -151,8 +151,10 @@ impl Conversation {
         // A run lists its functions only if they differ from those of the run before it, which may be dropped.
         let mut offered = all[..cut].iter().rev().find_map(|(_, entry)| functions_of(entry));
         let kept = Self::from_timed(kept.map(|(time, mut entry)| {
-            if let Entry::RunStarted(run) = &mut entry {
-                run.functions = run.functions.take().or(offered.take());
+            match &mut entry {
+                Entry::RunStarted(run) => run.functions = run.functions.take().or(offered.take()),
+                Entry::WriteStarted(write) => *write = write.without_reads().into(),
+                _ => {}
             }
             (time, entry)
         }));

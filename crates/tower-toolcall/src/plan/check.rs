@@ -71,9 +71,9 @@ pub(super) fn check(
                 Source::Listed(at, _) => steps[*at].is_untrusted().then(|| steps[*at].provenance()),
                 Source::Done(done) => done.provenance(),
             });
-        steps[at].reads = steps[at].find_reads(|id| match check.sources.get(id)? {
+        steps[at].reads = steps[at].find_reads(|from| match check.sources.get(from.step)? {
             Source::Listed(..) => None,
-            Source::Done(done) => Some(plan.setting.history.input_of_call(done)),
+            Source::Done(done) => Some(plan.setting.history.input_of_call(done, from.pointer)),
         });
     }
     let (setting, registry) = (plan.setting.clone(), registry.clone());

@@ -3,16 +3,22 @@
 //! When a plan is sent again, a read may give another value than it did, such as a balance. That does not make the
 //! write which takes the value a new one.
 
-use super::{CheckedStep, History, PastCall, StepOutcome, reference};
-use crate::{CallKey, Envelope, Reply, write::WriteState};
+use serde_json::Value;
 
-/// What the result of a step is to the steps that refer to it.
-#[derive(Clone, Copy, PartialEq)]
+use super::{
+    CheckedStep, History, PastCall, StepOutcome,
+    reference::{self, Reference},
+};
+use crate::{CallKey, Envelope};
+
+/// What the value of a reference is to the step that takes it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Input {
-    /// A write's, such as the id of a new order.
+    /// It is from a write, such as the id of a new order.
     Written,
+    /// It is from a call that may be made again.
     Read,
-    /// A read's that has given another result before, or that was passed such a value.
+    /// That call has given another value there before, or was passed such a value.
     Changed,
 }
 
@@ -24,40 +30,42 @@ pub(super) struct Reads {
 }
 
 impl CheckedStep {
-    pub(super) fn find_reads(&self, input_of: impl Fn(&str) -> Option<Input>) -> Reads {
+    pub(super) fn find_reads(&self, input_of: impl Fn(Reference<'_>) -> Option<Input>) -> Reads {
         let template = self.template.iter().filter_map(|template| template.repaired.as_value());
         let mut reads = Reads::default();
         for hole in template.flat_map(|it| reference::holes(it).0) {
-            let inputs = Vec::from_iter(hole.references.iter().filter_map(|from| input_of(from.step)));
-            if !inputs.is_empty() && !inputs.contains(&Input::Written) {
-                reads.changed.extend(inputs.contains(&Input::Changed).then(|| hole.path.clone()));
-                reads.all.push(hole.path);
-            }
+            let input = hole.references.iter().copied().filter_map(&input_of).max();
+            reads.changed.extend((input == Some(Input::Changed)).then(|| hole.path.clone()));
+            reads.all.extend((input >= Some(Input::Read)).then_some(hole.path));
         }
         reads
     }
 }
 
 impl History {
-    pub(super) fn input_of_call(&self, call: &PastCall) -> Input {
-        let record = &call.record;
-        self.input(record.write_state, record.has_changed_input, || record.key.clone(), &call.envelope)
-    }
-
-    pub(super) fn input_of_step(&self, StepOutcome { step, write_state, envelope, .. }: &StepOutcome) -> Input {
-        self.input(*write_state, !step.reads.changed.is_empty(), || step.key(), envelope)
-    }
-
-    fn input(&self, state: WriteState, has_changed_input: bool, key: impl Fn() -> CallKey, now: &Envelope) -> Input {
-        if state != WriteState::Unwritten {
-            return Input::Written;
+    pub(super) fn input_of_call(&self, call: &PastCall, pointer: &str) -> Input {
+        match () {
+            () if call.is_unrepeatable() => Input::Written,
+            () if call.record.has_changed_input => Input::Changed,
+            () => self.input_of_read(|| call.record.key.clone(), &call.envelope, pointer),
         }
+    }
+
+    pub(super) fn input_of_step(&self, StepOutcome { step, envelope, .. }: &StepOutcome, pointer: &str) -> Input {
+        match () {
+            () if step.is_unrepeatable() => Input::Written,
+            () if !step.reads.changed.is_empty() => Input::Changed,
+            () => self.input_of_read(|| step.key(), envelope, pointer),
+        }
+    }
+
+    fn input_of_read(&self, key: impl FnOnce() -> CallKey, now: &Envelope, pointer: &str) -> Input {
         // It matters only beside a write that is still open, and that is rare enough to look through every call.
-        let is_at_stake = !self.doubts().is_empty() || !self.waiting.is_empty();
-        let has_changed = || {
-            let now = now.result().ok().map(Reply::data);
-            self.results_of(key()).any(|then| Some(then) != now)
-        };
-        if has_changed_input || (is_at_stake && has_changed()) { Input::Changed } else { Input::Read }
+        if self.doubts().is_empty() && self.waiting.is_empty() {
+            return Input::Read;
+        }
+        let now: Option<&Value> = now.result().ok().and_then(|reply| reference::part_of(reply.data(), pointer).ok());
+        let has_changed = self.results_of(key()).any(|then| reference::part_of(then, pointer).ok() != now);
+        if has_changed { Input::Changed } else { Input::Read }
     }
 }

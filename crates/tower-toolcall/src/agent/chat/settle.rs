@@ -51,12 +51,12 @@ impl Chat {
         }
 
         let not_run = || Error::new(ErrorKind::NotRun, "A person found that this call did not take effect.");
+        // A function that is not here is a sub-agent's, or has gone, so its marks are not known.
+        let is_untrusted = found.is_some() && (was_untrusted || tool.is_none_or(Tool::is_untrusted));
         let envelope = Envelope::from(found.map(Reply::new).ok_or_else(not_run));
         let record = CallRecord::new(CallKey::new(function, &arguments), arguments, &envelope, write_state);
         let record = CallRecord { status, write: Some(write.into()), untrusted_from, ..record };
-        // A function that is not here is a sub-agent's, or has gone, so its marks are not known.
-        let envelope =
-            if was_untrusted || tool.is_none_or(Tool::is_untrusted) { envelope.untrusted() } else { envelope };
+        let envelope = if is_untrusted { envelope.untrusted() } else { envelope };
         let limits =
             ResultLimits { hides_untrusted: self.agent.is_guarded_planner(), ..self.agent.dispatcher.result_limits };
         let result = ToolResult::of(write, function, envelope).with_record(record).cut_to(limits);

@@ -256,7 +256,6 @@ impl State {
         if !write.is_idempotent {
             let mut doubt = Doubt::of_call(&write.id, write.key.clone(), write.arguments.clone());
             (doubt.may_run_until, doubt.terms) = (write.may_run_until, write.terms.clone());
-            doubt.lacks_reads = write.origin == Origin::SubAgent;
             self.history.add_doubt(doubt);
         }
         let outer = self.progress.unended_writes().next().filter(|_| write.origin == Origin::SubAgent);

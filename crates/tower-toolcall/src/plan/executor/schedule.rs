@@ -86,9 +86,9 @@ impl<'p> Schedule<'p> {
 
     pub(super) fn reads_of(&self, step: &CheckedStep) -> Reads {
         let history = self.plan.history();
-        step.find_reads(|id| match self.places.get(id) {
-            Some(at) => Some(history.input_of_step(self.outcomes[*at].as_ref()?)),
-            None => Some(history.input_of_call(history.done(id)?)),
+        step.find_reads(|from| match self.places.get(from.step) {
+            Some(at) => Some(history.input_of_step(self.outcomes[*at].as_ref()?, from.pointer)),
+            None => Some(history.input_of_call(history.done(from.step)?, from.pointer)),
         })
     }
 

@@ -21,8 +21,6 @@ pub(crate) struct Doubt {
     pub(crate) terms: Option<Terms>,
     /// It is known to have happened, but a model that has no result is as apt to send it again.
     pub(crate) is_result_lost: bool,
-    /// The history lacks the reads that came before it, as when a sub-agent made it, so any read may have changed.
-    pub(crate) lacks_reads: bool,
     /// The job that it goes on as.
     pub(crate) job: Option<String>,
     /// Until then it may still be running.
@@ -35,12 +33,7 @@ pub(crate) struct Doubt {
 
 impl Doubt {
     pub(crate) fn of_call(id: &str, key: CallKey, arguments: Arguments) -> Self {
-        Self {
-            key: Some(key.clone()),
-            is_recent: true,
-            lacks_reads: false,
-            ..Self::as_written(id, key.function(), arguments)
-        }
+        Self { key: Some(key.clone()), is_recent: true, ..Self::as_written(id, key.function(), arguments) }
     }
 
     pub(crate) fn as_written(id: &str, function: &str, arguments: Arguments) -> Self {
@@ -52,7 +45,6 @@ impl Doubt {
             key: None,
             terms: None,
             is_result_lost: false,
-            lacks_reads: true,
             job: None,
             may_run_until,
             is_recent: false,
@@ -69,7 +61,8 @@ impl Doubt {
             || self.terms.as_ref().is_some_and(|terms| terms.has_other_parameters_than(&Terms::of(step)));
         // A lost result is never settled, so it must not stop for good each call that takes a changing value.
         let is_reread = || {
-            let reads = if self.lacks_reads { &step.reads.all } else { &step.reads.changed };
+            let lacks_reads = self.terms.as_ref().is_none_or(|terms| terms.lacks_reads);
+            let reads = if lacks_reads { &step.reads.all } else { &step.reads.changed };
             (!self.is_result_lost || self.is_recent) && step.differs_only_at(reads, &self.arguments)
         };
         is_unrepeatable

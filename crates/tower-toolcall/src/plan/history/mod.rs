@@ -101,7 +101,7 @@ impl History {
             call.error().filter(|error| error.is_open_ended() && write_state.is_in_doubt() && !is_reused)
         {
             let mut doubt = Doubt::of_call(call.write_id(), key.clone(), arguments.clone());
-            (doubt.terms, doubt.lacks_reads) = (call.terms.clone(), call.is_nested);
+            doubt.terms = call.terms.clone();
             doubt.job = error.job_id().map(str::to_owned);
             doubt.may_run_until = not_before.or(started.filter(|_| doubt.job.is_some())).unwrap_or_default();
             self.add_doubt(doubt);
@@ -278,8 +278,7 @@ impl History {
         let earlier = &self.calls.all[*writes.get(&step.key())?.iter().rfind(|place| reach.contains(place))?];
         // An idempotent write that failed is safe to send again.
         let is_repeatable = earlier.error().is_some() && earlier.record.write_state.allows_retry();
-        let is_exempt =
-            step.tool.binding().model_may_repeat && !earlier.terms.as_ref().is_some_and(|terms| terms.is_unrepeatable);
+        let is_exempt = step.tool.binding().model_may_repeat && !earlier.is_unrepeatable();
         Some(earlier).filter(|_| !is_repeatable && !is_exempt)
     }
 }

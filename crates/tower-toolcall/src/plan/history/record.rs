@@ -124,6 +124,10 @@ impl PastCall {
         self.error().is_some_and(|error| error.kind() == ErrorKind::ResultLost)
     }
 
+    pub(in crate::plan) fn is_unrepeatable(&self) -> bool {
+        self.terms.as_ref().is_some_and(|terms| terms.is_unrepeatable)
+    }
+
     pub(crate) fn is_done(&self) -> bool {
         self.record.status == Status::Done
     }

@@ -14,15 +14,20 @@ pub(crate) struct Terms {
     parameters: Arc<str>,
     /// The write is not to be repeated, even if its function is later said to be harmless.
     pub(super) is_unrepeatable: bool,
+    /// The conversation may lack the reads that came before it, so any of them may have changed since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) lacks_reads: bool,
 }
 
 impl Terms {
     pub(crate) fn of(step: &CheckedStep) -> Self {
-        let function = step.function();
-        Self {
-            parameters: fingerprint(function.parameters()).into(),
-            is_unrepeatable: function.effect() == Effect::Writes && !step.tool.binding().model_may_repeat,
-        }
+        let parameters = fingerprint(step.function().parameters()).into();
+        Self { parameters, is_unrepeatable: step.is_unrepeatable(), lacks_reads: false }
+    }
+
+    /// The same for a copy of the write, in its parent's conversation or in one that has been cut.
+    pub(crate) fn without_reads(self) -> Self {
+        Self { lacks_reads: true, ..self }
     }
 
     pub(super) fn has_other_parameters_than(&self, other: &Self) -> bool {
@@ -31,6 +36,10 @@ impl Terms {
 }
 
 impl CheckedStep {
+    pub(in crate::plan) fn is_unrepeatable(&self) -> bool {
+        self.function().effect() == Effect::Writes && !self.tool.binding().model_may_repeat
+    }
+
     /// Whether this may be the call that had `arguments` under another schema.
     ///
     /// What that schema took a missing argument for is not known, so only one that both calls give can tell them apart.
