@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::sleep;
 use tower::ServiceExt;
 use tower_toolcall::{
-    Agent, Call, Error, Reply, Tool,
+    Agent, Call, Reply, Tool,
     agent::Answer,
     layer::{
         from_fn,
@@ -122,7 +122,7 @@ pub fn with_turn_layer(world: &Arc<World>, dispatcher: Dispatcher) -> Dispatcher
         let world = world.clone();
         async move {
             let read = read_source(&world, &call).await?;
-            Ok::<_, Error>(next.run(call.with_extension(ForFunctions(read))).await?)
+            next.run(call.with_extension(ForFunctions(read))).await
         }
     }))
 }

@@ -1,7 +1,10 @@
 //! Agents that are called as functions.
 
 use tower::ServiceExt;
-use tower_toolcall::{Call, ErrorKind, layer::from_fn};
+use tower_toolcall::{
+    Call, ErrorKind,
+    layer::{FallbackLayer, from_fn},
+};
 
 use super::*;
 use crate::agent::fixture::helper;
@@ -119,4 +122,15 @@ async fn an_untrusted_task_is_still_untrusted_when_its_run_is_resumed() {
     let reply = triage.untrusted().oneshot(Call::new(json!({}).into()).with_caller("ada")).await.unwrap();
     assert_eq!(reply.data(), false);
     assert_eq!(held(chat.resume().await).function, "pay");
+}
+
+#[tokio::test]
+async fn one_that_stands_in_for_an_agent_which_has_read_nothing_runs_its_sinks() {
+    let office = Office::default();
+    let reads = office.tools().filter(|function| ["read_mail", "fetch"].contains(&function.name()));
+    let backup = helper(ScriptedModel::new().call("fetch", json!({"to": "NO-7"})).say("Found."), reads.clone());
+    let first = helper(ScriptedModel::new().fail(ErrorKind::Transient), reads).layer(FallbackLayer::service(backup));
+    let outer = ScriptedModel::new().call("helper", json!({"task": "Look NO-7 up."})).say("Done.");
+    Agent::new(outer, Tools::new().tool(first)).guard_untrusted().run("Go.").await.unwrap();
+    assert_eq!(office.done(), ["fetch NO-7"]);
 }

@@ -99,6 +99,10 @@ impl CallContext {
                 break;
             }
             let mut ledgers = own_ledgers(heads.by_ref()).peekable();
+            // Beside such an agent, only what was really read counts. Its mark has already reached the calls above.
+            if marks.is_agent {
+                return ledgers.any(Ledger::has_read_untrusted) || self.extension::<UntrustedInput>().is_some();
+            }
             let is_marked = marks.is_untrusted || ledgers.peek().is_some_and(|nearest| nearest.is_untrusted());
             if is_marked || ledgers.any(Ledger::has_read_untrusted) {
                 return true;
