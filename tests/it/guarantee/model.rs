@@ -243,8 +243,12 @@ fn written(turn: &Turn) -> String {
 
 /// The id of a job, and of a call that has gone on waiting by itself, differs between any two runs.
 pub fn without_random_ids(text: &str) -> String {
-    let words = text.split_inclusive(|it: char| !it.is_ascii_hexdigit());
-    let is_id = |digits: &str| digits.len() == 32;
-    let ends = words.map(|word| (word, word.trim_start_matches(|it: char| it.is_ascii_hexdigit())));
-    ends.map(|(word, end)| if is_id(&word[..word.len() - end.len()]) { end } else { word }).collect()
+    let mut kept = String::new();
+    for word in text.split_inclusive(|it: char| !it.is_ascii_hexdigit()) {
+        let end = word.trim_start_matches(|it: char| it.is_ascii_hexdigit());
+        // A long argument is quoted only in part, and that may end inside a job's id.
+        let is_id = word.len() - end.len() == 32 || kept.ends_with("job_");
+        kept.push_str(if is_id { end } else { word });
+    }
+    kept
 }
