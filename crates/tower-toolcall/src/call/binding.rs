@@ -41,6 +41,8 @@ pub(crate) struct Marks {
     pub(crate) sends_out: bool,
     /// It is an agent, whose conversation says when it has read such text.
     pub(crate) is_agent: bool,
+    /// That agent is untrusted only through its functions, so it has no such text until one of them is called.
+    pub(crate) is_inherited: bool,
     /// JSON Pointers to the arguments that may hold such text.
     pub(crate) takes_untrusted: Vec<String>,
 }

@@ -31,7 +31,8 @@ impl Tool {
     /// ```
     #[must_use]
     pub fn untrusted(mut self) -> Self {
-        self.marks_mut().is_untrusted = true;
+        let marks = self.marks_mut();
+        (marks.is_untrusted, marks.is_inherited) = (true, false);
         self
     }
 
@@ -134,6 +135,7 @@ impl Tool {
             is_untrusted: functions.iter().any(Self::is_untrusted),
             sends_out: functions.iter().any(|tool| tool.binding.marks.sends_out),
             is_agent: true,
+            is_inherited: true,
             takes_untrusted: Vec::new(),
         };
         self

@@ -100,7 +100,7 @@ impl CallContext {
             }
             let mut ledgers = own_ledgers(heads.by_ref()).peekable();
             // Beside such an agent, only what was really read counts. Its mark has already reached the calls above.
-            if marks.is_agent {
+            if marks.is_inherited {
                 return ledgers.any(Ledger::has_read_untrusted) || self.extension::<UntrustedInput>().is_some();
             }
             let is_marked = marks.is_untrusted || ledgers.peek().is_some_and(|nearest| nearest.is_untrusted());
