@@ -60,7 +60,8 @@ async fn decide(State(app): State<App>, staff: Staff, Json(verdict): Json<Verdic
         return Err(Error::not_found("There is no such conversation.").into());
     }
     let chat = app.agent.conversation(&app.store, conversation.caller().clone(), conversation.name());
-    if !chat.waiting().await?.iter().filter(is_refund).any(|waiting| waiting.ticket == ticket) {
+    // Staff approve only refunds. A denial always counts, even if the customer has written since.
+    if approve && !chat.waiting().await?.iter().filter(is_refund).any(|waiting| waiting.ticket == ticket) {
         return Err(Error::rejected("No refund waits under this ticket. Look at the inbox again.").into());
     }
     let decision =
