@@ -60,8 +60,9 @@ async fn decide(State(app): State<App>, staff: Staff, Json(verdict): Json<Verdic
         return Err(Error::not_found("There is no such conversation.").into());
     }
     let chat = app.agent.conversation(&app.store, conversation.caller().clone(), conversation.name());
-    // Staff approve only refunds. A denial always counts, even if the customer has written since.
-    if approve && !chat.waiting().await?.iter().filter(is_refund).any(|waiting| waiting.ticket == ticket) {
+    // An old ticket matches nothing here. A denial under it still counts, as the customer may have written since.
+    let waiting = chat.waiting().await?;
+    if !waiting.iter().find(|waiting| waiting.ticket == ticket).as_ref().map_or(!approve, is_refund) {
         return Err(Error::rejected("No refund waits under this ticket. Look at the inbox again.").into());
     }
     let decision =
