@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use tower::service_fn;
+use tower::{layer::util::Stack, service_fn};
 use tower_toolcall::{
     Call, CallContext, Definition, Effect, Error, ErrorKind, Progress, Reply, Tool, Tools,
     background::Jobs,
@@ -13,7 +13,7 @@ use tower_toolcall::{
 };
 
 use super::{
-    layers::{ForFunctions, behind_another_reader, remembering, rewriting, with_marking_layer, with_reading_layer},
+    layers::{ForFunctions, behind_another_reader, boxed, reading, remembering, rewriting, with, with_marking_layer},
     model,
     scenario::{Function, Layer, Outer, Role, Text},
     sources::{read, read_source, source},
@@ -44,29 +44,32 @@ pub fn registry(world: &Arc<World>, records: &IdempotencyLayer) -> Tools {
     let (scenario, jobs) = (&world.scenario, Jobs::new());
     let layered = |function: &Function| {
         let tool = tool(world, function, "string");
-        let tool = match function.layer {
-            None => tool,
-            Some(Layer::Job) => tool.layer(jobs.layer(secs(1))),
-            Some(Layer::LongJob) => tool.timeout(secs(3000)).layer(jobs.layer(secs(1))),
-            Some(Layer::Coalesce) if function.is_sink() => tool.layer(CoalesceLayer::per_caller()),
-            Some(Layer::Coalesce) => behind_another_reader(world, tool.layer(CoalesceLayer::per_caller())),
-            Some(Layer::FallbackToSink) => tool.layer(FallbackLayer::service(backup(world, function))),
-            Some(Layer::Stale) => tool.layer(StaleLayer::per_caller(secs(3000))),
-            Some(Layer::Fallback) => tool.layer(FallbackLayer::service(source(world, "a fallback"))),
-            Some(Layer::FallbackToService) => {
+        let tool = if function.layer == Some(Layer::LongJob) { tool.timeout(secs(3000)) } else { tool };
+        let ours = function.layer.map(|layer| match layer {
+            Layer::Job | Layer::LongJob => boxed(jobs.layer(secs(1))),
+            Layer::Coalesce => boxed(CoalesceLayer::per_caller()),
+            Layer::FallbackToSink => boxed(FallbackLayer::service(backup(world, function))),
+            Layer::Stale => boxed(StaleLayer::per_caller(secs(3000))),
+            Layer::Fallback => boxed(FallbackLayer::service(source(world, "a fallback"))),
+            Layer::FallbackToService => {
                 let world = world.clone();
-                tool.layer(FallbackLayer::service(service_fn(move |call: Call| {
+                boxed(FallbackLayer::service(service_fn(move |call: Call| {
                     let world = world.clone();
                     async move { read_source(&world, &call).await.map(|read| Reply::new(json!({"word": read}))) }
                 })))
             }
-            Some(Layer::Idempotency) => tool.layer(records.clone()),
+            Layer::Idempotency => boxed(records.clone()),
+        });
+        let reads = (function.is_stacked && function.text == Text::Layer).then(|| reading(world));
+        let rewrites = (function.outer == Some(Outer::Rewrite)).then(|| rewriting(world));
+        let layers = [reads, ours, rewrites].into_iter().flatten();
+        let tool = match function.is_stacked {
+            true => layers.reduce(|inner, outer| boxed(Stack::new(inner, outer))).into_iter().fold(tool, with),
+            false => layers.fold(tool, with),
         };
-        match function.outer {
-            None => tool,
-            Some(Outer::Rewrite) => rewriting(world, tool),
-            Some(Outer::Remember) => remembering(world, tool),
-        }
+        let is_shared = function.layer == Some(Layer::Coalesce) && !function.is_sink();
+        let tool = if is_shared { behind_another_reader(world, tool) } else { tool };
+        if function.outer == Some(Outer::Remember) { remembering(world, tool) } else { tool }
     };
     let sub_agent = scenario.sub_agent.iter().map(|it| sub_agent(world, it));
     scenario.functions.iter().map(layered).chain(sub_agent).collect::<Tools>().merge(jobs.tools())
@@ -93,7 +96,7 @@ pub fn tool(world: &Arc<World>, function: &Function, type_of_to: &str) -> Tool {
     let tool = Tool::from_fn(definition, body);
     let tool = match function.text {
         Text::Marked => tool.untrusted(),
-        Text::Layer => with_reading_layer(world, tool),
+        Text::Layer if !function.is_stacked => with(tool, reading(world)),
         Text::MarkingLayer => with_marking_layer(world, tool),
         _ => tool,
     };

@@ -7,9 +7,14 @@ use std::{
 
 use serde_json::json;
 use tokio::time::sleep;
-use tower::ServiceExt;
+use tower::{
+    Layer, Service, ServiceExt,
+    layer::layer_fn,
+    service_fn,
+    util::{BoxCloneSyncService, BoxCloneSyncServiceLayer, MapResponseLayer},
+};
 use tower_toolcall::{
-    Agent, Call, Reply, Tool,
+    Agent, Call, Error, Reply, Tool,
     agent::Answer,
     layer::{
         from_fn,
@@ -47,17 +52,35 @@ pub fn behind_another_reader(world: &Arc<World>, coalesced: Tool) -> Tool {
     }))
 }
 
-/// The layer reads only after a success, so a call that fails has no mark of its own.
-pub fn with_reading_layer(world: &Arc<World>, tool: Tool) -> Tool {
+type Boxed = BoxCloneSyncService<Call, Reply, Error>;
+type BoxedLayer = BoxCloneSyncServiceLayer<Boxed, Call, Reply, Error>;
+
+pub fn boxed<L>(layer: L) -> BoxedLayer
+where
+    L: Layer<Boxed> + Send + Sync + 'static,
+    L::Service: Service<Call, Response = Reply, Error = Error, Future: Send> + Clone + Send + Sync + 'static,
+{
+    BoxedLayer::new(layer)
+}
+
+pub fn with(tool: Tool, layer: BoxedLayer) -> Tool {
+    tool.layer(layer_fn(|inner| layer.layer(Boxed::new(inner))))
+}
+
+/// A plain tower layer. It reads only after a success, so a call that fails has no mark of its own.
+pub fn reading(world: &Arc<World>) -> BoxedLayer {
     let world = world.clone();
-    tool.layer(from_fn(move |call: Call, next| {
-        let (world, context) = (world.clone(), call.context().clone());
-        async move {
-            let reply: Reply = next.run(call).await?;
-            world.note("a layer reads");
-            let read = read_source(&world, &context).await?;
-            Ok(Reply::new(json!({"word": word(&mut world.rng((reply.data().to_string(), read)))})))
-        }
+    boxed(layer_fn(move |inner: Boxed| {
+        let world = world.clone();
+        service_fn(move |call: Call| {
+            let (world, context, inner) = (world.clone(), call.context().clone(), inner.clone());
+            async move {
+                let reply = inner.oneshot(call).await?;
+                world.note("a layer reads");
+                let read = read_source(&world, &context).await?;
+                Ok(Reply::new(json!({"word": word(&mut world.rng((reply.data().to_string(), read)))})))
+            }
+        })
     }))
 }
 
@@ -72,15 +95,12 @@ pub fn with_marking_layer(world: &Arc<World>, tool: Tool) -> Tool {
     }))
 }
 
-pub fn rewriting(world: &Arc<World>, tool: Tool) -> Tool {
+/// One of tower's layers, which knows nothing of marks.
+pub fn rewriting(world: &Arc<World>) -> BoxedLayer {
     let world = world.clone();
-    tool.layer(from_fn(move |call: Call, next| {
-        let world = world.clone();
-        async move {
-            let reply: Reply = next.run(call).await?;
-            world.note("a layer rewrites a reply");
-            Ok(Reply::new(json!({"word": word(&mut world.rng(reply.data().to_string()))})))
-        }
+    boxed(MapResponseLayer::new(move |reply: Reply| {
+        world.note("a layer rewrites a reply");
+        Reply::new(json!({"word": word(&mut world.rng(reply.data().to_string()))}))
     }))
 }
 
@@ -92,7 +112,7 @@ pub fn remembering(world: &Arc<World>, tool: Tool) -> Tool {
             let tag = call.input().as_value().unwrap()["tag"].to_string();
             if let Some(reply) = replies.lock().unwrap().get(&tag).cloned() {
                 world.note("a layer gives a reply again");
-                return Ok(call.carry_mark(reply));
+                return Ok(reply);
             }
             let reply: Reply = next.run(call).await?;
             replies.lock().unwrap().insert(tag, reply.clone());

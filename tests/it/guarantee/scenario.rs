@@ -59,6 +59,8 @@ pub struct Function {
     pub text: Text,
     pub layer: Option<Layer>,
     pub outer: Option<Outer>,
+    /// The layers that read and rewrite are in one `ServiceBuilder` with ours, so that nothing stands between them.
+    pub is_stacked: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -217,18 +219,16 @@ impl Function {
             takes_untrusted: ["/text", "/texts"].into_iter().filter(|_| rng.bool()).collect(),
             text: if rng.bool() { Text::None } else { Text::draw(rng) },
             layer: (rng.f32() < 0.65).then_some(layer),
+            is_stacked: false,
             outer: None,
         }
     }
 
     fn draw_outer(&mut self, rng: &mut Rng) {
-        // Between two of a user's own layers, nothing of ours can move the mark from one carrier to the other.
-        let keeps_mark = |outer: &Outer| {
-            !matches!((self.text, outer), (Text::MarkingLayer, Outer::Rewrite) | (Text::Layer, Outer::Remember))
-        };
+        self.is_stacked = rng.bool();
+        let share = if self.is_stacked { 0.7 } else { 0.3 };
         // A job's id is random.
-        let outer = (rng.f32() < 0.35 && !self.is_job()).then(|| one_of(rng, [Outer::Rewrite, Outer::Remember]));
-        self.outer = outer.filter(keeps_mark);
+        self.outer = (rng.f32() < share && !self.is_job()).then(|| one_of(rng, [Outer::Rewrite, Outer::Remember]));
     }
 
     pub fn is_job(&self) -> bool {

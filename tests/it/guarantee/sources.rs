@@ -11,7 +11,12 @@ use tower_toolcall::{
     plan::{Executor, Plan, Step, ValidatePlanLayer},
 };
 
-use super::{layers::rewriting, model, scenario::Text, world::World};
+use super::{
+    layers::{rewriting, with},
+    model,
+    scenario::Text,
+    world::World,
+};
 
 /// A marked tool that no model is offered.
 pub fn source(world: &Arc<World>, feature: &'static str) -> Tool {
@@ -41,7 +46,7 @@ pub async fn read(world: &Arc<World>, text: Text, context: &CallContext) -> Resu
         Text::Declared => Reply::new(world.secret().to_owned()).untrusted(),
         Text::Nested => Reply::new(read_source(world, context).await?),
         Text::Unrelated => {
-            let tool = rewriting(world, source(world, "a nested call"));
+            let tool = with(source(world, "a nested call"), rewriting(world));
             tool.oneshot(Call::new(json!({}).into())).await?.map(|data| data.to_string())
         }
         Text::UnrelatedRun => echo()

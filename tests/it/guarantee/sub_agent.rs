@@ -107,6 +107,7 @@ fn held_to_its_marks(world: &Arc<World>, drawn: &SubAgent, tool: Tool) -> Tool {
         text: Text::None,
         layer: None,
         outer: None,
+        is_stacked: false,
     };
     let world = world.clone();
     tool.layer(from_fn(move |call: Call, next| {

@@ -55,10 +55,12 @@ async fn a_function_cannot_lose_the_mark_of_a_call_that_it_made() {
 async fn a_fallback_is_marked_if_either_function_is() {
     let down = || giving("down", Err(ErrorKind::Transient.into()));
     let quote = FallbackLayer::json_with(|_, error| Ok(error.message().to_owned()));
-    for tool in [down().untrusted().layer(quote), down().layer(FallbackLayer::service(read_mail()))] {
+    for tool in [down().untrusted().layer(quote.clone()), down().layer(FallbackLayer::service(read_mail()))] {
         let outcome = outcome(&tool, bare_call()).await;
         assert!(outcome.is_success() && outcome.is_untrusted());
     }
+    let outside = tower::Layer::layer(&quote, down().untrusted());
+    assert!(outside.oneshot(bare_call()).await.unwrap().is_untrusted());
     assert!(!outcome(&down().layer(FallbackLayer::json(0)), bare_call()).await.is_untrusted());
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use tower_toolcall::{Call, Reply, layer::from_fn, model::Conversation};
+use tower_toolcall::{Call, ErrorKind, Reply, layer::from_fn, model::Conversation, plan::Rules};
 
 use super::{reworded::send, *};
 
@@ -179,14 +179,39 @@ async fn and_of_a_twin_that_waits_too() {
     }
 }
 
-#[tokio::test]
-async fn a_write_whose_result_is_lost_is_not_made_again_in_its_run() {
-    let office = Office::default();
-    let send = send(&office, false).layer(from_fn(|call: Call, next| async move {
+/// Each `send` takes effect, and its result is lost.
+fn losing(office: &Office) -> Tools {
+    let send = send(office, false).layer(from_fn(|call: Call, next| async move {
         let _: Reply = next.run(call).await?;
-        Err::<Reply, _>(Error::from(tower_toolcall::ErrorKind::ResultLost))
+        Err::<Reply, _>(Error::from(ErrorKind::ResultLost))
     }));
-    let tools = bank(&office).filter(|function| function.name() != "send").tool(send);
-    planner(tools, &[&sending_balance(1, "ada"), &sending_balance(2, "ada"), "Sent."]).run("Go.").await.unwrap();
-    assert_eq!(office.done(), ["ada balance1"]);
+    bank(office).filter(|function| function.name() != "send").tool(send)
+}
+
+#[tokio::test]
+async fn a_write_whose_result_is_lost_is_not_made_again_in_its_run_or_a_later_one() {
+    let office = Office::default();
+    let [first, second, third] = [1, 2, 3].map(|round| sending_balance(round, "ada"));
+    let other = sending_balance(4, "bo");
+    let chat = chat_of(&planner(losing(&office), &[&first, &second, "Sent.", &third, "It was.", &other, "Sent."]));
+    for message in ["Go.", "Was it sent?"] {
+        let answer = chat.run(message).await.unwrap();
+        // The new balance was not sent, so the model must not be told that this call took effect.
+        assert_eq!(answer.steps().last().unwrap().envelope().result().unwrap_err().kind(), ErrorKind::NotRun);
+        assert_eq!(office.done(), ["ada balance1"]);
+    }
+    chat.run("Now Bo.").await.unwrap();
+    assert_eq!(office.done(), ["ada balance1", "bo balance4"]);
+}
+
+#[tokio::test]
+async fn unless_a_person_who_is_told_of_it_approves() {
+    let office = Office::default();
+    let model = ScriptedModel::saying([&*sending_balance(1, "ada"), "Sent.", &sending_balance(2, "ada"), "Sent."]);
+    let chat = chat_of(&Planner::new(Agent::new(model, losing(&office)).rules(Rules::new().ask_before_repeating())));
+    chat.run("Go.").await.unwrap();
+    assert!(held(chat.run("Again.").await).may_repeat);
+    decide(&chat, Decision::approve("bo")).await;
+    chat.resume().await.unwrap();
+    assert_eq!(office.done(), ["ada balance1", "ada balance2"]);
 }

@@ -51,7 +51,7 @@ fn longest_wait(context: &CallContext) -> Duration {
 fn report(job: &Job, context: &CallContext) -> Reply {
     job.state.send_modify(|state| state.was_read = state.ended.is_some());
     let state = job.state.borrow();
-    if state.is_untrusted || state.ended.as_ref().is_some_and(|(_, envelope)| envelope.is_untrusted()) {
+    if state.is_untrusted {
         context.declare_untrusted();
     }
     let Some((_, envelope)) = &state.ended else {

@@ -6,15 +6,16 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use crate::{CallContext, Error};
+use crate::{CallContext, Error, Reply};
 
 pin_project! {
-    /// A future that turns a panic into an `INTERNAL` error, and returns any error through [`CallContext::pass_on`].
+    /// A future that turns a panic into an `INTERNAL` error. It returns any error through [`CallContext::pass_on`], and
+    /// any reply through [`CallContext::carry_mark`].
     ///
     /// ```
-    /// use tower_toolcall::{Call, Error, ErrorKind, kit::Contained};
+    /// use tower_toolcall::{Call, Error, ErrorKind, Reply, kit::Contained};
     ///
-    /// async fn faulty() -> Result<(), Error> {
+    /// async fn faulty() -> Result<Reply, Error> {
     ///     panic!("a bug in a layer")
     /// }
     ///
@@ -38,14 +39,14 @@ impl<F> Contained<F> {
     }
 }
 
-impl<F: Future<Output = Result<R, Error>>, R> Future for Contained<F> {
+impl<F: Future<Output = Result<Reply<U>, Error>>, U> Future for Contained<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let poll = catch_unwind(AssertUnwindSafe(|| this.future.poll(cx)));
         let result = ready!(poll.unwrap_or_else(|panic| Poll::Ready(Err(Error::from_panic(panic)))));
-        Poll::Ready(result.map_err(|error| this.context.pass_on(error)))
+        Poll::Ready(result.map(|reply| this.context.carry_mark(reply)).map_err(|error| this.context.pass_on(error)))
     }
 }
 

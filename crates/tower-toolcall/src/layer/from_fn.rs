@@ -34,9 +34,9 @@ use crate::{
 
 /// Makes a layer for functions from a closure, which gets each call and the rest of the stack.
 ///
-/// The layer waits for readiness, turns a panic into an error, and returns each error through
-/// [`CallContext::pass_on`]. The [module](self) has an example. For a service with another input, such as a model, use
-/// [`FromFnLayer::new`].
+/// The layer waits for readiness, and is [`Contained`]: a panic becomes an error, an error says what may have been
+/// written, and a reply stays untrusted. The [module](self) has an example. For a service with another input, such as a
+/// model, use [`FromFnLayer::new`].
 pub fn from_fn<F, Fut>(f: F) -> FromFnLayer<F>
 where
     F: Fn(Call, Next) -> Fut,
@@ -145,7 +145,7 @@ pin_project! {
     }
 }
 
-impl<F: Future<Output = Result<R, Error>>, R> Future for ResponseFuture<F> {
+impl<F: Future<Output = Result<Reply<U>, Error>>, U> Future for ResponseFuture<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

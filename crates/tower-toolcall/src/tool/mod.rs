@@ -317,13 +317,7 @@ impl Tool {
         if self.is_untrusted() {
             // The layers may answer in the function's place, or quote what it said.
             call.mark_outcome();
-            let reply = self.send_to_layers(call);
-            return ResponseFuture::new(async { reply.await.map(Reply::untrusted).map_err(Error::untrusted) });
         }
-        self.send_to_layers(call)
-    }
-
-    fn send_to_layers(&self, call: Call) -> ResponseFuture {
         if call.input().repairs().is_empty() {
             return self.route.send(call);
         }

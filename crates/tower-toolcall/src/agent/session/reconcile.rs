@@ -106,7 +106,7 @@ impl Session {
         }
         let context = call.context().clone();
         match (tool.send(call).await, context.write_state()) {
-            (Ok(reply), _) => Finding::Ended(Ok(context.carry_mark(reply)).into(), WriteState::Written),
+            (Ok(reply), _) => Finding::Ended(Ok(reply).into(), WriteState::Written),
             (Err(error), _) if error.is_open_ended() => Finding::Open,
             (Err(error), state @ (WriteState::Written | WriteState::Refused)) => {
                 Finding::Ended(Err(context.carry_mark_of(error)).into(), state)

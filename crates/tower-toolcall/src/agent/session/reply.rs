@@ -105,15 +105,13 @@ impl Session {
 
     /// The one place where a model is called.
     pub(super) async fn send_to(&self, model: &Route<Prompt, Turn>, call: Call<Prompt>) -> Result<Turn, Exit> {
-        let (failed, context) = (FailedAttempts::default(), call.context().clone());
+        let failed = FailedAttempts::default();
         let reply = model.send(call.with_extension(failed.clone()));
         let reply = self.unless_halted(Timed::new(reply, Limit::until(self.base.deadline()))).await;
         for spent in failed.take() {
             self.spend(spent).await?;
         }
         let reply = reply?.unwrap_or(Err(ErrorKind::Timeout.into())).map_err(Stop::Failed)?;
-        // A layer around the model may have added what it read to the prompt.
-        let reply = context.carry_mark(reply);
         let degraded = Some(reply.source()).filter(|source| *source != Source::Live);
         let mut turn = Turn { degraded, is_untrusted: reply.is_untrusted(), is_hidden: false, ..reply.into_data() };
         drop_reasoning(&mut turn.text);

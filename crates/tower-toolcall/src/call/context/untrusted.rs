@@ -44,8 +44,8 @@ impl CallContext {
 
     /// Marks `reply` as untrusted if this call is, and marks this call if `reply` is.
     ///
-    /// A layer that answers in a function's place, as a cache does, returns its reply through this method.
-    /// [`pass_on`](Self::pass_on) does the same for an error.
+    /// [`Tool::layer`](crate::Tool::layer), [`from_fn`](crate::layer::from_fn()) and [`Contained`](crate::kit::Contained)
+    /// do this for you. [`pass_on`](Self::pass_on) does the same for an error.
     #[inline]
     pub fn carry_mark<U>(&self, reply: Reply<U>) -> Reply<U> {
         if reply.is_untrusted() {

@@ -1,6 +1,5 @@
 use std::task::{Context, Poll};
 
-use futures_util::TryFutureExt;
 use serde_json::Value;
 use tower::{BoxError, Service};
 use tracing::Instrument;
@@ -62,11 +61,8 @@ where
             return ResponseFuture::failed(error);
         }
         let place = Place::take(&self.flights, key, &call, |read| {
-            // A layer beneath may read untrusted text, and those who share the reply have to know.
-            let own = context.clone();
-            let read = WhenReady::new(inner.clone(), read).map_ok(move |reply| own.carry_mark(reply));
-            // A panic has to reach all who wait, as an error.
-            ResponseFuture::new(Contained::new(read, context.clone()).in_current_span())
+            // All who wait have to learn of a panic, and of untrusted text that a layer beneath has read.
+            ResponseFuture::new(Contained::new(WhenReady::new(inner.clone(), read), context.clone()).in_current_span())
         });
         match place {
             Place::Leader(leader) => within_deadline(leader.result(), context),

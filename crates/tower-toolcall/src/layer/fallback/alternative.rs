@@ -17,7 +17,7 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
         match self {
             Self::Answer(answer) if effect == Some(Effect::ReadOnly) => {
                 let reply = match answer(&call, &first) {
-                    Ok(data) => Ok(degraded(Reply::new(data), &call, &first)),
+                    Ok(data) => Ok(degraded(call.carry_mark(Reply::new(data)), &call, &first)),
                     Err(error) => Err(first.add_fallback_error(error)),
                 };
                 ResponseFuture::new(std::future::ready(reply))
@@ -46,7 +46,6 @@ impl<T: Send + 'static, U: Send + 'static> Alternative<T, U> {
 
 fn degraded<U>(reply: Reply<U>, context: &CallContext, cause: &Error) -> Reply<U> {
     context.report_degraded(Source::Fallback, cause.kind());
-    let reply = context.carry_mark(reply);
     if reply.source() == Source::Live { reply.served_from(Source::Fallback) } else { reply }
 }
 

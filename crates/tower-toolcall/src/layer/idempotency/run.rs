@@ -28,8 +28,7 @@ where
     let call = Call::from_parts(arguments, inside.clone());
     let reply = Contained::new(WhenReady::new(inner, call), inside.clone());
     let work = ResponseFuture::new(async move {
-        // A layer beneath may have read untrusted text, and the record has to say so.
-        let result = reply.await.map(|reply| inside.carry_mark(reply));
+        let result = reply.await;
         held.end(Ending::of(&result, inside.write_state())).await;
         result
     });

@@ -151,6 +151,9 @@ impl ReadyStep {
         let approver = plan.proposal.approver_of(&step, context);
         if approver.is_none() && !step.is_repeat && history.is_unsettled(&step) {
             let error = history.why_held_back(&step);
+            if error.kind() == ErrorKind::NotRun {
+                return StepOutcome::unstarted(step, Status::NotRun, error);
+            }
             return StepOutcome { is_reused: true, ..StepOutcome::unstarted(step, Status::Failed, error) };
         }
         if !step.is_repeat
@@ -234,7 +237,7 @@ async fn send(step: CheckedStep, call: Call, inputs: Source, watch: &Watch) -> S
     };
     let result = result.map_err(|error| own.carry_mark_of(error)).map(|reply| {
         let source = reply.source().or_worse(inputs);
-        own.carry_mark(reply.served_from(source))
+        reply.served_from(source)
     });
     let (status, at_least) = match &result {
         Ok(_) if step.is_write() => (Status::Done, WriteState::Written),

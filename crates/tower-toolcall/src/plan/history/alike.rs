@@ -85,9 +85,7 @@ impl History {
                 && step.tool.key_of(doubt.arguments.clone()) != Some(step.key())
         };
         if calls.clone().any(restates_call) || lost.clone().any(restates_lost) {
-            let message = "This call did not run, as it may repeat one that took effect before the function's parameters \
-                were changed. If it is meant as a second call, tell the user.";
-            return Err(Error::new(ErrorKind::NotRun, message));
+            return Err(may_repeat("The function's parameters have been changed since."));
         }
         let rewords = |call: &PastCall| {
             let mut spellings = call.asked_as.iter().chain([&call.record.arguments]);
@@ -95,19 +93,23 @@ impl History {
             had_references && call.record.key != step.key() && spellings.any(|it| step.may_reword(it))
         };
         if calls.clone().any(rewords) {
-            let message = "This call did not run, as it may repeat one that took effect. The two differ only in text \
-                that comes from other steps. If it is meant as a second call, tell the user.";
-            return Err(Error::new(ErrorKind::NotRun, message));
+            return Err(may_repeat("The two differ only in text that comes from other steps."));
         }
         let spellings = calls.flat_map(|call| call.asked_as.iter().chain([&call.record.arguments]));
         let mut earlier = spellings.chain(lost.map(|doubt| &doubt.arguments));
         // The very same call has been dealt with, and may have been released by a person.
         if earlier.any(|earlier| step.may_be_same_as(earlier) && step.tool.key_of(earlier.clone()) != Some(step.key()))
         {
-            let message = "This call did not run, as it may repeat one that took effect. The two differ only in optional \
-                arguments that one of them leaves out. If it is meant as a second call, tell the user.";
-            return Err(Error::new(ErrorKind::NotRun, message));
+            return Err(may_repeat("The two differ only in optional arguments that one of them leaves out."));
         }
         Ok(())
     }
+}
+
+/// The refusal of a call that cannot be told from a write which took effect, and `why` it cannot.
+pub(super) fn may_repeat(why: &str) -> Error {
+    let message = format!(
+        "This call did not run, as it may repeat one that took effect. {why} If it is meant as a second call, tell the user."
+    );
+    Error::new(ErrorKind::NotRun, message)
 }

@@ -59,12 +59,6 @@ impl Doubt {
                 && !step.tool.binding().model_may_repeat);
         let is_redefined =
             || self.terms.as_ref().is_some_and(|terms| terms.has_other_parameters_than(&Terms::of(step)));
-        // A lost result is never settled, so it must not stop for good each call that takes a changing value.
-        let is_reread = || {
-            let lacks_reads = self.terms.as_ref().is_none_or(|terms| terms.lacks_reads);
-            let reads = if lacks_reads { &step.reads.all } else { &step.reads.changed };
-            (!self.is_result_lost || self.is_recent) && step.differs_only_at(reads, &self.arguments)
-        };
         is_unrepeatable
             && self.is_of(step.function().name())
             && match &self.key {
@@ -73,16 +67,27 @@ impl Doubt {
                     *key == step.key()
                         || is_same(&self.arguments)
                         || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
-                        || is_reread()
+                        || self.is_reread_by(step)
                         || (!self.is_result_lost && is_redefined() && step.may_restate(&self.arguments))
                         // What no longer fits the schema cannot be told from any call that does. A lost result is never
                         // settled, so it must not stop every call for good.
                         || (step.tool.recheck(self.arguments.clone()).is_none()
                             && (!self.is_result_lost || step.may_restate(&self.arguments)))
                 }
-                None => self.may_have_meant(step) || is_reread(),
+                None => self.may_have_meant(step) || self.is_reread_by(step),
             }
             && !self.released_for.iter().any(is_same)
+    }
+
+    /// Whether `step` is this write, but for values that may have been read or worded again.
+    fn is_reread_by(&self, step: &CheckedStep) -> bool {
+        let lacks_reads = self.terms.as_ref().is_none_or(|terms| terms.lacks_reads);
+        step.differs_only_at(if lacks_reads { &step.reads.all } else { &step.reads.changed }, &self.arguments)
+    }
+
+    /// Whether `step` is that, and some such value does differ.
+    pub(super) fn is_only_reread_by(&self, step: &CheckedStep) -> bool {
+        self.is_reread_by(step) && step.tool.key_of(self.arguments.clone()) != Some(step.key())
     }
 
     /// Whether a person has approved this very call since, and it succeeded.

@@ -210,13 +210,17 @@ impl History {
 
     /// What the model is told of `step`, which is [held back](Self::is_unsettled).
     pub(crate) fn why_held_back(&self, step: &CheckedStep) -> Error {
-        if !self.is_in_doubt(step) {
-            let message = "The same call was made before and took effect, so it was not run again. Its result is lost.";
-            return Error::new(ErrorKind::ResultLost, message);
+        if self.is_in_doubt(step) {
+            let message = "The same call was made before, and may have taken effect, so it was not run again. \
+                Check whether it did, or tell the user.";
+            return Error::new(ErrorKind::OutcomeUnknown, message);
         }
-        let message = "The same call was made before, and may have taken effect, so it was not run again. \
-            Check whether it did, or tell the user.";
-        Error::new(ErrorKind::OutcomeUnknown, message)
+        // `RESULT_LOST` would say that these very values took effect.
+        if self.doubts.iter().filter(|doubt| doubt.is_repeated_by(step)).all(|doubt| doubt.is_only_reread_by(step)) {
+            return alike::may_repeat("The two differ only in values that come from other steps.");
+        }
+        let message = "The same call was made before and took effect, so it was not run again. Its result is lost.";
+        Error::new(ErrorKind::ResultLost, message)
     }
 
     pub(crate) fn goal(&self) -> Option<&str> {
