@@ -156,6 +156,16 @@ for (const [version, ai] of [
       assert.deepEqual(statesOf(other.lastMessage), ["tool-book_return output-denied"]);
     });
 
+    test("the staff cannot decide a call that is the user's to decide", async () => {
+      const page = await asked("Return order 1005.");
+      const about = { conversation: { caller: ADA, name: page.id }, ticket: callsOf(page.lastMessage)[1].approval!.id };
+      for (const approve of [true, false]) {
+        const refusal = await example.request("acme/support", "/api/inbox", { ...about, approve });
+        assert.match(await refusal.text(), /No refund waits under this ticket/);
+      }
+      await assertAsStored(page);
+    });
+
     test("an upload reaches the model, and a link is refused", async () => {
       const page = await open();
       const file = {
