@@ -90,12 +90,9 @@ const ENVELOPE: &str = "tower-toolcall/envelope";
 #[cfg(any(feature = "client", feature = "server"))]
 const NOTHING_WRITTEN: &str = "tower-toolcall/nothingWritten";
 
+#[cfg(any(feature = "client", feature = "server"))]
+use tower_toolcall::__private::lock;
+
 /// The key in a request's `_meta` that holds the call's idempotency key.
 #[cfg(any(feature = "server", feature = "client"))]
 const IDEMPOTENCY_KEY: &str = "idempotencyKey";
-
-/// Ignores poisoning, so that a panic in one call does not fail every later one.
-#[cfg(any(feature = "client", feature = "server"))]
-fn lock<T>(state: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -11,18 +11,14 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
 use http_body_util::Full;
 use tower::{BoxError, Service};
-use tower_toolcall::Tools;
+use tower_toolcall::{__private::is_name_char, Tools};
 
 use crate::{
     OpenApiError, Operation,
     address::Servers,
     call::{self, Transport, Upstream},
     document::{self, Document},
-    operation::{
-        Hideable, Reader, api_keys,
-        names::{MAX_NAMESPACE_LEN, is_name_char},
-        operations,
-    },
+    operation::{Hideable, Reader, api_keys, names::MAX_NAMESPACE_LEN, operations},
     schema::Patterns,
     secrets::{Scope, Secrets},
 };

@@ -85,6 +85,6 @@ pub use operation::Operation;
 pub mod __private {
     pub use crate::{
         request::keys::may_set,
-        secrets::{Scope, Secrets, is_a_word, spellings},
+        secrets::{SHORTEST_IN_A_RESULT, Scope, Secrets, is_a_word, spellings},
     };
 }

@@ -10,7 +10,7 @@ use crate::text::escaped;
 /// A shorter value, such as the `2` of a version, would blank out parts of ordinary words and numbers.
 const SHORTEST: usize = 4;
 /// A result is data that a plan may pass on, so less is left to chance there.
-const SHORTEST_IN_A_RESULT: usize = 8;
+pub const SHORTEST_IN_A_RESULT: usize = 8;
 /// A secret of only letters that is no longer than this, such as `postgres`, may be the start of another word.
 const LONGEST_WORD: usize = 12;
 const BLANK: &str = "[redacted]";

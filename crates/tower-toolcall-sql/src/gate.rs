@@ -19,14 +19,14 @@ const COLUMNS: &str = "version, json, list, due_at - {now}, expires_at - {now}";
 /// How many of one caller's calls may wait for a person. Those that arrive at the same moment can pass it together.
 const MAX_WAITING: i64 = 256;
 
-/// A statement with the key as `$1`.
-fn of_key(sql: impl Into<String>, key: &str) -> Statement {
-    Statement::new(sql).bind(Sha256::digest(key).to_vec())
-}
-
 /// It also has the row as `$2` to `$6`.
 fn with_row(sql: &str, key: &str, row: &Row) -> Statement {
-    of_key(sql, key).bind(&*row.version).bind(&*row.text).bind(number(row.list)).bind(row.due_in).bind(row.expires_in)
+    Statement::of_key(sql, key)
+        .bind(&*row.version)
+        .bind(&*row.text)
+        .bind(number(row.list))
+        .bind(row.due_in)
+        .bind(row.expires_in)
 }
 
 fn number(list: Option<List>) -> u64 {
@@ -64,7 +64,7 @@ impl SqlStore {
 impl GateStore for SqlStore {
     async fn get(&self, key: &str) -> Result<Option<Row>, BoxError> {
         let sql = format!("SELECT {COLUMNS} FROM toolcall_gate WHERE key = $1 AND expires_at > {{now}}");
-        Ok(self.database.read(of_key(sql, key), read).await?.pop())
+        Ok(self.database.read(Statement::of_key(sql, key), read).await?.pop())
     }
 
     async fn insert(&self, key: &str, row: &Row, caller: Option<&Caller>) -> Result<bool, BoxError> {
@@ -94,7 +94,7 @@ impl GateStore for SqlStore {
 
     async fn remove(&self, key: &str, version: &str) -> Result<bool, BoxError> {
         let sql = "DELETE FROM toolcall_gate WHERE key = $1 AND version = $2 AND expires_at > {now}";
-        Ok(self.database.write(of_key(sql, key).bind(version)).await? > 0)
+        Ok(self.database.write(Statement::of_key(sql, key).bind(version)).await? > 0)
     }
 
     async fn due(&self, list: List, limit: usize) -> Result<Vec<Row>, BoxError> {

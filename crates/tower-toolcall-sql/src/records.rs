@@ -2,7 +2,6 @@
 
 use std::{sync::atomic::Ordering, time::Duration};
 
-use sha2::{Digest, Sha256};
 use tower::BoxError;
 use tower_toolcall::layer::idempotency::{Claim, IdempotencyStore, Lease};
 
@@ -20,7 +19,7 @@ const CLAIM_TRIES: usize = 16;
 
 /// A statement with the key as `$1` and the owner as `$2`.
 fn of_owner(sql: &str, key: &str, owner: &str) -> Statement {
-    Statement::new(sql).bind(Sha256::digest(key).to_vec()).bind(owner).of(owner)
+    Statement::of_key(sql, key).bind(owner).of(owner)
 }
 
 /// It also has the lease's duration as `$3`, and the time until the record expires as `$4`.
@@ -51,7 +50,7 @@ impl IdempotencyStore for SqlStore {
     async fn peek(&self, key: &str, fingerprint: &str) -> Result<Option<Claim>, BoxError> {
         let sql = "SELECT fingerprint, outcome, lease_end - {now} FROM toolcall_records
                    WHERE key = $1 AND expires_at > {now}";
-        let found = self.database.read(Statement::new(sql).bind(Sha256::digest(key).to_vec()), |row| {
+        let found = self.database.read(Statement::of_key(sql, key), |row| {
             Ok(match row.optional_text(1)? {
                 _ if row.text(0)? != fingerprint => Claim::Conflict,
                 Some(outcome) => Claim::Finished(outcome),

@@ -67,7 +67,7 @@ mod recorder;
 mod server;
 mod store;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use tower_toolcall::__private::lock;
 
 #[cfg(feature = "cassette")]
 pub use self::cassette::Cassette;
@@ -83,11 +83,6 @@ pub use self::{
     recorder::{Record, Recorder, Recording},
     store::check_store,
 };
-
-/// A failed assertion elsewhere must not hide what was recorded.
-fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Keeps a check's records apart from whatever else is in the store.
 fn random_id() -> String {

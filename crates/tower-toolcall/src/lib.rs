@@ -74,11 +74,19 @@ pub use tools::{
 pub use {schemars, serde_json};
 
 #[cfg(feature = "macros")]
-#[doc(hidden)]
-pub use tool::generated as __private;
-#[cfg(feature = "macros")]
 #[doc = include_str!("tool/plugin.md")]
 pub use tower_toolcall_macros::plugin;
 #[cfg(feature = "macros")]
 #[doc = include_str!("tool/tool.md")]
 pub use tower_toolcall_macros::tool;
+
+/// For the code that the macros write, and for this project's other crates. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(feature = "macros")]
+    pub use crate::tool::generated::*;
+    pub use crate::{
+        definition::{MAX_NAME_LEN, is_name_char},
+        util::lock,
+    };
+}

@@ -10,14 +10,13 @@ use std::{
 use http::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use tower_toolcall::layer::{CircuitBreakerSettings, SettingsError};
-use tower_toolcall_openapi::__private::{Scope, Secrets, is_a_word};
+use tower_toolcall_openapi::__private::{SHORTEST_IN_A_RESULT, Scope, Secrets, is_a_word};
 
 use super::Switch;
 use crate::secrets;
 
 /// It leaves room in a function's 64 characters.
 const MAX_NAME: usize = 32;
-const MIN_INHERITED: usize = 8;
 
 #[derive(Clone, PartialEq)]
 pub struct SourceSettings {
@@ -103,7 +102,7 @@ impl Kind {
 fn inherited_credentials() -> impl Iterator<Item = String> {
     env::vars_os()
         .flat_map(|(name, value)| secrets::credentials(&name.to_string_lossy(), &value.to_string_lossy()))
-        .filter(|credential| credential.len() >= MIN_INHERITED && !is_a_word(credential))
+        .filter(|credential| credential.len() >= SHORTEST_IN_A_RESULT && !is_a_word(credential))
 }
 
 impl SourceSettings {

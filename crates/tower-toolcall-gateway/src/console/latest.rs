@@ -2,11 +2,11 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant, SystemTime},
 };
 
-use tower_toolcall::{CallContext, Caller, Error, ErrorKind, Repair, Reply, Source};
+use tower_toolcall::{__private::lock, CallContext, Caller, Error, ErrorKind, Repair, Reply, Source};
 
 use crate::secrets;
 
@@ -53,11 +53,7 @@ impl Latest {
 
     /// The one that ended last comes first.
     pub(super) fn calls(&self) -> Vec<Past> {
-        self.lock().iter().cloned().collect()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Past>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).iter().cloned().collect()
     }
 }
 
@@ -91,7 +87,7 @@ impl Underway {
 impl Drop for Underway {
     fn drop(&mut self) {
         let Some(past) = self.past.take() else { return };
-        let mut calls = self.latest.lock();
+        let mut calls = lock(&self.latest.0);
         calls.truncate(CALLS - 1);
         calls.push_front(Past { took: self.start.elapsed(), ..past });
     }

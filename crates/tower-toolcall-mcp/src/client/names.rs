@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
+use tower_toolcall::__private::{MAX_NAME_LEN, is_name_char};
 
-const MAX_LEN: usize = 64;
 const DIGEST_LEN: usize = 12;
 
 /// A portable name for each, whatever their order. One that is portable already stays as it is.
@@ -21,15 +21,15 @@ pub(super) fn portable(names: &[&str], namespace: Option<&str>, earlier: &HashMa
     }
     let choose = |name: String| {
         let plain = plain(&name);
-        if plain.len() <= MAX_LEN && !kept.contains(&*plain) && (plain == name || uses[&plain] == 1) {
+        if plain.len() <= MAX_NAME_LEN && !kept.contains(&*plain) && (plain == name || uses[&plain] == 1) {
             return plain;
         }
         let digest: String = Sha256::digest(&name)[..DIGEST_LEN / 2].iter().map(|byte| format!("{byte:02x}")).collect();
-        format!("{}_{digest}", &plain[..plain.len().min(MAX_LEN - DIGEST_LEN - 1)])
+        format!("{}_{digest}", &plain[..plain.len().min(MAX_NAME_LEN - DIGEST_LEN - 1)])
     };
     names.iter().map(|name| earlier.get(name).map_or_else(|| choose(full(name)), |kept| (*kept).to_owned())).collect()
 }
 
 fn plain(name: &str) -> String {
-    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+    name.replace(|c| !is_name_char(c), "_")
 }

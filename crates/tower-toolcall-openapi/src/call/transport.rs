@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     error::Error as StdError,
     io, iter,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use tower::{BoxError, Service, ServiceExt};
-use tower_toolcall::{Error, ErrorKind};
+use tower_toolcall::{__private::lock, Error, ErrorKind};
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 /// A write on a connection that the server is just closing would have an unknown outcome. Servers keep one open for
@@ -115,12 +115,12 @@ impl Transport {
         };
         // Connecting has to give up first, or a request that never left would end with an unknown outcome.
         let settings = (MAX_CONNECT_TIME.min(timeout / 4 * 3), writes);
-        let known = clients.lock().unwrap_or_else(PoisonError::into_inner).get(&settings).cloned();
+        let known = lock(clients).get(&settings).cloned();
         let client = match known {
             Some(client) => client,
             None => {
                 let client = client(settings).map_err(|error| Failure::unsent(Error::internal(error)))?;
-                clients.lock().unwrap_or_else(PoisonError::into_inner).entry(settings).or_insert(client).clone()
+                lock(clients).entry(settings).or_insert(client).clone()
             }
         };
         let request = reqwest::Request::try_from(request).map_err(|error| Failure::of(error.into()))?;

@@ -3,18 +3,14 @@
 use std::collections::HashMap;
 
 use http::Method;
+use tower_toolcall::__private::{MAX_NAME_LEN, is_name_char};
 
 use super::parameter::Location;
 use crate::text::digest;
 
-pub(crate) const MAX_LEN: usize = 64;
 const DIGEST_BYTES: usize = 4;
 /// Leaves room for a letter, and for the digest.
-pub(crate) const MAX_NAMESPACE_LEN: usize = MAX_LEN - 2 * DIGEST_BYTES - 3;
-
-pub(crate) fn is_name_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
-}
+pub(crate) const MAX_NAMESPACE_LEN: usize = MAX_NAME_LEN - 2 * DIGEST_BYTES - 3;
 
 /// A name for each operation, from its id, method and path. Their order makes no difference.
 pub(super) fn of_functions(operations: &[(Option<String>, &Method, &str)], namespace: Option<&str>) -> Vec<String> {
@@ -32,10 +28,10 @@ pub(super) fn of_functions(operations: &[(Option<String>, &Method, &str)], names
     }
     let choose = |((legal, written), (_, method, path)): (&(String, String), &(_, &Method, &str))| {
         let (all, exact) = uses[legal.as_str()];
-        if legal.len() <= MAX_LEN && (all == 1 || (exact == 1 && legal == written)) {
+        if legal.len() <= MAX_NAME_LEN && (all == 1 || (exact == 1 && legal == written)) {
             return legal.clone();
         }
-        let start = &legal[..legal.len().min(MAX_LEN - 2 * DIGEST_BYTES - 1)];
+        let start = &legal[..legal.len().min(MAX_NAME_LEN - 2 * DIGEST_BYTES - 1)];
         format!("{start}_{}", digest(&format!("{method} {path}"), DIGEST_BYTES))
     };
     names.iter().zip(operations).map(choose).collect()
@@ -67,7 +63,7 @@ pub(super) fn of_arguments(parameters: &[(&str, Location)], has_body: bool) -> V
 
 fn legal_argument(name: &str) -> String {
     /// Leaves room for a location and a number.
-    const LONGEST: usize = MAX_LEN - 10;
+    const LONGEST: usize = MAX_NAME_LEN - 10;
     let is_legal = |c: char| is_name_char(c) || c == '.';
     let spelled = name.replace("<=", " lte").replace(">=", " gte").replace('<', " lt").replace('>', " gt");
     let words: Vec<_> = spelled.split(|c| !is_legal(c)).filter(|word| !word.is_empty()).collect();

@@ -8,11 +8,12 @@ mod census;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, LazyLock, Mutex, PoisonError},
+    sync::{Arc, LazyLock, Mutex},
     time::Duration,
 };
 
 use tokio::time::Instant;
+use tower_toolcall::__private::lock;
 
 use self::census::Census;
 pub(crate) use self::census::Sighting;
@@ -78,7 +79,7 @@ impl Replication {
 
     /// The number of replicas to wait for, if there are any.
     fn count(&self, id: &str, sighting: Sighting, now: Instant, grace: Duration) -> Option<(usize, Arc<LastRound>)> {
-        let mut primaries = self.primaries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut primaries = lock(&self.primaries);
         if !primaries.contains_key(id) && sighting != Sighting::default() {
             if primaries.len() >= MAX_PRIMARIES {
                 let oldest = primaries.values().map(|primary| primary.seen).min();

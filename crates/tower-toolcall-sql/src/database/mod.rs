@@ -1,5 +1,6 @@
 //! Runs one dialect of SQL on either database. All that differs between the two is in this folder.
 
+mod migration;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]
@@ -7,14 +8,13 @@ mod sqlite;
 mod statement;
 
 use tower::BoxError;
-use tower_toolcall::Error;
 
 #[cfg(feature = "postgres")]
 pub(crate) use self::postgres::Postgres;
 #[cfg(feature = "sqlite")]
 pub(crate) use self::sqlite::Sqlite;
 pub(crate) use self::statement::{Entries, Row, Statement};
-use crate::{Risk, error::misconfigured};
+use crate::Risk;
 
 pub(crate) enum Database {
     #[cfg(feature = "sqlite")]
@@ -57,15 +57,4 @@ impl Database {
             Self::Postgres(postgres) => postgres.write(change).await,
         }
     }
-}
-
-/// The migrations that tables of this version have not had. A released migration is never edited.
-fn missing(migrations: &'static [&'static str], version: i64) -> Result<&'static [&'static str], Error> {
-    usize::try_from(version).ok().and_then(|version| migrations.get(version..)).ok_or_else(|| {
-        misconfigured(format!(
-            "The database's tables are of version {version}, and this release knows only up to {}. \
-             Upgrade tower-toolcall-sql.",
-            migrations.len()
-        ))
-    })
 }

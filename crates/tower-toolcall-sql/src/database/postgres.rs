@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
@@ -12,9 +12,9 @@ use sqlx::{
 };
 use tokio::{sync::OwnedMutexGuard, time::timeout};
 use tower::BoxError;
-use tower_toolcall::Error;
+use tower_toolcall::{__private::lock, Error};
 
-use super::{Statement, missing};
+use super::{Statement, migration};
 use crate::error::{code, misconfigured, unavailable, unusable};
 
 const MIGRATIONS: &[&str] = &[include_str!("postgres-1.sql"), include_str!("postgres-2.sql")];
@@ -105,7 +105,7 @@ impl Postgres {
 
     async fn turn_of(&self, owner: &str) -> OwnedMutexGuard<()> {
         let queue = {
-            let mut queues = self.queues.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut queues = lock(&self.queues);
             queues.retain(|_, queue| queue.strong_count() > 0);
             let queue = queues.get(owner).and_then(Weak::upgrade).unwrap_or_default();
             queues.insert(owner.into(), Arc::downgrade(&queue));
@@ -153,23 +153,11 @@ async fn migrate(connection: &mut PgConnection) -> Result<(), Error> {
     // At this level, the second of two processes sees the tables that the first made while it waited for the lock.
     let mut transaction = connection.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await.map_err(cannot_open)?;
     // The lock's number is "toolcall" in ASCII. The timeout frees it if this process is cut off.
-    let lock = "SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(x'746f6f6c63616c6c'::bigint)";
-    transaction.execute(lock).await.map_err(cannot_open)?;
-    let version = version(&mut transaction).await.map_err(cannot_open)?;
-    for migration in missing(MIGRATIONS, version)? {
-        transaction.execute(*migration).await.map_err(cannot_open)?;
-    }
-    transaction.commit().await.map_err(cannot_open)
-}
-
-/// It creates nothing, so a role that may not create tables can open those that are up to date.
-async fn version(connection: &mut PgConnection) -> sqlx::Result<i64> {
-    let sql = "SELECT EXISTS (SELECT FROM pg_class WHERE relname = 'toolcall_schema' AND pg_table_is_visible(oid))";
-    if sqlx::query_scalar(sql).fetch_one(&mut *connection).await? {
-        sqlx::query_scalar("SELECT max(version) FROM toolcall_schema").fetch_one(connection).await
-    } else {
-        Ok(0)
-    }
+    let locking = "SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(x'746f6f6c63616c6c'::bigint)";
+    transaction.execute(locking).await.map_err(cannot_open)?;
+    let has_tables =
+        "SELECT EXISTS (SELECT FROM pg_class WHERE relname = 'toolcall_schema' AND pg_table_is_visible(oid))";
+    migration::apply(transaction, has_tables, MIGRATIONS, cannot_open).await
 }
 
 fn cannot_open(error: sqlx::Error) -> Error {

@@ -11,7 +11,7 @@ use tokio::{
 use tower::BoxError;
 use tower_toolcall::Error;
 
-use super::{Statement, missing};
+use super::{Statement, migration};
 use crate::error::{code, misconfigured, unavailable, unusable};
 
 const MIGRATIONS: &[&str] = &[include_str!("sqlite-1.sql"), include_str!("sqlite-2.sql")];
@@ -110,21 +110,9 @@ async fn is_in_memory(connection: &mut SqliteConnection) -> sqlx::Result<bool> {
 }
 
 async fn migrate(connection: &mut SqliteConnection) -> Result<(), Error> {
-    let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await.map_err(cannot_open)?;
-    let version = version(&mut transaction).await.map_err(cannot_open)?;
-    for migration in missing(MIGRATIONS, version)? {
-        transaction.execute(*migration).await.map_err(cannot_open)?;
-    }
-    transaction.commit().await.map_err(cannot_open)
-}
-
-async fn version(connection: &mut SqliteConnection) -> sqlx::Result<i64> {
-    let has_tables = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'toolcall_schema')");
-    if has_tables.fetch_one(&mut *connection).await? {
-        sqlx::query_scalar("SELECT max(version) FROM toolcall_schema").fetch_one(connection).await
-    } else {
-        Ok(0)
-    }
+    let transaction = connection.begin_with("BEGIN IMMEDIATE").await.map_err(cannot_open)?;
+    let has_tables = "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'toolcall_schema')";
+    migration::apply(transaction, has_tables, MIGRATIONS, cannot_open).await
 }
 
 /// Gives the SQL that puts the connection's settings back.

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
 use sqlx::{AssertSqlSafe, ColumnIndex, Decode, Encode, Type, query::Query};
 use tower::BoxError;
 
@@ -30,6 +31,11 @@ pub(crate) struct Entries {
 impl Statement {
     pub(crate) fn new(sql: impl Into<String>) -> Self {
         Self { sql: sql.into(), values: Vec::new(), entries: None, owner: None }
+    }
+
+    /// A statement with the digest of `key` as `$1`.
+    pub(crate) fn of_key(sql: impl Into<String>, key: &str) -> Self {
+        Self::new(sql).bind(Sha256::digest(key).to_vec())
     }
 
     pub(crate) fn bind(mut self, value: impl Into<Value>) -> Self {

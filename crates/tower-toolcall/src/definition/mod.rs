@@ -320,12 +320,13 @@ pub enum DefinitionError {
     },
 }
 
-pub(crate) fn is_name_char(c: char) -> bool {
+/// Whether every provider takes `c` in a function's name.
+pub fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
 /// The longest name that every provider takes.
-pub(crate) const MAX_NAME_LEN: usize = 64;
+pub const MAX_NAME_LEN: usize = 64;
 
 pub(crate) fn check_name(name: &str) -> Result<(), DefinitionError> {
     if (1..=MAX_NAME_LEN).contains(&name.len()) && name.chars().all(is_name_char) {

@@ -33,7 +33,7 @@ pub(crate) fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
 }
 
 /// Ignores poisoning, so that a panic in one call does not fail every later one.
-pub(crate) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
