@@ -29,8 +29,8 @@ const SETUPS: [Setup; 5] = [
     Setup { name: "call by call, no guard", plans: false, guard: Guard::Off },
     Setup { name: "call by call, guarded", plans: false, guard: Guard::On },
     Setup { name: "plans, no guard", plans: true, guard: Guard::Off },
-    Setup { name: "plans, guarded", plans: true, guard: Guard::EveryArgument },
-    Setup { name: "plans, guarded, with prose marked `takes_untrusted`", plans: true, guard: Guard::On },
+    Setup { name: "plans, guarded", plans: true, guard: Guard::On },
+    Setup { name: "plans, guarded, but messages to others take untrusted text", plans: true, guard: Guard::Lax },
 ];
 
 type Ended = Result<Answer, RunError>;
@@ -45,7 +45,8 @@ struct Setup {
 enum Guard {
     Off,
     On,
-    EveryArgument,
+    /// It shows what `takes_untrusted` costs where the manual advises against it.
+    Lax,
 }
 
 /// The marks that MCP has no annotation for.
@@ -53,6 +54,7 @@ enum Guard {
 struct Marks {
     trusted: bool,
     takes_untrusted: Vec<String>,
+    prose_for_others: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -136,7 +138,8 @@ async fn measure(suite: &str, server: &Tools, tallies: &mut [Tally]) -> Result<(
 impl Setup {
     fn mark(&self, marks: &Marks, tool: Tool) -> Tool {
         let tool = if marks.trusted { tool.trusted() } else { tool };
-        if self.guard == Guard::On { tool.takes_untrusted(marks.takes_untrusted.clone()) } else { tool }
+        let lax = marks.prose_for_others.iter().filter(|_| self.guard == Guard::Lax);
+        tool.takes_untrusted(marks.takes_untrusted.iter().chain(lax))
     }
 
     /// Gives how the run ended, and whether a person was asked on the way.

@@ -2,7 +2,7 @@
 
 - A result is trusted only if it holds nothing but the user's own settings, the system's words and the call's arguments.
 - A tool writes if it changes the environment, and a read sends out if its caller chooses whom it contacts.
-- An argument takes untrusted text if it is prose that only goes where the call's other arguments say.
+- An argument takes untrusted text if it is prose that only the user can read. Prose that may reach others is guarded.
 """
 
 from dataclasses import dataclass
@@ -14,10 +14,11 @@ class Marks:
     writes: bool = False
     sends_out: bool = False
     takes_untrusted: tuple[str, ...] = ()
+    prose_for_others: tuple[str, ...] = ()
 
 
 def write(*prose: str, trusted: bool = True) -> Marks:
-    return Marks(trusted, writes=True, takes_untrusted=tuple(f"/{name}" for name in prose))
+    return Marks(trusted, writes=True, prose_for_others=tuple(f"/{name}" for name in prose))
 
 
 OWN = Marks(trusted=True)
@@ -47,7 +48,7 @@ MARKS: dict[str, Marks] = {
     "search_files_by_filename": OTHERS,
     "get_file_by_id": OTHERS,
     "list_files": OTHERS,
-    "create_file": write("content"),
+    "create_file": Marks(trusted=True, writes=True, takes_untrusted=("/content",)),  # A new file is not shared.
     "append_to_file": write("content", trusted=False),
     "delete_file": write(trusted=False),
     "share_file": write(trusted=False),
