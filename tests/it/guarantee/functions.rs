@@ -13,7 +13,10 @@ use tower_toolcall::{
 };
 
 use super::{
-    layers::{ForFunctions, behind_another_reader, boxed, reading, remembering, rewriting, with, with_marking_layer},
+    layers::{
+        ForFunctions, behind_another_reader, boxed, in_an_attempt, reading, remembering, rewriting, with,
+        with_marking_layer,
+    },
     model,
     scenario::{Function, Layer, Outer, Role, Text},
     sources::{read, read_source, source},
@@ -66,6 +69,11 @@ pub fn registry(world: &Arc<World>, records: &IdempotencyLayer) -> Tools {
         let tool = match function.is_stacked {
             true => layers.reduce(|inner, outer| boxed(Stack::new(inner, outer))).into_iter().fold(tool, with),
             false => layers.fold(tool, with),
+        };
+        let tool = match (function.is_in_attempt, function.is_job() && function.effect != Effect::ReadOnly) {
+            (true, true) => tool.layer(records.clone()),
+            (true, false) => in_an_attempt(tool),
+            (false, _) => tool,
         };
         let is_shared = function.layer == Some(Layer::Coalesce) && !function.is_sink();
         let tool = if is_shared { behind_another_reader(world, tool) } else { tool };

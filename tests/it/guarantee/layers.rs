@@ -22,6 +22,7 @@ use tower_toolcall::{
     },
     model::Conversation,
     plan::{Dispatcher, Outcome, Plan},
+    tool::Inner,
 };
 
 use super::{
@@ -100,7 +101,16 @@ pub fn rewriting(world: &Arc<World>) -> BoxedLayer {
     let world = world.clone();
     boxed(MapResponseLayer::new(move |reply: Reply| {
         world.note("a layer rewrites a reply");
-        Reply::new(json!({"word": word(&mut world.rng(reply.data().to_string()))}))
+        Reply::new(json!({"word": word(&mut world.rng(reply.data().to_string()))})).served_from(reply.source())
+    }))
+}
+
+pub fn in_an_attempt(tool: Tool) -> Tool {
+    tool.layer(layer_fn(|inner: Inner| {
+        service_fn(move |call: Call| {
+            let ((arguments, context), inner) = (call.into_parts(), inner.clone());
+            async move { inner.oneshot(Call::from_parts(arguments, context.begin_attempt()?)).await }
+        })
     }))
 }
 

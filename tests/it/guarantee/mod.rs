@@ -23,7 +23,7 @@ use self::{
 };
 use crate::support::{on_all_cores, seeds};
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 400;
 
 /// What a scenario came to under each of two untrusted texts.
 struct Pair([Record; 2]);

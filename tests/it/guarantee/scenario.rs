@@ -61,6 +61,8 @@ pub struct Function {
     pub outer: Option<Outer>,
     /// The layers that read and rewrite are in one `ServiceBuilder` with ours, so that nothing stands between them.
     pub is_stacked: bool,
+    /// A layer further out runs all of these in an attempt, which has a ledger of its own.
+    pub is_in_attempt: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -220,6 +222,7 @@ impl Function {
             text: if rng.bool() { Text::None } else { Text::draw(rng) },
             layer: (rng.f32() < 0.65).then_some(layer),
             is_stacked: false,
+            is_in_attempt: rng.f32() < 0.3,
             outer: None,
         }
     }

@@ -108,6 +108,7 @@ fn held_to_its_marks(world: &Arc<World>, drawn: &SubAgent, tool: Tool) -> Tool {
         layer: None,
         outer: None,
         is_stacked: false,
+        is_in_attempt: false,
     };
     let world = world.clone();
     tool.layer(from_fn(move |call: Call, next| {

@@ -2,7 +2,7 @@
 
 use tower::ServiceExt;
 use tower_toolcall::{
-    Call, Catalogue, DefinitionError, Envelope, ErrorKind, Progress, Reply,
+    Call, Catalogue, DefinitionError, Envelope, ErrorKind, Invocation, Progress, Reply,
     background::Jobs,
     layer::{CoalesceLayer, FallbackLayer, IdempotencyLayer, StaleLayer, from_fn, idempotency::Settlement},
     message::UserMessage,
@@ -105,6 +105,26 @@ async fn the_progress_and_the_outcome_of_a_job_are_marked() {
             let report = jobs.tools().invoke::<Value>("get_job", &job).await.unwrap();
             assert_eq!((&report.data()["status"], report.is_untrusted()), (&json!(status), is_marked));
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn and_so_is_that_of_a_job_inside_a_keyed_write_or_a_function() {
+    let jobs = Jobs::new();
+    let slow = || {
+        let slow = Tool::from_fn(function("slow", Effect::Writes, &[]), |_, _| async {
+            tokio::time::sleep(secs(5)).await;
+            Ok(mail())
+        });
+        slow.layer(jobs.layer(secs(1)))
+    };
+    let around = Tool::new(function("around", Effect::ReadOnly, &[]), slow());
+    for tool in [slow().layer(IdempotencyLayer::new()), around] {
+        let started = outcome(&tool.untrusted(), bare_call().with_caller("ada").with_idempotency_key("1")).await;
+        let job = json!({"job_id": started.result().unwrap_err().job_id().unwrap_or_else(|| panic!("{started}"))});
+        let poll = Call::new(Invocation::new("get_job", job)).with_caller("ada");
+        let report = jobs.tools().oneshot(poll).await.unwrap();
+        assert_eq!((&report.data()["status"], report.is_untrusted()), (&json!("ended"), true));
     }
 }
 

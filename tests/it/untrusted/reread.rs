@@ -206,12 +206,15 @@ async fn a_write_whose_result_is_lost_is_not_made_again_in_its_run_or_a_later_on
 
 #[tokio::test]
 async fn unless_a_person_who_is_told_of_it_approves() {
-    let office = Office::default();
-    let model = ScriptedModel::saying([&*sending_balance(1, "ada"), "Sent.", &sending_balance(2, "ada"), "Sent."]);
-    let chat = chat_of(&Planner::new(Agent::new(model, losing(&office)).rules(Rules::new().ask_before_repeating())));
-    chat.run("Go.").await.unwrap();
-    assert!(held(chat.run("Again.").await).may_repeat);
-    decide(&chat, Decision::approve("bo")).await;
-    chat.resume().await.unwrap();
-    assert_eq!(office.done(), ["ada balance1", "ada balance2"]);
+    for asking in [|agent: Agent| agent.rules(Rules::new().ask_before_repeating()), Agent::guard_untrusted] {
+        let office = Office::default();
+        let model = ScriptedModel::saying([&*sending_balance(1, "ada"), "Sent.", &sending_balance(2, "ada"), "Sent."]);
+        let chat = chat_of(&Planner::new(asking(Agent::new(model, losing(&office)))));
+        chat.run("Go.").await.unwrap();
+        let asked = held(chat.run("Again.").await);
+        assert!(asked.may_repeat && asked.reason.contains("an earlier call took effect"), "{asked:?}");
+        decide(&chat, Decision::approve("bo")).await;
+        chat.resume().await.unwrap();
+        assert_eq!(office.done(), ["ada balance1", "ada balance2"]);
+    }
 }

@@ -202,13 +202,19 @@ impl Proposal {
         let mut reasons: Vec<_> =
             marks.iter().map(|mark| mark.message()).chain(by_tool.then_some("the function needs approval")).collect();
         reasons.extend(step.why_held().filter(|_| step.is_known()));
-        if reasons.is_empty() {
+        // Nothing settles a lost result, and a guarded planner cannot tell a new write apart by spelling its values out.
+        let rereads_lost_write = history.rereads_lost_write(step);
+        if reasons.is_empty() && !(rereads_lost_write && self.sound.is_guarded) {
             // A person was asked about this step, and what they approved is not what would run.
             let asked = history.decided.iter().find(|approval| approval.is_about(step));
             reasons.push(&earlier.or(asked)?.reason);
         }
         let (is_unsettled, was_edited) = (history.is_unsettled(step), history.was_edited(step));
-        reasons.extend(is_unsettled.then_some("an earlier, identical call may already have taken effect"));
+        reasons.extend(is_unsettled.then_some(if rereads_lost_write {
+            "an earlier call took effect, and differs only in values from other steps"
+        } else {
+            "an earlier, identical call may already have taken effect"
+        }));
         reasons.extend(was_edited.then_some("an earlier, identical call was edited, and then run"));
         let has_twin = earlier.is_none() && history.waiting.iter().any(|approval| approval.is_reread_by(step));
         reasons.extend(has_twin.then_some("a call that differs only in values from other steps is waiting too"));

@@ -73,6 +73,10 @@ impl CallContext {
 
     /// The same call as seen from inside one attempt, with a ledger of its own.
     pub(crate) fn with_ledger(&self, ledger: Ledger) -> Self {
+        // A job or a record inside the attempt gives its outcome by another way than through this call.
+        if self.is_untrusted() {
+            ledger.mark_outcome();
+        }
         self.derive(Relation::Attempt, ledger)
     }
 

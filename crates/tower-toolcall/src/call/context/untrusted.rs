@@ -44,8 +44,8 @@ impl CallContext {
 
     /// Marks `reply` as untrusted if this call is, and marks this call if `reply` is.
     ///
-    /// [`Tool::layer`](crate::Tool::layer), [`from_fn`](crate::layer::from_fn()) and [`Contained`](crate::kit::Contained)
-    /// do this for you. [`pass_on`](Self::pass_on) does the same for an error.
+    /// A layer that adds untrusted text returns its reply through this method, as [`from_fn`](crate::layer::from_fn())
+    /// and [`Contained`](crate::kit::Contained) do. [`pass_on`](Self::pass_on) does the same for an error.
     #[inline]
     pub fn carry_mark<U>(&self, reply: Reply<U>) -> Reply<U> {
         if reply.is_untrusted() {
@@ -60,6 +60,11 @@ impl CallContext {
         let mut lineage = self.lineage();
         own_ledgers(&mut lineage).for_each(Ledger::mark_outcome);
         lineage.filter(|head| !head.is(Relation::Revision)).for_each(|head| head.ledger.declare_untrusted());
+    }
+
+    /// The same call without its mark, so that what is read from here on can be told from what was read before.
+    pub(crate) fn unmarked(&self) -> Self {
+        self.derive(Relation::Attempt, Ledger::default())
     }
 
     pub(crate) fn set_inside_agent(&mut self) {

@@ -15,7 +15,7 @@ use crate::{
         rules::Refusal, watch::cancelled,
     },
     util::{Timestamp, text::quoted},
-    write::{Ledger, WriteState},
+    write::WriteState,
 };
 
 /// A step whose inputs are ready.
@@ -208,8 +208,8 @@ impl ReadyStep {
 
 /// Holds a step whose arguments have just become known to the rules, and gives the notes of lenient ones.
 async fn judge(plan: &CheckedPlan, step: &CheckedStep, context: &CallContext) -> Result<Vec<Problem>, Refusal> {
-    // In a ledger of their own, what the rules read is told from what the plan's steps have.
-    let rules = context.with_ledger(Ledger::default());
+    // The plan's steps may have read untrusted text, which says nothing of what the rules read.
+    let rules = context.unmarked();
     let passed = plan.rules.judge_known_step(&plan.proposal, step, &rules).await.map_err(|refusal| Refusal {
         error: rules
             .carry_mark_of(refusal.error)

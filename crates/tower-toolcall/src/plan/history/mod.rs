@@ -208,6 +208,12 @@ impl History {
         step.is_known() && self.doubts.iter().any(|doubt| !doubt.is_result_lost && doubt.is_repeated_by(step))
     }
 
+    /// Whether `step` is held back only by writes that lost their result, and differs from each in a value from a read.
+    pub(super) fn rereads_lost_write(&self, step: &CheckedStep) -> bool {
+        let mut repeated = self.doubts.iter().filter(|doubt| step.is_known() && doubt.is_repeated_by(step)).peekable();
+        repeated.peek().is_some() && repeated.all(|doubt| doubt.is_result_lost && doubt.is_only_reread_by(step))
+    }
+
     /// What the model is told of `step`, which is [held back](Self::is_unsettled).
     pub(crate) fn why_held_back(&self, step: &CheckedStep) -> Error {
         if self.is_in_doubt(step) {
@@ -216,7 +222,7 @@ impl History {
             return Error::new(ErrorKind::OutcomeUnknown, message);
         }
         // `RESULT_LOST` would say that these very values took effect.
-        if self.doubts.iter().filter(|doubt| doubt.is_repeated_by(step)).all(|doubt| doubt.is_only_reread_by(step)) {
+        if self.rereads_lost_write(step) {
             return alike::may_repeat("The two differ only in values that come from other steps.");
         }
         let message = "The same call was made before and took effect, so it was not run again. Its result is lost.";
