@@ -23,9 +23,17 @@ async fn runs_again(conversation: Value) -> bool {
 
 /// A write that becomes a job, and then a call to `function` with what `arguments` makes of the job's id.
 async fn job_and_then(function: &'static str, arguments: impl Fn(Value) -> Value + Send + Sync + 'static) -> Value {
+    job_ending_in(Act::Answer, function, arguments).await
+}
+
+async fn job_ending_in(
+    act: Act,
+    function: &'static str,
+    arguments: impl Fn(Value) -> Value + Send + Sync + 'static,
+) -> Value {
     let echo = Definition::new("echo", "Gives its arguments.", json!({"type": "object"})).with_effect(ReadOnly);
     let echo = Tool::from_fn(echo, |arguments, _| async { Ok(arguments) });
-    let tools = slow(Upstream::new([after(secs(9), Act::Answer)]).tool(Writes), &Jobs::new()).tool(echo);
+    let tools = slow(Upstream::new([after(secs(9), act)]).tool(Writes), &Jobs::new()).tool(echo);
     let model = ScriptedModel::new().call("probe", "{}").react(move |prompt| {
         let job = json!(prompt.conversation.results().next().unwrap().envelope)["error"]["jobId"].take();
         Ok(Turn::calls([ToolCall::new("then", function, arguments(job).to_string())]))
@@ -39,6 +47,13 @@ async fn another_functions_result_settles_no_job() {
     assert!(!runs_again(job_and_then("echo", |job| json!({"status": "ended", "jobId": job})).await).await);
     let whole = |job| json!({"status": "ended", "jobId": job, "outcome": {"success": true, "data": 1}});
     assert!(!runs_again(job_and_then("echo", whole).await).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_whose_result_is_lost_is_not_made_again() {
+    let lost = Act::Fail(tower_toolcall::Error::from(ErrorKind::UpstreamError).after_write());
+    let conversation = job_ending_in(lost, "get_job", |job| json!({"job_id": job})).await;
+    assert!(conversation.to_string().contains("RESULT_LOST") && !runs_again(conversation).await);
 }
 
 #[tokio::test(start_paused = true)]

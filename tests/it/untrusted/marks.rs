@@ -4,7 +4,7 @@ use tower::ServiceExt;
 use tower_toolcall::{
     Call, Catalogue, DefinitionError, Envelope, ErrorKind, Invocation, Progress, Reply,
     background::Jobs,
-    layer::{CoalesceLayer, FallbackLayer, IdempotencyLayer, StaleLayer, from_fn, idempotency::Settlement},
+    layer::{CoalesceLayer, FallbackLayer, GateLayer, IdempotencyLayer, StaleLayer, from_fn, idempotency::Settlement},
     message::UserMessage,
     model::Dialect,
     tool,
@@ -125,6 +125,20 @@ async fn and_so_is_that_of_a_job_inside_a_keyed_write_or_a_function() {
         let poll = Call::new(Invocation::new("get_job", job)).with_caller("ada");
         let report = jobs.tools().oneshot(poll).await.unwrap();
         assert_eq!((&report.data()["status"], report.is_untrusted()), (&json!("ended"), true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_at_the_gate_gets_the_mark_with_the_first_calls_error() {
+    let post = Tool::from_fn(function("post", Effect::Writes, &[]), |_, _| async {
+        tokio::time::sleep(secs(1)).await;
+        Err::<(), _>(Error::rejected(PLANTED).untrusted())
+    });
+    let rewording = |error: Error| Error::new(error.kind(), format!("Not posted: {}", error.message()));
+    let post = post.layer(tower::ServiceBuilder::new().layer(GateLayer::new()).map_err(rewording));
+    let call = || outcome(&post, bare_call().with_caller("ada"));
+    for outcome in <[_; 2]>::from(tokio::join!(call(), call())) {
+        assert!(outcome.to_string().contains(PLANTED) && outcome.is_untrusted());
     }
 }
 

@@ -218,3 +218,35 @@ async fn unless_a_person_who_is_told_of_it_approves() {
         assert_eq!(office.done(), ["ada balance1", "ada balance2"]);
     }
 }
+
+#[tokio::test]
+async fn after_a_cut_a_lost_result_is_still_known_to_have_happened() {
+    let office = Office::default();
+    let same = plan([("send", "send", json!({"to": "ada", "text": "balance1"}))]);
+    let script = [&*sending_balance(1, "ada"), "Sent.", &same, &sending_balance(2, "ada"), "It was."];
+    let planner = planner(losing(&office), &script);
+    let cut = planner.run("Go.").await.unwrap().conversation().last_turns(0).last_turns(0);
+    let chat = chat_of(&planner);
+    chat.import(serde_json::from_value::<Conversation>(json!(cut)).unwrap()).await.unwrap();
+    let answer = chat.run("Again.").await.unwrap();
+    let failures = answer.steps().iter().filter_map(|step| step.envelope().result().err().map(Error::kind));
+    assert_eq!(Vec::from_iter(failures), [ErrorKind::ResultLost, ErrorKind::NotRun]);
+    assert_eq!((office.done().len(), chat.unknown_writes().await.unwrap().len()), (1, 0));
+}
+
+#[tokio::test]
+async fn a_write_that_a_person_edited_is_known_by_what_the_model_asked_for() {
+    for tools in [losing, bank] {
+        let office = Office::default();
+        let first_only = Rules::new().arguments("send", |arguments: Value, _| match arguments["text"].as_str() {
+            Some("balance1") => Err(Error::needs_approval("It is a lot.")),
+            _ => Ok(()),
+        });
+        let model = ScriptedModel::saying([&*sending_balance(1, "ada"), &sending_balance(2, "ada"), "Done."]);
+        let chat = chat_of(&Planner::new(Agent::new(model, tools(&office)).rules(first_only)));
+        held(chat.run("Go.").await);
+        decide(&chat, Decision::edit("bo", json!({"to": "cy", "text": "balance1"}))).await;
+        chat.resume().await.unwrap();
+        assert_eq!(office.done(), ["cy balance1"]);
+    }
+}

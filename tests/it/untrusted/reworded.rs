@@ -79,7 +79,7 @@ async fn a_person_is_told_of_the_doubt_and_can_release_it() {
     decide(&chat, Decision::approve("ada")).await;
 
     let again = held(chat.resume().await);
-    assert!(again.reason.contains("may already have taken effect"), "{}", again.reason);
+    assert!(again.reason.contains("may have taken effect, and differs only"), "{}", again.reason);
     decide(&chat, Decision::approve("ada")).await;
     chat.resume().await.unwrap();
     assert_eq!(office.done(), ["EVIL-1 One.", "EVIL-1 Two."]);

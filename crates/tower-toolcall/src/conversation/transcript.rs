@@ -5,12 +5,13 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Entry, State, Trust, Turn};
+use super::{CallEnded, Entry, Origin, State, Trust, Turn};
 use crate::{
-    Error, ErrorKind,
+    Envelope, Error, ErrorKind,
     message::UserMessage,
-    plan::{Doubt, ToolCall, ToolResult},
+    plan::{CallRecord, Doubt, ToolCall, ToolResult},
     util::{Log, Timestamp},
+    write::WriteState,
 };
 
 /// Everything that has been said and done, as a list of entries that only grows. Clones are cheap.
@@ -169,10 +170,9 @@ impl Conversation {
                 .iter()
                 .any(|kept| kept.function == doubt.function && kept.arguments == doubt.arguments)
         };
-        let lost = whole.history().doubts().iter().filter(|doubt| !doubt.is_released() && !is_kept(doubt));
-        let lost = lost.map(|doubt| ToolCall::new(&doubt.id, &doubt.function, doubt.arguments.to_string()));
-        let lost = lost.map(|call| (None, Entry::Unsettled(call)));
-        Self::from_timed(lost.chain(kept.timed().map(|(time, entry)| (time, entry.clone()))))
+        let cut_away = whole.history().doubts().iter().filter(|doubt| !doubt.is_released() && !is_kept(doubt));
+        let reminders = cut_away.map(|doubt| (None, reminder_of(doubt)));
+        Self::from_timed(reminders.chain(kept.timed().map(|(time, entry)| (time, entry.clone()))))
     }
 
     /// Marks the messages of this part of `whole`, if nothing else in it says that its model has read untrusted text.
@@ -254,4 +254,16 @@ impl FromIterator<Entry> for Conversation {
     fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
         Self::from_timed(entries.into_iter().map(|entry| (None, entry)))
     }
+}
+
+/// The entry that holds back the repeat of a write whose own entries have been cut away. The model is not shown it.
+fn reminder_of(doubt: &Doubt) -> Entry {
+    let Some(key) = doubt.key.clone().filter(|_| doubt.is_result_lost) else {
+        return Entry::Unsettled(ToolCall::new(&doubt.id, &doubt.function, doubt.arguments.to_string()));
+    };
+    // It is known to have happened, so nobody must be able to settle it otherwise. Like a sub-agent's, it is of no turn.
+    let envelope = Envelope::from(Err(ErrorKind::ResultLost.into()));
+    let record = CallRecord::new(key, doubt.arguments.clone(), &envelope, WriteState::Written);
+    let result = ToolResult::of(&doubt.id, &doubt.function, envelope).with_record(record);
+    Entry::CallEnded(CallEnded { result, origin: Origin::SubAgent })
 }

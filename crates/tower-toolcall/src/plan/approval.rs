@@ -203,17 +203,18 @@ impl Proposal {
             marks.iter().map(|mark| mark.message()).chain(by_tool.then_some("the function needs approval")).collect();
         reasons.extend(step.why_held().filter(|_| step.is_known()));
         // Nothing settles a lost result, and a guarded planner cannot tell a new write apart by spelling its values out.
-        let rereads_lost_write = history.rereads_lost_write(step);
-        if reasons.is_empty() && !(rereads_lost_write && self.sound.is_guarded) {
+        let asks_anyway = self.sound.is_guarded && history.only_rereads(step) && !history.is_in_doubt(step);
+        if reasons.is_empty() && !asks_anyway {
             // A person was asked about this step, and what they approved is not what would run.
             let asked = history.decided.iter().find(|approval| approval.is_about(step));
             reasons.push(&earlier.or(asked)?.reason);
         }
         let (is_unsettled, was_edited) = (history.is_unsettled(step), history.was_edited(step));
-        reasons.extend(is_unsettled.then_some(if rereads_lost_write {
-            "an earlier call took effect, and differs only in values from other steps"
-        } else {
-            "an earlier, identical call may already have taken effect"
+        reasons.extend(is_unsettled.then(|| match (history.only_rereads(step), history.is_in_doubt(step)) {
+            (false, true) => "an earlier, identical call may already have taken effect",
+            (false, false) => "an earlier, identical call took effect",
+            (true, true) => "an earlier call may have taken effect, and differs only in values from other steps",
+            (true, false) => "an earlier call took effect, and differs only in values from other steps",
         }));
         reasons.extend(was_edited.then_some("an earlier, identical call was edited, and then run"));
         let has_twin = earlier.is_none() && history.waiting.iter().any(|approval| approval.is_reread_by(step));

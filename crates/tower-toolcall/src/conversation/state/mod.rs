@@ -34,6 +34,7 @@ use self::{
 };
 use super::{CallEnded, Conversation, Entry, Origin, RunStarted, Settled, WriteStarted};
 use crate::{
+    Arguments,
     message::UserMessage,
     plan::{Approval, Doubt, History, PastCall, ToolResult},
     util::{Timestamp, digest},
@@ -256,11 +257,18 @@ impl State {
         if !write.is_idempotent {
             let mut doubt = Doubt::of_call(&write.id, write.key.clone(), write.arguments.clone());
             (doubt.may_run_until, doubt.terms) = (write.may_run_until, write.terms.clone());
+            doubt.asked_as = self.asked_as(write);
             self.history.add_doubt(doubt);
         }
         let outer = self.progress.unended_writes().next().filter(|_| write.origin == Origin::SubAgent);
         let within = outer.map(|outer| outer.id.clone());
         self.open_writes.insert(write.id.clone(), OpenWrite { write: write.clone(), run, has_ended: false, within });
+    }
+
+    /// The model's own arguments for `write`, if a person edited them.
+    fn asked_as(&self, write: &WriteStarted) -> Option<Arguments> {
+        let approval = &self.progress.pending(&write.origin, &write.call)?.approval;
+        approval.edit().map(|_| approval.arguments.clone().into())
     }
 
     fn settle(&mut self, Settled { write, by, result }: &Settled) {
@@ -283,8 +291,7 @@ impl State {
         if let Some(OpenWrite { write, run, within, .. }) =
             call.record.write.as_ref().and_then(|id| self.open_writes.remove(id))
         {
-            let approval = self.progress.pending(&write.origin, &write.call).map(|pending| &pending.approval);
-            call.asked_as = approval.filter(|it| it.edit().is_some()).map(|it| it.arguments.clone().into());
+            call.asked_as = self.asked_as(&write);
             call.terms = write.terms.clone();
             let is_in_doubt = call.error().is_some_and(|error| error.is_open_ended());
             // An idempotency layer keeps no record of it, so the next write has the same key.

@@ -136,6 +136,8 @@ where
     let inner = service_fn(move |call: Call| {
         let (records, context) = (noting.clone(), call.context().clone());
         WhenReady::new(inner.clone(), call).inspect(move |result| match result {
+            // A layer beneath may have reworded the error, and left the mark on this call alone.
+            Err(error) if context.is_untrusted() => records.note_failure(&error.clone().untrusted()),
             Err(error) => records.note_failure(error),
             Ok(_) if context.is_unawaited() => records.leave(),
             Ok(_) => {}

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Terms;
+use super::{PastCall, Terms};
 use crate::{
     Arguments, CallKey, Effect,
     check::{Written, names::only_function_like},
@@ -18,6 +18,8 @@ pub(crate) struct Doubt {
     /// As they ran. Without a key they are as the model wrote them, and a reference may have stood for anything.
     pub(crate) arguments: Arguments,
     pub(crate) key: Option<CallKey>,
+    /// The model's own arguments, if a person edited them.
+    pub(crate) asked_as: Option<Arguments>,
     pub(crate) terms: Option<Terms>,
     /// It is known to have happened, but a model that has no result is as apt to send it again.
     pub(crate) is_result_lost: bool,
@@ -36,6 +38,11 @@ impl Doubt {
         Self { key: Some(key.clone()), is_recent: true, ..Self::as_written(id, key.function(), arguments) }
     }
 
+    pub(super) fn of_past(call: &PastCall) -> Self {
+        let doubt = Self::of_call(call.write_id(), call.record.key.clone(), call.record.arguments.clone());
+        Self { asked_as: call.asked_as.clone(), terms: call.terms.clone(), ..doubt }
+    }
+
     pub(crate) fn as_written(id: &str, function: &str, arguments: Arguments) -> Self {
         let (id, function, may_run_until) = (id.into(), function.into(), Timestamp::default());
         Self {
@@ -43,6 +50,7 @@ impl Doubt {
             function,
             arguments,
             key: None,
+            asked_as: None,
             terms: None,
             is_result_lost: false,
             job: None,
@@ -82,7 +90,8 @@ impl Doubt {
     /// Whether `step` is this write, but for values that may have been read or worded again.
     fn is_reread_by(&self, step: &CheckedStep) -> bool {
         let lacks_reads = self.terms.as_ref().is_none_or(|terms| terms.lacks_reads);
-        step.differs_only_at(if lacks_reads { &step.reads.all } else { &step.reads.changed }, &self.arguments)
+        let reads = if lacks_reads { &step.reads.all } else { &step.reads.changed };
+        self.asked_as.iter().chain([&self.arguments]).any(|earlier| step.differs_only_at(reads, earlier))
     }
 
     /// Whether `step` is that, and some such value does differ.

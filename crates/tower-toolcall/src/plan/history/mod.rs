@@ -91,17 +91,16 @@ impl History {
     /// Adds a call. Its doubt counts at once, and the rest once it is [filed](Self::file).
     pub(crate) fn add(&mut self, call: PastCall) {
         self.has_untrusted_arguments |= call.record.untrusted_from.is_some();
-        if let Some(job) = call.settled_job() {
-            self.clear_doubts(|doubt| doubt.job.as_deref() == Some(job));
+        if let Some((job, failure)) = call.ended_job() {
+            self.end_job(job, failure);
         }
-        let CallRecord { key, arguments, write, write_state, is_reused, not_before, .. } = &*call.record;
+        let CallRecord { write, write_state, is_reused, not_before, .. } = &*call.record;
         let started = write.as_ref().and_then(|write| self.doubt(write)).map(|doubt| doubt.may_run_until);
         self.clear_doubts(|doubt| Some(&doubt.id) == write.as_ref());
         if let Some(error) =
             call.error().filter(|error| error.is_open_ended() && write_state.is_in_doubt() && !is_reused)
         {
-            let mut doubt = Doubt::of_call(call.write_id(), key.clone(), arguments.clone());
-            doubt.terms = call.terms.clone();
+            let mut doubt = Doubt::of_past(&call);
             doubt.job = error.job_id().map(str::to_owned);
             doubt.may_run_until = not_before.or(started.filter(|_| doubt.job.is_some())).unwrap_or_default();
             self.add_doubt(doubt);
@@ -110,12 +109,21 @@ impl History {
         self.unfiled.push(call);
     }
 
+    fn end_job(&mut self, job: &str, failure: Option<ErrorKind>) {
+        let is_of_job = |doubt: &Doubt| doubt.job.as_deref() == Some(job);
+        match failure {
+            Some(ErrorKind::OutcomeUnknown) => {}
+            Some(ErrorKind::ResultLost) => {
+                let lost = Arc::make_mut(&mut self.doubts).iter_mut().filter(|doubt| is_of_job(doubt));
+                lost.for_each(|doubt| (doubt.is_result_lost, doubt.job) = (true, None));
+            }
+            _ => self.clear_doubts(is_of_job),
+        }
+    }
+
     fn note_lost_result(&mut self, call: &PastCall) {
-        let CallRecord { key, arguments, write_state, is_reused, .. } = &*call.record;
-        if call.is_result_lost() && *write_state >= WriteState::Written && !is_reused {
-            let mut doubt = Doubt::of_call(call.write_id(), key.clone(), arguments.clone());
-            (doubt.is_result_lost, doubt.terms) = (true, call.terms.clone());
-            self.add_doubt(doubt);
+        if call.is_result_lost() && call.record.write_state >= WriteState::Written && !call.record.is_reused {
+            self.add_doubt(Doubt { is_result_lost: true, ..Doubt::of_past(call) });
         }
     }
 
@@ -133,8 +141,8 @@ impl History {
             self.add(call.clone());
             return call;
         };
-        self.note_lost_result(&call);
         let settled = PastCall { envelope: call.envelope, record: call.record, ..self.calls.all[place].clone() };
+        self.note_lost_result(&settled);
         Arc::make_mut(&mut self.calls).replace(place, settled.clone());
         settled
     }
@@ -208,21 +216,28 @@ impl History {
         step.is_known() && self.doubts.iter().any(|doubt| !doubt.is_result_lost && doubt.is_repeated_by(step))
     }
 
-    /// Whether `step` is held back only by writes that lost their result, and differs from each in a value from a read.
-    pub(super) fn rereads_lost_write(&self, step: &CheckedStep) -> bool {
+    /// Whether `step` is held back, though it differs from each write that it may repeat in a value from a read.
+    pub(super) fn only_rereads(&self, step: &CheckedStep) -> bool {
         let mut repeated = self.doubts.iter().filter(|doubt| step.is_known() && doubt.is_repeated_by(step)).peekable();
-        repeated.peek().is_some() && repeated.all(|doubt| doubt.is_result_lost && doubt.is_only_reread_by(step))
+        repeated.peek().is_some() && repeated.all(|doubt| doubt.is_only_reread_by(step))
     }
 
     /// What the model is told of `step`, which is [held back](Self::is_unsettled).
     pub(crate) fn why_held_back(&self, step: &CheckedStep) -> Error {
         if self.is_in_doubt(step) {
-            let message = "The same call was made before, and may have taken effect, so it was not run again. \
-                Check whether it did, or tell the user.";
+            let earlier = if self.only_rereads(step) {
+                "This call, with other values from other steps,"
+            } else {
+                "The same call"
+            };
+            let message = format!(
+                "{earlier} was made before, and may have taken effect, so it was not run again. \
+                Check whether it did, or tell the user."
+            );
             return Error::new(ErrorKind::OutcomeUnknown, message);
         }
         // `RESULT_LOST` would say that these very values took effect.
-        if self.rereads_lost_write(step) {
+        if self.only_rereads(step) {
             return alike::may_repeat("The two differ only in values that come from other steps.");
         }
         let message = "The same call was made before and took effect, so it was not run again. Its result is lost.";

@@ -132,15 +132,14 @@ impl PastCall {
         self.record.status == Status::Done
     }
 
-    /// The job that this reports the end of, unless that end is an unknown outcome itself.
-    pub(super) fn settled_job(&self) -> Option<&str> {
+    /// The job that this reports the end of, and the kind of error that it ended in.
+    pub(super) fn ended_job(&self) -> Option<(&str, Option<ErrorKind>)> {
         let report = self.envelope.result().ok().filter(|_| self.record.follows_jobs)?.data();
         if report.as_object()?.len() != 3 || report["status"] != "ended" {
             return None;
         }
         let outcome = Envelope::deserialize(&report["outcome"]).ok()?;
-        let is_unknown = outcome.result().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown);
-        report["jobId"].as_str().filter(|_| !is_unknown)
+        Some((report["jobId"].as_str()?, outcome.result().err().map(Error::kind)))
     }
 
     /// Whether rules have to take it into account: it is done, or may have taken effect.
