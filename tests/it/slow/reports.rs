@@ -81,3 +81,19 @@ async fn in_format_version_1_only_a_whole_report_settles_a_job() {
         assert_eq!(runs_again(stored(report.clone())).await, is_settled, "{report}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_goes_on_as_another_is_settled_only_by_that_one() {
+    for (polls, is_settled) in [(1, false), (2, true)] {
+        let jobs = Jobs::new();
+        let tools = slow(Upstream::new([after(secs(15), Act::Answer)]).tool(Writes).layer(jobs.layer(secs(5))), &jobs);
+        let poll = |prompt: &tower_toolcall::model::Prompt| {
+            let last = json!(prompt.conversation.results().last().unwrap().envelope);
+            let job = last.pointer("/data/outcome/error/jobId").unwrap_or(&last["error"]["jobId"]);
+            Ok(Turn::calls([ToolCall::new("poll", "get_job", json!({"job_id": job}).to_string())]))
+        };
+        let model = (0..polls).fold(ScriptedModel::new().call("probe", "{}"), |model, _| model.react(poll));
+        let answer = Agent::new(model.say("Done."), tools).run("Pay.").await.unwrap();
+        assert_eq!(runs_again(json!(answer.conversation())).await, is_settled);
+    }
+}

@@ -4,7 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use tower_toolcall::{Call, ErrorKind, Reply, layer::from_fn, model::Conversation, plan::Rules};
 
-use super::{reworded::send, *};
+use super::{
+    reworded::{send, summarising},
+    *,
+};
 
 /// Each call gives its name with a new number.
 fn counting(name: &'static str, effect: Effect) -> Tool {
@@ -175,7 +178,7 @@ async fn and_of_a_twin_that_waits_too() {
             chat.run(message).await.unwrap_err();
         }
         let told = Vec::from_iter(chat.waiting().await.unwrap().iter().map(|waiting| waiting.call.may_repeat));
-        assert_eq!(told, [false, may_repeat]);
+        assert_eq!(told, [may_repeat; 2]);
     }
 }
 
@@ -242,11 +245,34 @@ async fn a_write_that_a_person_edited_is_known_by_what_the_model_asked_for() {
             Some("balance1") => Err(Error::needs_approval("It is a lot.")),
             _ => Ok(()),
         });
-        let model = ScriptedModel::saying([&*sending_balance(1, "ada"), &sending_balance(2, "ada"), "Done."]);
-        let chat = chat_of(&Planner::new(Agent::new(model, tools(&office)).rules(first_only)));
+        let [first, second, third] = [1, 2, 3].map(|round| sending_balance(round, "ada"));
+        let same = plan([("send", "send", json!({"to": "ada", "text": "balance1"}))]);
+        let model = ScriptedModel::saying([&*first, &second, "Done.", &third, &same, "Done."]);
+        let agent = Agent::new(model, tools(&office));
+        let chat = chat_of(&Planner::new(agent.clone().rules(first_only)));
         held(chat.run("Go.").await);
         decide(&chat, Decision::edit("bo", json!({"to": "cy", "text": "balance1"}))).await;
-        chat.resume().await.unwrap();
+        let whole = chat.resume().await.unwrap();
+        let cut = serde_json::from_value(json!(whole.conversation().last_turns(0))).unwrap();
+        let later = Planner::new(agent).run("Again.").continuing(cut).await.unwrap();
         assert_eq!(office.done(), ["cy balance1"]);
+        // Nothing was sent to Ada, and the model must not think so.
+        for answer in [whole, later] {
+            let told = answer.steps().last().unwrap().envelope().to_string();
+            assert!(told.contains("A person had changed the arguments"), "{told}");
+        }
     }
+}
+
+#[tokio::test]
+async fn a_guarded_planner_asks_about_a_reworded_write_whose_result_is_lost_and_an_approval_releases_it() {
+    let office = Office::default();
+    let tools = losing(&office).map(|tool| if tool.is_sink() { tool.takes_untrusted(["/text"]) } else { tool });
+    let model =
+        ScriptedModel::saying([&*summarising(1, "me"), "One.", &summarising(2, "me"), "Two.", "Done.", "Sent."]);
+    let chat = chat_of(&Planner::new(Agent::new(model, tools.tool(read_mail())).guard_untrusted()));
+    assert!(held(chat.run("Go.").await).may_repeat);
+    decide(&chat, Decision::approve("bo")).await;
+    chat.resume().await.unwrap();
+    assert_eq!(office.done(), ["me One.", "me Two."]);
 }

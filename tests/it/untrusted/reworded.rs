@@ -26,7 +26,7 @@ fn planner(office: &Office, is_first_lost: bool, script: &[&str]) -> Planner {
     Planner::new(Agent::new(ScriptedModel::saying(script.iter().copied()), tools).guard_untrusted())
 }
 
-fn summarising(round: u8, to: &str) -> String {
+pub(super) fn summarising(round: u8, to: &str) -> String {
     let [mail, gist, send] = ["mail", "gist", "send"].map(|id| format!("{id}{round}"));
     plan([
         (&mail, "read_mail", json!({})),

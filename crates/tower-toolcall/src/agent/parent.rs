@@ -50,8 +50,11 @@ impl Parent {
             let mut refusal = None;
             let stored = self.journal.append(|state| {
                 refusal = self.calls.as_ref().and_then(|calls| calls.refusal_beneath(state)).or_else(|| {
-                    (write.approved_by.is_none() && state.history().is_unsettled(step))
-                        .then(|| state.history().why_held_back(step))
+                    state
+                        .history()
+                        .repeat_by(step)
+                        .filter(|_| write.approved_by.is_none())
+                        .map(|repeat| repeat.refusal())
                 });
                 let nested = WriteStarted { origin: Origin::SubAgent, ..write.without_reads() };
                 Vec::from_iter(refusal.is_none().then(|| Entry::WriteStarted(nested.into())))

@@ -63,6 +63,8 @@ pub enum Entry {
     Settled(Settled),
     /// A write that may or may not have taken effect, and whose other entries are not in this conversation.
     Unsettled(ToolCall),
+    /// The same, for a write whose result is lost or that a person edited.
+    CutAway(CutAway),
     /// No more of the plan will run.
     PlanEnded(PlanEnded),
     /// The model's last plan or typed answer failed a check.
@@ -263,6 +265,19 @@ pub struct Settled {
     pub by: Option<String>,
     /// Its outcome. `OUTCOME_UNKNOWN` says that it is still running.
     pub result: ToolResult,
+}
+
+/// The entry that [`last_turns`](super::Conversation::last_turns) leaves of a write which must not be made again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CutAway {
+    pub(crate) call: ToolCall,
+    /// It is known to have happened, so nobody can settle it otherwise.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_result_lost: bool,
+    /// The model's own arguments, if a person edited them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) asked_as: Option<String>,
 }
 
 /// The entry for the end of a plan.

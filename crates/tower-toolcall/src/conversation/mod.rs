@@ -51,8 +51,8 @@ mod turn;
 pub(crate) use self::turn::Native;
 pub use self::{
     entry::{
-        AcceptedPlan, CallEnded, Compacted, Entry, Flaw, PlanEnded, ReplyRefused, RunEnded, RunStarted, Settled, Spent,
-        WriteStarted,
+        AcceptedPlan, CallEnded, Compacted, CutAway, Entry, Flaw, PlanEnded, ReplyRefused, RunEnded, RunStarted,
+        Settled, Spent, WriteStarted,
     },
     format::Paused,
     inbox::{Ticket, UnknownWrite, Waiting},

@@ -5,13 +5,12 @@ use std::{
     time::SystemTime,
 };
 
-use super::{CallEnded, Entry, Origin, State, Trust, Turn};
+use super::{CutAway, Entry, State, Trust, Turn};
 use crate::{
-    Envelope, Error, ErrorKind,
+    Error, ErrorKind,
     message::UserMessage,
-    plan::{CallRecord, Doubt, ToolCall, ToolResult},
+    plan::{Doubt, ToolCall, ToolResult},
     util::{Log, Timestamp},
-    write::WriteState,
 };
 
 /// Everything that has been said and done, as a list of entries that only grows. Clones are cheap.
@@ -132,8 +131,8 @@ impl Conversation {
     /// A copy with only the model's last `turns` turns, their results, and the user's message that the first of them
     /// answers. See [`Agent::shorten`](crate::Agent::shorten).
     ///
-    /// A write of unknown outcome stays on record, out of the model's sight, so that it is still not run again. Rules
-    /// that count over the conversation do not see the calls that are dropped.
+    /// A write of unknown outcome or lost result stays on record, out of the model's sight, so that it is still not run
+    /// again. Rules that count over the conversation do not see the calls that are dropped.
     #[must_use]
     pub fn last_turns(&self, turns: usize) -> Self {
         let all: Vec<_> = self.timed().collect();
@@ -191,7 +190,9 @@ impl Conversation {
             Entry::Result(result) => {
                 !result.is_certain() || result.record.as_ref().is_some_and(|call| call.write.is_some())
             }
-            entry => matches!(entry, Entry::WriteStarted(_) | Entry::Unsettled(_) | Entry::CallEnded(_)),
+            entry => {
+                matches!(entry, Entry::WriteStarted(_) | Entry::Unsettled(_) | Entry::CutAway(_) | Entry::CallEnded(_))
+            }
         };
         self.iter().any(raises_doubt) || self.calls().count() != self.results().count()
     }
@@ -258,12 +259,9 @@ impl FromIterator<Entry> for Conversation {
 
 /// The entry that holds back the repeat of a write whose own entries have been cut away. The model is not shown it.
 fn reminder_of(doubt: &Doubt) -> Entry {
-    let Some(key) = doubt.key.clone().filter(|_| doubt.is_result_lost) else {
-        return Entry::Unsettled(ToolCall::new(&doubt.id, &doubt.function, doubt.arguments.to_string()));
-    };
-    // It is known to have happened, so nobody must be able to settle it otherwise. Like a sub-agent's, it is of no turn.
-    let envelope = Envelope::from(Err(ErrorKind::ResultLost.into()));
-    let record = CallRecord::new(key, doubt.arguments.clone(), &envelope, WriteState::Written);
-    let result = ToolResult::of(&doubt.id, &doubt.function, envelope).with_record(record);
-    Entry::CallEnded(CallEnded { result, origin: Origin::SubAgent })
+    let call = ToolCall::new(&doubt.id, &doubt.function, doubt.arguments.to_string());
+    match (doubt.is_result_lost, doubt.asked_as.as_ref().map(ToString::to_string)) {
+        (false, None) => Entry::Unsettled(call),
+        (is_result_lost, asked_as) => Entry::CutAway(CutAway { call, is_result_lost, asked_as }),
+    }
 }

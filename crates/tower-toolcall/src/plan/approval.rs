@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CheckedStep, Proposal};
+use super::{CheckedStep, Proposal, history::Likeness};
 use crate::{Arguments, CallContext, CallKey, Error, ErrorKind, Problem, ProblemKind, util::Timestamp};
 
 const REDEFINED: &str = "the function has changed since the call was approved";
@@ -49,6 +49,9 @@ pub(crate) struct Request {
     /// What the function was when the person was asked. An imported request does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) definition: Option<CallKey>,
+    /// The ids of the requests for the same write with other values. Whichever is approved last is a repeat.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) twins: Vec<String>,
 }
 
 /// What a person decided about a call. `by` says who, in the host's own terms.
@@ -110,11 +113,17 @@ impl Decision {
     }
 }
 
+const HAS_TWIN: &str = "a call that differs only in values from other steps is waiting too";
+
 impl Approval {
+    pub(crate) fn note_twin(&mut self) {
+        (self.may_repeat, self.reason) = (true, format!("{}; {HAS_TWIN}", self.reason));
+    }
+
     /// Whether `step` is the same call, as it was asked for or as a person edited it.
     fn is_same_call(&self, step: &CheckedStep) -> bool {
         let mut spellings = self.edit().map(Arguments::from_text).into_iter().chain([self.arguments.clone().into()]);
-        step.calls(&self.function) && spellings.any(|arguments| step.tool.key_of(arguments) == Some(step.key()))
+        step.calls(&self.function) && spellings.any(|arguments| step.has(&arguments))
     }
 
     /// Whether `step` is the same write, but for values that have been read or worded again.
@@ -163,6 +172,8 @@ pub(crate) struct Held {
     pub(crate) stands_alone: bool,
     /// The same call of an earlier turn waits already, so nobody is asked again.
     pub(crate) joins_earlier: bool,
+    /// See [`Request::twins`].
+    pub(crate) twins: Vec<String>,
 }
 
 /// The source of an `APPROVAL_REQUIRED` error for a plan.
@@ -183,7 +194,8 @@ impl Proposal {
     /// Who approved `step`. To release a write that may have happened, they must have been told of it.
     pub(super) fn approver_of<'a>(&'a self, step: &CheckedStep, context: &'a CallContext) -> Option<&'a str> {
         let history = self.history();
-        let informed = history.decided.iter().filter(|approval| approval.may_repeat || !history.is_unsettled(step));
+        let informed =
+            history.decided.iter().filter(|approval| approval.may_repeat || history.repeat_by(step).is_none());
         // Whoever approved a whole plan has not seen what its untrusted references would come to.
         context
             .approved_by()
@@ -203,22 +215,20 @@ impl Proposal {
             marks.iter().map(|mark| mark.message()).chain(by_tool.then_some("the function needs approval")).collect();
         reasons.extend(step.why_held().filter(|_| step.is_known()));
         // Nothing settles a lost result, and a guarded planner cannot tell a new write apart by spelling its values out.
-        let asks_anyway = self.sound.is_guarded && history.only_rereads(step) && !history.is_in_doubt(step);
+        let repeat = history.repeat_by(step);
+        let asks_anyway =
+            self.sound.is_guarded && repeat.is_some_and(|it| !it.is_in_doubt && it.likeness != Likeness::Same);
         if reasons.is_empty() && !asks_anyway {
             // A person was asked about this step, and what they approved is not what would run.
             let asked = history.decided.iter().find(|approval| approval.is_about(step));
             reasons.push(&earlier.or(asked)?.reason);
         }
-        let (is_unsettled, was_edited) = (history.is_unsettled(step), history.was_edited(step));
-        reasons.extend(is_unsettled.then(|| match (history.only_rereads(step), history.is_in_doubt(step)) {
-            (false, true) => "an earlier, identical call may already have taken effect",
-            (false, false) => "an earlier, identical call took effect",
-            (true, true) => "an earlier call may have taken effect, and differs only in values from other steps",
-            (true, false) => "an earlier call took effect, and differs only in values from other steps",
-        }));
+        let was_edited = repeat.is_none() && history.was_edited(step);
+        reasons.extend(repeat.map(|repeat| repeat.reason()));
         reasons.extend(was_edited.then_some("an earlier, identical call was edited, and then run"));
-        let has_twin = earlier.is_none() && history.waiting.iter().any(|approval| approval.is_reread_by(step));
-        reasons.extend(has_twin.then_some("a call that differs only in values from other steps is waiting too"));
+        let twins = history.waiting.iter().filter(|approval| earlier.is_none() && approval.is_reread_by(step));
+        let twins = Vec::from_iter(twins.filter_map(|approval| Some(approval.request.as_ref()?.id.clone())));
+        reasons.extend((!twins.is_empty()).then_some(HAS_TWIN));
         let is_outdated = history.decided.iter().any(|approval| approval.is_about(step) && approval.is_outdated(step));
         if is_outdated && !reasons.iter().any(|reason| reason.contains(REDEFINED)) {
             reasons.push(REDEFINED);
@@ -229,13 +239,13 @@ impl Proposal {
             arguments: step.arguments.as_value().cloned().unwrap_or_default(),
             reason: reasons.join("; "),
             decision: None,
-            may_repeat: is_unsettled || was_edited || has_twin,
+            may_repeat: repeat.is_some() || was_edited || !twins.is_empty(),
             untrusted: if self.sound.is_guarded { step.marks.pointers() } else { Vec::new() },
             request: None,
         };
         let stands_alone = step.is_known() && step.given.after.iter().all(|id| history.done(id).is_some());
         let definition = CallKey::of_definition(step.function());
-        Some(Held { approval, definition, stands_alone, joins_earlier: earlier.is_some() })
+        Some(Held { approval, definition, stands_alone, joins_earlier: earlier.is_some(), twins })
     }
 
     /// Fails with `APPROVAL_REQUIRED` if a step waits for a person.

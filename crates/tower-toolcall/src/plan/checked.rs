@@ -101,7 +101,10 @@ impl Proposal {
     pub(super) fn reused_by(&self, step: &CheckedStep) -> Option<&PastCall> {
         let history = self.history();
         let of_plan = || if self.is_turn() { None } else { history.write_repeated_by(step) };
-        history.unheard_write_repeated_by(step).or_else(of_plan).filter(|_| !history.is_in_doubt(step))
+        history
+            .unheard_write_repeated_by(step)
+            .or_else(of_plan)
+            .filter(|_| !history.repeat_by(step).is_some_and(|it| it.is_in_doubt))
     }
 }
 

@@ -198,6 +198,7 @@ impl Session {
             expires_at: Timestamp::now().after(self.agent.approval_expiry),
             stands_alone: call.stands_alone,
             definition: Some(call.definition.clone()),
+            twins: call.twins.clone(),
         };
         let asked = Entry::ApprovalAsked(Approval { request: Some(request), ..call.approval.clone() });
         earlier.and_then(Pending::edit_note).into_iter().chain([asked]).collect()

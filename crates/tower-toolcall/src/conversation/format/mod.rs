@@ -11,8 +11,8 @@ use serde_json::Value;
 
 pub use self::paused::Paused;
 use super::{
-    AcceptedPlan, CallEnded, Compacted, Conversation, Entry, PlanEnded, ReplyRefused, RunEnded, RunStarted, Settled,
-    Spent, Turn, WriteStarted,
+    AcceptedPlan, CallEnded, Compacted, Conversation, CutAway, Entry, PlanEnded, ReplyRefused, RunEnded, RunStarted,
+    Settled, Spent, Turn, WriteStarted,
 };
 use crate::{
     message::UserMessage,
@@ -42,6 +42,7 @@ enum EntryFields {
     CallEnded(CallEnded),
     Settled(Settled),
     Unsettled(ToolCall),
+    CutAway(CutAway),
     PlanEnded(PlanEnded),
     ReplyRefused(ReplyRefused),
     HandedOver,

@@ -139,7 +139,13 @@ impl Paused {
                 .find(|step| step.id == approval.id)
                 .is_none_or(|step| !has_references(&approval.arguments) && step.after.iter().all(is_done));
             let approval = Approval {
-                request: Some(Request { id: random_id(), expires_at, stands_alone, definition: None }),
+                request: Some(Request {
+                    id: random_id(),
+                    expires_at,
+                    stands_alone,
+                    definition: None,
+                    twins: Vec::new(),
+                }),
                 ..approval
             };
             entries.push(Entry::ApprovalAsked(Approval { decision: None, ..approval.clone() }));

@@ -3,7 +3,7 @@
 //! | from | when | to |
 //! |---|---|---|
 //! | undecided | a person approves, having seen every message | approved |
-//! | approved | the user writes, or the call would now run with other arguments | undecided |
+//! | approved | the user writes, a twin is asked about, or the call would now run with other arguments | undecided |
 //! | approved | its write starts | beyond recall |
 //! | undecided or approved | a person denies it, it expires, the run is cancelled, or a call that was sent with it fails | refused |
 

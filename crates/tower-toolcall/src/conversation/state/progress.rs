@@ -204,7 +204,7 @@ impl Progress {
                     self.run.used = Used::default();
                 }
             }
-            Entry::Settled(_) | Entry::Unsettled(_) | Entry::Spent(_) | Entry::Compacted(_) => {}
+            Entry::Settled(_) | Entry::Unsettled(_) | Entry::CutAway(_) | Entry::Spent(_) | Entry::Compacted(_) => {}
         }
     }
 
@@ -272,6 +272,11 @@ impl Progress {
 
     fn ask(&mut self, approval: &Approval) {
         let Some(request) = approval.request.clone() else { return };
+        let twins = self.approvals.iter_mut().filter(|pending| request.twins.contains(&pending.request.id));
+        for twin in twins.filter(|twin| !twin.approval.may_repeat) {
+            twin.approval.note_twin();
+            twin.send_back();
+        }
         let batch = self.batch.as_mut().filter(|batch| batch.lacks_result(&approval.id));
         if let Some(pending) = self.approvals.iter_mut().find(|pending| pending.request.id == request.id) {
             if let (Some(batch), Some(edit), true) = (batch, pending.approval.edit(), pending.holds_batch) {

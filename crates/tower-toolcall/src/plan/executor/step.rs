@@ -149,8 +149,11 @@ impl ReadyStep {
             }
         }
         let approver = plan.proposal.approver_of(&step, context);
-        if approver.is_none() && !step.is_repeat && history.is_unsettled(&step) {
-            let error = history.why_held_back(&step);
+        if approver.is_none()
+            && !step.is_repeat
+            && let Some(repeat) = history.repeat_by(&step)
+        {
+            let error = repeat.refusal();
             if error.kind() == ErrorKind::NotRun {
                 return StepOutcome::unstarted(step, Status::NotRun, error);
             }

@@ -9,6 +9,11 @@ use super::{Doubt, History, PastCall, Terms};
 use crate::{Arguments, Error, ErrorKind, plan::CheckedStep, write::WriteState};
 
 impl CheckedStep {
+    /// Whether this is the call of its function that had `arguments`.
+    pub(in crate::plan) fn has(&self, arguments: &Arguments) -> bool {
+        self.tool.key_of(arguments.clone()) == Some(self.key())
+    }
+
     /// Whether this is, or may be, the call of its function that had `arguments`.
     pub(super) fn may_be_same_as(&self, arguments: &Arguments) -> bool {
         self.arguments.outline().is_some()
@@ -38,7 +43,7 @@ impl CheckedStep {
             copy_at(pointer, now, &mut earlier);
         }
         let earlier = Arguments::from(earlier);
-        self.may_be_same_as(&earlier) || self.tool.key_of(earlier) == Some(self.key())
+        self.may_be_same_as(&earlier) || self.has(&earlier)
     }
 }
 
@@ -80,9 +85,7 @@ impl History {
             is_redefined(&call.terms) && call.record.key != step.key() && spellings.any(|it| step.may_restate(it))
         };
         let restates_lost = |doubt: &Doubt| {
-            is_redefined(&doubt.terms)
-                && step.may_restate(&doubt.arguments)
-                && step.tool.key_of(doubt.arguments.clone()) != Some(step.key())
+            is_redefined(&doubt.terms) && step.may_restate(&doubt.arguments) && !step.has(&doubt.arguments)
         };
         if calls.clone().any(restates_call) || lost.clone().any(restates_lost) {
             return Err(may_repeat("The function's parameters have been changed since."));
@@ -92,14 +95,14 @@ impl History {
             let had_references = call.record.template.is_some() || call.record.untrusted_from.is_some();
             had_references && call.record.key != step.key() && spellings.any(|it| step.may_reword(it))
         };
-        if calls.clone().any(rewords) {
+        // A lost result holds such a step back as a doubt, which a person can release.
+        if calls.clone().filter(|call| !call.is_result_lost()).any(rewords) {
             return Err(may_repeat("The two differ only in text that comes from other steps."));
         }
         let spellings = calls.flat_map(|call| call.asked_as.iter().chain([&call.record.arguments]));
         let mut earlier = spellings.chain(lost.map(|doubt| &doubt.arguments));
         // The very same call has been dealt with, and may have been released by a person.
-        if earlier.any(|earlier| step.may_be_same_as(earlier) && step.tool.key_of(earlier.clone()) != Some(step.key()))
-        {
+        if earlier.any(|earlier| step.may_be_same_as(earlier) && !step.has(earlier)) {
             return Err(may_repeat("The two differ only in optional arguments that one of them leaves out."));
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{PastCall, Terms};
+use super::{Likeness, PastCall, Terms};
 use crate::{
     Arguments, CallKey, Effect,
     check::{Written, names::only_function_like},
@@ -60,43 +60,39 @@ impl Doubt {
         }
     }
 
-    pub(super) fn is_repeated_by(&self, step: &CheckedStep) -> bool {
-        let is_same = |arguments: &Arguments| step.tool.key_of(arguments.clone()) == Some(step.key());
+    /// How `step` may repeat this write, if it may.
+    pub(super) fn likeness_of(&self, step: &CheckedStep) -> Option<Likeness> {
         let is_unrepeatable = self.terms.as_ref().is_some_and(|terms| terms.is_unrepeatable)
             || ((self.is_recent || step.function().effect() == Effect::Writes)
                 && !step.tool.binding().model_may_repeat);
+        if !is_unrepeatable || !self.is_of(step.function().name()) || self.released_for.iter().any(|it| step.has(it)) {
+            return None;
+        }
+        let lacks_reads = self.terms.as_ref().is_none_or(|terms| terms.lacks_reads);
+        let is_reread =
+            |earlier| step.differs_only_at(if lacks_reads { &step.reads.all } else { &step.reads.changed }, earlier);
+        if self.may_be_same_as(step) {
+            Some(Likeness::Same)
+        } else if is_reread(&self.arguments) {
+            Some(Likeness::Reread)
+        } else {
+            self.asked_as.as_ref().filter(|asked| step.has(asked) || is_reread(asked)).map(|_| Likeness::Edited)
+        }
+    }
+
+    fn may_be_same_as(&self, step: &CheckedStep) -> bool {
+        let Some(key) = &self.key else { return self.may_have_meant(step) };
         let is_redefined =
             || self.terms.as_ref().is_some_and(|terms| terms.has_other_parameters_than(&Terms::of(step)));
-        is_unrepeatable
-            && self.is_of(step.function().name())
-            && match &self.key {
-                // The schema may have changed since, and the key with it.
-                Some(key) => {
-                    *key == step.key()
-                        || is_same(&self.arguments)
-                        || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
-                        || self.is_reread_by(step)
-                        || (!self.is_result_lost && is_redefined() && step.may_restate(&self.arguments))
-                        // What no longer fits the schema cannot be told from any call that does. A lost result is never
-                        // settled, so it must not stop every call for good.
-                        || (step.tool.recheck(self.arguments.clone()).is_none()
-                            && (!self.is_result_lost || step.may_restate(&self.arguments)))
-                }
-                None => self.may_have_meant(step) || self.is_reread_by(step),
-            }
-            && !self.released_for.iter().any(is_same)
-    }
-
-    /// Whether `step` is this write, but for values that may have been read or worded again.
-    fn is_reread_by(&self, step: &CheckedStep) -> bool {
-        let lacks_reads = self.terms.as_ref().is_none_or(|terms| terms.lacks_reads);
-        let reads = if lacks_reads { &step.reads.all } else { &step.reads.changed };
-        self.asked_as.iter().chain([&self.arguments]).any(|earlier| step.differs_only_at(reads, earlier))
-    }
-
-    /// Whether `step` is that, and some such value does differ.
-    pub(super) fn is_only_reread_by(&self, step: &CheckedStep) -> bool {
-        self.is_reread_by(step) && step.tool.key_of(self.arguments.clone()) != Some(step.key())
+        // The schema may have changed since, and the key with it.
+        *key == step.key()
+            || step.has(&self.arguments)
+            || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
+            || (!self.is_result_lost && is_redefined() && step.may_restate(&self.arguments))
+            // What no longer fits the schema cannot be told from any call that does. A lost result is never settled, so
+            // it must not stop every call for good.
+            || (step.tool.recheck(self.arguments.clone()).is_none()
+                && (!self.is_result_lost || step.may_restate(&self.arguments)))
     }
 
     /// Whether a person has approved this very call since, and it succeeded.
@@ -114,7 +110,7 @@ impl Doubt {
         let Ok(written) = Written::from_arguments(&self.arguments, step.tool.binding().reading) else { return false };
         let filled = filled_from(&written.value, step.arguments.as_value().unwrap_or(&Value::Null));
         if filled == written.value {
-            return step.tool.key_of(self.arguments.clone()) == Some(step.key());
+            return step.has(&self.arguments);
         }
         // If the two cannot be compared, they may be the same.
         step.tool.key_of(filled.into()).is_none_or(|earlier| earlier == step.key())

@@ -2,6 +2,7 @@ mod alike;
 mod calls;
 mod doubt;
 mod record;
+mod repeat;
 mod terms;
 
 use std::sync::Arc;
@@ -10,13 +11,14 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use self::calls::{Calls, Tally};
+pub(super) use self::repeat::Likeness;
 pub(crate) use self::{
     doubt::Doubt,
     record::{CallRecord, PastCall, read_arguments, write_arguments},
     terms::Terms,
 };
 use super::{Approval, CheckedStep, Outcome, rules::Scope};
-use crate::{Arguments, CallKey, Error, ErrorKind, util::Timestamp, write::WriteState};
+use crate::{Arguments, CallKey, Envelope, Error, ErrorKind, util::Timestamp, write::WriteState};
 
 /// The calls that have been made so far, for a loop of your own. Clones are cheap.
 ///
@@ -91,8 +93,8 @@ impl History {
     /// Adds a call. Its doubt counts at once, and the rest once it is [filed](Self::file).
     pub(crate) fn add(&mut self, call: PastCall) {
         self.has_untrusted_arguments |= call.record.untrusted_from.is_some();
-        if let Some((job, failure)) = call.ended_job() {
-            self.end_job(job, failure);
+        if let Some((job, outcome)) = call.ended_job() {
+            self.end_job(job, &outcome);
         }
         let CallRecord { write, write_state, is_reused, not_before, .. } = &*call.record;
         let started = write.as_ref().and_then(|write| self.doubt(write)).map(|doubt| doubt.may_run_until);
@@ -109,15 +111,17 @@ impl History {
         self.unfiled.push(call);
     }
 
-    fn end_job(&mut self, job: &str, failure: Option<ErrorKind>) {
+    fn end_job(&mut self, job: &str, outcome: &Envelope) {
         let is_of_job = |doubt: &Doubt| doubt.job.as_deref() == Some(job);
-        match failure {
-            Some(ErrorKind::OutcomeUnknown) => {}
-            Some(ErrorKind::ResultLost) => {
-                let lost = Arc::make_mut(&mut self.doubts).iter_mut().filter(|doubt| is_of_job(doubt));
-                lost.for_each(|doubt| (doubt.is_result_lost, doubt.job) = (true, None));
-            }
-            _ => self.clear_doubts(is_of_job),
+        let (is_result_lost, next_job) = match outcome.result().err().map(|error| (error.kind(), error.job_id())) {
+            Some((ErrorKind::OutcomeUnknown, _)) => return,
+            Some((ErrorKind::ResultLost, _)) => (true, None),
+            // Under two layers that make jobs, the outer one's job ends when the inner one's begins.
+            Some((ErrorKind::InProgress, next_job)) => (false, next_job),
+            _ => return self.clear_doubts(is_of_job),
+        };
+        for doubt in Arc::make_mut(&mut self.doubts).iter_mut().filter(|doubt| is_of_job(doubt)) {
+            (doubt.is_result_lost, doubt.job) = (is_result_lost, next_job.map(str::to_owned));
         }
     }
 
@@ -204,44 +208,6 @@ impl History {
         if self.doubts.iter().any(&is_settled) {
             Arc::make_mut(&mut self.doubts).retain(|doubt| !is_settled(doubt));
         }
-    }
-
-    /// Whether `step` repeats a write that may or may not have happened, is still a job, or has lost its result.
-    pub(crate) fn is_unsettled(&self, step: &CheckedStep) -> bool {
-        step.is_known() && self.doubts.iter().any(|doubt| doubt.is_repeated_by(step))
-    }
-
-    /// The same, apart from the writes that are known to have happened.
-    pub(crate) fn is_in_doubt(&self, step: &CheckedStep) -> bool {
-        step.is_known() && self.doubts.iter().any(|doubt| !doubt.is_result_lost && doubt.is_repeated_by(step))
-    }
-
-    /// Whether `step` is held back, though it differs from each write that it may repeat in a value from a read.
-    pub(super) fn only_rereads(&self, step: &CheckedStep) -> bool {
-        let mut repeated = self.doubts.iter().filter(|doubt| step.is_known() && doubt.is_repeated_by(step)).peekable();
-        repeated.peek().is_some() && repeated.all(|doubt| doubt.is_only_reread_by(step))
-    }
-
-    /// What the model is told of `step`, which is [held back](Self::is_unsettled).
-    pub(crate) fn why_held_back(&self, step: &CheckedStep) -> Error {
-        if self.is_in_doubt(step) {
-            let earlier = if self.only_rereads(step) {
-                "This call, with other values from other steps,"
-            } else {
-                "The same call"
-            };
-            let message = format!(
-                "{earlier} was made before, and may have taken effect, so it was not run again. \
-                Check whether it did, or tell the user."
-            );
-            return Error::new(ErrorKind::OutcomeUnknown, message);
-        }
-        // `RESULT_LOST` would say that these very values took effect.
-        if self.only_rereads(step) {
-            return alike::may_repeat("The two differ only in values that come from other steps.");
-        }
-        let message = "The same call was made before and took effect, so it was not run again. Its result is lost.";
-        Error::new(ErrorKind::ResultLost, message)
     }
 
     pub(crate) fn goal(&self) -> Option<&str> {

@@ -132,14 +132,13 @@ impl PastCall {
         self.record.status == Status::Done
     }
 
-    /// The job that this reports the end of, and the kind of error that it ended in.
-    pub(super) fn ended_job(&self) -> Option<(&str, Option<ErrorKind>)> {
+    /// The job that this reports the end of, and its outcome.
+    pub(super) fn ended_job(&self) -> Option<(&str, Envelope)> {
         let report = self.envelope.result().ok().filter(|_| self.record.follows_jobs)?.data();
         if report.as_object()?.len() != 3 || report["status"] != "ended" {
             return None;
         }
-        let outcome = Envelope::deserialize(&report["outcome"]).ok()?;
-        Some((report["jobId"].as_str()?, outcome.result().err().map(Error::kind)))
+        Some((report["jobId"].as_str()?, Envelope::deserialize(&report["outcome"]).ok()?))
     }
 
     /// Whether rules have to take it into account: it is done, or may have taken effect.

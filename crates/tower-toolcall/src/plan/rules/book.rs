@@ -66,7 +66,7 @@ impl Rulebook {
 
     async fn judge_step(&self, plan: &Proposal, step: &CheckedStep, context: &CallContext, found: &mut Findings) {
         if let Some(rules) = self.0.iter().find(|rules| rules.asks_before_repeating)
-            && plan.history().is_unsettled(step)
+            && plan.history().repeat_by(step).is_some()
         {
             found.add(rules, Err(Error::needs_approval("the call is a repeat")), Some(step));
         }

@@ -142,6 +142,7 @@ impl<'a> Fold<'a> {
             | Entry::Summary(_)
             | Entry::Compacted(_)
             | Entry::Unsettled(_)
+            | Entry::CutAway(_)
             | Entry::Spent(_)
             | Entry::Cancelled => {}
         }
