@@ -20,7 +20,21 @@ async fn every_problem_names_its_step_and_what_exists_instead() {
         step("type", "pay", json!({"cents": from("trip/legs")})),
         step("malformed", "echo", json!({"x": {"$from": "trip", "or": 1}})),
     ]);
-    insta::assert_snapshot!(lines(&Desk::new().refusal(Rules::new().lenient(), faulty).await));
+    let problems = Desk::new().refusal(Rules::new().lenient(), faulty).await;
+    insta::assert_snapshot!(lines(&problems));
+    for (step, kind) in
+        [("trip", ProblemKind::DuplicateStep), ("lost", ProblemKind::UnknownStep), ("type", ProblemKind::TypeMismatch)]
+    {
+        assert!(problems.iter().any(|it| (it.step(), it.kind()) == (Some(step), Some(kind))), "{step}");
+    }
+}
+
+#[tokio::test]
+async fn a_step_that_waits_for_a_person_is_a_problem_of_its_own_kind() {
+    let asking = Rules::new()
+        .arguments("pay", |_: serde_json::Value, _| Err(tower_toolcall::Error::needs_approval("It is a lot.")));
+    let refusal = Desk::new().run_with(asking, plan([step("pay", "pay", json!({"cents": 1}))])).await.unwrap_err();
+    assert_eq!(refusal.problems()[0].kind(), Some(ProblemKind::NeedsApproval));
 }
 
 #[tokio::test]

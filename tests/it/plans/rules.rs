@@ -4,7 +4,7 @@ use tokio::time::Instant;
 use tower_toolcall::{
     Call, CallContext, Definition, Effect, Error, ErrorKind, Tool,
     layer::FallbackLayer,
-    plan::{Proposal, Rule, Rules, Status, ValidatePlanLayer},
+    plan::{Proposal, Rule, RuleError, Rules, Status, ValidatePlanLayer},
 };
 
 use super::fixture::{Desk, bare, from, lines, plan, statuses, step, trip_then_pay};
@@ -74,9 +74,10 @@ fn a_misspelt_function_in_a_rule_panics_at_start_up() {
 }
 
 #[test]
-#[should_panic(expected = "not read-only")]
 fn a_rule_may_not_ask_a_write() {
-    let _ = ValidatePlanLayer::new(Desk::new().tools).rules(Rules::new().ask("pay", |_| Ok(json!({}))));
+    let refusal =
+        ValidatePlanLayer::new(Desk::new().tools).try_rules(Rules::new().ask("pay", |_| Ok(json!({})))).unwrap_err();
+    assert!(matches!(&refusal, RuleError::CallsWrite(name) if name == "pay"), "{refusal}");
 }
 
 #[tokio::test]

@@ -2,7 +2,13 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use tower_toolcall::{Call, ErrorKind, Reply, layer::from_fn, model::Conversation, plan::Rules};
+use tower_toolcall::{
+    Call, ErrorKind, Reply,
+    conversation::{CutAway, Entry},
+    layer::{IdempotencyLayer, from_fn, idempotency::Settlement},
+    model::Conversation,
+    plan::Rules,
+};
 
 use super::{
     reworded::{send, summarising},
@@ -229,6 +235,10 @@ async fn after_a_cut_a_lost_result_is_still_known_to_have_happened() {
     let script = [&*sending_balance(1, "ada"), "Sent.", &same, &sending_balance(2, "ada"), "It was."];
     let planner = planner(losing(&office), &script);
     let cut = planner.run("Go.").await.unwrap().conversation().last_turns(0).last_turns(0);
+    let first = cut.entries().first();
+    assert!(
+        matches!(first, Some(Entry::CutAway(CutAway { key, is_result_lost: true, .. })) if key.function() == "send")
+    );
     let chat = chat_of(&planner);
     chat.import(serde_json::from_value::<Conversation>(json!(cut)).unwrap()).await.unwrap();
     let answer = chat.run("Again.").await.unwrap();
@@ -275,4 +285,65 @@ async fn a_guarded_planner_asks_about_a_reworded_write_whose_result_is_lost_and_
     decide(&chat, Decision::approve("bo")).await;
     chat.resume().await.unwrap();
     assert_eq!(office.done(), ["me One.", "me Two."]);
+}
+
+#[tokio::test]
+async fn a_write_that_was_cut_away_is_held_back_under_a_new_schema() {
+    for tools in [losing, bank] {
+        let (office, arguments) = (Office::default(), json!({"to": "ada", "text": "Hello."}));
+        let first = Agent::new(ScriptedModel::new().call("send", &arguments).say("Done."), tools(&office));
+        let cut = json!(first.run("Go.").await.unwrap().conversation().last_turns(0));
+
+        let mut schema = function("send", Effect::Writes, &["to", "text", "from"]).parameters().clone();
+        schema["required"] = json!(["from"]);
+        let send = Tool::new(
+            Definition::new("send", "Sends.", schema),
+            office.sink("send", Effect::Writes, &["to", "text", "from"]),
+        );
+        let model =
+            ScriptedModel::new().call("send", json!({"to": "ada", "text": "Hello.", "from": "me"})).say("Done.");
+        Agent::new(model, Tools::new().tool(send))
+            .run("Again.")
+            .continuing(serde_json::from_value(cut).unwrap())
+            .await
+            .unwrap();
+        assert_eq!(office.done(), ["ada Hello."]);
+    }
+}
+
+#[tokio::test]
+async fn an_edit_is_remembered_wherever_a_cut_falls_and_one_settlement_releases_it() {
+    for turns in 0..4 {
+        let (office, asked) = (Office::default(), json!({"to": "ada", "text": "Hello."}));
+        let model = ScriptedModel::new().call("send", &asked).say("It waits.").say("Unsure.");
+        let agent = Agent::new(model, Tools::new().tool(send(&office, true).needs_approval()));
+        let chat = agent.conversation(&MemoryStore::new(), "ada", "first");
+        held(chat.run("Go.").await);
+        chat.run("Hello?").await.unwrap();
+        decide(&chat, Decision::edit("bo", json!({"to": "cy", "text": "Hello."}))).await;
+        let cut = chat.resume().await.unwrap().conversation().last_turns(turns);
+
+        let model = ScriptedModel::new().call("send", &asked).say("Unsure.").call("send", &asked).say("Sent.");
+        let chat = Agent::new(model, bank(&office)).conversation(&MemoryStore::new(), "ada", "later");
+        chat.import(cut).await.unwrap();
+        chat.run("Again.").await.unwrap();
+        let [unknown] = &chat.unknown_writes().await.unwrap()[..] else { panic!("{turns}") };
+        assert_eq!(office.done(), ["cy Hello."], "{turns}");
+        chat.settle(&unknown.id, "bo", Settlement::DidNotHappen).await.unwrap();
+        chat.run("Again.").await.unwrap();
+        assert_eq!(office.done(), ["cy Hello.", "ada Hello."], "{turns}");
+    }
+}
+
+#[tokio::test]
+async fn the_reconcile_hook_is_asked_when_the_model_sends_its_own_version_of_an_edited_write() {
+    let (office, asked) = (Office::default(), json!({"to": "ada", "text": "Hello."}));
+    let records = IdempotencyLayer::new().reconcile(|_| async { Ok(Settlement::DidNotHappen) });
+    let model = ScriptedModel::new().call("send", &asked).call("send", &asked);
+    let agent = Agent::new(model, Tools::new().tool(send(&office, true).layer(records).needs_approval()));
+    let chat = agent.conversation(&MemoryStore::new(), "ada", "first");
+    held(chat.run("Go.").await);
+    decide(&chat, Decision::edit("bo", json!({"to": "cy", "text": "Hello."}))).await;
+    held(chat.resume().await);
+    assert!(chat.unknown_writes().await.unwrap().is_empty());
 }

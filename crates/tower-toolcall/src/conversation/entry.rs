@@ -8,7 +8,9 @@ use super::{Turn, Usage};
 use crate::{
     Arguments, CallKey, Caller, Envelope, Problem,
     message::UserMessage,
-    plan::{Approval, Plan, ReaderName, StoredStep, Terms, ToolCall, ToolResult, read_arguments, write_arguments},
+    plan::{
+        Approval, Doubt, Plan, ReaderName, StoredStep, Terms, ToolCall, ToolResult, read_arguments, write_arguments,
+    },
     util::Timestamp,
 };
 
@@ -28,6 +30,7 @@ pub(crate) const HIDDEN_ARGUMENTS: &str = "(arguments that you are not shown)";
 ///         Entry::CallEnded(CallEnded { result, .. }) if result.is_hidden() => {
 ///             Some(format!("the planner was not shown the result of {}", result.name))
 ///         }
+///         Entry::HandedOver => Some("the planner's agent went on".into()),
 ///         _ => None,
 ///     }
 /// }
@@ -63,7 +66,7 @@ pub enum Entry {
     Settled(Settled),
     /// A write that may or may not have taken effect, and whose other entries are not in this conversation.
     Unsettled(ToolCall),
-    /// The same, for a write whose result is lost or that a person edited.
+    /// A write of unknown outcome or lost result, whose other entries were cut away.
     CutAway(CutAway),
     /// No more of the plan will run.
     PlanEnded(PlanEnded),
@@ -271,13 +274,30 @@ pub struct Settled {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CutAway {
-    pub(crate) call: ToolCall,
+    /// The id of the write.
+    pub id: String,
+    /// Its function, and the digest of its arguments.
+    pub key: CallKey,
+    /// Its arguments.
+    #[serde(serialize_with = "write_arguments", deserialize_with = "read_arguments")]
+    pub arguments: Arguments,
     /// It is known to have happened, so nobody can settle it otherwise.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) is_result_lost: bool,
+    pub is_result_lost: bool,
     /// The model's own arguments, if a person edited them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) asked_as: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) terms: Option<Terms>,
+}
+
+impl From<CutAway> for Doubt {
+    fn from(CutAway { id, key, arguments, is_result_lost, asked_as, terms }: CutAway) -> Self {
+        let mut doubt = Self::as_written(&id, key.function(), arguments);
+        (doubt.key, doubt.terms, doubt.is_result_lost) = (Some(key), terms, is_result_lost);
+        doubt.asked_as = asked_as.map(Arguments::from_text);
+        doubt
+    }
 }
 
 /// The entry for the end of a plan.

@@ -9,7 +9,7 @@ use super::{CutAway, Entry, State, Trust, Turn};
 use crate::{
     Error, ErrorKind,
     message::UserMessage,
-    plan::{Doubt, ToolCall, ToolResult},
+    plan::{Doubt, Terms, ToolCall, ToolResult},
     util::{Log, Timestamp},
 };
 
@@ -164,13 +164,12 @@ impl Conversation {
         }
         let (whole, part) = (State::of(self), State::of(&kept));
         let is_kept = |doubt: &Doubt| {
-            part.history()
-                .doubts()
-                .iter()
-                .any(|kept| kept.function == doubt.function && kept.arguments == doubt.arguments)
+            part.history().doubts().iter().any(|kept| {
+                kept.function == doubt.function && kept.arguments == doubt.arguments && kept.asked_as == doubt.asked_as
+            })
         };
         let cut_away = whole.history().doubts().iter().filter(|doubt| !doubt.is_released() && !is_kept(doubt));
-        let reminders = cut_away.map(|doubt| (None, reminder_of(doubt)));
+        let reminders = cut_away.map(|doubt| (None, reminder_of(doubt.clone())));
         Self::from_timed(reminders.chain(kept.timed().map(|(time, entry)| (time, entry.clone()))))
     }
 
@@ -258,10 +257,9 @@ impl FromIterator<Entry> for Conversation {
 }
 
 /// The entry that holds back the repeat of a write whose own entries have been cut away. The model is not shown it.
-fn reminder_of(doubt: &Doubt) -> Entry {
-    let call = ToolCall::new(&doubt.id, &doubt.function, doubt.arguments.to_string());
-    match (doubt.is_result_lost, doubt.asked_as.as_ref().map(ToString::to_string)) {
-        (false, None) => Entry::Unsettled(call),
-        (is_result_lost, asked_as) => Entry::CutAway(CutAway { call, is_result_lost, asked_as }),
-    }
+fn reminder_of(doubt: Doubt) -> Entry {
+    let Doubt { id, function, arguments, key, is_result_lost, asked_as, terms, .. } = doubt;
+    let Some(key) = key else { return Entry::Unsettled(ToolCall::new(id, function, arguments.to_string())) };
+    let (asked_as, terms) = (asked_as.map(|asked| asked.to_string()), terms.map(Terms::without_reads));
+    Entry::CutAway(CutAway { id, key, arguments, is_result_lost, asked_as, terms })
 }

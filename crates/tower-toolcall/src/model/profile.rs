@@ -72,6 +72,7 @@ pub struct Profile {
 ///
 /// let profile = Profile::of("bedrock-runtime.eu-west-1.amazonaws.com", "anthropic.claude-sonnet-5-6");
 /// assert_eq!(profile.platform, Platform::Bedrock);
+/// assert_eq!(Profile::of("api.anthropic.com", "claude-sonnet-5-6").platform, Platform::Direct);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

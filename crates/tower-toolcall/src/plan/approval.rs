@@ -113,7 +113,7 @@ impl Decision {
     }
 }
 
-const HAS_TWIN: &str = "a call that differs only in values from other steps is waiting too";
+const HAS_TWIN: &str = "a call that differs only in values from other steps was asked for too";
 
 impl Approval {
     pub(crate) fn note_twin(&mut self) {

@@ -5,6 +5,17 @@ use serde::{Deserialize, Serialize};
 /// What a call may have written. The [module](super) says how one state leads to another.
 ///
 /// The states are ordered, so that the state of two calls together is the greater of theirs.
+///
+/// ```
+/// use tower_toolcall::{Call, Effect, write::WriteState};
+///
+/// let call = Call::new(());
+/// let write = call.begin_write(Some(Effect::Idempotent))?;
+/// assert_eq!(call.write_state(), WriteState::InFlight);
+/// write.end(Ok(()))?;
+/// assert_eq!(call.write_state(), WriteState::Repeatable);
+/// # Ok::<_, tower_toolcall::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -48,9 +48,12 @@ impl Session {
         let in_doubt: Vec<_> = self.journal.read(|state| {
             let doubts = state.history().doubts().iter();
             let ended = doubts.filter(|doubt| doubt.job.is_none() && doubt.may_run_until <= Timestamp::now());
-            ended.filter_map(|doubt| state.start_of(&doubt.id).cloned()).collect()
+            ended.filter_map(|doubt| Some((state.start_of(&doubt.id)?.clone(), doubt.asked_as.clone()))).collect()
         });
-        for write in in_doubt.iter().filter(|write| steps.iter().any(|step| self.may_repeat(step, write))) {
+        for (write, asked_as) in &in_doubt {
+            if !steps.iter().any(|step| self.may_repeat(step, write, asked_as.as_ref())) {
+                continue;
+            }
             let Finding::Ended(envelope, state) = self.unless_halted(self.find(write)).await? else { continue };
             // A repeat that a person approved may have been refused because this write had taken effect.
             if state == WriteState::Refused {
@@ -69,13 +72,15 @@ impl Session {
         Ok(())
     }
 
-    /// A reference may stand for anything.
-    fn may_repeat(&self, step: &StoredStep, write: &WriteStarted) -> bool {
+    /// A reference may stand for anything. `asked_as` has the model's own arguments, if a person edited them.
+    fn may_repeat(&self, step: &StoredStep, write: &WriteStarted, asked_as: Option<&Arguments>) -> bool {
         self.keeper_of(write).is_some_and(|tool| {
             let is_called = |called: &Tool| called.definition().name() == tool.definition().name();
-            let is_same = || tool.key_of(Arguments::from_text(&step.arguments)) == tool.key_of(write.arguments.clone());
+            let is_same = |earlier: &Arguments| {
+                tool.key_of(Arguments::from_text(&step.arguments)) == tool.key_of(earlier.clone())
+            };
             self.offer.visible().resolve(&step.function).is_ok_and(is_called)
-                && (step.arguments.contains("$from") || is_same())
+                && (step.arguments.contains("$from") || asked_as.into_iter().chain([&write.arguments]).any(is_same))
         })
     }
 

@@ -31,9 +31,8 @@ pub(crate) use self::{
 use self::{
     repeats::Repeats,
     unheard::{Told, Unheard},
-    unrecorded::doubt_about,
 };
-use super::{CallEnded, Conversation, CutAway, Entry, Origin, RunStarted, Settled, WriteStarted};
+use super::{CallEnded, Conversation, Entry, Origin, RunStarted, Settled, WriteStarted};
 use crate::{
     Arguments,
     message::UserMessage,
@@ -225,12 +224,8 @@ impl State {
             Entry::Result(result) => self.end_call(result, false),
             Entry::CallEnded(CallEnded { result, origin }) => self.end_call(result, *origin == Origin::SubAgent),
             Entry::Settled(settled) => self.settle(settled),
-            Entry::Unsettled(call) => self.history.add_doubt(doubt_about(place, call)),
-            Entry::CutAway(CutAway { call, is_result_lost, asked_as }) => {
-                let mut doubt = doubt_about(place, call);
-                (doubt.is_result_lost, doubt.asked_as) = (*is_result_lost, asked_as.as_ref().map(Arguments::from_text));
-                self.history.add_doubt(doubt);
-            }
+            Entry::Unsettled(call) => self.add_unsettled(place, call),
+            Entry::CutAway(write) => self.history.add_doubt(write.clone().into()),
             Entry::Approval(approval) if approval.request.is_none() => self.note_approval(approval),
             _ => {}
         }

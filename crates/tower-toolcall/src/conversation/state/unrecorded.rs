@@ -42,6 +42,11 @@ impl State {
         self.add_past(result, record);
     }
 
+    pub(super) fn add_unsettled(&mut self, place: usize, call: &ToolCall) {
+        let doubt = Doubt::as_written(&id_at(place, &call.id), &call.name, Arguments::from_text(&call.arguments));
+        self.history.add_doubt(doubt);
+    }
+
     /// Notes the arguments that an approved call ran with.
     pub(super) fn note_approval(&mut self, approval: &Approval) {
         let batch = std::sync::Arc::make_mut(&mut self.progress).batch.as_mut();
@@ -55,8 +60,7 @@ impl State {
         let progress = self.progress.clone();
         let Some(turn) = progress.open_batch().filter(|batch| !batch.is_plan) else { return };
         for call in turn.open_steps().filter(|_| !turn.is_tracked) {
-            self.history
-                .add_doubt(doubt_about(place, &ToolCall::new(&call.id, &call.function, turn.arguments_of(call))));
+            self.add_unsettled(place, &ToolCall::new(&call.id, &call.function, turn.arguments_of(call)));
         }
         self.view.end_turn(time, turn);
     }
@@ -64,10 +68,6 @@ impl State {
     fn add_past(&mut self, result: &ToolResult, record: CallRecord) {
         self.end_call(&result.clone().with_record(record), false);
     }
-}
-
-pub(super) fn doubt_about(place: usize, call: &ToolCall) -> Doubt {
-    Doubt::as_written(&id_at(place, &call.id), &call.name, Arguments::from_text(&call.arguments))
 }
 
 /// The ids of calls and steps may recur, and those of doubts must not.

@@ -91,13 +91,15 @@ impl History {
     }
 
     /// Adds a call. Its doubt counts at once, and the rest once it is [filed](Self::file).
-    pub(crate) fn add(&mut self, call: PastCall) {
+    pub(crate) fn add(&mut self, mut call: PastCall) {
         self.has_untrusted_arguments |= call.record.untrusted_from.is_some();
         if let Some((job, outcome)) = call.ended_job() {
             self.end_job(job, &outcome);
         }
         let CallRecord { write, write_state, is_reused, not_before, .. } = &*call.record;
-        let started = write.as_ref().and_then(|write| self.doubt(write)).map(|doubt| doubt.may_run_until);
+        let earlier = write.as_ref().and_then(|write| self.doubt(write));
+        let started = earlier.map(|doubt| doubt.may_run_until);
+        call.asked_as = call.asked_as.take().or_else(|| earlier?.asked_as.clone());
         self.clear_doubts(|doubt| Some(&doubt.id) == write.as_ref());
         if let Some(error) =
             call.error().filter(|error| error.is_open_ended() && write_state.is_in_doubt() && !is_reused)
@@ -187,8 +189,13 @@ impl History {
         self.calls.all.iter().chain(&self.unfiled).rfind(|call| call.write_id() == id)
     }
 
+    /// After a cut, a write may have both its own entries and one that says how it was edited. They make one doubt.
     pub(crate) fn add_doubt(&mut self, doubt: Doubt) {
-        Arc::make_mut(&mut self.doubts).push(doubt);
+        let doubts = Arc::make_mut(&mut self.doubts);
+        match doubts.iter_mut().find(|it| it.asked_as.is_some() && it.id == doubt.id && it.key == doubt.key) {
+            Some(earlier) => *earlier = Doubt { asked_as: earlier.asked_as.take(), ..doubt },
+            None => doubts.push(doubt),
+        }
     }
 
     /// Says that the write `id` may be running until `time`.

@@ -59,7 +59,8 @@ impl Repeat {
     /// What an approver is told.
     pub(in crate::plan) fn reason(self) -> &'static str {
         match (self.likeness, self.is_in_doubt) {
-            (Likeness::Edited, _) => "an earlier call like this one was edited, and then run",
+            (Likeness::Edited, true) => "an earlier call like this one was edited, and may have taken effect",
+            (Likeness::Edited, false) => "an earlier call like this one was edited, and took effect",
             (Likeness::Reread, true) => {
                 "an earlier call may have taken effect, and differs only in values from other steps"
             }
