@@ -1,16 +1,20 @@
 //! Requests that overlap. Of two that are joined, both read the conversation before either changes it.
 
 use futures_util::FutureExt;
+use tokio::time::sleep;
+use tower::service_fn;
 use tower_toolcall::{
-    ErrorKind,
+    Call, Definition, Error, ErrorKind, Reply, Tool,
     conversation::{Conversation, ConversationStore, Entry},
-    model::Turn,
+    model::{Prompt, Turn},
+    plan::{Decision, ToolCall},
 };
 
 use super::{
     approvals::{paying, ticket, trusting},
     *,
 };
+use crate::support::{ms, secs};
 
 /// Between a request's first read and its run, the conversation is deleted and begun again with one exchange.
 fn replacing(desk: &Desk) -> ChatUi {
@@ -71,4 +75,45 @@ async fn a_reply_that_has_just_been_deleted_ends_in_an_error() {
     let events = desk.send(&replacing(&desk), saying("m2", "Count.")).await;
 
     assert_eq!(only(&events, "error")["errorText"], "The reply is not complete (NOT_FOUND).");
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_that_is_taken_back_does_not_take_a_call_with_it() {
+    let calls = ["a", "b", "c"].map(|id| ToolCall::new(id, id, "{}"));
+    let model = service_fn(move |call: Call<Prompt>| {
+        let calls = calls.clone();
+        async move {
+            if call.input().conversation.calls().count() == 0 {
+                return Ok::<_, Error>(Reply::new(Turn::calls(calls)));
+            }
+            let text = format!("I have {} entries.", call.input().conversation.entries().len());
+            call.stream_text(&text).await;
+            sleep(secs(1)).await;
+            Ok(Reply::new(Turn::text(text)))
+        }
+    });
+    let write =
+        |name| Tool::from_fn(Definition::new(name, "Writes.", json!({})), |_, _| async { Ok(()) }).needs_approval();
+    let (desk, ui) = (Desk::new(Agent::new(model, Tools::from_iter(["a", "b", "c"].map(write)))), ChatUi::ai_sdk());
+    desk.send(&ui, saying("m1", "Go.")).await;
+    let denying = async {
+        for _ in 0..3 {
+            sleep(ms(900)).await;
+            let ticket = desk.chat().waiting().await.unwrap()[0].ticket.clone();
+            desk.chat().decide(&ticket, Decision::deny("bo", "No.")).await.unwrap();
+        }
+    };
+    let (events, ()) = tokio::join!(desk.send(&ui, saying("m2", "Hello?")), denying);
+
+    // The client removes every part of its current step.
+    let mut steps = vec![Vec::new()];
+    for event in &events {
+        match event["type"].as_str().unwrap() {
+            "start-step" => steps.push(Vec::new()),
+            "reset-step" => steps.last_mut().unwrap().clear(),
+            "tool-input-available" => steps.last_mut().unwrap().push(event["toolName"].clone()),
+            _ => {}
+        }
+    }
+    assert_eq!(steps.concat(), ["a", "b", "c"]);
 }

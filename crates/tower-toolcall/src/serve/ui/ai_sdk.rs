@@ -85,6 +85,8 @@ struct Chunks {
     /// The calls that the page shows as answered, and of which this stream has said nothing yet.
     answered: HashSet<String>,
     is_in_step: bool,
+    /// The chunks about earlier steps' calls that were sent in this step. A reset of the step removes their parts too.
+    late_calls: Out,
 }
 
 impl Protocol for AiSdk {
@@ -230,17 +232,25 @@ impl Writer for Chunks {
         match change {
             Change::StepStarted => {
                 self.finish_step(true, out);
+                self.late_calls.0.clear();
                 out.send(json!({"type": "start-step"}));
             }
             Change::TextStarted(step) => out.send(json!({"type": "text-start", "id": id(step)})),
             Change::Text(step, text) => out.send(json!({"type": "text-delta", "id": id(step), "delta": text})),
             Change::TextEnded(step) => out.send(json!({"type": "text-end", "id": id(step)})),
-            Change::TextDiscarded(_) => out.send(json!({"type": "reset-step"})),
+            Change::TextDiscarded(_) => {
+                out.send(json!({"type": "reset-step"}));
+                out.0.push_str(&self.late_calls.0);
+            }
             Change::Call { call, is_new, is_current, .. } => {
                 if is_current || Stage::of(call) != Stage::Open {
                     self.answered.remove(&call.id);
                 }
+                let start = out.0.len();
                 write_call(call, is_new, is_current, out);
+                if !is_current {
+                    self.late_calls.0.push_str(&out.0[start..]);
+                }
             }
             Change::Progress(data) => out.send(json!({"type": "data-progress", "data": data, "transient": true})),
             Change::Status(status, steps) => {
