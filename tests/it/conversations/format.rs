@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use tower_toolcall::{
     conversation::{Append, ConversationStore},
+    layer::idempotency::Settlement,
     model::{Conversation, Entry, Usage},
 };
 
@@ -40,6 +41,28 @@ async fn the_entries_in_a_store_go_on_as_they_should() {
     approved(&chat).await.await.unwrap();
     assert_eq!(bank.ran(), ["refund 3", "note 3"]);
     assert!(last_prompt(&model).starts_with("The customer asked about delivery.\nHi.\n"));
+}
+
+#[tokio::test]
+async fn a_write_that_was_cut_away_opens_whole_and_cannot_be_settled_while_it_may_run() {
+    let stored: Value = serde_json::from_str(include_str!("samples/cut_away.json")).unwrap();
+    let entry: Entry = serde_json::from_value(stored.clone()).unwrap();
+    let cut = Conversation::from_iter([entry]);
+    assert_eq!(json!(cut.entries()), json!([stored]));
+
+    let bank = Bank::default();
+    let model = script().call("note", order(13)).call("note", order(4)).say("Unsure.");
+    let chat = chat(&bank.agent(model), &store());
+    chat.import(cut_again(&bank, cut).await).await.unwrap();
+    chat.run("Note it.").await.unwrap();
+    assert!(bank.ran().is_empty());
+    let refusal = chat.settle("w1", "bo", Settlement::DidNotHappen).await.unwrap_err();
+    assert!(refusal.retry_after().is_some(), "{refusal}");
+}
+
+/// Cuts `conversation` once more, after a turn.
+async fn cut_again(bank: &Bank, conversation: Conversation) -> Conversation {
+    bank.agent(script().say("Hello.")).run("Hi.").continuing(conversation).await.unwrap().conversation().last_turns(0)
 }
 
 #[tokio::test]

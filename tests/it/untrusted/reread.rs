@@ -289,13 +289,15 @@ async fn a_guarded_planner_asks_about_a_reworded_write_whose_result_is_lost_and_
 
 #[tokio::test]
 async fn a_write_that_was_cut_away_is_held_back_under_a_new_schema() {
-    for tools in [losing, bank] {
+    // The old arguments still fit the schema only if the new parameter is optional.
+    for (tools, required) in [losing, bank].into_iter().flat_map(|tools| [(tools, json!(["from"])), (tools, json!([]))])
+    {
         let (office, arguments) = (Office::default(), json!({"to": "ada", "text": "Hello."}));
         let first = Agent::new(ScriptedModel::new().call("send", &arguments).say("Done."), tools(&office));
         let cut = json!(first.run("Go.").await.unwrap().conversation().last_turns(0));
 
         let mut schema = function("send", Effect::Writes, &["to", "text", "from"]).parameters().clone();
-        schema["required"] = json!(["from"]);
+        schema["required"] = required;
         let send = Tool::new(
             Definition::new("send", "Sends.", schema),
             office.sink("send", Effect::Writes, &["to", "text", "from"]),
@@ -346,4 +348,27 @@ async fn the_reconcile_hook_is_asked_when_the_model_sends_its_own_version_of_an_
     decide(&chat, Decision::edit("bo", json!({"to": "cy", "text": "Hello."}))).await;
     held(chat.resume().await);
     assert!(chat.unknown_writes().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_cut_does_not_take_a_lost_write_for_its_approved_repeat() {
+    let (office, asked) = (Office::default(), json!({"to": "ada", "text": "Hello."}));
+    let sending = |tools| Agent::new(ScriptedModel::new().call("send", &asked).say("Done."), tools);
+    let lost = sending(losing(&office)).run("Go.").await.unwrap().into_conversation();
+
+    let chat = sending(bank(&Office::default())).rules(Rules::new().ask_before_repeating()).conversation(
+        &MemoryStore::new(),
+        "ada",
+        "first",
+    );
+    chat.import(lost).await.unwrap();
+    held(chat.run("Again.").await);
+    decide(&chat, Decision::approve("bo")).await;
+    let cut = chat.resume().await.unwrap().conversation().last_turns(2);
+
+    let chat = sending(bank(&office)).conversation(&MemoryStore::new(), "ada", "later");
+    chat.import(cut).await.unwrap();
+    chat.settle(&chat.unknown_writes().await.unwrap()[0].id, "bo", Settlement::DidNotHappen).await.unwrap();
+    chat.run("Once more.").await.unwrap();
+    assert_eq!(office.done(), ["ada Hello."]);
 }

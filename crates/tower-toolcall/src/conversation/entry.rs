@@ -289,13 +289,17 @@ pub struct CutAway {
     pub(crate) asked_as: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) terms: Option<Terms>,
+    /// The job that it goes on as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) job: Option<String>,
+    pub(crate) may_run_until: Timestamp,
 }
 
 impl From<CutAway> for Doubt {
-    fn from(CutAway { id, key, arguments, is_result_lost, asked_as, terms }: CutAway) -> Self {
+    fn from(CutAway { id, key, arguments, is_result_lost, asked_as, terms, job, may_run_until }: CutAway) -> Self {
         let mut doubt = Self::as_written(&id, key.function(), arguments);
         (doubt.key, doubt.terms, doubt.is_result_lost) = (Some(key), terms, is_result_lost);
-        doubt.asked_as = asked_as.map(Arguments::from_text);
+        (doubt.asked_as, doubt.job, doubt.may_run_until) = (asked_as.map(Arguments::from_text), job, may_run_until);
         doubt
     }
 }

@@ -163,11 +163,7 @@ impl Conversation {
             return kept;
         }
         let (whole, part) = (State::of(self), State::of(&kept));
-        let is_kept = |doubt: &Doubt| {
-            part.history().doubts().iter().any(|kept| {
-                kept.function == doubt.function && kept.arguments == doubt.arguments && kept.asked_as == doubt.asked_as
-            })
-        };
+        let is_kept = |doubt: &Doubt| part.history().doubts().iter().any(|kept| kept.tells_all_of(doubt));
         let cut_away = whole.history().doubts().iter().filter(|doubt| !doubt.is_released() && !is_kept(doubt));
         let reminders = cut_away.map(|doubt| (None, reminder_of(doubt.clone())));
         Self::from_timed(reminders.chain(kept.timed().map(|(time, entry)| (time, entry.clone()))))
@@ -258,8 +254,8 @@ impl FromIterator<Entry> for Conversation {
 
 /// The entry that holds back the repeat of a write whose own entries have been cut away. The model is not shown it.
 fn reminder_of(doubt: Doubt) -> Entry {
-    let Doubt { id, function, arguments, key, is_result_lost, asked_as, terms, .. } = doubt;
+    let Doubt { id, function, arguments, key, is_result_lost, asked_as, terms, job, may_run_until, .. } = doubt;
     let Some(key) = key else { return Entry::Unsettled(ToolCall::new(id, function, arguments.to_string())) };
     let (asked_as, terms) = (asked_as.map(|asked| asked.to_string()), terms.map(Terms::without_reads));
-    Entry::CutAway(CutAway { id, key, arguments, is_result_lost, asked_as, terms })
+    Entry::CutAway(CutAway { id, key, arguments, is_result_lost, asked_as, terms, job, may_run_until })
 }

@@ -85,7 +85,7 @@ impl Chat {
     ///
     /// | code | when |
     /// |---|---|
-    /// | `REJECTED` | An approval's ticket is older than the user's last message or than `may_repeat`, or the call is already decided or running. |
+    /// | `REJECTED` | The user has written, or the call has gained `may_repeat`, since an approval's ticket was given. Or the call is already decided or running. |
     /// | `DENIED` | The request has expired or been withdrawn. |
     /// | `NOT_FOUND` | The call has its outcome, or is not in this conversation. |
     /// | `INVALID_ARGUMENTS` | An edit does not fit the schema. |

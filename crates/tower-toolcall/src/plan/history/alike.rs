@@ -33,7 +33,7 @@ impl CheckedStep {
         if pointers.is_empty() && self.marks.referenced_text.is_empty() {
             return false;
         }
-        // What is left of a write after a cut is its text.
+        // Format version 1 has only the text of a write.
         let earlier =
             arguments.as_value().cloned().or_else(|| Some(self.tool.recheck(arguments.clone())?.into_value()));
         let (Some(mut earlier), Some(now)) = (earlier, self.arguments.as_value()) else {
@@ -85,7 +85,7 @@ impl History {
             is_redefined(&call.terms) && call.record.key != step.key() && spellings.any(|it| step.may_restate(it))
         };
         let restates_lost = |doubt: &Doubt| {
-            is_redefined(&doubt.terms) && step.may_restate(&doubt.arguments) && !step.has(&doubt.arguments)
+            is_redefined(&doubt.terms) && doubt.spellings().any(|it| step.may_restate(it) && !step.has(it))
         };
         if calls.clone().any(restates_call) || lost.clone().any(restates_lost) {
             return Err(may_repeat("The function's parameters have been changed since."));
@@ -100,7 +100,7 @@ impl History {
             return Err(may_repeat("The two differ only in text that comes from other steps."));
         }
         let spellings = calls.flat_map(|call| call.asked_as.iter().chain([&call.record.arguments]));
-        let mut earlier = spellings.chain(lost.map(|doubt| &doubt.arguments));
+        let mut earlier = spellings.chain(lost.flat_map(Doubt::spellings));
         // The very same call has been dealt with, and may have been released by a person.
         if earlier.any(|earlier| step.may_be_same_as(earlier) && !step.has(earlier)) {
             return Err(may_repeat("The two differ only in optional arguments that one of them leaves out."));

@@ -71,28 +71,43 @@ impl Doubt {
         let lacks_reads = self.terms.as_ref().is_none_or(|terms| terms.lacks_reads);
         let is_reread =
             |earlier| step.differs_only_at(if lacks_reads { &step.reads.all } else { &step.reads.changed }, earlier);
-        if self.may_be_same_as(step) {
+        let is_same = match &self.key {
+            // The schema may have changed since, and the key with it.
+            Some(key) => *key == step.key() || self.may_restate(step, &self.arguments),
+            None => self.may_have_meant(step),
+        };
+        if is_same {
             Some(Likeness::Same)
         } else if is_reread(&self.arguments) {
             Some(Likeness::Reread)
         } else {
-            self.asked_as.as_ref().filter(|asked| step.has(asked) || is_reread(asked)).map(|_| Likeness::Edited)
+            self.asked_as.as_ref().filter(|it| self.may_restate(step, it) || is_reread(it)).map(|_| Likeness::Edited)
         }
     }
 
-    fn may_be_same_as(&self, step: &CheckedStep) -> bool {
-        let Some(key) = &self.key else { return self.may_have_meant(step) };
+    /// Whether `step` may be the call that had `arguments` when this write was made.
+    fn may_restate(&self, step: &CheckedStep, arguments: &Arguments) -> bool {
         let is_redefined =
             || self.terms.as_ref().is_some_and(|terms| terms.has_other_parameters_than(&Terms::of(step)));
-        // The schema may have changed since, and the key with it.
-        *key == step.key()
-            || step.has(&self.arguments)
-            || (!self.is_result_lost && step.may_be_same_as(&self.arguments))
-            || (!self.is_result_lost && is_redefined() && step.may_restate(&self.arguments))
+        step.has(arguments)
+            || (!self.is_result_lost && step.may_be_same_as(arguments))
+            || (!self.is_result_lost && is_redefined() && step.may_restate(arguments))
             // What no longer fits the schema cannot be told from any call that does. A lost result is never settled, so
             // it must not stop every call for good.
-            || (step.tool.recheck(self.arguments.clone()).is_none()
-                && (!self.is_result_lost || step.may_restate(&self.arguments)))
+            || (step.tool.recheck(arguments.clone()).is_none() && (!self.is_result_lost || step.may_restate(arguments)))
+    }
+
+    /// Its arguments, and the model's own if a person edited them.
+    pub(super) fn spellings(&self) -> impl Iterator<Item = &Arguments> {
+        self.asked_as.iter().chain([&self.arguments])
+    }
+
+    /// Whether this doubt, from part of a conversation, holds back all that `whole` does.
+    pub(crate) fn tells_all_of(&self, whole: &Self) -> bool {
+        // Without a key, the id comes from a place in the conversation.
+        (whole.key.is_none() || self.id == whole.id)
+            && (&self.function, &self.arguments, &self.asked_as) == (&whole.function, &whole.arguments, &whole.asked_as)
+            && self.terms.is_some() == whole.terms.is_some()
     }
 
     /// Whether a person has approved this very call since, and it succeeded.

@@ -96,10 +96,9 @@ impl History {
         if let Some((job, outcome)) = call.ended_job() {
             self.end_job(job, &outcome);
         }
+        self.complete(&mut call);
         let CallRecord { write, write_state, is_reused, not_before, .. } = &*call.record;
-        let earlier = write.as_ref().and_then(|write| self.doubt(write));
-        let started = earlier.map(|doubt| doubt.may_run_until);
-        call.asked_as = call.asked_as.take().or_else(|| earlier?.asked_as.clone());
+        let started = write.as_ref().and_then(|write| self.doubt(write)).map(|doubt| doubt.may_run_until);
         self.clear_doubts(|doubt| Some(&doubt.id) == write.as_ref());
         if let Some(error) =
             call.error().filter(|error| error.is_open_ended() && write_state.is_in_doubt() && !is_reused)
@@ -111,6 +110,14 @@ impl History {
         }
         self.note_lost_result(&call);
         self.unfiled.push(call);
+    }
+
+    /// After a cut, only a write's doubt may say how the write was started.
+    fn complete(&self, call: &mut PastCall) {
+        if let Some(doubt) = call.record.write.as_ref().and_then(|write| self.doubt(write)) {
+            call.asked_as = call.asked_as.take().or_else(|| doubt.asked_as.clone());
+            call.terms = call.terms.take().or_else(|| doubt.terms.clone());
+        }
     }
 
     fn end_job(&mut self, job: &str, outcome: &Envelope) {
@@ -141,7 +148,8 @@ impl History {
     }
 
     /// Gives a write that was in doubt its real outcome, and says what its call is now.
-    pub(crate) fn settle(&mut self, id: &str, call: PastCall) -> PastCall {
+    pub(crate) fn settle(&mut self, id: &str, mut call: PastCall) -> PastCall {
+        self.complete(&mut call);
         self.clear_doubts(|doubt| doubt.id == id);
         let Some(place) = self.file().calls.all.iter().rposition(|past| past.write_id() == id) else {
             self.add(call.clone());
@@ -189,11 +197,11 @@ impl History {
         self.calls.all.iter().chain(&self.unfiled).rfind(|call| call.write_id() == id)
     }
 
-    /// After a cut, a write may have both its own entries and one that says how it was edited. They make one doubt.
+    /// After a cut, a write may have both its own entries and the one that the cut left. They make one doubt.
     pub(crate) fn add_doubt(&mut self, doubt: Doubt) {
         let doubts = Arc::make_mut(&mut self.doubts);
-        match doubts.iter_mut().find(|it| it.asked_as.is_some() && it.id == doubt.id && it.key == doubt.key) {
-            Some(earlier) => *earlier = Doubt { asked_as: earlier.asked_as.take(), ..doubt },
+        match doubts.iter_mut().find(|it| it.id == doubt.id && it.key == doubt.key) {
+            Some(earlier) => *earlier = Doubt { asked_as: earlier.asked_as.take().or(doubt.asked_as), ..doubt },
             None => doubts.push(doubt),
         }
     }
