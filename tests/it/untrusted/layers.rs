@@ -50,6 +50,14 @@ async fn and_what_a_layer_reads_before_it_calls_an_agent_as_a_service() {
     assert_eq!((error.kind().code(), office.done().len()), ("APPROVAL_REQUIRED", 0));
 }
 
+#[tokio::test]
+async fn or_a_planner_as_a_service() {
+    let office = Office::default();
+    let service = FromFnLayer::new(after_reading::<Conversation, Answer>).layer(office.planner(&paying()));
+    let error = service.oneshot(Call::new(Conversation::from("Go."))).await.unwrap_err();
+    assert_eq!((error.kind().code(), office.done().len()), ("APPROVAL_REQUIRED", 0));
+}
+
 async fn marking(call: Call, next: Next) -> Result<Reply, Error> {
     Ok(next.run(call).await?.untrusted())
 }

@@ -103,13 +103,12 @@ impl CallContext {
             if head.own.as_ref().is_some_and(|own| own.is_inside_agent) {
                 break;
             }
-            let mut ledgers = own_ledgers(heads.by_ref()).peekable();
+            let mut ledgers = own_ledgers(heads.by_ref());
             // Beside such an agent, only what was really read counts. Its mark has already reached the calls above.
             if marks.is_inherited {
                 return ledgers.any(Ledger::has_read_untrusted) || self.extension::<UntrustedInput>().is_some();
             }
-            let is_marked = marks.is_untrusted || ledgers.peek().is_some_and(|nearest| nearest.is_untrusted());
-            if is_marked || ledgers.any(Ledger::has_read_untrusted) {
+            if marks.is_untrusted || ledgers.any(Ledger::is_untrusted) {
                 return true;
             }
         }
