@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tower::{Layer, ServiceExt};
+use tokio::time::sleep;
+use tower::{Layer, ServiceExt, util::ThenLayer};
 use tower_toolcall::{
     Agent, Call, Definition, Effect, Error, Reply, Tool, Tools,
     agent::Answer,
@@ -21,6 +22,7 @@ use super::{
     sources::read_source,
     world::{World, caller},
 };
+use crate::support::ms;
 
 pub const SUB_AGENT: &str = "delegate";
 
@@ -76,6 +78,11 @@ pub fn sub_agent(world: &Arc<World>, drawn: &SubAgent) -> Tool {
     if !drawn.is_by_hand && !drawn.is_called_after_reading {
         tool = held_to_its_marks(world, drawn, tool);
     }
+    // How soon it fails depends on the text, and would decide whether a write beside it has started.
+    let tool = tool.layer(ThenLayer::new(|result: Result<Reply, Error>| async {
+        sleep(ms(1)).await;
+        result
+    }));
     tool.takes_untrusted(drawn.takes_untrusted.then_some("/text"))
 }
 
