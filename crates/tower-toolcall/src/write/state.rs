@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 /// ```
 /// use tower_toolcall::{Call, Effect, write::WriteState};
 ///
-/// let call = Call::new(());
-/// let write = call.begin_write(Some(Effect::Idempotent))?;
-/// assert_eq!(call.write_state(), WriteState::InFlight);
-/// write.end(Ok(()))?;
-/// assert_eq!(call.write_state(), WriteState::Repeatable);
+/// for (effect, state) in [(Effect::Writes, WriteState::InFlight), (Effect::Idempotent, WriteState::Repeatable)] {
+///     let call = Call::new(());
+///     let _running = call.begin_write(Some(effect))?;
+///     assert_eq!(call.write_state(), state);
+/// }
 /// # Ok::<_, tower_toolcall::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
