@@ -11,11 +11,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tower::{Layer, ServiceExt};
 use tower_toolcall::{
-    Arguments, Call, CallKey, Definition, ErrorKind, Tool, Tools,
+    Agent, Arguments, Call, CallKey, Definition, ErrorKind, Tool, Tools,
+    conversation::MemoryStore,
     layer::IdempotencyLayer,
-    plan::{Executor, History, Plan, Step, ValidatePlanLayer},
+    plan::{Decision, Executor, History, Plan, Step, ValidatePlanLayer},
     tool,
 };
+use tower_toolcall_test::ScriptedModel;
 
 use super::{
     assert_groups, checked,
@@ -334,5 +336,24 @@ async fn a_later_plan_holds_back_a_call_that_may_be_a_repeat_and_runs_one_that_i
             }
             assert_eq!((code, upstream.runs()), (expected, runs), "{second}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_person_releases_a_lost_write_though_its_edit_added_such_a_property() {
+    let (edited, asked_for) = (json!({"days": 7}), json!({}));
+    for again in [&edited, &asked_for] {
+        let (upstream, tools) = filing_tools([fail(ErrorKind::ResultLost), Act::Answer]);
+        let model = ScriptedModel::new().call("file", &asked_for).say("Filed.").call("file", again).say("Filed.");
+        let agent = Agent::new(model, tools.map(Tool::needs_approval));
+        let chat = agent.conversation(&MemoryStore::new(), "ada", "files");
+        for (decision, may_repeat) in [(Decision::edit("bo", edited.clone()), false), (Decision::approve("bo"), true)] {
+            chat.run("File it.").await.unwrap_err();
+            let waiting = chat.waiting().await.unwrap().remove(0);
+            assert_eq!(waiting.call.may_repeat, may_repeat);
+            chat.decide(&waiting.ticket, decision).await.unwrap();
+            chat.resume().await.unwrap();
+        }
+        assert_eq!(upstream.runs(), 2, "{again}");
     }
 }

@@ -73,35 +73,32 @@ impl History {
         let reach = if is_turn { 0 } else { self.plan_start.unwrap_or(usize::MAX) };
         let of_plans = self.calls.all.iter().take(reach).skip(self.reuse_start).filter(has_written);
         let calls = of_plans.chain(&self.unheard).filter(|call| step.calls(call.function()) && holds_back(&call.terms));
-        let lost = self
-            .doubts
-            .iter()
-            .filter(|doubt| doubt.is_result_lost && step.calls(&doubt.function) && holds_back(&doubt.terms));
+        let lost = self.doubts.iter().filter(|doubt| doubt.is_result_lost && step.calls(&doubt.function));
+        // The very same call, as it ran or as it was asked for, is held back as a doubt, which a person can release.
+        let lost = lost.filter(|doubt| holds_back(&doubt.terms) && !doubt.spellings().any(|it| step.has(it)));
         let now = LazyCell::new(|| Terms::of(step));
         let is_redefined =
             |then: &Option<Terms>| then.as_ref().is_some_and(|then| then.has_other_parameters_than(&now));
         let restates_call = |call: &PastCall| {
-            let mut spellings = call.asked_as.iter().chain([&call.record.arguments]);
-            is_redefined(&call.terms) && call.record.key != step.key() && spellings.any(|it| step.may_restate(it))
+            is_redefined(&call.terms)
+                && call.record.key != step.key()
+                && call.spellings().any(|it| step.may_restate(it))
         };
-        let restates_lost = |doubt: &Doubt| {
-            is_redefined(&doubt.terms) && doubt.spellings().any(|it| step.may_restate(it) && !step.has(it))
-        };
+        let restates_lost =
+            |doubt: &Doubt| is_redefined(&doubt.terms) && doubt.spellings().any(|it| step.may_restate(it));
         if calls.clone().any(restates_call) || lost.clone().any(restates_lost) {
             return Err(may_repeat("The function's parameters have been changed since."));
         }
         let rewords = |call: &PastCall| {
-            let mut spellings = call.asked_as.iter().chain([&call.record.arguments]);
             let had_references = call.record.template.is_some() || call.record.untrusted_from.is_some();
-            had_references && call.record.key != step.key() && spellings.any(|it| step.may_reword(it))
+            had_references && call.record.key != step.key() && call.spellings().any(|it| step.may_reword(it))
         };
         // A lost result holds such a step back as a doubt, which a person can release.
         if calls.clone().filter(|call| !call.is_result_lost()).any(rewords) {
             return Err(may_repeat("The two differ only in text that comes from other steps."));
         }
-        let spellings = calls.flat_map(|call| call.asked_as.iter().chain([&call.record.arguments]));
-        let mut earlier = spellings.chain(lost.flat_map(Doubt::spellings));
-        // The very same call has been dealt with, and may have been released by a person.
+        let mut earlier = calls.flat_map(PastCall::spellings).chain(lost.flat_map(Doubt::spellings));
+        // The very same call is given the earlier one's outcome, or is meant to run again.
         if earlier.any(|earlier| step.may_be_same_as(earlier) && !step.has(earlier)) {
             return Err(may_repeat("The two differ only in optional arguments that one of them leaves out."));
         }

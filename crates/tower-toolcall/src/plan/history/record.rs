@@ -101,6 +101,11 @@ impl PastCall {
         Some(Self::new(&result.id, result.envelope.clone(), result.record.clone()?))
     }
 
+    /// Its arguments, and the model's own if a person edited them.
+    pub(super) fn spellings(&self) -> impl Iterator<Item = &Arguments> {
+        self.asked_as.iter().chain([&self.record.arguments])
+    }
+
     /// Whether `key` is that of the call of `tool` which a person edited into this one.
     pub(in crate::plan) fn was_asked_as(&self, tool: &Tool, key: &CallKey) -> bool {
         let is_it = |asked: &Arguments| tool.key_of(asked.clone()).as_ref() == Some(key);
