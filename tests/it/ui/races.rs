@@ -77,8 +77,8 @@ async fn a_reply_that_has_just_been_deleted_ends_in_an_error() {
     assert_eq!(only(&events, "error")["errorText"], "The reply is not complete (NOT_FOUND).");
 }
 
-#[tokio::test(start_paused = true)]
-async fn text_that_is_taken_back_does_not_take_a_call_with_it() {
+/// Three calls wait, and the model takes a second over each later text. A decision meanwhile makes it start again.
+async fn three_waiting(ui: &ChatUi) -> Desk {
     let calls = ["a", "b", "c"].map(|id| ToolCall::new(id, id, "{}"));
     let model = service_fn(move |call: Call<Prompt>| {
         let calls = calls.clone();
@@ -94,16 +94,24 @@ async fn text_that_is_taken_back_does_not_take_a_call_with_it() {
     });
     let write =
         |name| Tool::from_fn(Definition::new(name, "Writes.", json!({})), |_, _| async { Ok(()) }).needs_approval();
-    let (desk, ui) = (Desk::new(Agent::new(model, Tools::from_iter(["a", "b", "c"].map(write)))), ChatUi::ai_sdk());
-    desk.send(&ui, saying("m1", "Go.")).await;
-    let denying = async {
-        for _ in 0..3 {
-            sleep(ms(900)).await;
-            let ticket = desk.chat().waiting().await.unwrap()[0].ticket.clone();
-            desk.chat().decide(&ticket, Decision::deny("bo", "No.")).await.unwrap();
-        }
-    };
-    let (events, ()) = tokio::join!(desk.send(&ui, saying("m2", "Hello?")), denying);
+    let desk = Desk::new(Agent::new(model, Tools::from_iter(["a", "b", "c"].map(write))));
+    desk.send(ui, saying("m1", "Go.")).await;
+    desk
+}
+
+async fn deny_while_the_model_writes(desk: &Desk, calls: usize) {
+    for _ in 0..calls {
+        sleep(ms(900)).await;
+        let ticket = desk.chat().waiting().await.unwrap()[0].ticket.clone();
+        desk.chat().decide(&ticket, Decision::deny("bo", "No.")).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_that_is_taken_back_does_not_take_a_call_with_it() {
+    let ui = ChatUi::ai_sdk();
+    let desk = three_waiting(&ui).await;
+    let (events, ()) = tokio::join!(desk.send(&ui, saying("m2", "Hello?")), deny_while_the_model_writes(&desk, 3));
 
     // The client removes every part of its current step.
     let mut steps = vec![Vec::new()];
@@ -116,4 +124,17 @@ async fn text_that_is_taken_back_does_not_take_a_call_with_it() {
         }
     }
     assert_eq!(steps.concat(), ["a", "b", "c"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nor_is_a_call_of_an_earlier_step_told_of_again() {
+    let ui = ChatUi::ai_sdk().approver("ada", |_| true);
+    let desk = three_waiting(&ui).await;
+    let asked = desk.send(&ui, saying("m2", "Hello?")).await;
+    let ticket = &of_type(&asked, "tool-approval-request")[0]["approvalId"];
+    let denying = deciding(&desk.history(&ui).await[3], ticket, false);
+
+    let (events, ()) = tokio::join!(desk.send(&ui, denying), deny_while_the_model_writes(&desk, 2));
+
+    assert_eq!((of_type(&events, "reset-step").len(), of_type(&events, "tool-output-denied").len()), (2, 3));
 }

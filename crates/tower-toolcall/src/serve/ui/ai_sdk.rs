@@ -85,8 +85,16 @@ struct Chunks {
     /// The calls that the page shows as answered, and of which this stream has said nothing yet.
     answered: HashSet<String>,
     is_in_step: bool,
-    /// The chunks about earlier steps' calls that were sent in this step. A reset of the step removes their parts too.
-    late_calls: Out,
+    late: LateParts,
+}
+
+/// The parts that earlier steps' calls have added to the page's current step. A reset of the step removes them too.
+#[derive(Default)]
+struct LateParts {
+    /// The calls that the page first heard of in this step.
+    calls: HashSet<String>,
+    /// The chunks that bring the parts back.
+    chunks: Out,
 }
 
 impl Protocol for AiSdk {
@@ -232,7 +240,7 @@ impl Writer for Chunks {
         match change {
             Change::StepStarted => {
                 self.finish_step(true, out);
-                self.late_calls.0.clear();
+                self.late = LateParts::default();
                 out.send(json!({"type": "start-step"}));
             }
             Change::TextStarted(step) => out.send(json!({"type": "text-start", "id": id(step)})),
@@ -240,16 +248,16 @@ impl Writer for Chunks {
             Change::TextEnded(step) => out.send(json!({"type": "text-end", "id": id(step)})),
             Change::TextDiscarded(_) => {
                 out.send(json!({"type": "reset-step"}));
-                out.0.push_str(&self.late_calls.0);
+                out.0.push_str(&self.late.chunks.0);
             }
             Change::Call { call, is_new, is_current, .. } => {
                 if is_current || Stage::of(call) != Stage::Open {
                     self.answered.remove(&call.id);
                 }
-                let start = out.0.len();
                 write_call(call, is_new, is_current, out);
+                write_files(call, out);
                 if !is_current {
-                    self.late_calls.0.push_str(&out.0[start..]);
+                    self.late.add(call, is_new);
                 }
             }
             Change::Progress(data) => out.send(json!({"type": "data-progress", "data": data, "transient": true})),
@@ -292,6 +300,21 @@ impl Chunks {
     }
 }
 
+impl LateParts {
+    fn add(&mut self, call: &ShownCall, is_new: bool) {
+        self.calls.extend(is_new.then(|| call.id.clone()));
+        // Another call's part outlives a reset, and to ask about it again would undo an answer that was given meanwhile.
+        if self.calls.contains(&call.id) {
+            write_call(call, is_new, false, &mut self.chunks);
+        }
+        write_files(call, &mut self.chunks);
+    }
+}
+
+fn write_files(call: &ShownCall, out: &mut Out) {
+    call.files.iter().for_each(|file| out.send(file_part(file)));
+}
+
 fn write_call(call: &ShownCall, is_new: bool, is_current: bool, out: &mut Out) {
     let id = &call.id;
     // The client looks for the call only in its current step, and would otherwise add it a second time.
@@ -320,5 +343,4 @@ fn write_call(call: &ShownCall, is_new: bool, is_current: bool, out: &mut Out) {
             None => json!({"type": "tool-output-available", "toolCallId": id, "output": call.output(envelope)}),
         }),
     }
-    call.files.iter().for_each(|file| out.send(file_part(file)));
 }
