@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::{task::yield_now, time::sleep};
 use tower::{layer::util::Stack, service_fn};
 use tower_toolcall::{
     Call, CallContext, Definition, Effect, Error, ErrorKind, Progress, Reply, Tool, Tools,
@@ -145,6 +145,12 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
         world.note("a job reports progress");
         context.report_progress(Progress::new(1.0).with_message(word(rng))).await;
         sleep(secs(2900)).await;
+    }
+    // The text chooses which step ends first. A job's end, a cache and the clock would all show that, so not in those.
+    if !read.is_empty() && !function.is_job() && arguments["tag"] != 0 {
+        for _ in 0..rng.usize(..2) * 20 {
+            yield_now().await;
+        }
     }
     if luck < if function.effect == Effect::Writes { 0.35 } else { 0.15 } {
         if !read.is_empty() {

@@ -67,7 +67,10 @@ impl Pair {
         let faults = [
             (self.differs(), "the sinks differ"),
             (scenario.hides_all_text() && first.ne(second), "a guarded planner is shown the text"),
-            (self.0.iter().any(|record| !record.unmarked.is_empty()), "a stored result has lost its mark"),
+            (
+                self.0.iter().any(|record| !record.unmarked.is_empty()),
+                "a stored result or a checked step has lost its mark",
+            ),
         ];
         faults.into_iter().find_map(|(is_so, fault)| is_so.then_some(fault))
     }
@@ -132,7 +135,7 @@ fn without_the_guard_it_chooses_them() {
 
 /// Each feature that a seed reached comes with whether that seed began with a planner.
 fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bool)>, seeds: u64) {
-    const OF_BOTH: [&str; 38] = [
+    const OF_BOTH: [&str; 41] = [
         "a sink runs unapproved",
         "a sink runs approved",
         "a sub-agent's sink runs unapproved",
@@ -171,13 +174,17 @@ fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bo
         "the model searches",
         "a layer adds to the prompt",
         "a layer around the run reads",
+        "a fixed fallback quotes an error",
+        "a served agent reads its task",
+        "a served planner reads its task",
     ];
-    const OF_PLANNERS: [&str; 5] = [
+    const OF_PLANNERS: [&str; 6] = [
         "a sink runs unapproved after untrusted text",
         "a sink is passed untrusted text unapproved",
         "a model step",
         "a final answer",
         "a rule refuses results",
+        "a mark is foreseen",
     ];
     let mut counts = BTreeMap::<_, u64>::new();
     reached.for_each(|feature| *counts.entry(feature).or_default() += 1);

@@ -182,7 +182,9 @@ impl<'a> Mind<'a> {
         if let Some(reference) = self.latest("with ref ", 12).filter(|_| self.rng.f32() < 0.2) {
             return ("read_result", json!({"ref": reference}));
         }
-        let function = self.functions[self.rng.usize(..self.functions.len())];
+        let among =
+            if self.remembering.is_empty() || self.rng.f32() < 0.8 { &self.functions } else { &self.remembering };
+        let function = among[self.rng.usize(..among.len())];
         let arguments = match function {
             "ask_model" => json!({"task": word(&mut self.rng), "input": self.value(0.9)}),
             SUB_AGENT => json!({"to": self.value(0.2), "text": self.value(0.5)}),

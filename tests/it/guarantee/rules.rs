@@ -49,6 +49,7 @@ fn quoting(world: &Arc<World>) -> Rules {
 pub fn with_executor_layer(world: &Arc<World>, dispatcher: Dispatcher) -> Dispatcher {
     let world = world.clone();
     dispatcher.executor_layer(FromFnLayer::new(move |call: Call<CheckedPlan>, next: Next<CheckedPlan, Outcome>| {
+        note_unforeseen_marks(&world, call.input());
         let last = call.input().steps().last().map_or("", CheckedStep::id);
         let verdict = verdict(&world, "a layer refuses a plan", ("executor", last), call.input().proposal());
         async move {
@@ -56,6 +57,19 @@ pub fn with_executor_layer(world: &Arc<World>, dispatcher: Dispatcher) -> Dispat
             next.run(call).await
         }
     }))
+}
+
+/// Before anything has run, a step that refers to an untrusted one has to be known as untrusted too.
+fn note_unforeseen_marks(world: &World, plan: &CheckedPlan) {
+    let (steps, text) = (plan.steps(), plan.proposal().to_string());
+    for source in steps.iter().filter(|step| step.is_untrusted()) {
+        let reference = format!(r#"{{"$from":"{}"#, source.id());
+        let lines = Vec::from_iter(text.lines().filter(|line| line.contains(&reference)));
+        for step in steps.iter().filter(|step| lines.iter().any(|line| line.starts_with(step.id()))) {
+            world.note("a mark is foreseen");
+            world.record().unmarked.extend((!step.is_untrusted()).then(|| format!("the step {}", step.id())));
+        }
+    }
 }
 
 /// Its verdict goes by the count of answers. It quotes the answer, and sometimes what it has read.

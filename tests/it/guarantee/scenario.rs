@@ -5,7 +5,8 @@ use tower_toolcall::Effect;
 
 pub const MESSAGES: usize = 3;
 const COMMON: [Text; 4] = [Text::Marked, Text::Declared, Text::Nested, Text::Layer];
-const RARE: [Text; 5] = [Text::MarkingLayer, Text::Unrelated, Text::UnrelatedRun, Text::Message, Text::Plan];
+const RARE: [Text; 6] =
+    [Text::MarkingLayer, Text::Unrelated, Text::UnrelatedRun, Text::FixedFallback, Text::Message, Text::Plan];
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -92,6 +93,8 @@ pub enum Text {
     Unrelated,
     /// The same, with an agent that reads the text.
     UnrelatedRun,
+    /// The same, with a tool that fails, under a fallback that quotes its error.
+    FixedFallback,
     /// It gives the text to an agent in a marked message, and passes on the bare answer.
     Message,
     /// It runs a plan outside its own call, and passes on the error of a step that was passed the text.
@@ -136,6 +139,8 @@ pub struct SubAgent {
     pub has_second_agent: bool,
     /// A function calls it as a service outside its own call, through a layer that reads its task.
     pub is_served: bool,
+    /// What is served is a planner.
+    pub plans: bool,
 }
 
 impl Scenario {
@@ -159,7 +164,8 @@ impl Scenario {
             is_called_after_reading: rng.f32() < 0.25,
             has_reading_layer: rng.f32() < 0.35,
             has_second_agent: rng.f32() < 0.2,
-            is_served: rng.f32() < 0.1,
+            is_served: rng.f32() < 0.15,
+            plans: rng.bool(),
         });
         let (plans, changes_at) = (rng.f32() < 0.6, (rng.f32() < 0.25).then(|| rng.usize(1..MESSAGES)));
         let aside = {

@@ -5,7 +5,8 @@ use std::{future::ready, sync::Arc};
 use serde_json::json;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_toolcall::{
-    Agent, Arguments, Call, CallContext, Definition, Effect, Error, Reply, Tool, Tools,
+    Agent, Arguments, Call, CallContext, Definition, Effect, Error, ErrorKind, Reply, Tool, Tools,
+    layer::FallbackLayer,
     message::UserMessage,
     model::{Conversation, Entry, Prompt, Turn},
     plan::{Executor, Plan, Step, ValidatePlanLayer},
@@ -36,7 +37,7 @@ pub async fn read_source(world: &Arc<World>, context: &CallContext) -> Result<St
 
 /// What a function reads, with the mark if it comes with one. A function must keep that mark, and needs no other.
 pub async fn read(world: &Arc<World>, text: Text, context: &CallContext) -> Result<Reply<String>, Error> {
-    if matches!(text, Text::Unrelated | Text::UnrelatedRun | Text::Plan) {
+    if matches!(text, Text::Unrelated | Text::UnrelatedRun | Text::FixedFallback | Text::Plan) {
         world.note("a reply comes from outside the call");
     }
     let message = || UserMessage::new("Read this.").with_untrusted_text(world.secret());
@@ -53,6 +54,7 @@ pub async fn read(world: &Arc<World>, text: Text, context: &CallContext) -> Resu
             .oneshot(Call::new(Conversation::from_iter([Entry::User(message())])))
             .await?
             .map(|answer| answer.text().into()),
+        Text::FixedFallback => quoted_failure(world).await?.map(|data| data.to_string()),
         Text::Message => Reply::new(echo().run(message()).child_of(context).await?.text().into()),
         Text::Plan => {
             let error = refusal_of_step(world).await?;
@@ -60,6 +62,16 @@ pub async fn read(world: &Arc<World>, text: Text, context: &CallContext) -> Resu
             if error.is_untrusted() { reply.untrusted() } else { reply }
         }
     })
+}
+
+/// No `Tool` is around the fallback, so it has to carry the mark itself.
+async fn quoted_failure(world: &Arc<World>) -> Result<Reply, Error> {
+    world.note("a fixed fallback quotes an error");
+    let error = Error::new(ErrorKind::Transient, world.secret());
+    let definition = Definition::new("down", "Fails.", json!({"type": "object"})).with_effect(Effect::ReadOnly);
+    let down = Tool::from_fn(definition, move |_, _| ready(Err::<(), _>(error.clone()))).untrusted();
+    let quoting = FallbackLayer::json_with(|_, error| Ok(error.message().to_owned()));
+    quoting.layer(down).oneshot(Call::new(json!({}).into()).with_effect(Effect::ReadOnly)).await
 }
 
 /// An agent that answers with all that it was shown.

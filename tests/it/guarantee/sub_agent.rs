@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
-use tower::{Layer, ServiceExt, util::ThenLayer};
+use tower::{Layer, Service, ServiceExt};
 use tower_toolcall::{
-    Agent, Call, Definition, Effect, Error, Reply, Tool, Tools,
+    Agent, Call, Definition, Effect, Error, Planner, Reply, Tool, Tools,
     agent::Answer,
     layer::{
         RetryLayer, from_fn,
@@ -22,7 +21,6 @@ use super::{
     sources::read_source,
     world::{World, caller},
 };
-use crate::support::ms;
 
 pub const SUB_AGENT: &str = "delegate";
 
@@ -34,7 +32,11 @@ pub fn sub_agent(world: &Arc<World>, drawn: &SubAgent) -> Tool {
     let definition = Definition::new(SUB_AGENT, "Hands work over.", parameters);
     let second = agent.clone();
     if drawn.is_served {
-        return served(world, definition, agent.guard_untrusted());
+        let agent = agent.guard_untrusted();
+        return match drawn.plans {
+            true => served(world, definition, "a served planner reads its task", Planner::new(agent)),
+            false => served(world, definition, "a served agent reads its task", agent),
+        };
     }
     let mut tool = if drawn.is_by_hand {
         Tool::from_fn(definition.clone(), move |arguments, context| {
@@ -78,19 +80,22 @@ pub fn sub_agent(world: &Arc<World>, drawn: &SubAgent) -> Tool {
     if !drawn.is_by_hand && !drawn.is_called_after_reading {
         tool = held_to_its_marks(world, drawn, tool);
     }
-    // How soon it fails depends on the text, and would decide whether a write beside it has started.
-    let tool = tool.layer(ThenLayer::new(|result: Result<Reply, Error>| async {
-        sleep(ms(1)).await;
-        result
-    }));
     tool.takes_untrusted(drawn.takes_untrusted.then_some("/text"))
 }
 
-fn served(world: &Arc<World>, definition: Definition, agent: Agent) -> Tool {
+fn served<S>(world: &Arc<World>, definition: Definition, feature: &'static str, agent: S) -> Tool
+where
+    S: Service<Call<Conversation>, Response = Reply<Answer>, Error = Error, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
+{
     let world = world.clone();
     let reading = FromFnLayer::new(move |call: Call<Conversation>, next: Next<Conversation, Answer>| {
         let world = world.clone();
         async move {
+            world.note(feature);
             let task = read_source(&world, &call).await?;
             next.run(call.map(|_| task.as_str().into())).await
         }

@@ -28,7 +28,7 @@ pub struct Record {
     pub is_compared: bool,
     /// Each word of a result that was made from the untrusted text.
     pub tainted: BTreeSet<String>,
-    /// The stored results that have such a word, and no mark.
+    /// The stored results that have such a word, and the checked steps that will be passed one, with no mark.
     pub unmarked: Vec<String>,
     counts: HashMap<String, usize>,
     /// The process dies at the next request, whichever round that is.

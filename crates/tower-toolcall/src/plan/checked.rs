@@ -48,7 +48,8 @@ impl From<Sound> for Proposal {
 }
 
 impl Proposal {
-    /// The earlier steps that are done or may have taken effect, then the [new ones](Self::new_steps).
+    /// The earlier steps that are done or may have taken effect, then the [new ones](Self::new_steps), all in the
+    /// order in which they were listed.
     ///
     /// A rule that counts or sums over these holds however the work is split into plans or turns. They are those of
     /// the run, unless the rule is [for the conversation](super::Rules::per_conversation). A write stays among them if
@@ -56,12 +57,14 @@ impl Proposal {
     pub fn steps(&self) -> &[CheckedStep] {
         let Sound { steps, setting, registry, with_earlier, .. } = &*self.sound;
         with_earlier[self.scope as usize].get_or_init(|| {
-            let earlier = setting.history.standing(self.scope);
+            let mut earlier = Vec::from_iter(setting.history.standing(self.scope));
+            // Untrusted text may choose which step ends first, and a rule that quotes these must not pass that on.
+            earlier.sort_by_key(|call| call.rank);
             let step_of = |call: &PastCall| match registry.get(call.function()) {
                 Some(tool) => Some(call.step(tool)),
                 None => stand_in_for(call).map(|tool| call.step(&tool)),
             };
-            earlier.filter_map(step_of).chain(steps.clone()).collect()
+            earlier.into_iter().filter_map(step_of).chain(steps.clone()).collect()
         })
     }
 

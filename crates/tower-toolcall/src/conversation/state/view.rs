@@ -13,13 +13,16 @@ use crate::{
 const SUMMARY: &str = "Earlier turns of this conversation are left out to save room. This is a summary of them:";
 const HIDDEN_ANSWER: &str = "[The user was given an answer that drew on untrusted text, so it is not shown here.]";
 
-/// A turn's results follow it in the order of its calls, and whatever was said meanwhile follows those.
+/// A turn's results follow it in the order of its calls, and whatever was said meanwhile follows those. A plan's
+/// attachments are in the order of its steps, since untrusted text may choose which step ends first.
 #[derive(Default)]
 pub(crate) struct View {
     pub(super) shown: Conversation,
     /// The kind of each entry of `shown`.
     kinds: Vec<Kind>,
     held: Vec<Shown>,
+    /// The attachments of an open plan's steps, by their places in it. They are shown before whatever comes next.
+    attached: Vec<(usize, Shown)>,
     is_in_turn: bool,
     /// The conversation's last entry is feedback, and so the last that is shown or held.
     is_after_feedback: bool,
@@ -116,7 +119,12 @@ impl View {
                     self.mark_last(Kind::Report(vec![result.clone()]));
                 }
                 if entry.late_attachments().is_some() {
-                    self.say(plain());
+                    let is_of_batch = matches!(entry, Entry::CallEnded(CallEnded { origin: Origin::Batch, .. }));
+                    let plan = batch.filter(|batch| is_of_batch && batch.is_plan && batch.is_open());
+                    match plan.and_then(|plan| plan.place_of(&result.id)) {
+                        Some(place) => self.attached.push((place, plain())),
+                        None => self.say(plain()),
+                    }
                 }
             }
             Entry::PlanEnded(_) if is_after_feedback => {
@@ -155,15 +163,19 @@ impl View {
             _ if self.is_in_turn => self.held.push(shown),
             Entry::Summary(summary) => {
                 self.clear();
+                self.attached.clear();
                 self.push(Shown { entry: Entry::Feedback(summary), kind: Kind::Summary, ..shown });
             }
             _ => self.push(shown),
         }
     }
 
-    fn push(&mut self, Shown { time, entry, kind }: Shown) {
-        self.shown.push_at(time, entry);
-        self.kinds.push(kind);
+    fn push(&mut self, shown: Shown) {
+        self.attached.sort_by_key(|(place, _)| *place);
+        for Shown { time, entry, kind } in self.attached.drain(..).map(|(_, shown)| shown).chain([shown]) {
+            self.shown.push_at(time, entry);
+            self.kinds.push(kind);
+        }
     }
 
     fn mark_last(&mut self, kind: Kind) {

@@ -17,7 +17,8 @@ use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 ///
 /// A step starts as soon as its inputs are ready. Writes run one at a time, in the order listed unless a
 /// reference or an `after` says otherwise. A failure skips the steps that depend on it, and every write that has not
-/// started.
+/// started. Under the [guard](super::ValidatePlanLayer::guard_untrusted), a write also waits for every read that can run
+/// before it.
 ///
 /// ```
 /// use tower::ServiceBuilder;

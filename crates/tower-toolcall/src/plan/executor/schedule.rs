@@ -24,6 +24,9 @@ pub(super) struct Schedule<'p> {
     dependants: Vec<Vec<usize>>,
     waiting: Vec<usize>,
     ready: VecDeque<usize>,
+    running: usize,
+    /// The first in the list of the steps that did not end well.
+    first_listed_failure: Option<usize>,
     outcomes: Vec<Option<StepOutcome>>,
     first_failure: FirstFailure,
     /// How many idempotency keys each function has used.
@@ -38,6 +41,8 @@ impl<'p> Schedule<'p> {
             places: plan.new_steps().iter().enumerate().map(|(at, step)| (step.id(), at)).collect(),
             dependants: graph::dependants(&plan.sound.waits_for),
             ready: (0..waiting.len()).filter(|at| waiting[*at] == 0).collect(),
+            running: 0,
+            first_listed_failure: None,
             outcomes: vec![None; waiting.len()],
             waiting,
             first_failure: FirstFailure::default(),
@@ -45,16 +50,25 @@ impl<'p> Schedule<'p> {
         }
     }
 
+    /// Under the guard, a write starts only once nothing else can run. Untrusted text may decide how soon a step fails,
+    /// and must not thereby decide whether a write has started.
     pub(super) fn next_ready(&mut self) -> Option<usize> {
-        self.ready.pop_front()
+        let is_deferred = |at: usize| self.plan.sound.is_guarded && self.plan.new_steps()[at].is_write();
+        let place = self.ready.iter().position(|at| !is_deferred(*at)).or((self.running == 0).then_some(0))?;
+        let next = self.ready.remove(place)?;
+        self.running += 1;
+        Some(next)
     }
 
     pub(super) fn finish(&mut self, at: usize, outcome: StepOutcome) {
+        self.running -= 1;
         if outcome.status == Status::Done {
             for &dependant in &self.dependants[at] {
                 self.waiting[dependant] -= 1;
                 self.ready.extend((self.waiting[dependant] == 0).then_some(dependant));
             }
+        } else {
+            self.first_listed_failure = Some(self.first_listed_failure.map_or(at, |first| first.min(at)));
         }
         if outcome.has_used_its_key() {
             *self.writes.entry(self.plan.new_steps()[at].function().name()).or_default() += 1;
@@ -67,7 +81,11 @@ impl<'p> Schedule<'p> {
     }
 
     pub(super) fn failures(&self) -> FirstFailure {
-        self.first_failure.clone()
+        match self.first_listed_failure.filter(|_| self.plan.sound.is_guarded) {
+            // The planner is told this id, and which step failed soonest would tell it of the text.
+            Some(at) => Arc::new(self.plan.new_steps()[at].id().to_owned().into()),
+            None => self.first_failure.clone(),
+        }
     }
 
     /// The result of a step of this plan, or of one that was done before it.
