@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 /// All but RFC 3986's unreserved characters.
 pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -43,11 +42,6 @@ pub(crate) fn shortened(mut text: String, most: usize) -> String {
         text.push('…');
     }
     text
-}
-
-/// The first `bytes` of a SHA-256 digest, in hex.
-pub(crate) fn digest(text: &str, bytes: usize) -> String {
-    Sha256::digest(text)[..bytes].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// A description on one line and without HTML, in at most `most` bytes. It ends with a sentence where it can.

@@ -86,7 +86,7 @@ pub mod __private {
     #[cfg(feature = "macros")]
     pub use crate::tool::generated::*;
     pub use crate::{
-        definition::{MAX_NAME_LEN, is_name_char},
-        util::lock,
+        definition::name::{MAX_NAME_LEN, is_name_char, name_with_digest, with_name_chars},
+        util::{lock, short_digest},
     };
 }

@@ -11,8 +11,8 @@ use std::{
     io::{self, Write},
 };
 
-use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
+use tower_toolcall::__private::short_digest;
 use tower_toolcall_mcp::Server;
 
 use crate::{
@@ -26,8 +26,8 @@ use crate::{
 /// line gives a caller of its own, which is the same at each start.
 fn own_caller(origin: &Origin, usual: &str) -> String {
     let Some(only) = origin.only() else { return usual.to_owned() };
-    let mut digest = Sha256::new();
-    let mut add = |part: &[u8]| digest.update([part, b"\0"].concat());
+    let mut source = Vec::new();
+    let mut add = |part: &[u8]| source.extend([part, b"\0"].concat());
     match &only.kind {
         Kind::OpenApi(api) => match (&api.base_url, &api.document) {
             (Some(url), _) | (None, Location::Url(url)) => add(url.as_bytes()),
@@ -39,7 +39,7 @@ fn own_caller(origin: &Origin, usual: &str) -> String {
             command.iter().for_each(|word| add(word.as_encoded_bytes()));
         }
     }
-    digest.finalize()[..6].iter().fold(format!("{usual}-"), |name, byte| format!("{name}{byte:02x}"))
+    format!("{usual}-{}", short_digest(source, 12))
 }
 
 /// Serves until the client closes standard input or `stop` is cancelled, and then waits for the running writes.

@@ -2,8 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sha2::{Digest, Sha256};
-use tower_toolcall::__private::{MAX_NAME_LEN, is_name_char};
+use tower_toolcall::__private::{MAX_NAME_LEN, name_with_digest, with_name_chars};
 
 const DIGEST_LEN: usize = 12;
 
@@ -17,19 +16,14 @@ pub(super) fn portable(names: &[&str], namespace: Option<&str>, earlier: &HashMa
     let full = |name: &&str| namespace.map_or_else(|| (*name).to_owned(), |namespace| format!("{namespace}-{name}"));
     let mut uses = HashMap::<_, usize>::new();
     for name in names.iter().map(full).collect::<HashSet<_>>() {
-        *uses.entry(plain(&name)).or_default() += 1;
+        *uses.entry(with_name_chars(&name)).or_default() += 1;
     }
     let choose = |name: String| {
-        let plain = plain(&name);
+        let plain = with_name_chars(&name);
         if plain.len() <= MAX_NAME_LEN && !kept.contains(&*plain) && (plain == name || uses[&plain] == 1) {
             return plain;
         }
-        let digest: String = Sha256::digest(&name)[..DIGEST_LEN / 2].iter().map(|byte| format!("{byte:02x}")).collect();
-        format!("{}_{digest}", &plain[..plain.len().min(MAX_NAME_LEN - DIGEST_LEN - 1)])
+        name_with_digest(&plain, &name, DIGEST_LEN)
     };
     names.iter().map(|name| earlier.get(name).map_or_else(|| choose(full(name)), |kept| (*kept).to_owned())).collect()
-}
-
-fn plain(name: &str) -> String {
-    name.replace(|c| !is_name_char(c), "_")
 }

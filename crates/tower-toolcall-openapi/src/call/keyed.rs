@@ -8,11 +8,10 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use http::{HeaderValue, StatusCode};
 use tokio::time::{Instant, sleep_until};
-use tower_toolcall::{CallContext, Effect, Error, ErrorKind};
+use tower_toolcall::{__private::short_digest, CallContext, Effect, Error, ErrorKind};
 use uuid::Uuid;
 
 use super::{after_an_earlier_attempt, transport::Failure};
-use crate::text::digest;
 
 const ATTEMPTS: u32 = 3;
 const BACKOFF: Duration = Duration::from_millis(200);
@@ -22,9 +21,9 @@ pub(super) fn key(call: &CallContext) -> HeaderValue {
     let key = match (call.idempotency_key(), call.caller()) {
         (None, _) => Uuid::new_v4().to_string(),
         // No layer has scoped it, so another caller who chose the same key would get this one's result.
-        (Some(key), Some(caller)) if !call.holds_key(key) => digest(&format!("{:?}", (caller.as_str(), key)), 16),
+        (Some(key), Some(caller)) if !call.holds_key(key) => short_digest(format!("{:?}", (caller.as_str(), key)), 32),
         (Some(key), _) if !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()) => key.to_owned(),
-        (Some(key), _) => digest(key, 16),
+        (Some(key), _) => short_digest(key, 32),
     };
     key.parse().expect("a key is visible ASCII")
 }

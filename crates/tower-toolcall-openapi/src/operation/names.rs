@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 
 use http::Method;
-use tower_toolcall::__private::{MAX_NAME_LEN, is_name_char};
+use tower_toolcall::__private::{MAX_NAME_LEN, is_name_char, name_with_digest, with_name_chars};
 
 use super::parameter::Location;
-use crate::text::digest;
 
-const DIGEST_BYTES: usize = 4;
+const DIGEST_LEN: usize = 8;
 /// Leaves room for a letter, and for the digest.
-pub(crate) const MAX_NAMESPACE_LEN: usize = MAX_NAME_LEN - 2 * DIGEST_BYTES - 3;
+pub(crate) const MAX_NAMESPACE_LEN: usize = MAX_NAME_LEN - DIGEST_LEN - 3;
 
 /// A name for each operation, from its id, method and path. Their order makes no difference.
 pub(super) fn of_functions(operations: &[(Option<String>, &Method, &str)], namespace: Option<&str>) -> Vec<String> {
@@ -19,7 +18,7 @@ pub(super) fn of_functions(operations: &[(Option<String>, &Method, &str)], names
         Some(id) => format!("{prefix}{id}"),
         None => format!("{prefix}{}{path}", method.as_str().to_lowercase()),
     });
-    let names: Vec<_> = written.map(|written| (written.replace(|c| !is_name_char(c), "_"), written)).collect();
+    let names: Vec<_> = written.map(|written| (with_name_chars(&written), written)).collect();
     // How many have each name, and how many of those were written so.
     let mut uses = HashMap::<&str, (usize, usize)>::new();
     for (legal, written) in &names {
@@ -31,8 +30,7 @@ pub(super) fn of_functions(operations: &[(Option<String>, &Method, &str)], names
         if legal.len() <= MAX_NAME_LEN && (all == 1 || (exact == 1 && legal == written)) {
             return legal.clone();
         }
-        let start = &legal[..legal.len().min(MAX_NAME_LEN - 2 * DIGEST_BYTES - 1)];
-        format!("{start}_{}", digest(&format!("{method} {path}"), DIGEST_BYTES))
+        name_with_digest(legal, &format!("{method} {path}"), DIGEST_LEN)
     };
     names.iter().zip(operations).map(choose).collect()
 }

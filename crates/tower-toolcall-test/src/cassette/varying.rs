@@ -1,7 +1,7 @@
 //! Stands in for what differs from run to run, and for what nobody can read.
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
+use tower_toolcall::__private::short_digest;
 
 use super::pieces;
 
@@ -65,8 +65,6 @@ impl Ids {
 /// A stand-in for an image, a file or a long signature, which every later request would repeat.
 pub(super) fn digest_if_bulky(text: &str) -> Option<String> {
     let is_encoded = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=-_:;,.".contains(&byte);
-    (text.len() > BULKY && text.bytes().all(is_encoded)).then(|| {
-        let digest: String = Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
-        format!("[{} bytes, sha256 {digest}]", text.len())
-    })
+    (text.len() > BULKY && text.bytes().all(is_encoded))
+        .then(|| format!("[{} bytes, sha256 {}]", text.len(), short_digest(text, 16)))
 }

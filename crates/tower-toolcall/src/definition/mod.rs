@@ -1,5 +1,6 @@
 #[cfg_attr(not(feature = "macros"), allow(dead_code, reason = "only `#[tool]` knows a parameter's type"))]
 pub(crate) mod declared;
+pub(crate) mod name;
 
 use std::{
     any::Any,
@@ -318,20 +319,4 @@ pub enum DefinitionError {
         /// What is wrong with it.
         reason: String,
     },
-}
-
-/// Whether every provider takes `c` in a function's name.
-pub fn is_name_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
-}
-
-/// The longest name that every provider takes.
-pub const MAX_NAME_LEN: usize = 64;
-
-pub(crate) fn check_name(name: &str) -> Result<(), DefinitionError> {
-    if (1..=MAX_NAME_LEN).contains(&name.len()) && name.chars().all(is_name_char) {
-        Ok(())
-    } else {
-        Err(DefinitionError::IllegalName(name.to_owned()))
-    }
 }

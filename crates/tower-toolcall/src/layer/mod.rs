@@ -72,9 +72,14 @@ pub use self::{
     timeout::{TimeoutLayer, TimeoutSettings},
 };
 use crate::{
-    CallContext, Error, ErrorKind,
+    CallContext, Definition, Error, ErrorKind,
     telemetry::meter::{self, function_label},
 };
+
+/// The name that a layer's keys give the call's function. It is empty for a call that has not reached a `Tool`.
+fn function_of(call: &CallContext) -> &str {
+    call.function().map_or("", Definition::name)
+}
 
 /// Adds one to a counter of the call's function.
 fn count(metric: &'static str, call: &CallContext) {

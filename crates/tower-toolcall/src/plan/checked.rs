@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Arguments, CallKey, Definition, Effect, Error, ErrorKind, Problem, Tool, Tools, check::Written,
-    definition::check_name,
+    definition::name::check_name,
 };
 
 /// A plan as the rules see it: its functions exist, and its arguments and references fit them.

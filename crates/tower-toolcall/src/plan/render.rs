@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{CheckedStep, Plan, Proposal, Step, reference};
-use crate::{Arguments, call::Reading, check::Written, definition::is_name_char, util::text::quoted};
+use crate::{Arguments, call::Reading, check::Written, definition::name::is_name_char, util::text::quoted};
 
 impl Plan {
     /// The plan as a Mermaid flowchart: a solid arrow for a result that is used, a dotted one for `after`.

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Envelope, Event,
     agent::{Answer, Run, RunError},
-    definition::check_name,
+    definition::name::check_name,
     envelope::whole_seconds,
 };
 

@@ -58,7 +58,7 @@ use crate::{
     Arguments, Call, CallContext, Definition, DefinitionError, Error, ErrorKind, Reply, ResponseFuture,
     call::Binding,
     check::{Checker, ResultShape, as_parameters},
-    definition::check_name,
+    definition::name::check_name,
     kit::Route,
     telemetry::Execution,
     util::or_panic,

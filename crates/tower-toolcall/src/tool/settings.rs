@@ -9,7 +9,7 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use super::Tool;
-use crate::{Arguments, CallContext, Effect, Error, call::Reading, definition::check_name, util::or_panic};
+use crate::{Arguments, CallContext, Effect, Error, call::Reading, definition::name::check_name, util::or_panic};
 
 impl Tool {
     /// Sets how long one attempt of the function may run. The default is 30 seconds.

@@ -17,7 +17,7 @@ use tower::{BoxError, Layer, Service};
 use self::routing::is_for;
 use crate::{
     Call, CallContext, CallKey, Definition, DefinitionError, Effect, Error, Invocation, Reply, ResponseFuture, Tool,
-    definition::check_name,
+    definition::name::check_name,
     kit::ToCallKey,
     tool::{Inner, Restriction},
     util::or_panic,

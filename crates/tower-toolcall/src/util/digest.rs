@@ -8,5 +8,16 @@ pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Strin
         hasher.update((part.as_ref().len() as u64).to_be_bytes());
         hasher.update(part);
     }
-    hasher.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&hasher.finalize()[..16])
+}
+
+/// The first `digits` hex digits of the SHA-256 digest of `bytes`, which has 64.
+pub fn short_digest(bytes: impl AsRef<[u8]>, digits: usize) -> String {
+    let mut digest = hex(&Sha256::digest(bytes));
+    digest.truncate(digits);
+    digest
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -11,6 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
+pub use self::digest::short_digest;
 pub(crate) use self::{
     clock::Timestamp,
     digest::digest,

@@ -8,7 +8,7 @@ use super::flight::{Flights, Key, Place};
 use crate::{
     Call, CallContext, Effect, Error, ErrorKind, Reply, ResponseFuture,
     kit::{Contained, ToCallKey, WhenReady},
-    layer::count,
+    layer::{count, function_of},
     util::{Limit, Timed},
     write::WriteState,
 };
@@ -29,7 +29,7 @@ impl<S, U> Coalesce<S, U> {
         only_reads.then_some(())?;
         Some(Key {
             caller: if self.per_caller { Some(call.caller()?.clone()) } else { None },
-            call: call.input().key(call.function().map_or("", |function| function.name()))?,
+            call: call.input().key(function_of(call))?,
             is_approved: call.approved_by().is_some(),
         })
     }

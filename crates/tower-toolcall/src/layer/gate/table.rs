@@ -9,6 +9,7 @@ use tower::BoxError;
 use super::{GateStore, List, Row};
 use crate::{
     Call, CallKey, Caller,
+    layer::function_of,
     util::{
         Timestamp, digest, random_id,
         versioned::{Versioned, fields_of},
@@ -71,10 +72,6 @@ impl Subject {
             since: Timestamp::now(),
         }
     }
-}
-
-fn function_of(call: &Call) -> &str {
-    call.function().map_or("", |function| function.name())
 }
 
 /// The key of the same call from the same caller. Records outlive a release, so it must not change.

@@ -5,8 +5,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
 use crate::{
-    Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source, kit::ToCallKey, layer::Predicate,
-    message::Attachment, write::WriteState,
+    Call, CallKey, Caller, Effect, Error, ErrorKind, Reply, Source,
+    kit::ToCallKey,
+    layer::{Predicate, function_of},
+    message::Attachment,
+    write::WriteState,
 };
 
 /// Each shard has its part of the room, so many would leave none for a large answer.
@@ -103,7 +106,7 @@ impl Store {
 
     fn key_of(&self, call: &Call<impl ToCallKey>) -> Option<Key> {
         let caller = if self.policy.per_caller { Some(call.caller()?.clone()) } else { None };
-        Some((caller, call.input().key(call.function().map_or("", |function| function.name()))?))
+        Some((caller, call.input().key(function_of(call))?))
     }
 
     fn keep(&self, key: Key, reply: &Reply<impl Serialize>) {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::{
     call::Reading,
     check::Written,
-    definition::{MAX_NAME_LEN, is_name_char},
+    definition::name::{MAX_NAME_LEN, is_name_char, with_name_chars},
     model::{Profile, Prompt, Settings, ToolChoice, Turn},
     plan::ToolCall,
     util::digest,
@@ -80,7 +80,7 @@ impl<'a> Request<'a> {
 
 /// Returns a call's name with `_` for each illegal character, since servers refuse a history that holds one.
 pub fn legal_name(call: &ToolCall) -> String {
-    let name: String = call.name.chars().map(|c| if is_name_char(c) { c } else { '_' }).take(MAX_NAME_LEN).collect();
+    let name: String = with_name_chars(&call.name).chars().take(MAX_NAME_LEN).collect();
     if name.is_empty() { "_".into() } else { name }
 }
 

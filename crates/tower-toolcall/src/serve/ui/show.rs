@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use crate::{Tool, Tools, agent::Chat, definition::check_name};
+use crate::{Tool, Tools, agent::Chat, definition::name::check_name};
 
 /// How much of a call a chat page is shown. Each level includes those before it.
 ///

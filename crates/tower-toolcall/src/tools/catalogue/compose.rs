@@ -8,7 +8,7 @@ use tower::{BoxError, Layer, Service};
 use super::{Catalogue, Node};
 use crate::{
     Call, CallContext, Definition, DefinitionError, Reply, Tool, Tools,
-    definition::check_name,
+    definition::name::check_name,
     tool::{Inner, Restriction},
     tools::{approved_if_it_writes, in_namespace, only_for},
     util::or_panic,
