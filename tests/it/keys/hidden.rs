@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tower::{Layer, ServiceExt};
 use tower_toolcall::{
-    Agent, Arguments, Call, CallKey, Definition, ErrorKind, Tool, Tools,
+    Agent, Arguments, Call, CallKey, Definition, ErrorKind, Planner, Tool, Tools,
     conversation::MemoryStore,
     layer::IdempotencyLayer,
     plan::{Decision, Executor, History, Plan, Step, ValidatePlanLayer},
@@ -356,4 +356,20 @@ async fn a_person_releases_a_lost_write_though_its_edit_added_such_a_property() 
         }
         assert_eq!(upstream.runs(), 2, "{again}");
     }
+}
+
+#[tokio::test]
+async fn a_person_releases_such_a_write_in_a_later_plan_of_its_run() {
+    let (upstream, tools) = filing_tools([fail(ErrorKind::ResultLost), Act::Answer]);
+    let [first, second] = ["a", "b"].map(|id| json!({"steps": [{"id": id, "function": "file"}]}).to_string());
+    let agent = Agent::new(ScriptedModel::saying([&*first, &second, "Filed."]), tools.map(Tool::needs_approval));
+    let chat = Planner::new(agent).conversation(&MemoryStore::new(), "ada", "files");
+    let mut run = chat.run("File it.");
+    for decision in [Decision::edit("bo", json!({"days": 7})), Decision::approve("bo")] {
+        run.await.unwrap_err();
+        chat.decide(&chat.waiting().await.unwrap()[0].ticket, decision).await.unwrap();
+        run = chat.resume();
+    }
+    run.await.unwrap();
+    assert_eq!(upstream.runs(), 2);
 }

@@ -74,7 +74,8 @@ impl History {
         let of_plans = self.calls.all.iter().take(reach).skip(self.reuse_start).filter(has_written);
         let calls = of_plans.chain(&self.unheard).filter(|call| step.calls(call.function()) && holds_back(&call.terms));
         let lost = self.doubts.iter().filter(|doubt| doubt.is_result_lost && step.calls(&doubt.function));
-        // The very same call, as it ran or as it was asked for, is held back as a doubt, which a person can release.
+        // A lost write's own call, as it ran or as it was asked for, is held back as a doubt, which a person can release.
+        let calls = calls.filter(|call| !(call.is_result_lost() && call.spellings().any(|it| step.has(it))));
         let lost = lost.filter(|doubt| holds_back(&doubt.terms) && !doubt.spellings().any(|it| step.has(it)));
         let now = LazyCell::new(|| Terms::of(step));
         let is_redefined =
