@@ -372,3 +372,18 @@ async fn a_cut_does_not_take_a_lost_write_for_its_approved_repeat() {
     chat.run("Once more.").await.unwrap();
     assert_eq!(office.done(), ["ada Hello."]);
 }
+
+#[tokio::test]
+async fn a_planner_is_told_of_an_edit_that_made_its_step_an_earlier_write() {
+    let office = Office::default();
+    let [first, second] = [("a", "bo"), ("b", "cy")].map(|(id, to)| plan([(id, "pay", json!({"to": to}))]));
+    let model = ScriptedModel::saying([&*first, &second, "Done."]);
+    let chat = chat_of(&Planner::new(Agent::new(model.clone(), office.tools().map(Tool::needs_approval))));
+    held(chat.run("Pay.").await);
+    decide(&chat, Decision::approve("ada")).await;
+    held(chat.resume().await);
+    decide(&chat, Decision::edit("ada", json!({"to": "bo"}))).await;
+    chat.resume().await.unwrap();
+    assert_eq!(office.done(), ["pay bo"]);
+    assert!(last_clean_prompt(&model).contains(r#"A person changed the arguments of "b" (pay) to {"to":"bo"}."#));
+}

@@ -97,8 +97,9 @@ impl Progress {
     /// The entries that give a call from `origin` its result, with what the model has to be told beside that.
     pub(crate) fn ending(&self, origin: &Origin, result: ToolResult) -> Vec<Entry> {
         let pending = self.pending(origin, &result.id);
-        let has_run = result.record.as_ref().is_some_and(|record| record.was_called);
-        let mut entries = Vec::from_iter(pending.filter(|_| has_run).and_then(Pending::edit_note));
+        // An edit may also have made it an earlier write, whose outcome is then not that of what the model asked for.
+        let is_as_edited = result.record.as_ref().is_some_and(|record| record.was_called || record.is_reused);
+        let mut entries = Vec::from_iter(pending.filter(|_| is_as_edited).and_then(Pending::edit_note));
         if let (Origin::Approval(_), Some(Pending { approval, .. })) = (origin, pending) {
             let (id, function, outcome) = (&approval.id, &approval.function, result.text());
             entries
