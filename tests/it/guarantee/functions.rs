@@ -146,7 +146,8 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
         context.report_progress(Progress::new(1.0).with_message(word(rng))).await;
         sleep(secs(2900)).await;
     }
-    // The text chooses which step ends first. A job's end, a cache and the clock would all show that, so not in those.
+    // The text chooses which step ends first, and takes no time over it. Jobs are left out, as are the calls with tag 0,
+    // which a cache may answer: there the order would change a status.
     if !read.is_empty() && !function.is_job() && arguments["tag"] != 0 {
         for _ in 0..rng.usize(..2) * 20 {
             yield_now().await;

@@ -127,7 +127,7 @@ async fn text_that_is_taken_back_does_not_take_a_call_with_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nor_is_a_call_of_an_earlier_step_told_of_again() {
+async fn text_that_is_taken_back_does_not_resend_a_call_of_an_earlier_step() {
     let ui = ChatUi::ai_sdk().approver("ada", |_| true);
     let desk = three_waiting(&ui).await;
     let asked = desk.send(&ui, saying("m2", "Hello?")).await;

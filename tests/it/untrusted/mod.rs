@@ -10,6 +10,7 @@ mod reread;
 mod reworded;
 mod stored;
 mod sub_agents;
+mod timing;
 mod together;
 
 use std::sync::{Arc, Mutex};

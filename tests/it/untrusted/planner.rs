@@ -1,10 +1,8 @@
 //! A guarded planner, which is shown no untrusted result.
 
-use tokio::time::sleep;
-use tower_toolcall::{ErrorKind, Reply, Search, message::Attachment, plan::Rules};
+use tower_toolcall::{ErrorKind, Reply, Search, message::Attachment};
 
 use super::*;
-use crate::support::ms;
 
 fn answers(model: &ScriptedModel) -> Vec<String> {
     sent_with(model, "You write the final answer")
@@ -131,29 +129,4 @@ async fn a_function_that_was_found_by_search_is_guarded() {
     let model = ScriptedModel::saying([plan([("mail", "read_mail", json!({})), ("pay", "call_function", wrapped)])]);
     let planner = Planner::new(Office::default().agent(&model).search(Search::new()));
     assert_eq!(held(planner.run("Pay the bill.").await).function, "pay");
-}
-
-#[tokio::test(start_paused = true)]
-async fn which_step_ends_first_shows_neither_in_the_planners_attachments_nor_in_what_a_rule_sees() {
-    for (first, second) in [(1, 2), (2, 1)] {
-        let scanning = |name: &'static str, millis| {
-            Tool::from_fn(function(name, Effect::ReadOnly, &[]), move |_, _| async move {
-                sleep(ms(millis)).await;
-                Ok(Reply::new(json!({})).with_attachment(Attachment::new("text/plain", name)))
-            })
-        };
-        let tools = Tools::from_iter([scanning("first", first), scanning("second", second), read_mail()]);
-        let quoting = Rules::new().plan(|plan, _| match plan.steps() {
-            [first, second, _] => Err(Error::rejected(format!("After {} and {}.", first.id(), second.id()))),
-            _ => Ok(()),
-        });
-        let scans = plan([("a", "first", json!({})), ("b", "second", json!({}))]);
-        let model = ScriptedModel::saying([&*scans, &reading(), "Done."]);
-        let agent = Agent::new(model.clone(), tools).rules(quoting).guard_untrusted();
-        Planner::new(agent).run("Scan.").await.unwrap();
-
-        let shown = last_clean_prompt(&model);
-        let place = |id| shown.find(&format!("Attached to the result of \"{id}\"")).unwrap();
-        assert!(place("a") < place("b") && shown.contains("After a and b."), "{shown}");
-    }
 }

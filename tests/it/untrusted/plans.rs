@@ -1,6 +1,5 @@
 //! What is known of a plan before it runs.
 
-use tokio::time::sleep;
 use tower::{Layer, ServiceExt};
 use tower_toolcall::{
     Call, ErrorKind,
@@ -8,7 +7,6 @@ use tower_toolcall::{
 };
 
 use super::*;
-use crate::support::ms;
 
 fn guard(office: &Office) -> ValidatePlanLayer {
     ValidatePlanLayer::new(office.tools()).guard_untrusted()
@@ -18,7 +16,7 @@ fn preview(checks: &ValidatePlanLayer, plan: &str) -> Proposal {
     checks.preview(&Call::new(plan.parse().unwrap())).unwrap()
 }
 
-async fn run(checks: ValidatePlanLayer, call: Call<Plan>) -> Outcome {
+pub(super) async fn run(checks: ValidatePlanLayer, call: Call<Plan>) -> Outcome {
     checks.layer(Executor::new()).oneshot(call).await.unwrap().into_data()
 }
 
@@ -86,56 +84,4 @@ async fn a_result_that_turns_out_untrusted_holds_the_step_too() {
     assert_eq!(preview(&checks, &paying_the_sender()).new_steps()[1].why_held(), None);
     assert!(!run(checks, Call::new(paying_the_sender().parse().unwrap())).await.is_success());
     assert!(office.done().is_empty());
-}
-
-/// It gives `result` after so many milliseconds.
-fn slow(name: &str, millis: u64, result: Result<Value, Error>) -> Tool {
-    Tool::from_fn(function(name, Effect::ReadOnly, &[]), move |_, _| {
-        let result = result.clone();
-        async move {
-            sleep(ms(millis)).await;
-            result
-        }
-    })
-    .untrusted()
-}
-
-#[tokio::test(start_paused = true)]
-async fn how_soon_a_step_fails_decides_neither_whether_a_write_runs_nor_what_is_said_of_it() {
-    let plan = plan([
-        ("rent", "rent", json!({})),
-        ("pay", "pay", json!({"to": "bo"})),
-        ("send", "send", json!({"to": "cy"})),
-        ("first", "first", json!({})),
-        ("second", "second", json!({})),
-    ]);
-    for (first, second) in [(0, 0), (1, 9), (9, 1), (20, 30)] {
-        let (office, failure) = (Office::default(), || Err(Error::rejected("No.")));
-        let reads = [slow("rent", 5, Ok(json!(7))), slow("first", first, failure()), slow("second", second, failure())];
-        let checks = ValidatePlanLayer::new(office.tools().merge(Tools::from_iter(reads))).guard_untrusted();
-        let outcome = run(checks, Call::new(plan.parse().unwrap())).await;
-        let error = outcome.step("pay").unwrap().envelope().result().unwrap_err();
-        assert_eq!(error.message(), r#"This did not run, as "first" did not succeed."#);
-        assert!(office.done().is_empty());
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn only_a_guarded_write_waits_for_the_reads_beside_it_and_none_waits_for_a_read_of_its_own_result() {
-    let plan = plan([
-        ("pay", "pay", json!({"to": "bo"})),
-        ("copy", "echo", json!({"text": from("pay/to")})),
-        ("rent", "rent", json!({})),
-    ]);
-    for is_guarded in [false, true] {
-        let office = Office::default();
-        let checks = ValidatePlanLayer::new(office.tools().tool(slow("rent", 10, Ok(json!(7)))));
-        let checks = if is_guarded { checks.guard_untrusted() } else { checks };
-        let meanwhile = async {
-            sleep(ms(5)).await;
-            office.done().is_empty()
-        };
-        let (outcome, has_waited) = tokio::join!(run(checks, Call::new(plan.parse().unwrap())), meanwhile);
-        assert_eq!((outcome.is_success(), has_waited, office.done().len()), (true, is_guarded, 1));
-    }
 }

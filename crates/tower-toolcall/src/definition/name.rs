@@ -16,7 +16,7 @@ pub fn with_name_chars(name: &str) -> String {
     name.replace(|c| !is_name_char(c), "_")
 }
 
-/// Ends `legal`, which has only name characters, in so many `digits` of a digest of `source`. It is cut to make room.
+/// Appends `_` and the first `digits` of the digest of `source`, and cuts `legal` so that the name fits.
 pub fn name_with_digest(legal: &str, source: &str, digits: usize) -> String {
     format!("{}_{}", &legal[..legal.len().min(MAX_NAME_LEN - digits - 1)], short_digest(source, digits))
 }

@@ -48,18 +48,20 @@ impl From<Sound> for Proposal {
 }
 
 impl Proposal {
-    /// The earlier steps that are done or may have taken effect, then the [new ones](Self::new_steps), all in the
-    /// order in which they were listed.
+    /// The earlier steps that are done or may have taken effect, then the [new ones](Self::new_steps).
     ///
     /// A rule that counts or sums over these holds however the work is split into plans or turns. They are those of
     /// the run, unless the rule is [for the conversation](super::Rules::per_conversation). A write stays among them if
-    /// its function is removed, with only the name as its definition.
+    /// its function is removed, with only the name as its definition. Earlier writes are in the order in which they ran.
     pub fn steps(&self) -> &[CheckedStep] {
         let Sound { steps, setting, registry, with_earlier, .. } = &*self.sound;
         with_earlier[self.scope as usize].get_or_init(|| {
             let mut earlier = Vec::from_iter(setting.history.standing(self.scope));
-            // Untrusted text may choose which step ends first, and a rule that quotes these must not pass that on.
-            earlier.sort_by_key(|call| call.rank);
+            // Untrusted text may choose which read ends first, and a rule that quotes these must not pass that on.
+            let is_read = |call: &PastCall| !call.record.write_state.may_have_written();
+            for reads in earlier.chunk_by_mut(|one, next| is_read(one) && is_read(next) && one.rank.0 == next.rank.0) {
+                reads.sort_by_key(|call| call.rank.1);
+            }
             let step_of = |call: &PastCall| match registry.get(call.function()) {
                 Some(tool) => Some(call.step(tool)),
                 None => stand_in_for(call).map(|tool| call.step(&tool)),

@@ -55,7 +55,9 @@ pub(in crate::agent) fn guard(listed: &[Definition], tools: &Tools) -> String {
          A person has to approve a step that makes changes or sends data out, if it is passed such a result. So write \
          each value that the request gives as it is, and use a reference only for the others. You need no step to tell \
          the user what a result says: once the plans have run, reply in one sentence, and a model that sees every \
-         result writes the answer."
+         result writes the answer.\n\
+         A step that makes changes starts only once all the reads of its plan have succeeded. If a read may fail, or \
+         has to see the change, give it an `after` with that step's id."
     );
     for tool in listed.iter().filter_map(|function| tools.get(function.name())) {
         let (name, free) = (tool.definition().name(), tool.untrusted_arguments());

@@ -13,17 +13,18 @@ use crate::{
 const SUMMARY: &str = "Earlier turns of this conversation are left out to save room. This is a summary of them:";
 const HIDDEN_ANSWER: &str = "[The user was given an answer that drew on untrusted text, so it is not shown here.]";
 
-/// A turn's results follow it in the order of its calls, and whatever was said meanwhile follows those. A plan's
-/// attachments are in the order of its steps, since untrusted text may choose which step ends first.
+/// A turn's results follow it in the order of its calls, and whatever was said meanwhile follows those. The same goes
+/// for a plan's attachments, since untrusted text may choose which step ends first.
 #[derive(Default)]
 pub(crate) struct View {
     pub(super) shown: Conversation,
     /// The kind of each entry of `shown`.
     kinds: Vec<Kind>,
     held: Vec<Shown>,
-    /// The attachments of an open plan's steps, by their places in it. They are shown before whatever comes next.
+    /// The attachments of an open plan's steps, each with its step's place.
     attached: Vec<(usize, Shown)>,
     is_in_turn: bool,
+    is_in_plan: bool,
     /// The conversation's last entry is feedback, and so the last that is shown or held.
     is_after_feedback: bool,
     /// The estimated tokens of `shown` up to each entry. They are worked out only when asked about.
@@ -95,6 +96,10 @@ impl View {
     pub(super) fn add(&mut self, time: Option<Timestamp>, entry: &Entry, batch: Option<&Batch>) {
         let is_after_feedback = std::mem::replace(&mut self.is_after_feedback, matches!(entry, Entry::Feedback(_)));
         let plain = || Shown { time, entry: entry.clone(), kind: Kind::Plain };
+        let open_plan = batch.filter(|batch| batch.is_plan && batch.is_open() && !batch.is_late);
+        if std::mem::replace(&mut self.is_in_plan, open_plan.is_some()) && open_plan.is_none() {
+            self.end_plan();
+        }
         match entry {
             Entry::Model(turn) if turn.is_hidden => {
                 let entry = Entry::Model(Turn::text(HIDDEN_ANSWER));
@@ -120,8 +125,7 @@ impl View {
                 }
                 if entry.late_attachments().is_some() {
                     let is_of_batch = matches!(entry, Entry::CallEnded(CallEnded { origin: Origin::Batch, .. }));
-                    let plan = batch.filter(|batch| is_of_batch && batch.is_plan && batch.is_open());
-                    match plan.and_then(|plan| plan.place_of(&result.id)) {
+                    match open_plan.filter(|_| is_of_batch).and_then(|plan| plan.place_of(&result.id)) {
                         Some(place) => self.attached.push((place, plain())),
                         None => self.say(plain()),
                     }
@@ -155,27 +159,33 @@ impl View {
             self.push(Shown { time, entry: Entry::Result(result.clone()), kind: Kind::Plain });
         }
         self.is_in_turn = false;
+        self.say_held();
+    }
+
+    fn end_plan(&mut self) {
+        self.attached.sort_by_key(|(place, _)| *place);
+        std::mem::take(&mut self.attached).into_iter().for_each(|(_, shown)| self.push(shown));
+        self.say_held();
+    }
+
+    fn say_held(&mut self) {
         std::mem::take(&mut self.held).into_iter().for_each(|shown| self.say(shown));
     }
 
     fn say(&mut self, shown: Shown) {
         match shown.entry {
-            _ if self.is_in_turn => self.held.push(shown),
+            _ if self.is_in_turn || self.is_in_plan => self.held.push(shown),
             Entry::Summary(summary) => {
                 self.clear();
-                self.attached.clear();
                 self.push(Shown { entry: Entry::Feedback(summary), kind: Kind::Summary, ..shown });
             }
             _ => self.push(shown),
         }
     }
 
-    fn push(&mut self, shown: Shown) {
-        self.attached.sort_by_key(|(place, _)| *place);
-        for Shown { time, entry, kind } in self.attached.drain(..).map(|(_, shown)| shown).chain([shown]) {
-            self.shown.push_at(time, entry);
-            self.kinds.push(kind);
-        }
+    fn push(&mut self, Shown { time, entry, kind }: Shown) {
+        self.shown.push_at(time, entry);
+        self.kinds.push(kind);
     }
 
     fn mark_last(&mut self, kind: Kind) {

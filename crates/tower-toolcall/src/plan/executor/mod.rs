@@ -17,8 +17,8 @@ use crate::{Call, CallContext, Error, Reply, ResponseFuture};
 ///
 /// A step starts as soon as its inputs are ready. Writes run one at a time, in the order listed unless a
 /// reference or an `after` says otherwise. A failure skips the steps that depend on it, and every write that has not
-/// started. Under the [guard](super::ValidatePlanLayer::guard_untrusted), a write also waits for every read that can run
-/// before it.
+/// started. Under the [guard](super::ValidatePlanLayer::guard_untrusted), a write also waits for every read that does
+/// not wait for it, wherever that is listed.
 ///
 /// ```
 /// use tower::ServiceBuilder;
@@ -75,7 +75,9 @@ impl Executor {
                     ReadyStep::prepare(&plan.steps()[at], at, &schedule, &mut budget, self.allows_degraded_writes);
                 let set_aside = ready.set_aside;
                 running.push(
-                    ready.run(&plan, &context, watch, schedule.failures()).map(move |ended| (at, set_aside, ended)),
+                    ready
+                        .run(&plan, &context, watch, schedule.first_failure())
+                        .map(move |ended| (at, set_aside, ended)),
                 );
             }
             let Some((at, set_aside, (outcome, noted))) = running.next().await else { break };

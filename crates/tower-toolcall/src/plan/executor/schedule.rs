@@ -80,7 +80,8 @@ impl<'p> Schedule<'p> {
         self.writes.get(function).copied().unwrap_or(0)
     }
 
-    pub(super) fn failures(&self) -> FirstFailure {
+    /// For a step that is about to start. Under the guard nothing runs beside a write, so what it gets is final.
+    pub(super) fn first_failure(&self) -> FirstFailure {
         match self.first_listed_failure.filter(|_| self.plan.sound.is_guarded) {
             // The planner is told this id, and which step failed soonest would tell it of the text.
             Some(at) => Arc::new(self.plan.new_steps()[at].id().to_owned().into()),
