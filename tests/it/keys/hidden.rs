@@ -365,8 +365,8 @@ async fn a_person_releases_such_a_write_in_a_later_plan_of_its_run() {
     let agent = Agent::new(ScriptedModel::saying([&*first, &second, "Filed."]), tools.map(Tool::needs_approval));
     let chat = Planner::new(agent).conversation(&MemoryStore::new(), "ada", "files");
     let mut run = chat.run("File it.");
-    for decision in [Decision::edit("bo", json!({"days": 7})), Decision::approve("bo")] {
-        run.await.unwrap_err();
+    for (decision, may_repeat) in [(Decision::edit("bo", json!({"days": 7})), false), (Decision::approve("bo"), true)] {
+        assert_eq!(run.await.unwrap_err().waiting()[0].may_repeat, may_repeat);
         chat.decide(&chat.waiting().await.unwrap()[0].ticket, decision).await.unwrap();
         run = chat.resume();
     }

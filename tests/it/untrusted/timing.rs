@@ -3,6 +3,7 @@
 use tokio::time::sleep;
 use tower_toolcall::{
     Call, Reply,
+    conversation::Entry,
     message::Attachment,
     plan::{Rules, ValidatePlanLayer},
 };
@@ -64,7 +65,7 @@ async fn only_a_guarded_write_waits_for_the_reads_beside_it_and_none_waits_for_a
 
 /// Its result has an attachment.
 fn scanning(name: &'static str, millis: u64) -> Tool {
-    Tool::from_fn(function(name, Effect::ReadOnly, &[]), move |_, _| async move {
+    Tool::from_fn(function(name, Effect::ReadOnly, &["size"]), move |_, _| async move {
         sleep(ms(millis)).await;
         Ok(Reply::new(json!({})).with_attachment(Attachment::new("text/plain", name)))
     })
@@ -131,5 +132,32 @@ async fn the_attachment_of_a_step_that_went_on_waiting_names_no_id_that_the_plan
     chat.run("Hello?").await.unwrap();
     decide(&chat, Decision::approve("bo")).await;
     chat.resume().await.unwrap();
-    assert!(last_clean_prompt(&model).contains("Attached to that outcome of first:"));
+    assert!(last_clean_prompt(&model).contains("Attached to the outcome of the earlier call of first:"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_notes_of_edits_are_in_the_order_of_the_plan() {
+    let model = ScriptedModel::saying([&*scans(), "Done."]);
+    let tools = Tools::from_iter([scanning("first", 9), scanning("second", 1)]).map(Tool::needs_approval);
+    let chat = chat_of(&Planner::new(Agent::new(model.clone(), tools).guard_untrusted()));
+    chat.run("Scan.").await.unwrap_err();
+    for _ in 0..2 {
+        decide(&chat, Decision::edit("bo", json!({"size": "A4"}))).await;
+    }
+    chat.resume().await.unwrap();
+    let shown = last_clean_prompt(&model);
+    assert!(shown.find(r#"arguments of "a""#).unwrap() < shown.find(r#"arguments of "b""#).unwrap(), "{shown}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_that_is_added_while_a_plan_waits_hides_no_later_attachment() {
+    let model = ScriptedModel::saying([&*plan([("a", "first", json!({}))]), "Done."]);
+    let planner = Planner::new(Agent::new(model.clone(), Tools::new().tool(scanning("first", 1).needs_approval())));
+    let mut conversation = planner.run("Scan.").await.unwrap_err().conversation().clone();
+    conversation.push(Entry::Summary("Ada wants a scan.".into()));
+    let chat = chat_of(&planner);
+    chat.import(conversation).await.unwrap();
+    decide(&chat, Decision::approve("bo")).await;
+    chat.resume().await.unwrap();
+    assert!(last_clean_prompt(&model).contains(r#"Attached to the result of "a""#));
 }

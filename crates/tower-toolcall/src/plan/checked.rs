@@ -52,7 +52,10 @@ impl Proposal {
     ///
     /// A rule that counts or sums over these holds however the work is split into plans or turns. They are those of
     /// the run, unless the rule is [for the conversation](super::Rules::per_conversation). A write stays among them if
-    /// its function is removed, with only the name as its definition. Earlier writes are in the order in which they ran.
+    /// its function is removed, with only the name as its definition.
+    ///
+    /// In an agent's conversation, earlier writes are in the order in which they ran. In a
+    /// [`History`](super::History) that you record yourself, they are as they were listed.
     pub fn steps(&self) -> &[CheckedStep] {
         let Sound { steps, setting, registry, with_earlier, .. } = &*self.sound;
         with_earlier[self.scope as usize].get_or_init(|| {

@@ -21,8 +21,8 @@ pub(crate) struct View {
     /// The kind of each entry of `shown`.
     kinds: Vec<Kind>,
     held: Vec<Shown>,
-    /// The attachments of an open plan's steps, each with its step's place.
-    attached: Vec<(usize, Shown)>,
+    /// The attachments of an open plan's steps and the notes of their edits, each with its step's place.
+    of_steps: Vec<(usize, Shown)>,
     is_in_turn: bool,
     is_in_plan: bool,
     /// The conversation's last entry is feedback, and so the last that is shown or held.
@@ -96,6 +96,7 @@ impl View {
     pub(super) fn add(&mut self, time: Option<Timestamp>, entry: &Entry, batch: Option<&Batch>) {
         let is_after_feedback = std::mem::replace(&mut self.is_after_feedback, matches!(entry, Entry::Feedback(_)));
         let plain = || Shown { time, entry: entry.clone(), kind: Kind::Plain };
+        // A late call stands in for a plan only so that its result is judged. No report ends it.
         let open_plan = batch.filter(|batch| batch.is_plan && batch.is_open() && !batch.is_late);
         if std::mem::replace(&mut self.is_in_plan, open_plan.is_some()) && open_plan.is_none() {
             self.end_plan();
@@ -123,12 +124,15 @@ impl View {
                 {
                     self.mark_last(Kind::Report(vec![result.clone()]));
                 }
-                if entry.late_attachments().is_some() {
-                    let is_of_batch = matches!(entry, Entry::CallEnded(CallEnded { origin: Origin::Batch, .. }));
-                    match open_plan.filter(|_| is_of_batch).and_then(|plan| plan.place_of(&result.id)) {
-                        Some(place) => self.attached.push((place, plain())),
-                        None => self.say(plain()),
+                let attachments = entry.late_attachments().map(|_| plain());
+                let is_of_batch = matches!(entry, Entry::CallEnded(CallEnded { origin: Origin::Batch, .. }));
+                match open_plan.filter(|_| is_of_batch).and_then(|plan| plan.place_of(&result.id)) {
+                    Some(place) => {
+                        // The note of an edit is stored just before its step's end.
+                        let edit_note = self.held.pop_if(|_| is_after_feedback);
+                        self.of_steps.extend(edit_note.into_iter().chain(attachments).map(|shown| (place, shown)));
                     }
+                    None => attachments.into_iter().for_each(|shown| self.say(shown)),
                 }
             }
             Entry::PlanEnded(_) if is_after_feedback => {
@@ -163,8 +167,8 @@ impl View {
     }
 
     fn end_plan(&mut self) {
-        self.attached.sort_by_key(|(place, _)| *place);
-        std::mem::take(&mut self.attached).into_iter().for_each(|(_, shown)| self.push(shown));
+        self.of_steps.sort_by_key(|(place, _)| *place);
+        std::mem::take(&mut self.of_steps).into_iter().for_each(|(_, shown)| self.push(shown));
         self.say_held();
     }
 
@@ -174,11 +178,13 @@ impl View {
 
     fn say(&mut self, shown: Shown) {
         match shown.entry {
-            _ if self.is_in_turn || self.is_in_plan => self.held.push(shown),
+            _ if self.is_in_turn => self.held.push(shown),
             Entry::Summary(summary) => {
                 self.clear();
+                (self.held, self.of_steps) = Default::default();
                 self.push(Shown { entry: Entry::Feedback(summary), kind: Kind::Summary, ..shown });
             }
+            _ if self.is_in_plan => self.held.push(shown),
             _ => self.push(shown),
         }
     }

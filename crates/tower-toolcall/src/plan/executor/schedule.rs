@@ -80,7 +80,7 @@ impl<'p> Schedule<'p> {
         self.writes.get(function).copied().unwrap_or(0)
     }
 
-    /// For a step that is about to start. Under the guard nothing runs beside a write, so what it gets is final.
+    /// What stops a write that is about to start. Under the guard no step runs beside a write, so none can fail later.
     pub(super) fn first_failure(&self) -> FirstFailure {
         match self.first_listed_failure.filter(|_| self.plan.sound.is_guarded) {
             // The planner is told this id, and which step failed soonest would tell it of the text.
