@@ -2,14 +2,15 @@
 
 use tokio::time::sleep;
 use tower_toolcall::{
-    Call, Reply,
+    Call, ErrorKind, Reply,
     conversation::Entry,
+    layer::{IdempotencyLayer, idempotency::Settlement},
     message::Attachment,
     plan::{Rules, ValidatePlanLayer},
 };
 
 use super::{plans::run, *};
-use crate::support::ms;
+use crate::support::{ms, secs};
 
 /// It gives `result` after so many milliseconds.
 fn slow(name: &str, millis: u64, result: Result<Value, Error>) -> Tool {
@@ -132,7 +133,7 @@ async fn the_attachment_of_a_step_that_went_on_waiting_names_no_id_that_the_plan
     chat.run("Hello?").await.unwrap();
     decide(&chat, Decision::approve("bo")).await;
     chat.resume().await.unwrap();
-    assert!(last_clean_prompt(&model).contains("Attached to the outcome of the earlier call of first:"));
+    assert!(last_clean_prompt(&model).contains("Attached to that outcome of first:"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -154,10 +155,32 @@ async fn a_summary_that_is_added_while_a_plan_waits_hides_no_later_attachment() 
     let model = ScriptedModel::saying([&*plan([("a", "first", json!({}))]), "Done."]);
     let planner = Planner::new(Agent::new(model.clone(), Tools::new().tool(scanning("first", 1).needs_approval())));
     let mut conversation = planner.run("Scan.").await.unwrap_err().conversation().clone();
+    conversation.push(Entry::Feedback("A note.".into()));
     conversation.push(Entry::Summary("Ada wants a scan.".into()));
     let chat = chat_of(&planner);
     chat.import(conversation).await.unwrap();
     decide(&chat, Decision::approve("bo")).await;
     chat.resume().await.unwrap();
-    assert!(last_clean_prompt(&model).contains(r#"Attached to the result of "a""#));
+    let shown = last_clean_prompt(&model);
+    assert!(shown.contains(r#"Attached to the result of "a""#) && !shown.contains("A note."), "{shown}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_notice_of_a_settled_write_follows_the_attachments_whichever_step_ends_first() {
+    for (first, second) in [(1, 9), (9, 1)] {
+        let records = IdempotencyLayer::new().reconcile(|_: Call| async { Ok(Settlement::Happened(json!("paid"))) });
+        let timing_out = |_, _| async { Err::<(), _>(Error::from(ErrorKind::Timeout)) };
+        let pay = Tool::from_fn(function("pay", Effect::Writes, &[]), timing_out).layer(records);
+        let tools = Tools::from_iter([scanning("first", first), scanning("second", second), pay]);
+        let again = plan([("a", "first", json!({})), ("b", "second", json!({})), ("q", "pay", json!({}))]);
+        let model = ScriptedModel::saying([&*plan([("p", "pay", json!({}))]), "Unsure.", &again, "Done."]);
+        let chat = chat_of(&Planner::new(Agent::new(model.clone(), tools).guard_untrusted()));
+        chat.run("Pay.").await.unwrap();
+        sleep(secs(600)).await;
+        chat.run("Scan, and pay.").await.unwrap();
+
+        let shown = last_clean_prompt(&model);
+        let places = [r#"result of "a""#, r#"result of "b""#, "is now known"].map(|it| shown.find(it).unwrap());
+        assert!(places.is_sorted(), "{shown}");
+    }
 }

@@ -105,8 +105,9 @@ impl Entry {
             Self::CallEnded(CallEnded { origin: Origin::Batch, .. }) => {
                 format!("Attached to the result of {:?} ({}):", result.id, result.name)
             }
-            // A step that went on waiting ran under an id that the model never saw.
-            _ => format!("Attached to the outcome of the earlier call of {}:", result.name),
+            // A step that went on waiting ran under an id that the model never saw, so these point to its outcome.
+            Self::CallEnded(_) => format!("Attached to that outcome of {}:", result.name),
+            _ => format!("Attached to the following outcome of {}:", result.name),
         });
         Some(attachments.into_iter().fold(label, UserMessage::with_attachment))
     }

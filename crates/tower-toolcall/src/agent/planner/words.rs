@@ -57,7 +57,7 @@ pub(in crate::agent) fn guard(listed: &[Definition], tools: &Tools) -> String {
          the user what a result says: once the plans have run, reply in one sentence, and a model that sees every \
          result writes the answer.\n\
          A step that makes changes starts only once all the reads of its plan have succeeded. If a read may fail, or \
-         has to see the change, give it an `after` with the id of the last step that makes changes."
+         has to see the change, give it an `after` with the id of the step that makes the last change."
     );
     for tool in listed.iter().filter_map(|function| tools.get(function.name())) {
         let (name, free) = (tool.definition().name(), tool.untrusted_arguments());

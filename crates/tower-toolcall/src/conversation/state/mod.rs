@@ -229,8 +229,10 @@ impl State {
             Entry::Approval(approval) if approval.request.is_none() => self.note_approval(approval),
             _ => {}
         }
+        let is_edited = matches!(entry, Entry::CallEnded(CallEnded { result, origin })
+            if self.progress.edit_note_before(origin, result).is_some());
         Arc::make_mut(&mut self.progress).apply(entry);
-        self.view.add(time, entry, self.progress.batch.as_ref());
+        self.view.add(time, entry, self.progress.batch.as_ref(), is_edited);
         if let Some(turn) = self.progress.batch.as_ref().filter(|batch| was_in_turn && !batch.is_open()) {
             self.view.end_turn(time, turn);
             self.repeats.turns.push(turn.clone());

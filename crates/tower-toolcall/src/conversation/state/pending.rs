@@ -94,12 +94,17 @@ impl Pending {
 }
 
 impl Progress {
+    /// The note that is stored just before `result`, if that is the outcome of arguments which a person gave.
+    pub(super) fn edit_note_before(&self, origin: &Origin, result: &ToolResult) -> Option<Entry> {
+        // An edit may also have made it an earlier write, whose outcome is then not that of what the model asked for.
+        result.record.as_ref().filter(|record| record.was_called || record.is_reused)?;
+        self.pending(origin, &result.id)?.edit_note()
+    }
+
     /// The entries that give a call from `origin` its result, with what the model has to be told beside that.
     pub(crate) fn ending(&self, origin: &Origin, result: ToolResult) -> Vec<Entry> {
         let pending = self.pending(origin, &result.id);
-        // An edit may also have made it an earlier write, whose outcome is then not that of what the model asked for.
-        let is_as_edited = result.record.as_ref().is_some_and(|record| record.was_called || record.is_reused);
-        let mut entries = Vec::from_iter(pending.filter(|_| is_as_edited).and_then(Pending::edit_note));
+        let mut entries = Vec::from_iter(self.edit_note_before(origin, &result));
         if let (Origin::Approval(_), Some(Pending { approval, .. })) = (origin, pending) {
             let (id, function, outcome) = (&approval.id, &approval.function, result.text());
             entries

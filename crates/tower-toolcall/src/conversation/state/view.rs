@@ -92,8 +92,9 @@ impl View {
         (0..).map(Some).zip(all).map(move |(at, shown)| (shown, (at != request).then_some(at > last_turn)))
     }
 
-    /// `batch` is the latest turn or plan, with `entry` taken into account.
-    pub(super) fn add(&mut self, time: Option<Timestamp>, entry: &Entry, batch: Option<&Batch>) {
+    /// `batch` is the latest turn or plan, with `entry` taken into account. `is_edited` if `entry` ends a call whose
+    /// edit has just been noted.
+    pub(super) fn add(&mut self, time: Option<Timestamp>, entry: &Entry, batch: Option<&Batch>, is_edited: bool) {
         let is_after_feedback = std::mem::replace(&mut self.is_after_feedback, matches!(entry, Entry::Feedback(_)));
         let plain = || Shown { time, entry: entry.clone(), kind: Kind::Plain };
         // A late call stands in for a plan only so that its result is judged. No report ends it.
@@ -128,8 +129,7 @@ impl View {
                 let is_of_batch = matches!(entry, Entry::CallEnded(CallEnded { origin: Origin::Batch, .. }));
                 match open_plan.filter(|_| is_of_batch).and_then(|plan| plan.place_of(&result.id)) {
                     Some(place) => {
-                        // The note of an edit is stored just before its step's end.
-                        let edit_note = self.held.pop_if(|_| is_after_feedback);
+                        let edit_note = self.held.pop_if(|_| is_edited && is_after_feedback);
                         self.of_steps.extend(edit_note.into_iter().chain(attachments).map(|shown| (place, shown)));
                     }
                     None => attachments.into_iter().for_each(|shown| self.say(shown)),
