@@ -171,7 +171,7 @@ async fn run(world: Arc<World>, function: Function, arguments: Value, context: C
         world.note("a large result");
         reply = Reply::new(json!({"word": first, "words": word(rng).repeat(rng.usize(100..200))}));
     }
-    if rng.f32() < 0.1 {
+    if rng.f32() < 0.25 {
         world.note("an attachment");
         reply = reply.with_attachment(Attachment::new("text/plain", word(rng)));
     }

@@ -167,10 +167,13 @@ impl<'a> Mind<'a> {
         if self.instructions.contains("ask_model") {
             self.functions.push("ask_model");
         }
-        let steps = (0..self.rng.usize(1..4)).map(|_| {
+        let steps = (0..self.rng.usize(1..5)).map(|_| {
             let (id, (function, arguments)) = (word(&mut self.rng), self.call());
+            // An `after` passes on nothing but timing, which a call that a cache may answer would show.
+            let after = self.steps.last().filter(|_| arguments["tag"] != 0 && self.rng.f32() < 0.25);
+            let after = Vec::from_iter(after.map(|(id, _)| id.clone()));
             self.steps.push((id.clone(), function.starts_with('f')));
-            json!({"id": id, "function": function, "arguments": arguments})
+            json!({"id": id, "function": function, "arguments": arguments, "after": after})
         });
         Turn::text(json!({"steps": Vec::from_iter(steps)}).to_string())
     }
