@@ -178,13 +178,14 @@ fn assert_every_feature_is_among(reached: impl Iterator<Item = (&'static str, bo
         "a served agent reads its task",
         "a served planner reads its task",
     ];
-    const OF_PLANNERS: [&str; 6] = [
+    const OF_PLANNERS: [&str; 7] = [
         "a sink runs unapproved after untrusted text",
         "a sink is passed untrusted text unapproved",
         "a model step",
         "a final answer",
         "a rule refuses results",
         "a mark is foreseen",
+        "a step waits for another",
     ];
     let mut counts = BTreeMap::<_, u64>::new();
     reached.for_each(|feature| *counts.entry(feature).or_default() += 1);

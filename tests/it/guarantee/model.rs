@@ -74,8 +74,13 @@ async fn reply(world: &World, prompt: &Prompt, read: &str) -> Result<Turn, Error
 
     let mut turn = mind.work_or_answer(0.2);
     let reply = without_random_ids(&written(&turn));
-    for (function, feature) in [("get_job", "a job is polled"), ("read_result", "a result is read by reference")] {
-        if reply.contains(function) {
+    let signs = [
+        ("get_job", "a job is polled"),
+        ("read_result", "a result is read by reference"),
+        (r#""after":[""#, "a step waits for another"),
+    ];
+    for (sign, feature) in signs {
+        if reply.contains(sign) {
             world.note(feature);
         }
     }

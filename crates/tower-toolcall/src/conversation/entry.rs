@@ -102,12 +102,11 @@ impl Entry {
         };
         let attachments = Some(result.attachments()).filter(|attachments| !attachments.is_empty())?;
         let label = UserMessage::new(match self {
-            Self::CallEnded(CallEnded { origin: Origin::Batch, .. }) => {
-                format!("Attached to the result of {:?} ({}):", result.id, result.name)
+            // A step that went on waiting ran under an id that the model never saw. It has just been told the outcome.
+            Self::CallEnded(CallEnded { origin: Origin::Approval(_), .. }) => {
+                format!("Attached to that outcome of {}:", result.name)
             }
-            // A step that went on waiting ran under an id that the model never saw, so these point to its outcome.
-            Self::CallEnded(_) => format!("Attached to that outcome of {}:", result.name),
-            _ => format!("Attached to the following outcome of {}:", result.name),
+            _ => format!("Attached to the result of {:?} ({}):", result.id, result.name),
         });
         Some(attachments.into_iter().fold(label, UserMessage::with_attachment))
     }
