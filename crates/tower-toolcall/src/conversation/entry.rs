@@ -106,6 +106,8 @@ impl Entry {
             Self::CallEnded(CallEnded { origin: Origin::Approval(_), .. }) => {
                 format!("Attached to that outcome of {}:", result.name)
             }
+            // The same may be true of a settled write, or it may be a sub-agent's.
+            Self::Settled(_) => format!("Attached to the result of an earlier call of {}:", result.name),
             _ => format!("Attached to the result of {:?} ({}):", result.id, result.name),
         });
         Some(attachments.into_iter().fold(label, UserMessage::with_attachment))
