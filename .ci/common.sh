@@ -9,6 +9,13 @@ fail() {
     exit 1
 }
 
+# stop_servers PID...
+# Kills these children and waits for them. One that is still ending may add or remove files while its folder is removed.
+stop_servers() {
+    (($#)) || return 0
+    { kill -KILL "$@"; wait "$@"; } 2>/dev/null || true
+}
+
 # install_from_conda PREFIX PROGRAM PACKAGE ADVICE
 # Installs PACKAGE under PREFIX, unless PREFIX/bin has PROGRAM already. Without micromamba, fails with ADVICE.
 install_from_conda() {

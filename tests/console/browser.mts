@@ -27,7 +27,7 @@ const SHOP_URL = await serve((request, response) => {
 
 const env = { CONSOLE_TOKEN, SUPPORT_TOKEN, SHOP_URL, RUST_LOG: "error" };
 const gateway = spawn(program, ["serve"], { env, stdio: ["ignore", "pipe", "inherit"] });
-process.on("exit", () => gateway.kill());
+process.on("exit", () => gateway.kill("SIGKILL"));
 process.on("SIGTERM", () => process.exit(1));
 let url = "";
 for await (const line of createInterface(gateway.stdout)) {
@@ -158,4 +158,7 @@ await check("a page of another origin can neither post to it nor frame it", asyn
 });
 
 await browser.close();
+// Its folder is removed next.
+gateway.kill("SIGKILL");
+await once(gateway, "exit");
 process.exit(0);

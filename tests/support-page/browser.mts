@@ -264,4 +264,5 @@ await check("a page of another origin can neither sign in nor post", async () =>
 });
 
 await browser.close();
+await example.stop("SIGKILL");
 process.exit(0);
