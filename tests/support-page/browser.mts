@@ -138,6 +138,9 @@ await check("a double click decides one refund, and not the next that takes its 
   await say("Say done.");
   page.off("request", note);
   assert.deepEqual(decisions, [`${url}/api/inbox`, `${url}/api/chat`]);
+  // If the card that is left is this chat's, the next poll would redraw it, and lose a click in progress.
+  await reply.and(page.locator("[data-status=done], [data-status=waiting]")).waitFor();
+  await page.reload();
   await press(waiting, "Deny");
   await waiting.waitFor({ state: "detached" });
 });
@@ -213,6 +216,7 @@ await check("a tenant has none of the other's conversations, orders or inbox", a
 
 await check("after SIGKILL in the middle of a refund, the run goes on and pays nothing more", async () => {
   await say("Refund order 1003.");
+  await shows(reply.locator(".call[data-state=running]"), "refund(");
   await until(() => example.refundsOf(1003));
   await example.stop("SIGKILL");
   await shows(page.getByRole("alert"), "The server cannot be reached.");
