@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tower_toolcall::{
     Agent, Call, Definition, Effect, Envelope, Error, ErrorKind, Planner, Reply, Source, Tool, Tools,
     background::Jobs,
-    layer::{IdempotencyLayer, StaleLayer},
+    layer::{IdempotencyLayer, StaleLayer, TimeoutLayer},
     message::Attachment,
     model::Turn,
     plan::{Dispatcher, ToolCall},
@@ -130,6 +130,23 @@ async fn a_call_that_waited_past_a_message_still_gives_its_attachment() {
     chat.run("Is anybody there?").await.unwrap();
     approved(&chat).await.await.unwrap();
     assert_eq!(last_given(&model).1, [png(&[0])]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_outlasts_its_turn_still_gives_its_attachment() {
+    let slow = Tool::from_fn(definition(Effect::Writes), |_, _| async {
+        tokio::time::sleep(secs(5)).await;
+        drawing(0)
+    });
+    let dispatcher = Dispatcher::new(one(slow.named("f"))).layer(TimeoutLayer::new(secs(1)));
+    let model = script().call("f", r#"{"n": 1}"#).say("Unsure.").say("Done.");
+    let chat = chat(&Agent::new(model.clone(), dispatcher.clone()), &store());
+    chat.run("Draw.").await.unwrap();
+    dispatcher.tools().writes_finished().await;
+    chat.run("And now?").await.unwrap();
+    let (text, attachments) = last_given(&model);
+    assert!(text.contains("Attached to the result of an earlier call of f:"), "{text}");
+    assert_eq!(attachments, [png(&[0])]);
 }
 
 #[tokio::test]

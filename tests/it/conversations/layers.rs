@@ -11,8 +11,7 @@ use tower_toolcall::{
     agent::{RunError, Stop},
     conversation::ConversationStore,
     layer::{FallbackLayer, IdempotencyLayer, RetryLayer, TimeoutLayer},
-    message::Attachment,
-    model::{Conversation, Entry, Message},
+    model::{Conversation, Entry},
     plan::{CheckedPlan, Dispatcher, Plan, Rules, Step, ToolCall},
 };
 
@@ -92,29 +91,6 @@ async fn a_timeout_around_a_turn_reports_each_call_truly_and_the_late_result_set
         assert!(kinds.eq([None, Some(ErrorKind::OutcomeUnknown), Some(ErrorKind::NotRun)]));
     }
     assert!(!bank.ran().contains(&"pay 2".into()));
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_attachment_of_a_late_result_that_settles_its_write_reaches_the_model() {
-    let definition = Definition::new("pay", "Pays.", json!({"type": "object"})).with_effect(Effect::Writes);
-    let pay = Tool::from_fn(definition, |_, _| async {
-        sleep(secs(5)).await;
-        Ok(Reply::new(json!("paid")).with_attachment(Attachment::new("text/plain", "A receipt.")))
-    });
-    let dispatcher = Dispatcher::new(Tools::new().tool(pay)).layer(TimeoutLayer::new(secs(1)));
-    let model = script().call("pay", json!({})).say("Unsure.").say("It is paid.");
-    let chat = chat(&Agent::new(model.clone(), dispatcher.clone()), &store());
-    chat.run("Pay.").await.unwrap();
-    dispatcher.tools().writes_finished().await;
-    chat.run("And now?").await.unwrap();
-    let shown = model.prompts().pop().unwrap().conversation;
-    let attached = Vec::from_iter(shown.messages().into_iter().filter_map(|message| match message {
-        Message::User(message) if message.attachments().len() > 0 => Some(message.into_owned()),
-        _ => None,
-    }));
-    let [message] = &attached[..] else { panic!("{attached:?}") };
-    assert!(message.text().contains("Attached to the result of an earlier call of pay:"), "{message}");
-    assert!(message.attachments().eq([&Attachment::new("text/plain", "A receipt.")]));
 }
 
 #[tokio::test]
